@@ -1,0 +1,1 @@
+"""Benchmarks. Each runs from the project's root as `python -m bench.NAME`."""

@@ -1,0 +1,25 @@
+"""Multi-label kernel SVMs and stream learning in JAX.
+
+Names load on first use, so that importing the package does not import JAX.
+"""
+
+import importlib
+from typing import Any
+
+__version__ = "0.1.0"
+__all__ = ["datasets", "elm", "kernels", "metrics", "svm"]
+
+# Public names that are not submodules, each with the module that defines it.
+_DEFINED_IN: dict[str, str] = {}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _DEFINED_IN:
+        return getattr(importlib.import_module(_DEFINED_IN[name]), name)
+    if name in __all__:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,92 @@
+"""What a model remembers of its training data's columns, and how later input is held to that."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from jaxml.inputs import Features, as_features
+
+# A message lists this many names and counts the rest.
+_NAMES_SHOWN = 10
+
+
+class Preparation(Protocol):
+    """Fitted steps from a user's columns to a model's features. Hashable, since it is static under jit."""
+
+    def transform(self, X: Any) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The width and names that a model was trained with. `n_features` counts prepared features."""
+
+    n_features: int
+    feature_names: tuple[str, ...] | None = None
+    label_names: tuple[str, ...] | None = None
+    preparation: Preparation | None = None
+
+    def features(self, X: Any, dtype: np.dtype) -> Features:
+        """Concrete input as checked features in the training order."""
+        if self.preparation is not None:
+            X = self.preparation.transform(X)
+        matrix = as_features(in_training_order(X, self.feature_names, "X"), dtype)
+        self.check_shape(matrix.shape)
+        return matrix
+
+    def check_traced(self, X: Any) -> None:
+        """All that can be checked under the caller's jit."""
+        if self.preparation is not None:
+            raise ValueError(
+                "This model prepares its input on the host, which cannot be traced. Call it outside jit."
+            )
+        self.check_shape(X.shape)
+
+    def check_shape(self, shape: tuple[int, ...]) -> None:
+        if len(shape) != 2 or shape[1] != self.n_features:
+            raise ValueError(
+                f"X has shape {shape}, but the model takes (rows, {self.n_features} features). "
+                "Pass the columns that it was trained on."
+            )
+
+    def describe_labels(self, indices: Sequence[int] | np.ndarray) -> str:
+        """Labels for a message: by name when they have names, else by column."""
+        names = self.label_names
+        return listing([str(i) if names is None else repr(names[i]) for i in indices])
+
+
+def column_names(table: Any) -> tuple[str, ...] | None:
+    """A DataFrame's column names, unless they are only positions; None for any other input."""
+    columns = list(getattr(table, "columns", ()))
+    if not columns or columns == list(range(len(columns))):
+        return None
+    return tuple(str(column) for column in columns)
+
+
+def in_training_order(table: Any, expected: tuple[str, ...] | None, name: str) -> Any:
+    """A DataFrame with its columns matched to `expected` by name. Unnamed input passes as it is."""
+    given = column_names(table)
+    if expected is None or given is None or given == expected:
+        return table
+    position = {column: i for i, column in enumerate(given)}
+    missing = [repr(column) for column in expected if column not in position]
+    extra = [repr(column) for column in sorted(position.keys() - set(expected))]
+    if missing or extra or not len(position) == len(given) == len(expected):
+        faults = [
+            f"{kind}: {listing(names)}" for kind, names in (("missing", missing), ("new", extra)) if names
+        ]
+        raise ValueError(
+            f"The columns of {name} differ from those in training ({'; '.join(faults) or 'repeated names'}). "
+            "Pass the same columns."
+        )
+    order = [position[column] for column in expected]
+    return table.iloc[:, order] if hasattr(table, "iloc") else table[:, order]
+
+
+def listing(names: Sequence[str]) -> str:
+    """Names joined by commas, cut short when there are many."""
+    rest = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {rest} more" if rest > 0 else "")
