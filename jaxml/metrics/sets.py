@@ -1,0 +1,108 @@
+"""Metrics that compare predicted label sets with true ones."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from jaxml.metrics.blocks import Convention, Truth, follows_mulan
+
+
+def hamming_loss(Y_true: Any, Y_pred: Any, *, sample_weight: Any = None) -> float:
+    """The share of known cells that are predicted wrongly. See `evaluate` for the parameters."""
+    return _measure("hamming_loss", Y_true, Y_pred, sample_weight, "sklearn")
+
+
+def exact_match(Y_true: Any, Y_pred: Any, *, sample_weight: Any = None) -> float:
+    """The share of rows with no wrong label. See `evaluate` for the parameters."""
+    return _measure("exact_match", Y_true, Y_pred, sample_weight, "sklearn")
+
+
+def example_accuracy(
+    Y_true: Any, Y_pred: Any, *, sample_weight: Any = None, convention: Convention = "sklearn"
+) -> float:
+    """The mean over rows of intersection over union (Jaccard). See `evaluate` for the parameters."""
+    return _measure("example_accuracy", Y_true, Y_pred, sample_weight, convention)
+
+
+def example_precision(
+    Y_true: Any, Y_pred: Any, *, sample_weight: Any = None, convention: Convention = "sklearn"
+) -> float:
+    """The mean share of a row's predicted labels that are true. See `evaluate` for the parameters."""
+    return _measure("example_precision", Y_true, Y_pred, sample_weight, convention)
+
+
+def example_recall(
+    Y_true: Any, Y_pred: Any, *, sample_weight: Any = None, convention: Convention = "sklearn"
+) -> float:
+    """The mean share of a row's true labels that are predicted. See `evaluate` for the parameters."""
+    return _measure("example_recall", Y_true, Y_pred, sample_weight, convention)
+
+
+def example_f1(
+    Y_true: Any, Y_pred: Any, *, sample_weight: Any = None, convention: Convention = "sklearn"
+) -> float:
+    """The mean of each row's F1. See `evaluate` for the parameters."""
+    return _measure("example_f1", Y_true, Y_pred, sample_weight, convention)
+
+
+def micro_f1(
+    Y_true: Any, Y_pred: Any, *, sample_weight: Any = None, convention: Convention = "sklearn"
+) -> float:
+    """F1 of the counts pooled over all labels. See `evaluate` for the parameters."""
+    return _measure("micro_f1", Y_true, Y_pred, sample_weight, convention)
+
+
+def macro_f1(
+    Y_true: Any, Y_pred: Any, *, sample_weight: Any = None, convention: Convention = "sklearn"
+) -> float:
+    """The mean of each label's F1. See `evaluate` for the parameters."""
+    return _measure("macro_f1", Y_true, Y_pred, sample_weight, convention)
+
+
+def _measure(key: str, Y_true: Any, Y_pred: Any, sample_weight: Any, convention: Convention) -> float:
+    return set_metrics(Truth(Y_true, sample_weight), Y_pred, follows_mulan(convention))[key]
+
+
+def set_metrics(truth: Truth, Y_pred: Any, mulan: bool) -> dict[str, float]:
+    """Every metric of this module, from one pass over the cells."""
+    by_row, by_label = count(truth, Y_pred)
+    hits, true, predicted, known = by_row
+    wrong, weights = true + predicted - 2 * hits, truth.weights * (known > 0)
+    rows = {f"example_{key}": rate for key, rate in rates(by_row, mulan).items()}
+    rows["exact_match"] = wrong == 0
+    return {
+        "hamming_loss": float(weights @ wrong / (weights @ known)),
+        **{key: float(np.average(rate, weights=weights)) for key, rate in rows.items()},
+        "micro_f1": float(rates(by_label.sum(axis=1), mulan)["f1"]),
+        "macro_f1": float(rates(by_label, mulan)["f1"][by_label[3] > 0].mean()),
+    }
+
+
+def count(truth: Truth, Y_pred: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Hits, true, predicted and known cells: per row as (4, rows), and weighted per label as (4, labels)."""
+    by_row, by_label = np.zeros((4, truth.shape[0])), np.zeros((4, truth.shape[1]))
+    for span, signs, predicted in truth.with_predictions(Y_pred):
+        true = signs > 0
+        cells = np.stack([true & predicted, true, predicted, signs != 0])
+        by_row[:, span] = cells.sum(axis=2)
+        by_label += np.einsum("r,krl->kl", truth.weights[span], cells)
+    return by_row, by_label
+
+
+def rates(counts: np.ndarray, mulan: bool) -> dict[str, np.ndarray]:
+    """Accuracy, precision, recall and F1. With nothing true or predicted, only Mulan gives full marks."""
+    hits, true, predicted, _ = counts
+    empty = mulan & (true + predicted == 0)
+    return {
+        "accuracy": ratio(hits, true + predicted - hits) + empty,
+        "precision": ratio(hits, predicted) + empty,
+        "recall": ratio(hits, true) + empty,
+        "f1": ratio(2 * hits, true + predicted) + empty,
+    }
+
+
+def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """A quotient in which 0 / 0 is 0."""
+    return part / np.where(whole > 0, whole, 1)

@@ -1,0 +1,98 @@
+"""All metrics at once, a table by label, and statistics of a label matrix."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from jaxml.metrics.blocks import Convention, Truth, follows_mulan
+from jaxml.metrics.rankings import label_average_precision, ranking_metrics
+from jaxml.metrics.sets import count, rates, set_metrics
+
+
+def evaluate(
+    Y_true: Any,
+    Y_pred: Any,
+    scores: Any = None,
+    *,
+    sample_weight: Any = None,
+    convention: Convention = "sklearn",
+) -> dict[str, float]:
+    """Every metric, by name.
+
+    Parameters
+    ----------
+    Y_true : array, sparse matrix or DataFrame of shape (rows, labels)
+        0/1, -1/+1 or boolean. NaN cells are skipped, and so is a row or label that has no other.
+    Y_pred : array, sparse matrix or DataFrame of shape (rows, labels)
+        Predicted labels. Columns of DataFrames are matched by name, and rows by position.
+    scores : array, sparse matrix or DataFrame of shape (rows, labels), optional
+        Higher means more relevant. Without it the four ranking metrics are left out.
+    sample_weight : array of shape (rows,), optional
+        A weight of 2 counts a row twice.
+    convention : {"sklearn", "mulan"}
+        A row or label with nothing true and nothing predicted scores 0 in scikit-learn and 1 in Mulan.
+        In average precision a row with no labels scores 1 in scikit-learn, and Mulan skips it.
+
+    Returns
+    -------
+    dict of float
+        `hamming_loss`, `example_accuracy`, `example_precision`, `example_recall`, `example_f1`,
+        `exact_match`, `micro_f1` and `macro_f1`; with scores also `one_error`, `coverage`,
+        `ranking_loss` and `average_precision`.
+    """
+    truth, mulan = Truth(Y_true, sample_weight), follows_mulan(convention)
+    result = set_metrics(truth, Y_pred, mulan)
+    return result if scores is None else result | ranking_metrics(truth, scores, mulan)
+
+
+def per_label(
+    Y_true: Any,
+    Y_pred: Any,
+    scores: Any = None,
+    *,
+    sample_weight: Any = None,
+    convention: Convention = "sklearn",
+) -> dict[str, np.ndarray]:
+    """A table with one row per label. See `evaluate` for the parameters.
+
+    Returns
+    -------
+    dict of arrays of shape (labels,)
+        `label` (its name in `Y_true`, or its column), `support`, `precision`, `recall`, `f1`, and with
+        scores `average_precision`. A label with no known cell has NaN rates.
+    """
+    truth, mulan = Truth(Y_true, sample_weight), follows_mulan(convention)
+    _, counts = count(truth, Y_pred)
+    _, support, _, known = counts
+    columns = rates(counts, mulan)
+    del columns["accuracy"]
+    if scores is not None:
+        columns["average_precision"] = label_average_precision(truth, scores, mulan)
+    return {
+        "label": np.array(truth.label_names or range(truth.shape[1])),
+        "support": support.astype(np.int64) if sample_weight is None else support,
+        **{key: np.where(known > 0, column, np.nan) for key, column in columns.items()},
+    }
+
+
+def label_cardinality(Y: Any, *, sample_weight: Any = None) -> float:
+    """The mean number of relevant labels in a row. `Y` is like `Y_true` in `evaluate`."""
+    relevant, _, rows = _totals(Truth(Y, sample_weight, "Y"))
+    return float(relevant / rows)
+
+
+def label_density(Y: Any, *, sample_weight: Any = None) -> float:
+    """The share of known cells that are relevant. `Y` is like `Y_true` in `evaluate`."""
+    relevant, known, _ = _totals(Truth(Y, sample_weight, "Y"))
+    return float(relevant / known)
+
+
+def _totals(truth: Truth) -> np.ndarray:
+    """The weight of relevant cells, of known cells, and of rows that have a known cell."""
+    totals = np.zeros(3)
+    for span, signs in truth.signs():
+        known = (signs != 0).sum(axis=1)
+        totals += np.stack([(signs > 0).sum(axis=1), known, known > 0]) @ truth.weights[span]
+    return totals
