@@ -7,7 +7,7 @@ import importlib
 from typing import Any
 
 __version__ = "0.1.0"
-__all__ = ["datasets", "elm", "kernels", "metrics", "svm"]
+__all__ = ["datasets", "elm", "kernels", "metrics", "svm", "thresholds"]
 
 # Public names that are not submodules, each with the module that defines it.
 _DEFINED_IN: dict[str, str] = {}

@@ -1,0 +1,166 @@
+"""Platt scaling: one increasing sigmoid per label, from scores to probabilities.
+
+Each label minimises its weighted log loss against softened targets, plus a Gaussian prior that draws its
+slope towards the labels' typical one. The prior decides for a rare label and fades for a common one.
+The constants were chosen by nested cross-validation on the training splits of nine public data sets.
+"""
+
+from __future__ import annotations
+
+import warnings
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.special import expit, logit
+
+from jaxml.evidence import as_observations
+from jaxml.pytrees import precision_scope
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Bool, Float
+
+# Rows of the other class imagined for each class, which keeps a separable label finite. Platt's 1
+# gives a label with no positive twice this probability, and did slightly worse.
+_IMAGINED_ROWS = 0.5
+# The prior's standard deviation as a share of the typical slope. Less is steadier but blurs real differences.
+_SLOPE_SPREAD = 0.5
+# A label's say in the typical slope stops growing at this many rows in its smaller class.
+_FULL_SAY = 20.0
+# Keeps the first, unshrunk fit well posed when the scores are constant.
+_WEAK_PRECISION = 1e-2
+# Scores that mislead get this share of the typical slope: nearly flat, and still in the same order.
+_FLAT_SHARE = 1e-3
+# Labels are fitted in blocks of about this many cells: more needs more scratch, fewer needs more calls.
+_BLOCK_CELLS = 2**18
+# Newton's method stops when its next step promises less than this share of the loss.
+_TOLERANCE = 1e-12
+_MAX_STEPS = 100
+
+
+class Sigmoids(NamedTuple):
+    """The probability is `sigmoid(slope * score + intercept)`. Both are finite, and slopes are positive."""
+
+    slope: np.ndarray
+    intercept: np.ndarray
+
+
+class _Problem(NamedTuple):
+    """The fit of one label, or of many along a first axis. Scores are standardised."""
+
+    scores: Any
+    targets: Any
+    weights: Any
+    prior_slope: Any
+    prior_precision: Any
+
+
+def fit(signs: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> Sigmoids:
+    """Float64 sigmoids from signs (+1, -1, 0 for not known), finite out-of-fold scores and row weights."""
+    known = (signs.T != 0) * as_observations(weights)
+    positives, negatives = (known * (signs.T > 0)).sum(axis=1), (known * (signs.T < 0)).sum(axis=1)
+    high, low = 1 - _softening(positives), _softening(negatives)
+    targets = np.where(signs.T > 0, high[:, None], low[:, None])
+    base = logit(_mean(targets - 0.5, known) + 0.5)
+    centre = _mean(scores.T, known)
+    centred = np.where(known > 0, scores.T - centre[:, None], 0)
+    spread = np.sqrt(_mean(centred**2, known))
+    varies = spread > 1e-12 * np.abs(centre)  # anything less is the rounding of the mean
+    spread = np.where(varies, spread, 1.0)
+
+    zero = np.zeros_like(base)
+    problem = _Problem(centred * (varies / spread)[:, None], targets, known, zero, zero + _WEAK_PRECISION)
+    alone = _solve(problem, np.column_stack([zero, base]))
+    typical = spread * _typical_slope(alone[:, 0] / spread, varies * np.minimum(positives, negatives))
+    shrunk = problem._replace(prior_slope=typical, prior_precision=(_SLOPE_SPREAD * typical) ** -2.0)
+    slope, intercept = _solve(shrunk, alone).T
+
+    # The loss is convex, so the best increasing sigmoid is then the flattest, at the label's frequency.
+    flat = _FLAT_SHARE * np.minimum(typical, 1)
+    slope, intercept = np.maximum(slope, flat) / spread, np.where(slope < flat, base, intercept)
+    return Sigmoids(slope, intercept - slope * centre)
+
+
+def probabilities(scores: Any, slope: Any, intercept: Any) -> Any:
+    """Probabilities in the scores' precision. NumPy scores compile nothing; JAX scores may be traced."""
+    xp, sigmoid = (jnp, jax.nn.sigmoid) if isinstance(scores, jax.Array) else (np, expit)
+    return sigmoid(scores * xp.asarray(slope, dtype=scores.dtype) + xp.asarray(intercept, dtype=scores.dtype))
+
+
+def _softening(rows: np.ndarray) -> np.ndarray:
+    return _IMAGINED_ROWS / (rows + 2 * _IMAGINED_ROWS)
+
+
+def _mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    totals = weights.sum(axis=1)
+    return (values * weights).sum(axis=1) / np.where(totals > 0, totals, 1)
+
+
+def _typical_slope(slopes: np.ndarray, evidence: np.ndarray) -> float:
+    """A weighted median of the rising slopes; with none, 1, the scale of an SVM's margin."""
+    say = np.minimum(evidence, _FULL_SAY) * (slopes > 0)
+    return float(np.quantile(slopes, 0.5, weights=say, method="inverted_cdf")) if say.any() else 1.0
+
+
+def _solve(problem: _Problem, start: np.ndarray) -> np.ndarray:
+    """Slope and intercept for each label. The last block wraps around, so that one shape compiles."""
+    labels = len(start)
+    size = int(np.clip(_BLOCK_CELLS // max(problem.scores.shape[1], 1), 1, labels))
+    fitted, converged = np.empty_like(start), np.empty(labels, dtype=bool)
+    with precision_scope(np.float64):
+        for first in range(0, labels, size):
+            block = np.arange(first, first + size) % labels
+            fitted[block], converged[block] = _newton(
+                _Problem(*(part[block] for part in problem)), start[block]
+            )
+    if not converged.all():
+        message = f"Calibration did not converge for {np.sum(~converged)} labels. Look for extreme weights."
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+    return fitted
+
+
+@jax.jit
+@jax.vmap
+def _newton(problem: _Problem, start: Float[Array, "2"]) -> tuple[Float[Array, "2"], Bool[Array, ""]]:
+    import optax
+
+    def loss(line: Array) -> Array:
+        cells = optax.losses.sigmoid_binary_cross_entropy(line[0] * problem.scores + line[1], problem.targets)
+        return (
+            jnp.sum(problem.weights * cells)
+            + problem.prior_precision * (line[0] - problem.prior_slope) ** 2 / 2
+        )
+
+    search = optax.scale_by_backtracking_linesearch(max_backtracking_steps=40, decrease_factor=0.5)
+
+    def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        line, value, _, steps = state
+        gradient, direction = _newton_direction(problem, line)
+        done = -jnp.sum(gradient * direction) <= _TOLERANCE * (1 + value)
+        # The last step gains less than the loss can resolve, so no search could accept it.
+        trial = jnp.where(done, 0, direction)
+        update, found = search.update(
+            trial, search.init(line), line, value=value + done, grad=gradient, value_fn=loss
+        )
+        return line + jnp.where(done, direction, update), found.value, done, steps + 1
+
+    initial: tuple[Array, ...] = (start, loss(start), jnp.array(False), jnp.array(0))
+    line, _, done, _ = jax.lax.while_loop(lambda state: ~state[2] & (state[3] < _MAX_STEPS), step, initial)
+    return line, done
+
+
+def _newton_direction(problem: _Problem, line: Float[Array, "2"]) -> tuple[Array, Array]:
+    """The gradient and Newton's step, which is uncoupled about the curvature's centre of mass."""
+    scores = problem.scores
+    chance = jax.nn.sigmoid(line[0] * scores + line[1])
+    residual, curvature = (
+        problem.weights * (chance - problem.targets),
+        problem.weights * chance * (1 - chance),
+    )
+    by_slope = jnp.sum(residual * scores) + problem.prior_precision * (line[0] - problem.prior_slope)
+    by_intercept, mass = jnp.sum(residual), jnp.sum(curvature) + 1e-12  # a label may have no known cell
+    pivot = jnp.sum(curvature * scores) / mass
+    inertia = jnp.sum(curvature * (scores - pivot) ** 2) + problem.prior_precision
+    tilt = (pivot * by_intercept - by_slope) / inertia
+    return jnp.stack([by_slope, by_intercept]), jnp.stack([tilt, -by_intercept / mass - pivot * tilt])
