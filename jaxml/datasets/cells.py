@@ -1,0 +1,120 @@
+"""What one cell of a table means, in the spellings that people and spreadsheets use."""
+
+from __future__ import annotations
+
+import math
+import re
+import unicodedata
+
+from jaxml.datasets.layout import Tags
+from jaxml.datasets.wording import option, quoted
+
+MISSING = frozenset(["", "?", "na", "n/a", "#n/a", "n.a.", "<na>", "nan", "null", "\\n"])
+# These stand for a gap among numbers, but among words they may be a category.
+_NO_NUMBER = MISSING | {"none", "nil", "missing", "-", "--", ".", "\u2013", "\u2014"}
+TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_INDICATORS = TRUTHS | {"t": 1.0, "y": 1.0, "f": 0.0, "n": 0.0}
+
+_CURRENCY = "$\u20ac\u00a3\u00a5\u20b9"
+_DRESSED = re.compile(
+    rf"(?P<open>\()?(?P<sign>[-+]?)(?:[{_CURRENCY}] ?)?(?P<inner>[-+]?)"
+    r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9.])?)(?P<exponent>[eE][-+]?[0-9]+)?"
+    rf"(?P<after>-?) ?(?P<unit>[%{_CURRENCY}]?)(?(open)\))"
+)
+_PLAIN_SIGNS = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019", "--   '")
+_GROUPED = {
+    mark: re.compile(rf"(?:[1-9]\d{{0,2}}(?:[{group}' ]\d{{2,3}})*[{group}' ]\d{{3}}|\d*)(?:[{mark}]\d*)?")
+    for mark, group in (".,", ",.")
+}
+_LONGEST_NUMBER = 400
+_LISTED = re.compile(r"""\s*(?:'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)"|([^,'"]++))\s*,?""")
+_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)")
+_BRACKETS = {"[": "]", "{": "}", "(": ")"}
+
+
+def tidy(cell: str) -> str:
+    """A name or a word without padding, and with accents in one spelling."""
+    cell = cell.strip()
+    return cell if cell.isascii() else unicodedata.normalize("NFC", cell.strip("\u200b"))
+
+
+def is_gap(cell: str) -> bool:
+    return cell.strip().lower() in _NO_NUMBER
+
+
+def number(cell: str, decimal: str) -> float | None:
+    """The value, NaN for a gap, or None if the cell is no number under this decimal mark."""
+    text = cell.strip().lower()
+    if text in _NO_NUMBER:
+        return math.nan
+    if text in TRUTHS:
+        return TRUTHS[text]
+    # Spreadsheets keep a number as text with a leading apostrophe or as ="12".
+    text = text.translate(_PLAIN_SIGNS).removeprefix("'").removeprefix("=").strip('"')
+    if text.lstrip("+-") in ("inf", "infinity"):
+        return math.inf
+    match = _DRESSED.fullmatch(text) if len(text) <= _LONGEST_NUMBER else None
+    if not match or not _GROUPED[decimal].fullmatch(match["digits"]):
+        return None
+    signs = match["sign"] + match["inner"] + match["after"] + ("-" if match["open"] else "")
+    if len(signs) > 1:
+        return None
+    digits = re.sub(rf"[^0-9{decimal}]", "", match["digits"]).replace(",", ".")
+    value = float(signs + digits + (match["exponent"] or ""))
+    return value / 100 if match["unit"] == "%" else value
+
+
+def looks_numeric(cell: str) -> bool:
+    """Whether the cell is a number in digits under either decimal mark."""
+    if is_gap(cell) or cell.strip().lower() in TRUTHS:
+        return False
+    return number(cell, ".") is not None or number(cell, ",") is not None
+
+
+def indicator(cell: str) -> float | None:
+    """1, 0, -1, NaN for not known, or None if the cell is no label value."""
+    text = cell.strip().lower()
+    if text in MISSING:
+        return math.nan
+    if text in _INDICATORS:
+        return _INDICATORS[text]
+    value = number(re.sub(r",(0+)$", r".\1", text), ".")
+    return value if value in (0, 1, -1) else None
+
+
+def tags(cell: str, separator: str | None) -> Tags:
+    """The tags in a cell. Raises ValueError with the cause if it could be split in two ways."""
+    text = tidy(cell)
+    if text and text.lower() in MISSING:
+        return None
+    parts = _listed(text)
+    if parts is None:
+        used = [separator] if separator else [mark for mark in "|;,\n" if mark in text]
+        if len(used) > 1:
+            raise ValueError(
+                f"{quoted(text)} has both {quoted(used[0])} and {quoted(used[1])}. "
+                f"Say which one separates tags, as in {option('tag_separator', used[0])}."
+            )
+        parts = text.split(used[0]) if used else [text]
+    return tuple(dict.fromkeys(tag for part in parts if (tag := tidy(part))))
+
+
+def _listed(text: str) -> list[str] | None:
+    """The items of a Python, JSON, NumPy or SQL list; None for other text."""
+    if text == "set()":
+        return []
+    if len(text) < 2 or _BRACKETS.get(text[0]) != text[-1]:
+        return None
+    inner, position, items = text[1:-1].strip(), 0, []
+    while position < len(inner):
+        match = _LISTED.match(inner, position)
+        if not match:
+            return None
+        item = _ESCAPE.sub(_unescaped, match[1] or match[2] or match[3] or "")
+        items.append(item.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
+        position = match.end()
+    return items
+
+
+def _unescaped(match: re.Match[str]) -> str:
+    return chr(int(match[1][1:], 16)) if len(match[1]) > 1 else match[1]

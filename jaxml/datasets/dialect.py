@@ -1,0 +1,141 @@
+"""How a delimited file is laid out: its delimiter, where its table starts and whether it has a header."""
+
+from __future__ import annotations
+
+import collections
+import csv
+import fnmatch
+import re
+from typing import NamedTuple
+
+from jaxml.datasets import cells
+from jaxml.datasets.layout import Layout, positions
+from jaxml.datasets.limits import MAX_COLUMNS
+from jaxml.datasets.lines import Lines
+from jaxml.datasets.options import Options
+from jaxml.datasets.wording import option, quoted
+
+# Among delimiters that fit equally well the comma comes last, since it also occurs inside numbers.
+_DELIMITERS = "\t;|,"
+_SAMPLE_LINES = 60
+# A sample needs each line's shape, not all of a long text.
+_LONG_QUOTE = re.compile(r'"[^"]{1000,}+"')
+
+
+class Dialect(NamedTuple):
+    delimiter: str
+    preamble: int  # lines above the table
+    sample: list[list[str]]  # the table's first rows
+
+
+def sniff(lines: Lines, options: Options, default: str) -> Dialect:
+    """Looks at the first lines, and on a pipe waits for no more of them than it must."""
+    delimiter = options.delimiter
+    first = lines.peek(1)
+    if first and (declared := re.fullmatch(r'"?sep=(.)"?[,;\t ]*', first[0], re.IGNORECASE)):
+        next(lines)
+        delimiter = delimiter or declared[1]
+    wanted = 1
+    while True:
+        text = lines.peek(max(_SAMPLE_LINES, wanted), at_least=wanted)
+        dialect = _best(text, delimiter, default)
+        rows = dialect.sample
+        enough = len(rows) > 1 or (rows and sum(map(cells.looks_numeric, rows[0])) * 2 >= len(rows[0]))
+        if enough or len(text) < wanted or len(text) >= _SAMPLE_LINES:
+            return dialect
+        wanted = len(text) + 1
+
+
+def _best(text: list[str], delimiter: str | None, default: str) -> Dialect:
+    if delimiter:
+        return _fit(text, delimiter)[1]
+    fits = [_fit(text, mark) for mark in _DELIMITERS if any(mark in line for line in text)]
+    score, dialect = max(fits, key=lambda fit: fit[0], default=((0, 0.0), None))
+    if dialect and score[0]:
+        return dialect
+    spaced = _fit(text, " ")
+    return spaced[1] if spaced[0][1] > 0.5 else _fit(text, default)[1]
+
+
+def _fit(text: list[str], delimiter: str) -> tuple[tuple[int, float], Dialect]:
+    """How many rows share a width above 1 and how numeric they are, with the dialect that gives that."""
+    rows = _sample_rows(text, delimiter)
+    widths = collections.Counter(len(row) for _, row in rows if not row[0].startswith("#"))
+    width = max(widths, key=lambda w: (widths[w], w), default=0)
+    start = next((i for i, (_, row) in enumerate(rows) if not _is_title(row, width, rows[i + 1 :])), 0)
+    table = [row for _, row in rows[start:]]
+    last = table[-1][:100] if table else [""]
+    score = (widths[width], sum(map(cells.looks_numeric, last)) / len(last)) if width > 1 else (0, 0.0)
+    return score, Dialect(delimiter, rows[start][0] if rows else 0, table)
+
+
+def _sample_rows(text: list[str], delimiter: str) -> list[tuple[int, list[str]]]:
+    if delimiter == " ":
+        return [(i, line.split(None, MAX_COLUMNS)) for i, line in enumerate(text) if line.strip()]
+    if not any('"' in line for line in text):
+        rows = [(i, line.split(delimiter, MAX_COLUMNS)) for i, line in enumerate(text)]
+    else:
+        short = (_LONG_QUOTE.sub('"..."', line) for line in text)
+        reader = csv.reader(short, delimiter=delimiter, skipinitialspace=True)
+        rows, line = [], 0
+        while line < len(text):
+            try:
+                rows.append((line, next(reader)))
+            except csv.Error:  # a cell too long for the sample; the full reader takes it
+                rows.append((line, text[line].split(delimiter, MAX_COLUMNS)))
+            line = reader.line_num
+    return [(line, row) for line, row in rows if any(map(str.strip, row))]
+
+
+def _is_title(row: list[str], width: int, below: list[tuple[int, list[str]]]) -> bool:
+    """Whether a row is a comment, or text that is much narrower than a header further down."""
+    filled = [cell for cell in row if cell.strip()]
+    if row[0].startswith("#") and (len(row) != width or len(filled) == 1):
+        return True
+    if cells.looks_numeric(filled[0]) or len(filled) >= width or (len(row) >= width and len(filled) > 2):
+        return False
+    table = next((other for _, other in below if sum(map(bool, other)) > len(filled)), None)
+    if table is None:
+        return False
+    return not any(map(cells.looks_numeric, table)) or (len(row) == 1 and width > 2)
+
+
+def has_header(lines: Lines, sample: list[list[str]], options: Options, like: Layout | None) -> bool:
+    """Whether the first row holds names. Refuses when it could as well be data."""
+    if options.header is not None:
+        return options.header
+    first = [cells.tidy(cell) for cell in sample[0]]
+    words = [j for j, cell in enumerate(first) if cells.number(cell, ".") is cells.number(cell, ",") is None]
+    if _names_a_known_column([first[j] for j in words], options, like):
+        return True
+    if len(first) > 2 and tuple(first) == positions(len(first)):  # as pandas writes unnamed columns
+        return like is None or like.header[: len(first)] == tuple(first)
+    if not words:
+        return False
+    numbers = sum(map(cells.looks_numeric, first))
+    above_numbers = [j for j in words if _holds_numbers(sample[1:], j)]
+    if not numbers:
+        return bool(above_numbers) or not (like and like.header)
+    if not above_numbers:
+        return False
+    if len(above_numbers) > numbers:
+        return True
+    raise lines.refusal(
+        f"may be a header or data: it holds numbers, but also {quoted(first[above_numbers[0]])} above "
+        f"numbers. Pass {option('header', True)}, or correct the cell.",
+        lines.number + 1,
+    )
+
+
+def _names_a_known_column(words: list[str], options: Options, like: Layout | None) -> bool:
+    wanted = [*(options.labels if isinstance(options.labels, tuple) else ()), options.tags or ""]
+    patterns = [part.strip().casefold() for item in wanted for part in item.split(",") if part.strip()]
+    known = {name.casefold() for name in like.header} if like and like.named else set()
+    known.update(patterns)
+    folded = [word.casefold() for word in words]
+    return not known.isdisjoint(folded) or any(fnmatch.filter(folded, p) for p in patterns if "*" in p)
+
+
+def _holds_numbers(rows: list[list[str]], j: int) -> bool:
+    filled = [row[j] for row in rows[:10] if j < len(row) and not cells.is_gap(row[j])]
+    return bool(filled) and all(cells.looks_numeric(c) or c.strip().lower() in cells.TRUTHS for c in filled)

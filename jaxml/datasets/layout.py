@@ -1,0 +1,73 @@
+"""What a parser found in a file, and the settled layout that later rows and files are held to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxml.inputs import Features
+
+Tags = tuple[str, ...] | None  # None when a row's labels are not known
+
+
+@dataclass
+class Found:
+    """What a file says of itself. Its parser fills this in as it reads."""
+
+    file: str
+    notes: list[str]
+    columns: tuple[str, ...] | None = None  # of `Block.numbers`; None when features have only positions
+    named: bool = False  # False when a table's columns have made-up names
+    header: tuple[str, ...] = ()  # all of a table's columns, labels and ignored ones included
+    kinds: dict[str, str] = field(default_factory=dict)  # "category", "text", "id" or the open "words"
+    categories: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    label_columns: tuple[str, ...] = ()
+    label_names: tuple[str, ...] | None = None  # None when the labels are whichever tags occur
+    has_tag_column: bool = False
+    decimal: str | None = None
+    indexed: bool = False  # features are LIBSVM indices, which still include their base
+    index_base: int | None = None
+    n_features: int | None = None
+
+
+class Block(NamedTuple):
+    """Parsed rows. A column that is in `words` has a placeholder in `numbers`."""
+
+    numbers: Features
+    words: dict[str, np.ndarray]
+    labels: np.ndarray | list[Tags] | None
+    lines: list[int] | None = None
+
+
+@dataclass(frozen=True)
+class WordColumn:
+    """A feature that is not a number. `categories` is empty until they are declared or fitted."""
+
+    name: str
+    kind: str
+    categories: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A training file's columns and labels."""
+
+    n_features: int
+    columns: tuple[str, ...] | None = None
+    named: bool = False
+    words: tuple[WordColumn, ...] = ()
+    id_columns: tuple[str, ...] = ()
+    header: tuple[str, ...] = ()
+    label_columns: tuple[str, ...] = ()
+    label_names: tuple[str, ...] = ()
+    has_tag_column: bool = False
+    tag_separator: str | None = None
+    decimal: str | None = None
+    index_base: int | None = None
+
+
+def positions(count: int, first: int = 0) -> tuple[str, ...]:
+    """The names of labels that have only numbers."""
+    return tuple(map(str, range(first, first + count)))

@@ -1,0 +1,14 @@
+"""The largest inputs that are read. Each is above real data and low enough to refuse cheaply."""
+
+MAX_FEATURES = 100_000_000
+MAX_COLUMNS = 1_000_000  # of a CSV or ARFF file, where each one has a name
+MAX_LABELS = 1_000_000
+MAX_LINE = 32 * 2**20  # characters
+MAX_DENSE_CELLS = 1_000_000_000  # of a dense matrix that is made from sparse rows
+
+# Compressed input may expand this many times, or to its allowance if that is more. Arrays get
+# more than text because a dense matrix of mostly zeros is usual there, and its size is known ahead.
+MAX_EXPANSION = 200
+STREAM_ALLOWANCE = 64 * 2**20
+ARRAY_ALLOWANCE = 2**30
+MAX_LABEL_XML = 64 * 2**20

@@ -1,0 +1,199 @@
+"""Reading a file whole or in blocks."""
+
+from __future__ import annotations
+
+import itertools
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from jaxml.datasets.align import Aligner, check_dense
+from jaxml.datasets.dataset import Dataset, joined
+from jaxml.datasets.formats import parsed
+from jaxml.datasets.layout import Block, Found, Layout
+from jaxml.datasets.options import Options
+from jaxml.datasets.preparation import Preparation, remember_index_base
+from jaxml.datasets.source import opened
+from jaxml.datasets.survey import Survey
+from jaxml.datasets.wording import refusal
+from jaxml.inputs import as_count
+
+
+def read(
+    source: Any, *, labels: Any = None, like: Dataset | Preparation | None = None, **options: Any
+) -> Dataset:
+    """Read a CSV, TSV, ARFF, LIBSVM, .npz or .mat file, plain or compressed with gzip, bzip2 or xz.
+
+    Parameters
+    ----------
+    source : path, "-" or file
+        "-" is standard input.
+    labels : str, list of str, int or False, optional
+        The label columns: names, a pattern such as "Class*", 6 for the first six or -6 for the last six.
+        One column may hold tags. For ARFF, also the path of Mulan's XML; for .npz and .mat, an array's
+        name. False reads no labels. Not needed where the file or `like` says which they are.
+    like : Dataset or Preparation, optional
+        The training data. The result gets its columns, kinds, index base and label order, and each
+        difference is a warning. The file need not have labels.
+    **options
+        tags, ids, ignore, numeric, categorical, text : str or list of str
+            Columns to take as such, whatever they look like.
+        format : {"csv", "tsv", "arff", "libsvm", "npz", "mat"}
+        header : bool
+        delimiter, decimal, tag_separator, encoding : str
+        index_base, n_features : int
+            The first index (0 or 1) and the width of LIBSVM text.
+        split : {"train", "test"}
+            One part of an .npz or .mat file that has both.
+
+    Returns
+    -------
+    Dataset
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, ambiguous or beyond the limits. The message gives the line and a remedy.
+    """
+    return _warned(whole(source, Options.checked(labels=labels, **options), layout_of(like)))
+
+
+def read_blocks(
+    source: Any,
+    *,
+    rows: int = 1024,
+    skip: int = 0,
+    add_labels: bool = False,
+    like: Dataset | Preparation | None = None,
+    **options: Any,
+) -> Iterator[Dataset]:
+    """Read text formats in bounded memory. Rows from a pipe are yielded as soon as they arrive.
+
+    Without `like`, a file is first read through once, so that its blocks agree with `read`. A pipe's
+    columns are settled by the rows that come first, and its tags are added as they appear.
+
+    Parameters
+    ----------
+    source, like, **options
+        As for `read`, `labels` included.
+    rows : int
+        Rows in a block. The last block and those from a pipe may have fewer, but never none.
+    skip : int
+        Rows to pass over first.
+    add_labels : bool
+        Append labels that `like` lacks, from the block where each first occurs, and do not leave them out.
+
+    Yields
+    ------
+    Dataset
+    """
+    rows, skip = as_count(rows, "rows", at_least=1), as_count(skip, "skip")
+    checked, layout = Options.checked(**options), layout_of(like)
+    return (_warned(b) for b in blocks(source, checked, layout, rows=rows, skip=skip, add_labels=add_labels))
+
+
+def layout_of(like: Dataset | Preparation | None) -> Layout | None:
+    if like is not None and not isinstance(like, Dataset | Preparation):
+        raise ValueError(f"like is a {type(like).__name__}. Pass the training Dataset or its Preparation.")
+    return None if like is None else like._layout
+
+
+def _warned(data: Dataset) -> Dataset:
+    for difference in data.differences:
+        warnings.warn(difference, stacklevel=3)
+    return data
+
+
+def whole(source: Any, options: Options, like: Layout | None) -> Dataset:
+    """`read`, with differences left to the caller to show."""
+    with opened(source) as stream:
+        found, arriving = parsed(stream, options, like, live=False)
+        raw = list(arriving)
+    rows = sum(block.numbers.shape[0] for block in raw)
+    if not raw or not (rows or like):
+        raise refusal(found.file, "has no rows. Check that it is the right file.")
+    layout = like or Survey(found, options, raw).layout(complete=True)
+    if isinstance(raw[0].labels, list):
+        check_dense((rows, len(layout.label_names)), found.file)
+    if layout.words and not isinstance(raw[0].numbers, np.ndarray):
+        check_dense((rows, layout.n_features), found.file)
+    aligner = Aligner(found, layout, own=like is None, add_labels=False, base=options.index_base)
+    raw.reverse()  # so that each block is freed once it is aligned
+    data = joined([aligner.dataset(raw.pop()) for _ in range(len(raw))])
+    if found.indexed and like is None:
+        remember_index_base(data.X, layout.index_base)
+    return replace(data, Y=data.Y if layout.label_names else None, notes=tuple(found.notes))
+
+
+def blocks(
+    source: Any, options: Options, like: Layout | None, *, rows: int, skip: int = 0, add_labels: bool = False
+) -> Iterator[Dataset]:
+    """`read_blocks`, with differences left to the caller to show."""
+    with opened(source) as stream:
+        live, layout, notes = stream.start is None, like, []
+        if like is None and not live:
+            found, raw = parsed(stream, options, None, live=False)
+            layout, notes = Survey(found, options, raw).layout(complete=True), found.notes
+        found, raw = parsed(stream, options, like, live=live)
+        if layout is None:
+            first = list(itertools.islice(raw, 1))
+            layout, raw = Survey(found, options, first).layout(complete=False), itertools.chain(first, raw)
+        own = like is None
+        aligner = Aligner(found, layout, own=own, add_labels=add_labels or own, base=options.index_base)
+        aligned = map(aligner.dataset, _without_first(raw, skip, found))
+        said: set[str] = set()
+        width = len(layout.label_names)
+        for block in _regrouped(aligned, rows, live=live):
+            block = _with_labels_so_far(block, width)
+            width = len(block.label_names)
+            new = tuple(note for note in dict.fromkeys(notes + found.notes) if note not in said)
+            said.update(new)
+            yield replace(block, notes=new)
+
+
+def _without_first(raw: Iterable[Block], skip: int, found: Found) -> Iterator[Block]:
+    left = skip
+    for block in raw:
+        count = block.numbers.shape[0]
+        if 0 < left < count:
+            numbers, words, labels, lines = block
+            words = {name: cells[left:] for name, cells in words.items()}
+            block = Block(
+                numbers[left:], words, None if labels is None else labels[left:], lines and lines[left:]
+            )
+        if left < count:
+            yield block
+        left = max(left - count, 0)
+    if left:
+        cause = f"has {skip - left:,} rows, so {skip:,} cannot be skipped. Check that it is the same file."
+        raise refusal(found.file, cause)
+
+
+def _regrouped(batches: Iterable[Dataset], rows: int, *, live: bool) -> Iterator[Dataset]:
+    waiting: list[Dataset] = []
+    for batch in batches:
+        waiting.append(batch)
+        count = sum(map(len, waiting))
+        if count < rows and not live:
+            continue
+        data, ready = joined(waiting), count if live else count - count % rows
+        for start in range(0, ready, rows):
+            yield data.take(slice(start, start + rows))
+            data = replace(data, differences=())
+        waiting = [data.take(slice(ready, None))] if ready < count else []
+    if waiting:
+        yield joined(waiting)
+
+
+def _with_labels_so_far(block: Dataset, known: int) -> Dataset:
+    """Holds back added tags until their first row, so that blocks do not depend on how input arrived."""
+    layout = block._layout
+    if block.Y is None or block.Y.shape[1] == known or (layout.label_columns and not layout.has_tag_column):
+        return block
+    width = max(known, int(np.flatnonzero((block.Y == 1).any(axis=0)).max(initial=-1)) + 1)
+    return replace(
+        block, Y=block.Y[:, :width], _layout=replace(layout, label_names=layout.label_names[:width])
+    )

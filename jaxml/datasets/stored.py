@@ -1,0 +1,92 @@
+"""A Preparation as plain data. Files outlive releases: a change of meaning here needs a new version."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jaxml.datasets.layout import Layout, WordColumn
+from jaxml.datasets.limits import MAX_FEATURES
+
+SCALES = ("auto", "standard", "range", "none")
+_VERSION = 1
+Vocabularies = tuple[tuple[str, ...], ...]
+
+
+def _is_names(value: Any) -> bool:
+    return (
+        isinstance(value, list) and all(isinstance(n, str) for n in value) and len(set(value)) == len(value)
+    )
+
+
+def _is_word_column(value: Any) -> bool:
+    return (
+        isinstance(value, dict)
+        and value.keys() == {"name", "kind", "categories"}
+        and isinstance(value["name"], str)
+        and _is_names(value["categories"])
+        and (value["kind"] == "category" or (value["kind"] == "text" and not value["categories"]))
+    )
+
+
+_VALID: dict[str, Callable[[Any], bool]] = {
+    "n_features": lambda value: type(value) is int and 0 < value <= MAX_FEATURES + 1,
+    "columns": lambda value: value is None or _is_names(value),
+    "words": lambda value: isinstance(value, list) and all(map(_is_word_column, value)),
+    "tag_separator": lambda value: value is None or (isinstance(value, str) and value != ""),
+    "decimal": lambda value: value in (None, ".", ","),
+    "index_base": lambda value: value is None or (type(value) is int and value in (0, 1)),
+    "scale": lambda value: value in SCALES,
+    "vocabularies": lambda value: isinstance(value, list) and all(map(_is_names, value)),
+    **dict.fromkeys(["id_columns", "header", "label_columns", "label_names"], _is_names),
+    **dict.fromkeys(["named", "has_tag_column", "sparse"], lambda value: isinstance(value, bool)),
+}
+
+
+def written(layout: Layout, scale: str, is_sparse: bool, vocabularies: Vocabularies) -> dict[str, Any]:
+    fields = vars(layout) | {"words": [vars(column) for column in layout.words]}
+    extra = {"version": _VERSION, "scale": scale, "sparse": is_sparse, "vocabularies": vocabularies}
+    return json.loads(json.dumps(fields | extra))  # tuples become lists, as they will come back
+
+
+def checked(settings: Any, arrays: Any) -> tuple[Layout, str, bool, Vocabularies, dict[str, np.ndarray]]:
+    _require(isinstance(settings, dict) and type(settings.get("version")) is int, "it has no version")
+    if settings["version"] > _VERSION:
+        raise ValueError("The preparation was saved by a newer jaxml. Upgrade jaxml to load it.")
+    _require(settings["version"] == _VERSION and settings.keys() == {"version", *_VALID}, "its fields differ")
+    for name, is_valid in _VALID.items():
+        _require(is_valid(settings[name]), f"{name} is not valid")
+    values = {field.name: settings[field.name] for field in dataclasses.fields(Layout)}
+    values["words"] = [WordColumn(w["name"], w["kind"], tuple(w["categories"])) for w in values["words"]]
+    frozen: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in values.items()}
+    layout, vocabularies = Layout(**frozen), tuple(map(tuple, settings["vocabularies"]))
+    worded = {column.name for column in layout.words}
+    unnamed = layout.columns is None and not layout.named and not layout.header
+    _require(unnamed or len(layout.columns or ()) == layout.n_features, "the columns do not match the width")
+    _require(len(worded) == len(layout.words) and worded <= set(layout.columns or ()), "a column is unknown")
+    _require(len(vocabularies) == sum(c.kind == "text" for c in layout.words), "a vocabulary is missing")
+    fitted = _arrays(arrays, layout.n_features - len(worded), vocabularies)
+    return layout, settings["scale"], settings["sparse"], vocabularies, fitted
+
+
+def _arrays(arrays: Any, n_numbers: int, vocabularies: Vocabularies) -> dict[str, np.ndarray]:
+    weights = {f"idf.{i}": len(vocabulary) for i, vocabulary in enumerate(vocabularies)}
+    lengths = dict.fromkeys(["fill", "offset", "divisor"], n_numbers) | weights
+    _require(hasattr(arrays, "keys") and set(weights) <= set(arrays) <= set(lengths), "its arrays differ")
+    fitted = {name: np.array(arrays[name]) for name in arrays}
+    for name, values in fitted.items():
+        _require(
+            values.dtype == np.float64 and values.shape == (lengths[name],), f"{name} has the wrong shape"
+        )
+        positive = name in ("fill", "offset") or bool((values > 0).all())
+        _require(positive and bool(np.isfinite(values).all()), f"{name} holds an impossible value")
+    return fitted
+
+
+def _require(holds: bool, fault: str) -> None:
+    if not holds:
+        raise ValueError(f"The saved preparation is damaged: {fault}. Restore the file, or train again.")

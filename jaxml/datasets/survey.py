@@ -1,0 +1,148 @@
+"""Settles a file's layout from its rows: ids, categories and text, the index base, the labels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from jaxml.datasets import cells
+from jaxml.datasets.layout import Block, Found, Layout, WordColumn, positions
+from jaxml.datasets.limits import MAX_LABELS
+from jaxml.datasets.options import Options
+from jaxml.datasets.table import ID_NAME
+from jaxml.datasets.wording import option, quoted, refusal, several
+
+# A column of words is judged on this many cells, which bounds memory.
+_SAMPLE = 10_000
+# With fewer rows, a category's values may all differ by chance, and so look like ids.
+_ROWS_TO_SPOT_IDS = 20
+_WORDS_IN_A_TEXT = 3
+# Numbered labels keep a column for each unused number, unless that makes this many times more columns.
+_SPARSEST_NUMBERING = 10
+
+
+class Survey:
+    """Sees blocks, in memory that does not grow with their number."""
+
+    def __init__(self, found: Found, options: Options, blocks: Iterable[Block]) -> None:
+        self._found, self._options = found, options
+        self._samples: dict[str, list[str]] = {}
+        self._not_binary: set[str] = set()
+        self._tags: dict[str, None] = {}
+        self._width, self._has_index_zero, self._has_negative, self._has_unknown = 0, False, False, False
+        self._most_tags = 0
+        for block in blocks:
+            self._see(block)
+
+    def _see(self, block: Block) -> None:
+        self._width = max(self._width, block.numbers.shape[1])
+        if self._found.indexed:
+            self._has_index_zero |= not block.numbers.indices.all()  # type: ignore[union-attr]
+        for name, column in block.words.items():
+            filled = [cell for cell in column if cell is not None]
+            sample = self._samples.setdefault(name, [])
+            sample += filled[: _SAMPLE - len(sample)]
+            if name not in self._not_binary and not all(cells.number(c, ".") in (0, 1) for c in set(filled)):
+                self._not_binary.add(name)
+        if isinstance(block.labels, list):
+            self._tags.update((tag, None) for row in block.labels for tag in row or ())
+            self._most_tags = max([self._most_tags, *(len(row) for row in block.labels if row)])
+            check_label_count(len(self._tags), self._found.file)
+        elif block.labels is not None:
+            self._has_negative |= bool((block.labels == 0).any())
+            self._has_unknown |= bool(np.isnan(block.labels).any())
+
+    def layout(self, *, complete: bool) -> Layout:
+        """`complete` says that all rows were seen, so that the labels can be put in order."""
+        found = self._found
+        kinds = {name: self._kind(name) for name in found.columns or ()}
+        columns = None if found.columns is None else tuple(n for n in kinds if kinds[n] != "id")
+        base = self._index_base()
+        width = len(columns) if columns is not None else max(self._width - (base or 0), 0)
+        if found.indexed:
+            width = self._options.n_features or found.n_features or width
+        if not width:
+            raise refusal(found.file, f"has no features. Check {option('labels')} and {option('format')}.")
+        layout = Layout(
+            n_features=width,
+            columns=columns,
+            named=found.named,
+            words=tuple(
+                WordColumn(name, kind, found.categories.get(name, ()))
+                for name, kind in kinds.items()
+                if kind in ("category", "text")
+            ),
+            id_columns=tuple(name for name in kinds if kinds[name] == "id"),
+            header=found.header,
+            label_columns=found.label_columns,
+            label_names=found.label_names or (self._ordered_tags() if complete else ()),
+            has_tag_column=found.has_tag_column,
+            tag_separator=self._options.tag_separator,
+            decimal=found.decimal,
+            index_base=base,
+        )
+        if complete:
+            self._note_doubtful_labels()
+        return layout
+
+    def _index_base(self) -> int | None:
+        if not self._found.indexed:
+            return None
+        for stated in (self._options.index_base, self._found.index_base):
+            if stated is not None:
+                return stated
+        return 0 if self._has_index_zero else 1
+
+    def _kind(self, name: str) -> str:
+        kind = self._found.kinds.get(name, "number")
+        if kind != "words":
+            return kind
+        kind = self._kind_of_words(name, self._samples.get(name, []))
+        described = {"id": "an id, not a feature", "category": "a category", "text": "text"}.get(kind)
+        if described:
+            other = option("text" if kind == "category" else "categorical", name)
+            self._found.notes.append(f"Took {quoted(name)} as {described}. Pass {other} if it is not.")
+        return kind
+
+    def _kind_of_words(self, name: str, sample: list[str]) -> str:
+        distinct, named_as_id = len(set(sample)), ID_NAME.fullmatch(name)
+        varied = distinct * 2 > len(sample)
+        if name not in self._not_binary and not (named_as_id and distinct == len(sample)):
+            return "number"
+        if named_as_id:
+            if varied or not named_as_id["suffixed"]:
+                return "id"
+            counts = name.lower() in ("index", "row") and all(map(cells.looks_numeric, sample))
+            return "number" if counts else "category"
+        words = sum(len(cell.split()) for cell in sample) / len(sample)
+        if words >= _WORDS_IN_A_TEXT * (1 if varied else 2):
+            return "text"
+        unique = len(sample) >= _ROWS_TO_SPOT_IDS and distinct > 0.95 * len(sample)
+        return "id" if unique else "category"
+
+    def _ordered_tags(self) -> tuple[str, ...]:
+        if not all(tag.removeprefix("-").isdecimal() and len(tag) < 20 for tag in self._tags):
+            return tuple(sorted(self._tags))
+        ordered = tuple(sorted(self._tags, key=int))
+        if self._found.indexed and ordered and int(ordered[0]) >= 0:
+            first = min(int(ordered[0]), 1)
+            count = int(ordered[-1]) + 1 - first
+            if count <= min(_SPARSEST_NUMBERING * len(ordered), MAX_LABELS):
+                return positions(count, first)
+        return ordered
+
+    def _note_doubtful_labels(self) -> None:
+        if self._has_unknown and not self._has_negative:
+            self._found.notes.append("No label is 0: an empty cell means not known. Write 0 for irrelevant.")
+        spaced = [tag for tag in self._tags if " " in tag]
+        if self._most_tags == 1 and spaced and not self._options.tag_separator:
+            self._found.notes.append(
+                f"Took each of {several(spaced[:3])} as one tag. "
+                f"Pass {option('tag_separator', ' ')} to split them."
+            )
+
+
+def check_label_count(count: int, file: str) -> None:
+    if count > MAX_LABELS:
+        raise refusal(file, f"has more than {MAX_LABELS:,} labels. Check {option('labels')}, or keep fewer.")

@@ -1,0 +1,192 @@
+"""From a table's cells to numbers, words and labels. CSV and ARFF share this."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from jaxml.datasets import cells
+from jaxml.datasets.layout import Block, Found, Layout, Tags
+from jaxml.datasets.options import Options
+from jaxml.datasets.wording import option, quoted, refusal
+
+ID_NAME = re.compile(r"(?i:id|uuid|guid|#|unnamed: 0)|(?P<suffixed>(?i:.*[ _.-]id|index|row)|.*[a-z]I[dD])")
+# This many filled cells decide whether a column holds numbers. A later word among numbers is refused.
+_KIND_SAMPLE = 50
+_THOUSANDS_OR_DECIMALS = re.compile(r"\D*[1-9]\d{0,2}[.,]\d{3}\D*")
+
+
+class Table:
+    """Converts batches of rows, and keeps what the earlier ones showed about each column."""
+
+    def __init__(self, found: Found, options: Options, like: Layout | None) -> None:
+        self.found, self._options, self._like = found, options, like
+        self.position = {name: i for i, name in enumerate(found.header)}
+        self._columns = found.columns or ()
+        self._separator = options.tag_separator or (like.tag_separator if like else None)
+        self._negatives: set[int] = set()
+        found.decimal = found.decimal or options.decimal
+        for name in self._columns:
+            if name not in found.kinds and ID_NAME.fullmatch(name):
+                found.kinds[name] = "words"
+        self._undecided = [name for name in self._columns if name not in found.kinds]
+        # One column may hold one label or many tags, which its cells show.
+        self._may_be_tags = len(found.label_columns) == 1 and not (like and like.label_columns)
+        self._may_be_tags &= not found.categories.keys() & found.label_columns
+        if not found.has_tag_column:
+            found.label_names = found.label_columns
+
+    def block(self, lines: list[int], rows: Sequence[Sequence[str]]) -> Block:
+        grid = np.array(rows, dtype=object).reshape(len(rows), len(self.position))
+        self._undecided = [n for n in self._undecided if not self.decide(n, grid[:, self.position[n]])]
+        kinds = self.found.kinds
+        slots = [i for i, name in enumerate(self._columns) if kinds.get(name) == "number"]
+        names = [self._columns[i] for i in slots]
+        numbers = self.numbers(grid[:, [self.position[name] for name in names]], lines, names)
+        if len(slots) < len(self._columns):
+            numbers, only_numbers = np.full((len(rows), len(self._columns)), np.nan), numbers
+            numbers[:, slots] = only_numbers
+        words = {
+            name: self.words(name, grid[:, self.position[name]])
+            for name in self._columns
+            if kinds.get(name, "number") != "number"
+        }
+        label_cells = grid[:, [self.position[name] for name in self.found.label_columns]]
+        return Block(numbers, words, self.labels(label_cells, lines), lines)
+
+    def decide(self, name: str, column: np.ndarray) -> bool:
+        """Sets a column's kind by most of its first filled cells. False while it has none."""
+        sample = []
+        for cell in column:
+            if not cells.is_gap(cell):
+                sample.append(cell)
+                if len(sample) == _KIND_SAMPLE:
+                    break
+        if sample:
+            numeric = sum(map(cells.looks_numeric, set(sample))) * 2 >= len(set(sample))
+            self.found.kinds[name] = "number" if numeric else "words"
+        return bool(sample)
+
+    def words(self, name: str, column: np.ndarray) -> np.ndarray:
+        """Tidy strings, with None for a gap. Ids keep every spelling."""
+        keep = name in self.found.categories or self.found.kinds[name] == "id"
+        gaps = {""} if keep else cells.MISSING
+        return np.array([None if (w := cells.tidy(cell)).lower() in gaps else w for cell in column], object)
+
+    def numbers(self, grid: np.ndarray, lines: Sequence[int], names: Sequence[str]) -> np.ndarray:
+        if self.found.decimal is None:
+            self.found.decimal = self._decimal_mark(grid, lines, names)
+        decimal = self.found.decimal or "."
+        values = _plain_floats(grid, decimal)
+        if values is None:
+            values = np.empty(grid.shape)
+            for j, column in enumerate(grid.T):
+                plain = _plain_floats(column, decimal)
+                values[:, j] = _mapped(column, lambda c: cells.number(c, decimal)) if plain is None else plain
+        if np.isinf(values).any():
+            i, j = np.argwhere(np.isinf(values))[0]
+            raise refusal(self.found.file, _why_no_number(grid[i, j], names[j], decimal), lines[i], names[j])
+        return values
+
+    def _decimal_mark(self, grid: np.ndarray, lines: Sequence[int], names: Sequence[str]) -> str | None:
+        """The mark of the first number that can be read in only one way."""
+        unclear: dict[str, int] = {}
+        for at, cell in enumerate(grid.flat):
+            if "." in cell or "," in cell:
+                if _THOUSANDS_OR_DECIMALS.fullmatch(cell):
+                    unclear.setdefault("," if "," in cell else ".", at)
+                elif len(marks := [mark for mark in ".," if cells.number(cell, mark) is not None]) == 1:
+                    return marks[0]
+        if not unclear:
+            return None
+        expected = self._like.decimal if self._like and self._like.decimal else "."
+        if unclear.keys() == {expected}:
+            return expected
+        i, j = divmod(unclear["," if expected == "." else "."], grid.shape[1])
+        cause = (
+            f"the mark in {quoted(grid[i, j])} may be a decimal mark or separate thousands. "
+            f"Pass {option('decimal', ',')} or {option('decimal', '.')}."
+        )
+        raise refusal(self.found.file, cause, lines[i], names[j])
+
+    def labels(self, grid: np.ndarray, lines: Sequence[int]) -> np.ndarray | list[Tags] | None:
+        found = self.found
+        if not found.label_columns:
+            return None
+        if self._may_be_tags and len(grid):
+            values = {cells.indicator(cell) for cell in set(grid[:, 0])}
+            found.has_tag_column |= None in values or not values & {0, 1, -1}
+            self._may_be_tags = False
+        if found.has_tag_column:
+            found.label_names = None
+            return self._tags(grid[:, 0], lines)
+        return self._indicators(grid, lines)
+
+    def _tags(self, column: np.ndarray, lines: Sequence[int]) -> list[Tags]:
+        known: dict[str, Tags] = {}
+        for line, cell in zip(lines, column, strict=True):
+            if cell not in known:
+                try:
+                    known[cell] = cells.tags(cell, self._separator)
+                except ValueError as error:
+                    raise refusal(self.found.file, str(error), line, self.found.label_columns[0]) from None
+        return [known[cell] for cell in column]
+
+    def _indicators(self, grid: np.ndarray, lines: Sequence[int]) -> np.ndarray:
+        values = _mapped(grid, cells.indicator)
+        names = self.found.label_columns
+        if np.isinf(values).any():
+            i, j = np.argwhere(np.isinf(values))[0]
+            cause = f"{quoted(grid[i, j])} is not a label value (0/1, -1/+1, yes/no, true/false or empty). "
+            raise refusal(self.found.file, cause + self._label_remedy(), lines[i], names[j])
+        first = {v: int(np.argmax(values == v)) for v in (0, -1) if (values == v).any()}
+        if len(self._negatives | first.keys()) > 1:
+            i, j = divmod(max(at for v, at in first.items() if v not in self._negatives), len(names))
+            cause = "the labels hold both -1 and 0. Use one for irrelevant, and an empty cell for not known."
+            raise refusal(self.found.file, cause, lines[i], names[j])
+        self._negatives |= first.keys()
+        return np.maximum(values, 0).astype(np.float32)
+
+    def _label_remedy(self) -> str:
+        labels, names = self._options.labels, self.found.label_columns
+        if len(names) == 1:
+            return f"If the column holds tags, pass {option('tags', names[0])}."
+        if isinstance(labels, int) and labels > 0:
+            return f"The first {labels} columns were taken; for the last, pass {option('labels', -labels)}."
+        return f"Correct the cell, or check {option('labels')}."
+
+
+def _plain_floats(grid: np.ndarray, decimal: str) -> np.ndarray | None:
+    """The fast way, for cells that are all bare numbers."""
+    try:
+        if decimal == "." or not grid.size:
+            return grid.astype(np.float64)
+        text = "\0".join(grid.flat)
+        if "." in text:
+            return None
+        return np.array(text.replace(",", ".").split("\0"), np.float64).reshape(grid.shape)
+    except ValueError:
+        return None
+
+
+def _mapped(grid: np.ndarray, meaning: Callable[[str], float | None]) -> np.ndarray:
+    """Each cell's meaning, worked out once for each spelling. Infinity marks a cell that has none."""
+    flat = grid.ravel().tolist()
+    known = {cell: np.inf if (value := meaning(cell)) is None else value for cell in set(flat)}
+    return np.fromiter(map(known.__getitem__, flat), np.float64, len(flat)).reshape(grid.shape)
+
+
+def _why_no_number(cell: str, name: str, decimal: str) -> str:
+    if cells.number(cell, decimal) is not None:
+        return f"{quoted(cell)} is not finite. Replace it, or leave the cell empty."
+    if cells.looks_numeric(cell):
+        return (
+            f"{quoted(cell)} does not fit the decimal mark {quoted(decimal)} of this file. "
+            f"Write all numbers in one way, or check {option('decimal')}."
+        )
+    return (
+        f"{quoted(cell)} is not a number. Correct it, or pass {option('categorical', name)} "
+        "when training to treat the column as a category."
+    )

@@ -1,0 +1,54 @@
+"""How messages name a place in a file, a value and an option."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import json
+import shlex
+from collections.abc import Iterable, Iterator
+
+from jaxml.schema import listing
+
+_AS_FLAGS = contextvars.ContextVar("as_flags", default=False)
+_LONGEST_SHOWN = 60
+
+
+@contextlib.contextmanager
+def spelt_as_flags() -> Iterator[None]:
+    """Inside, messages say `--index-base 0` where they would say `index_base=0`."""
+    token = _AS_FLAGS.set(True)
+    try:
+        yield
+    finally:
+        _AS_FLAGS.reset(token)
+
+
+def option(name: str, value: str | int | None = None) -> str:
+    """An option as the user would type it."""
+    if not _AS_FLAGS.get():
+        return name if value is None else f"{name}={quoted(value) if isinstance(value, str) else value}"
+    flag = name.replace("_", "-")
+    if value is None or isinstance(value, bool):
+        return f"--no-{flag}" if value is False else f"--{flag}"
+    return f"--{flag} {shlex.quote(str(value))}"
+
+
+def quoted(text: str) -> str:
+    """Text from a file: cut short, and with control characters escaped so that a terminal ignores them."""
+    short = text if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + "..."
+    escaped = json.dumps(short, ensure_ascii=False)
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in escaped)
+
+
+def several(names: Iterable[str]) -> str:
+    return listing([quoted(name) for name in names])
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def refusal(file: str, cause: str, line: int | None = None, column: str | None = None) -> ValueError:
+    place = file + (f", line {line}" if line else "") + (f", column {quoted(column)}" if column else "")
+    return ValueError(f"{place}: {cause}")
