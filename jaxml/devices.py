@@ -1,0 +1,54 @@
+"""Which devices a call runs on."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+
+Device = Any  # jax.Device, which the type checker cannot use as a type
+
+
+def resolve(devices: Any = None) -> tuple[Device, ...]:
+    """The devices that `devices=` names.
+
+    None is JAX's default device: the first GPU when there is one, else the CPU. "cpu" and "gpu" are
+    all of this process's devices of that kind.
+    """
+    if devices is None:
+        default = jax.config.jax_default_device
+        return (default if isinstance(default, jax.Device) else jax.local_devices(backend=default)[0],)
+    if isinstance(devices, str) and devices in ("cpu", "gpu"):
+        return _of_kind(devices)
+    chosen = tuple(devices) if isinstance(devices, Sequence) else (devices,)
+    if not chosen or not all(isinstance(device, jax.Device) for device in chosen):
+        raise ValueError(f'devices is {devices!r}. Pass "cpu", "gpu" or a list of JAX devices.')
+    if len({device.platform for device in chosen}) > 1:
+        raise ValueError("devices mixes CPUs and GPUs. Pass devices of one kind.")
+    return tuple(dict.fromkeys(chosen))
+
+
+def _of_kind(kind: str) -> tuple[Device, ...]:
+    try:
+        return tuple(jax.local_devices(backend=kind))
+    except RuntimeError:
+        remedy = (
+            'With an NVIDIA card and driver, run pip install ".[cuda]" in the jaxml checkout. '
+            'Otherwise choose "cpu" or leave the device out.'
+            if kind == "gpu"
+            else "Add cpu to JAX_PLATFORMS or leave the device out."
+        )
+        raise ValueError(f"A {kind.upper()} was asked for, but JAX finds none. {remedy}") from None
+
+
+def describe(devices: Sequence[Device]) -> str:
+    """For reports: "cpu", "NVIDIA H100" or "4 x NVIDIA H100"."""
+    kind = devices[0].device_kind
+    return kind if len(devices) == 1 else f"{len(devices)} x {kind}"
+
+
+def cores() -> int:
+    """How many cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,1 @@
+"""Pure numerical steps on arrays, and the loops that drive them."""

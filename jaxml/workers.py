@@ -1,0 +1,91 @@
+"""Running compiled calls from several threads. One XLA call on a CPU mostly keeps one core busy."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from typing import Generic, TypeVar
+
+import jax
+
+from jaxml.devices import Device
+
+T = TypeVar("T")
+
+# How long the caller's thread sleeps at a time; on some systems Ctrl-C does not wake it.
+_POLL_SECONDS = 0.2
+_thread = threading.local()
+
+
+class _Abandoned(Exception):
+    """Another thread failed or the user interrupted, so this thread's work is no longer wanted."""
+
+
+class Queue(Generic[T]):
+    """Hands each item to exactly one of the threads that iterate over it."""
+
+    def __init__(self, items: Iterable[T]) -> None:
+        self._items, self._lock = iter(items), threading.Lock()
+
+    def __iter__(self) -> Iterator[T]:
+        return self
+
+    def __next__(self) -> T:
+        checkpoint()
+        with self._lock:
+            return next(self._items)
+
+
+def checkpoint() -> None:
+    """Ends this worker if its run was stopped. Call it between compiled calls."""
+    stop = getattr(_thread, "stop", None)
+    if stop is not None and stop.is_set():
+        raise _Abandoned
+
+
+@contextmanager
+def scope(device: Device) -> Iterator[None]:
+    """Where concrete work runs: on `device`, with float64 available, outside any trace of the caller's."""
+    with jax.enable_x64(True), jax.default_device(device), jax.core.eval_context():
+        yield
+
+
+def run(work: Callable[[Device], None], seats: Sequence[Device]) -> None:
+    """Calls `work(device)` for each seat, each on a thread of its own and in its device's scope.
+
+    The first error, or Ctrl-C, stops the others at their next checkpoint and is raised once they end.
+    """
+    if len(seats) == 1:
+        with scope(seats[0]):
+            return work(seats[0])
+    stop = threading.Event()
+
+    def sit(device: Device) -> None:
+        _thread.stop = stop
+        with scope(device):
+            work(device)
+
+    with ThreadPoolExecutor(len(seats), thread_name_prefix="jaxml") as pool:
+        try:
+            pending = {pool.submit(sit, device) for device in seats}
+            while pending:
+                done, pending = wait(pending, _POLL_SECONDS, FIRST_EXCEPTION)
+                for future in done:
+                    future.result()
+        finally:
+            stop.set()
+    return None
+
+
+def each(work: Callable[[T, Device], None], items: Sequence[T], seats: Sequence[Device]) -> None:
+    """Calls `work(item, device)` once for every item, in order, on whichever seat is free."""
+    queue = Queue(items)
+
+    def drain(device: Device) -> None:
+        for item in queue:
+            work(item, device)
+
+    if len(items):
+        run(drain, seats[: len(items)])
