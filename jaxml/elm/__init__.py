@@ -1,0 +1,24 @@
+"""OSML-ELM: a multi-label learner for streams that always holds the exact ridge solution."""
+
+from jaxml.elm.creation import init
+from jaxml.elm.revision import add_labels, choose_ridge, merge, with_ridge
+from jaxml.elm.scoring import decision_function, hidden, predict
+from jaxml.elm.state import State
+from jaxml.elm.streaming import prequential, running_metrics, update
+from jaxml.elm.training import train
+
+__all__ = [
+    "State",
+    "add_labels",
+    "choose_ridge",
+    "decision_function",
+    "hidden",
+    "init",
+    "merge",
+    "predict",
+    "prequential",
+    "running_metrics",
+    "train",
+    "update",
+    "with_ridge",
+]

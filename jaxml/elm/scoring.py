@@ -1,0 +1,115 @@
+"""Hidden outputs, scores and labels from a state."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import sparse
+
+from jaxml.decisions import decide
+from jaxml.elm import feeding
+from jaxml.elm.layer import Layer, Projected, activate, prepare_traced
+from jaxml.elm.state import State, working_dtype
+from jaxml.pytrees import is_traced
+from jaxml.schema import in_training_order
+from jaxml.solvers.rls import dot
+
+if TYPE_CHECKING:
+    from jaxtyping import Array
+
+
+def hidden(state: State, X: Any) -> Any:
+    """The hidden layer's output: the features of the ridge regression that the state solves.
+
+    Parameters
+    ----------
+    state : State
+    X : array, sparse matrix or DataFrame of shape (rows, features)
+
+    Returns
+    -------
+    array of shape (rows, n_hidden)
+        A NumPy array, or a JAX array under `jit`, `vmap` or `grad`.
+    """
+    return _evaluate(state, X, scores=False)
+
+
+def decision_function(state: State, X: Any) -> Any:
+    """Raw scores, which estimate +1 for a relevant label and -1 for an irrelevant one.
+
+    Parameters
+    ----------
+    state : State
+    X : array, sparse matrix or DataFrame of shape (rows, features)
+
+    Returns
+    -------
+    array of shape (rows, labels)
+        A NumPy array, or a JAX array under `jit`, `vmap` or `grad`.
+    """
+    return _evaluate(state, X, scores=True)
+
+
+def predict(
+    state: State, X: Any, *, threshold: Any = None, min_labels: int | None = None, top_k: int | None = None
+) -> Any:
+    """The labels whose scores reach the threshold.
+
+    Parameters
+    ----------
+    state : State
+    X : array, sparse matrix or DataFrame of shape (rows, features)
+    threshold : float or array of shape (labels,), optional
+        Replaces the state's threshold.
+    min_labels : int, optional
+        Replaces the state's: the best labels are added until a row has this many.
+    top_k : int, optional
+        Give exactly the best k labels instead.
+
+    Returns
+    -------
+    array of shape (rows, labels)
+        0 or 1, as int32.
+    """
+    scores = decision_function(state, X)
+    if is_traced(threshold):
+        scores = jnp.asarray(scores)
+    stored = state._learnt.threshold, state._settings.min_labels
+    return decide(scores, *stored, threshold=threshold, min_labels=min_labels, top_k=top_k)
+
+
+@jax.jit
+def forward(layer: Layer, coef: Array | None, rows: Array | Projected) -> Array:
+    """Scores for prepared rows, or their hidden output if there is no `coef`."""
+    H = activate(layer, rows)
+    return H if coef is None else dot(H, coef)
+
+
+def traced_rows(state: State, X: Any) -> Array:
+    """X as a JAX array of the right shape, when it or the state is traced."""
+    if sparse.issparse(X):
+        raise ValueError("X is sparse, which cannot be traced. Pass a dense array, or call this outside jit.")
+    X = jnp.asarray(in_training_order(X, state.feature_names, "X"))
+    state._schema.check_traced(X)
+    return X
+
+
+def _evaluate(state: State, X: Any, *, scores: bool) -> Any:
+    traced = is_traced(state, X)
+    dtype, layer = working_dtype(state, traced), state._layer
+    coef, width = (state._learnt.fit.coef, state.n_labels) if scores else (None, state.n_hidden)
+    if traced:
+        return forward(layer, coef, prepare_traced(layer, traced_rows(state, X)))[:, :width]
+    features = state._schema.features(X, dtype)
+    result = np.empty((features.shape[0], width), dtype)
+    with feeding.eager(dtype):
+        for run, size in feeding.pieces(len(result), feeding.device_of(layer).platform):
+            made = forward(layer, coef, feeding.prepare(layer, features[run], size))
+            result[run] = np.asarray(made)[: run.stop - run.start, :width]
+    if not np.isfinite(result).all():
+        row = np.argwhere(~np.isfinite(result))[0, 0]
+        raise ValueError(f"Row {row} of X overflows {dtype} in the hidden layer. Scale it as in training.")
+    return result

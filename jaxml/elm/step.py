@@ -1,0 +1,137 @@
+"""The compiled step: score some rows, learn them, and move the threshold and the metrics."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import TYPE_CHECKING
+
+import jax
+import jax.numpy as jnp
+
+from jaxml.decisions import decide
+from jaxml.elm import monitor, threshold
+from jaxml.elm.counters import count_up
+from jaxml.elm.layer import Layer, Projected, activate
+from jaxml.elm.state import Learnt, Settings, smallest_ridge
+from jaxml.solvers import rls
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Float, Int
+
+# Rows per factorisation. Larger blocks make larger products, and the factorisation's share grows with them.
+_CPU_BLOCK = 64
+_ACCELERATOR_BLOCK = 256
+# The weight that marks a row as padding. Padding comes last.
+PADDING = -1.0
+
+
+@functools.partial(jax.jit, static_argnames="platform")
+def learn(
+    layer: Layer,
+    ridge: Float[Array, ""],
+    learnt: Learnt,
+    rows: Float[Array, "rows features"] | Projected,
+    labels: Float[Array, "rows columns+1"],
+    settings: Settings,
+    platform: str,
+) -> tuple[Learnt, Float[Array, "rows columns"]]:
+    """Test, then train. Rows that the precision cannot carry, such as NaN, void the call, which is counted.
+
+    `labels` holds a sign per column, 0 in the spare ones, and then the row's weight: one transfer for both.
+    """
+    H = activate(layer, rows)
+    signs, weights = labels[:, :-1], labels[:, -1]
+    needed = jnp.max(smallest_ridge(H, weights))
+    usable = needed <= ridge
+    live = usable & (weights != PADDING)
+    count = jnp.sum(live, dtype=jnp.int32)
+    weights, H = jnp.where(live, weights, 0), jnp.where(live[:, None], H, 0)
+    seen = learnt.rows_seen[0]
+
+    block = _CPU_BLOCK if platform == "cpu" else _ACCELERATOR_BLOCK
+    data = H, jnp.where(signs > 0, 1, -1).astype(H.dtype), weights
+    if settings.restore_every is None:
+        fit, scores = _absorb_all(learnt.fit, data, block)
+    else:
+        fit, scores = _absorb_forgetting(learnt.fit, data, block, seen, count, ridge, settings)
+
+    histogram, cut, cuts = learnt.histogram, learnt.threshold, learnt.threshold[None]
+    if settings.rule is not None:
+        histogram, cut, cuts = threshold.follow(
+            histogram,
+            cut,
+            scores,
+            signs,
+            weights,
+            seen=seen,
+            count=count,
+            rule=settings.rule,
+            forgetting=settings.forgetting,
+        )
+    given = decide(jnp.where(signs != 0, scores, -jnp.inf), cuts[:, None], settings.min_labels)
+    totals, recent = monitor.record(learnt.totals, learnt.recent, given, signs, weights, count)
+    after = Learnt(
+        fit=fit,
+        threshold=cut,
+        histogram=histogram,
+        totals=totals,
+        recent=recent,
+        rows_seen=count_up(learnt.rows_seen, count),
+        skipped_blocks=count_up(learnt.skipped_blocks, ~usable),
+        ridge_floor=jnp.maximum(learnt.ridge_floor, jnp.where(usable, needed, 0)),
+    )
+    return after, jnp.where(usable, scores, jnp.nan)
+
+
+def _absorb_all(fit: rls.Fit, data: tuple[Array, ...], block: int) -> tuple[rls.Fit, Array]:
+    n_rows = len(data[0])
+    n_blocks = math.ceil(n_rows / block)
+    if n_blocks == 1:
+        return rls.absorb(fit, *data)
+    blocks = [_in_blocks(part, 0, n_blocks, math.ceil(n_rows / n_blocks)) for part in data]
+    fit, scores = jax.lax.scan(lambda fit, parts: rls.absorb(fit, *parts), fit, blocks)
+    return fit, scores.reshape(-1, scores.shape[-1])[:n_rows]
+
+
+def _absorb_forgetting(
+    fit: rls.Fit,
+    data: tuple[Array, ...],
+    block: int,
+    seen: Array,
+    count: Int[Array, ""],
+    ridge: Array,
+    settings: Settings,
+) -> tuple[rls.Fit, Array]:
+    """Within a period each row outweighs the one before; at its end all fade and the ridge is restored.
+
+    That equals fading on every row, without rounding a factor close to 1 into the root each time.
+    """
+    (H, targets, weights), period = data, settings.restore_every or 1
+    n_rows = len(H)
+    phase = (seen % period).astype(jnp.int32)
+    age = (phase + jnp.arange(n_rows, dtype=jnp.int32)) % period + 1
+    weights = weights * jnp.exp(age.astype(H.dtype) * -math.log(settings.forgetting))
+
+    # Blocks divide the period, and the rows are shifted so that a period can end only where a block does.
+    block = min(block, period, 2 ** int(math.log2(n_rows)))
+    offset, n_blocks = phase % block, math.ceil((n_rows + block - 1) / block)
+    ends = block * jnp.arange(1, n_blocks + 1, dtype=jnp.int32) - offset
+    due = (ends <= count) & ((phase + ends) % period == 0)
+    restore = functools.partial(rls.fade, kept=settings.forgetting**period, ridge=ridge)
+
+    def absorb(fit: rls.Fit, parts: list[Array]) -> tuple[rls.Fit, Array]:
+        fit, scores = rls.absorb(fit, *parts[1:])
+        return jax.lax.cond(parts[0], restore, lambda fit: fit, fit), scores
+
+    blocks = [_in_blocks(part, offset, n_blocks, block) for part in (H, targets, weights)]
+    fit, scores = jax.lax.scan(absorb, fit, [due, *blocks])
+    return fit, jax.lax.dynamic_slice_in_dim(scores.reshape(-1, scores.shape[-1]), offset, n_rows)
+
+
+def _in_blocks(rows: Array, offset: Array | int, n_blocks: int, block: int) -> Array:
+    """The rows from position `offset` on, with zeros around them, as equal blocks."""
+    zeros = jnp.zeros((n_blocks * block, *rows.shape[1:]), rows.dtype)
+    return jax.lax.dynamic_update_slice_in_dim(zeros, rows, offset, 0).reshape(
+        n_blocks, block, *rows.shape[1:]
+    )

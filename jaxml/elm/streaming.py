@@ -1,0 +1,196 @@
+"""Learning from rows as they arrive."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import sparse
+
+from jaxml.elm import feeding, monitor, step
+from jaxml.elm.counters import read_counter, read_sum
+from jaxml.elm.layer import activate, prepare_traced
+from jaxml.elm.revision import add_labels
+from jaxml.elm.scoring import traced_rows
+from jaxml.elm.state import State, smallest_ridge, working_dtype
+from jaxml.inputs import Features, as_signs, as_weights
+from jaxml.pytrees import is_traced
+from jaxml.schema import column_names, in_training_order
+
+
+def update(state: State, X: Any, Y: Any, *, sample_weight: Any = None) -> State:
+    """Learn any number of rows.
+
+    The result is the ridge solution for all rows so far, however they were cut into blocks. Under `jit`
+    only shapes are checked: a block that would be refused changes nothing but `state.skipped_blocks`.
+
+    Parameters
+    ----------
+    state : State
+        It stays usable.
+    X : array, sparse matrix or DataFrame of shape (rows, features)
+    Y : array, sparse matrix or DataFrame of shape (rows, labels)
+        0/1, -1/+1 or boolean. If the labels have names, a DataFrame's new columns become new labels.
+    sample_weight : array of shape (rows,), optional
+        A weight of 2 counts a row twice, in the fit, the threshold and the running metrics.
+
+    Returns
+    -------
+    State
+    """
+    return _advance(state, X, Y, sample_weight, keep_scores=False)[0]
+
+
+def prequential(state: State, X: Any, Y: Any, *, sample_weight: Any = None) -> tuple[State, Any]:
+    """Test, then train, row by row, at the speed of blocks. See `update` for the parameters.
+
+    Returns
+    -------
+    state : State
+        The same as from `update`. `running_metrics` reads its metrics.
+    scores : array of shape (rows, labels)
+        Each row's scores from exactly the rows before it. NaN for a block that is skipped under `jit`.
+    """
+    return _advance(state, X, Y, sample_weight, keep_scores=True)
+
+
+def running_metrics(state: State, *, recent: bool = False) -> dict[str, float]:
+    """The quality of the labels that `predict` would have given each row just before it was learnt.
+
+    Parameters
+    ----------
+    state : State
+    recent : bool
+        Cover only the latest `window` rows, in place of the whole stream.
+
+    Returns
+    -------
+    dict
+        `hamming_loss`, `micro_f1`, `exact_match` and the four `example_` metrics of `metrics.evaluate`,
+        which are NaN before the first row; `rows`, the number of rows of positive weight; and the weighted
+        `true_positives`, `false_positives` and `false_negatives`.
+    """
+    working_dtype(state, traced=False)
+    if recent:
+        return monitor.summarise(monitor.sum_rows(np, np.asarray(state._learnt.recent).astype(np.float64)))
+    return monitor.summarise(read_sum(state._learnt.totals))
+
+
+def _advance(state: State, X: Any, Y: Any, sample_weight: Any, *, keep_scores: bool) -> tuple[State, Any]:
+    traced = is_traced(state, X, Y, sample_weight)
+    dtype = working_dtype(state, traced)
+    if traced:
+        return _advance_traced(state, X, Y, sample_weight, dtype)
+    features = state._schema.features(X, dtype)
+    state, Y = _match_labels(state, Y)
+    signs = as_signs(Y, features.shape[0])
+    _check_label_shape(state, signs.shape, len(signs))
+    weights = known_rows(signs, as_weights(sample_weight, len(signs)), state._skips_unknown)
+    return learn_checked(state, features, signs, weights, keep_scores=keep_scores)
+
+
+def learn_checked(
+    state: State,
+    X: Features,
+    signs: np.ndarray,
+    weights: np.ndarray,
+    *,
+    keep_scores: bool,
+    first_row: int = 0,
+) -> tuple[State, np.ndarray]:
+    """Learn input that has passed the host's checks. `first_row` numbers the rows in a refusal."""
+    layer, learnt, n_labels = state._layer, state._learnt, state._n_labels
+    platform, dtype = feeding.device_of(layer).platform, layer.bias.dtype
+    scores = np.empty((len(signs) if keep_scores else 0, n_labels), dtype)
+    skipped = read_counter(learnt.skipped_blocks)
+    with feeding.eager(dtype):
+        for run, size in feeding.pieces(len(signs), platform):
+            rows = feeding.prepare(layer, X[run], size)
+            labels = _pack(signs[run], weights[run], (size, learnt.fit.coef.shape[1] + 1), dtype)
+            learnt, made = step.learn(layer, state._ridge, learnt, rows, labels, state._settings, platform)
+            # Waiting here also keeps a long input from queueing up on the device, and lets Ctrl-C in.
+            if read_counter(learnt.skipped_blocks) != skipped:
+                needed = smallest_ridge(activate(layer, rows), labels[:, -1])
+                raise _beyond_precision(state, np.asarray(needed), first_row + run.start)
+            if keep_scores:
+                scores[run] = np.asarray(made)[: run.stop - run.start, :n_labels]
+    return dataclasses.replace(state, _learnt=learnt), scores
+
+
+def _pack(signs: np.ndarray, weights: np.ndarray, shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
+    labels = np.zeros(shape, dtype)
+    labels[: len(signs), : signs.shape[1]] = signs
+    labels[: len(signs), -1] = np.minimum(weights, np.finfo(dtype).max)
+    labels[len(signs) :, -1] = step.PADDING
+    return labels
+
+
+def _beyond_precision(state: State, needed: np.ndarray, first_row: int) -> ValueError:
+    row = int(needed.argmax())
+    remedies = ["scale the features (see input_scale and sample in elm.init) or the weights"]
+    if np.isfinite(needed[row]):
+        remedies.append(f"use a ridge of at least {1.1 * float(needed[row]):.2g}")
+    if state._dtype == "float32":
+        remedies.append('pass dtype="float64"')
+    return ValueError(
+        f"Row {first_row + row} is too large to learn accurately in {state._dtype} with ridge {state.ridge:g}, "
+        f"so nothing was learnt. Either {', or '.join(remedies)}."
+    )
+
+
+def known_rows(signs: np.ndarray, weights: np.ndarray, skip: bool) -> np.ndarray:
+    """The weights, with 0 for each row that has an unknown label; or a refusal, if such rows are not skipped."""
+    if signs.all():
+        return weights
+    if skip:
+        return weights * signs.all(axis=1)
+    row, column = np.argwhere(signs == 0)[0]
+    raise ValueError(
+        f"Y[{row}, {column}] is NaN, and a stream's labels must all learn from the same rows. "
+        'Fill it in, or start the learner with unknown="skip" to leave such rows out.'
+    )
+
+
+def _match_labels(state: State, Y: Any) -> tuple[State, Any]:
+    known, given = state.label_names, column_names(Y)
+    if known is None or given is None:
+        return state, Y
+    # With a known column missing, a new one is more likely a misspelling, and is refused below.
+    if set(known) < set(given):
+        new = list(dict.fromkeys(name for name in given if name not in known))
+        state = add_labels(state, len(new), names=new)
+    return state, in_training_order(Y, state.label_names, "Y")
+
+
+def _check_label_shape(state: State, shape: tuple[int, ...], n_rows: int) -> None:
+    if shape != (n_rows, state._n_labels):
+        raise ValueError(
+            f"Y has shape {shape}, but must be ({n_rows} rows, {state._n_labels} labels). "
+            "Pass every label's column, and announce new labels with elm.add_labels."
+        )
+
+
+def _advance_traced(state: State, X: Any, Y: Any, sample_weight: Any, dtype: np.dtype) -> tuple[State, Any]:
+    X, Y = traced_rows(state, X), in_training_order(Y, state.label_names, "Y")
+    Y = jnp.asarray(Y.toarray() if sparse.issparse(Y) else Y, dtype)
+    _check_label_shape(state, Y.shape, len(X))
+    weights = jnp.asarray(1 if sample_weight is None else sample_weight, dtype)
+    if weights.shape not in ((), (len(X),)):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}. Pass one value per row: shape ({len(X)},)."
+        )
+    if not len(X):
+        return state, Y
+    # A weight of NaN makes the step skip the block. X is tested here, as a bounded activation would hide inf.
+    usable = jnp.isfinite(X).all(axis=1) & ~jnp.isinf(Y).any(axis=1) & (weights >= 0)
+    weights = jnp.where(jnp.isnan(Y).any(axis=1), 0 if state._skips_unknown else jnp.nan, weights)
+    spare = jnp.zeros((len(X), state._learnt.fit.coef.shape[1] - state._n_labels), dtype)
+    parts = jnp.where(Y > 0, 1, -1).astype(dtype), spare, jnp.where(usable, weights, jnp.nan)[:, None]
+    rows, labels = prepare_traced(state._layer, X), jnp.concatenate(parts, axis=1)
+    learnt, scores = step.learn(
+        state._layer, state._ridge, state._learnt, rows, labels, state._settings, jax.default_backend()
+    )
+    return dataclasses.replace(state, _learnt=learnt), scores[:, : state._n_labels]

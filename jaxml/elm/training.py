@@ -1,0 +1,103 @@
+"""A whole data set in one call."""
+
+from __future__ import annotations
+
+import functools
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxml.devices import resolve
+from jaxml.elm.creation import init
+from jaxml.elm.revision import merge
+from jaxml.elm.state import State
+from jaxml.elm.streaming import known_rows, learn_checked
+from jaxml.inputs import Features, as_count, as_dtype, as_features, as_signs, as_weights
+from jaxml.pytrees import precision_scope
+from jaxml.schema import column_names, in_training_order
+
+# The rows that each device learns between two chances for Ctrl-C. Fewer leave devices waiting more often.
+_ROUND_ROWS = 16384
+
+
+def train(
+    X: Any,
+    Y: Any,
+    *,
+    seed: int = 0,
+    sample_weight: Any = None,
+    dtype: Any = "float32",
+    devices: Any = None,
+    **settings: Any,
+) -> State:
+    """`init`, with the input scale taken from X, and then `update` with the rows in their order.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or DataFrame of shape (rows, features)
+        Unscaled features and sparse text need no preparation.
+    Y : array, sparse matrix or DataFrame of shape (rows, labels)
+        0/1, -1/+1 or boolean.
+    seed : int
+        The hidden layer is drawn from `jax.random.key(seed)`.
+    sample_weight : array of shape (rows,), optional
+    dtype : {"float32", "float64"}
+    devices : {"cpu", "gpu"} or list of JAX devices, optional
+        Each of several devices learns a share of the rows, and the results are merged. With forgetting
+        only the first is used.
+    **settings
+        The other options of `init`, such as `n_hidden`, `ridge`, `threshold` and `min_labels`. With
+        `input_scale`, `sample` or `layer="paper"`, no scale is taken from X.
+
+    Returns
+    -------
+    State
+        It can go on learning with `update`.
+    """
+    targets, key = resolve(devices), jax.random.key(as_count(seed, "seed"))
+    for name, table in (("feature_names", X), ("label_names", Y)):
+        if settings.get(name) is None:
+            settings[name] = column_names(table)
+    X = in_training_order(X, _as_tuple(settings["feature_names"]), "X")
+    features = as_features(X, as_dtype(dtype))
+    n_rows, n_features = features.shape
+    if not n_rows:
+        raise ValueError("X has no rows. Pass at least one, or start an empty learner with elm.init.")
+    signs = as_signs(in_training_order(Y, _as_tuple(settings["label_names"]), "Y"), n_rows)
+    weights = known_rows(signs, as_weights(sample_weight, n_rows), settings.get("unknown") == "skip")
+    if (
+        settings.get("input_scale") is None
+        and settings.get("sample") is None
+        and settings.get("layer") != "paper"
+    ):
+        settings |= {"sample": features, "sample_weight": weights}
+    state = init(key, n_features, signs.shape[1], dtype=dtype, devices=list(targets[:1]), **settings)
+    if len(targets) == 1 or state.restore_every is not None:
+        return learn_checked(state, features, signs, weights, keep_scores=False)[0]
+    return _learn_shards(state, features, signs, weights, targets[:n_rows])
+
+
+def _as_tuple(names: Any) -> tuple[str, ...] | None:
+    return None if names is None else tuple(map(str, names))
+
+
+def _learn_shards(
+    state: State, X: Features, signs: np.ndarray, weights: np.ndarray, devices: tuple[Any, ...]
+) -> State:
+    bounds = np.linspace(0, len(signs), len(devices) + 1).astype(int).tolist()
+    with precision_scope(state._dtype):
+        states = [jax.device_put(state, device) for device in devices]
+
+    def learn_round(shard: int, done: int) -> State:
+        start = bounds[shard] + done
+        run = slice(start, min(start + _ROUND_ROWS, bounds[shard + 1]))
+        return learn_checked(
+            states[shard], X[run], signs[run], weights[run], keep_scores=False, first_row=start
+        )[0]
+
+    with ThreadPoolExecutor(len(devices)) as pool:
+        for done in range(0, np.diff(bounds).max(), _ROUND_ROWS):
+            states = list(pool.map(functools.partial(learn_round, done=done), range(len(devices))))
+    return functools.reduce(merge, states)
