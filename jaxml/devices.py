@@ -18,7 +18,7 @@ def resolve(devices: Any = None) -> tuple[Device, ...]:
     all of this process's devices of that kind.
     """
     if devices is None:
-        default = jax.config.jax_default_device
+        default = jax.config.jax_default_device  # type: ignore[attr-defined]
         return (default if isinstance(default, jax.Device) else jax.local_devices(backend=default)[0],)
     if isinstance(devices, str) and devices in ("cpu", "gpu"):
         return _of_kind(devices)
@@ -52,3 +52,13 @@ def describe(devices: Sequence[Device]) -> str:
 def cores() -> int:
     """How many cores this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def on_host(device: Device) -> bool:
+    """Whether the device shares the host's memory and cores. Every choice of CPU or GPU layout asks this."""
+    return device.platform == "cpu"
+
+
+def seats(chosen: Sequence[Device]) -> tuple[Device, ...]:
+    """One entry per thread: an accelerator has one, and CPU devices share out the cores."""
+    return tuple(chosen) * (max(1, cores() // len(chosen)) if on_host(chosen[0]) else 1)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 import numbers
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-Features = np.ndarray | sparse.csr_array
+Features: TypeAlias = np.ndarray | sparse.csr_array
 
 
 def as_dtype(dtype: Any) -> np.dtype:
@@ -76,7 +76,7 @@ def as_features(X: Any, dtype: np.dtype, name: str = "X") -> Features:
         )
     if sparse.issparse(matrix):
         matrix = _as_csr(matrix, name)
-    values = matrix.data if sparse.issparse(matrix) else matrix
+    values: Any = matrix.data if sparse.issparse(matrix) else matrix
     largest = float(np.finfo(dtype).max)
     if values.size and not -largest <= float(values.min()) <= float(values.max()) <= largest:
         raise _unusable_value(matrix, dtype, name)

@@ -38,9 +38,7 @@ def precision_scope(dtype: Any) -> AbstractContextManager[Any]:
 def _to_host(self: Any) -> tuple[dict[str, Any], list[bool]]:
     # JAX would unpickle a float64 array as float32 when x64 is off, so arrays travel as NumPy's.
     fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-    leaves, structure = jax.tree.flatten(fields)
-    on_device = [isinstance(leaf, jax.Array) for leaf in leaves]
-    return structure.unflatten(jax.device_get(leaves)), on_device
+    return jax.device_get(fields), [isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(fields)]
 
 
 def _from_host(self: Any, state: tuple[dict[str, Any], list[bool]]) -> None:
@@ -48,4 +46,4 @@ def _from_host(self: Any, state: tuple[dict[str, Any], list[bool]]) -> None:
     leaves, structure = jax.tree.flatten(fields)
     with jax.enable_x64(True):
         leaves = [jax.device_put(leaf) if put else leaf for leaf, put in zip(leaves, on_device, strict=True)]
-    self.__dict__.update(structure.unflatten(leaves))
+    self.__dict__.update(jax.tree.unflatten(structure, leaves))

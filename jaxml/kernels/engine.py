@@ -1,0 +1,214 @@
+"""Kernel matrices and their products, computed tile by tile in bounded memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import sparse
+
+from jaxml import devices, workers
+from jaxml.devices import Device
+from jaxml.kernels import tiles
+from jaxml.kernels.functions import Kernel, Precomputed, ProductKernel
+from jaxml.kernels.rows import Rows
+from jaxml.kernels.tiles import Block, NonZeros
+
+# XLA uses a host array in place, without a copy, when it starts on a multiple of this many bytes.
+_ALIGNMENT = 64
+# A tile exists this many times over at its peak: products (sparse ones with indices), values, mirror.
+_TILE_COPIES = 5
+# A tile's side. Larger tiles cost fewer calls; on a CPU they also have to stay in the cache.
+_HOST_TILE, _DEVICE_TILE, _SMALLEST_TILE = 1024, 4096, 32
+# Tiles get at most this share of a budget, and on the host at most this many bytes over all cores.
+_TILE_SHARE, _MOST_HOST_BYTES = 0.125, 2**29
+
+
+@dataclass(frozen=True)
+class Engine:
+    """Computes one kernel on some seats: a seat is a thread and the device that it drives."""
+
+    kernel: Kernel
+    seats: tuple[Device, ...]
+    tile: int  # rows on a tile's side
+    on_host: bool  # the device shares the host's memory, so SciPy and NumPy can work beside it
+
+    def alone(self, device: Device) -> Engine:
+        """The engine for work that already has a thread of its own."""
+        return replace(self, seats=(device,))
+
+    @property
+    def sharing(self) -> int:
+        """How many seats draw on the same memory."""
+        return len(self.seats) if self.on_host else 1
+
+    def scratch_bytes(self, rows: Rows) -> int:
+        """What computing tiles needs at its peak."""
+        return self.sharing * self._seat_bytes(rows)
+
+    def _seat_bytes(self, rows: Rows) -> int:
+        item = rows.norms.itemsize
+        size = _TILE_COPIES * item * self.tile**2
+        if isinstance(self.kernel, Precomputed):
+            return size
+        if not isinstance(self.kernel, ProductKernel):
+            terms = self.tile * rows.values.shape[1]
+            size += item * max(terms, min(self.tile * terms, tiles.TERMS_AT_ONCE))
+        elif rows.multiply_sparse and not self.on_host:
+            size += item * (2 * self.tile * rows.values.shape[1] + 16 * tiles.TERMS_AT_ONCE)
+        return size + 4 * self.tile * rows.bytes_per_row  # two blocks, each on the host and the device
+
+    def side(self, count: int) -> int:
+        """The block size that covers `count` rows evenly, from few enough sizes to reuse compiled code."""
+        even = -(-count // max(1, -(-count // self.tile)))
+        step = 16 if even <= 16 else 128
+        return 1 if count == 1 else min(self.tile, max(1, -(-even // step)) * step)
+
+    def block(self, rows: Rows, start: int, size: int, *, named: bool) -> Block:
+        """`size` rows from `start`, padded by repeating the last, since a kernel may be NaN at zero."""
+        index = rows.index.take(np.arange(start, start + size), mode="clip")
+        ids = index if named else np.full(size, -1, np.int32)
+        if isinstance(self.kernel, Precomputed):
+            return Block((rows.values, index), rows.norms[:1], ids)
+        values = rows.values[index]
+        if sparse.issparse(values) and not rows.multiply_sparse:
+            values = values.toarray()
+        elif sparse.issparse(values) and not self.on_host:
+            values = _non_zeros(values)
+        return Block(values, rows.norms[index], ids)
+
+    def blocks(self, rows: Rows, size: int, *, named: bool) -> Iterator[Block]:
+        return (self.block(rows, start, size, named=named) for start in range(0, len(rows), size))
+
+    def place(self, block: Block, device: Device) -> Block:
+        """Moves a block that will be used many times to where its tiles are computed."""
+        stays = isinstance(self.kernel, Precomputed) or sparse.issparse(block.values)
+        return block if stays else jax.device_put(block, device)
+
+    def operands(self, left: Block, right: Block) -> tuple[Kernel, Block, Block, Any]:
+        """The arguments of a tile function. Precomputed values and SciPy's products are formed here."""
+        workers.checkpoint()
+        if isinstance(self.kernel, Precomputed):
+            (matrix, rows), (_, columns) = left.values, right.values
+            given = matrix[np.ix_(rows, columns)]
+        elif sparse.issparse(left.values):
+            given = left.values @ right.values.T
+        else:
+            return self.kernel, left, right, None
+        given = (given.toarray() if sparse.issparse(given) else given).astype(left.norms.dtype, copy=False)
+        return self.kernel, replace(left, values=None), replace(right, values=None), given
+
+    def diagonal(self, rows: Rows) -> np.ndarray:
+        """The kernel of each row with itself."""
+        if isinstance(self.kernel, Precomputed):
+            return np.asarray(rows.values[rows.index, rows.index]).astype(rows.norms.dtype)
+        if isinstance(self.kernel, ProductKernel):
+            with np.errstate(all="ignore"):
+                norms = rows.norms[rows.index]
+                return self.kernel.from_products(norms, norms, norms)  # type: ignore[return-value, arg-type]
+        with workers.scope(self.seats[0]):
+            blocks = self.blocks(rows, self.side(len(rows)), named=False)
+            parts = [np.asarray(tiles.diagonal(self.kernel, block.values)) for block in blocks]
+        return np.concatenate(parts)[: len(rows)]
+
+    def zeros(self, shape: tuple[int, int], dtype: Any) -> Any:
+        """Room for kernel values: a NumPy array on the host, else an array on the first seat's device."""
+        if self.on_host:
+            return aligned_zeros(shape, dtype)
+        with workers.scope(self.seats[0]):
+            return jnp.zeros(shape, dtype, device=self.seats[0])
+
+    def matrix(self, matrix: Any, rows: Rows) -> Any:
+        """Fills the top left of `matrix`, made by `zeros`, with the kernel of `rows` with themselves."""
+        if not self.on_host:
+            return self.fill(matrix, np.arange(len(rows)), rows, rows, named=True)
+        count, side = len(rows), self.side(len(matrix))
+
+        def fill(start: int, device: Device) -> None:
+            left, down = self.block(rows, start, side, named=True), slice(start, min(start + side, count))
+            for other in range(0, start + 1, side):
+                right = left if other == start else self.block(rows, other, side, named=True)
+                values, mirror = tiles.tile_and_mirror(*self.operands(left, right))
+                across = slice(other, min(other + side, count))
+                _copy_corner(values, matrix[down, across])
+                if other != start:
+                    _copy_corner(mirror, matrix[across, down])
+
+        workers.each(fill, range(0, count, side)[::-1], self.seats)
+        return matrix
+
+    def fill(self, out: Any, slots: np.ndarray, left: Rows, right: Rows, *, named: bool) -> Any:
+        """Writes the kernel of `left` with `right` to rows `slots` of `out`, consuming a device array."""
+        height, width = self.side(len(out)), self.side(out.shape[1])
+        in_place = isinstance(out, np.ndarray)
+
+        def write(corner: tuple[int, int], device: Device) -> None:
+            nonlocal out
+            down, across = corner
+            blocks = (
+                self.block(left, down, height, named=named),
+                self.block(right, across, width, named=named),
+            )
+            values, into = tiles.tile(*self.operands(*blocks)), slots[down : down + height]
+            if in_place:
+                count = min(width, len(right) - across)
+                out[into, across : across + count] = np.asarray(values)[: len(into), :count]
+            else:
+                into = np.concatenate([into, len(out) + np.arange(height - len(into))])
+                out = tiles.write(out, values, into, across).block_until_ready()  # or tiles would pile up
+
+        corners = list(product(range(0, len(left), height), range(0, len(right), width)))
+        workers.each(write, corners, self.seats if in_place else [out.device])
+        return out
+
+    def times(self, left: Block, terms: Iterator[tuple[Block, Any]] | Sequence[tuple[Block, Any]]) -> Any:
+        """The sum of kernel(left, block) @ coef over one or more (block, coef) terms."""
+        total = None
+        for block, coef in terms:
+            if total is None:
+                total = np.zeros((len(left.ids), coef.shape[1]), coef.dtype)
+            total = tiles.add_product(total, coef, *self.operands(left, block))
+            total.block_until_ready()  # or queued calls would pile up, each with its blocks
+        return np.asarray(total)
+
+
+def engine_within(budget: int, kernel: Kernel, rows: Rows, chosen: Sequence[Device]) -> Engine:
+    """The engine with the most threads, and then the largest tiles, that leaves most of `budget` free."""
+    on_host = devices.on_host(chosen[0])
+    engine = Engine(kernel, devices.seats(chosen), _HOST_TILE if on_host else _DEVICE_TILE, on_host)
+    allowed = min(_TILE_SHARE * budget, _MOST_HOST_BYTES if on_host else budget)
+    while engine.scratch_bytes(rows) > allowed and engine.tile > _SMALLEST_TILE:
+        engine = replace(engine, tile=engine.tile // 2)
+    while engine.scratch_bytes(rows) > allowed and engine.sharing > 1:
+        engine = replace(engine, seats=engine.seats[: len(engine.seats) // 2])
+    return engine
+
+
+def padded_size(count: int) -> int:
+    """The matrix's side for `count` rows: up to 3% more when large, so that fits share compiled code."""
+    step = max(128, 1 << max(0, count.bit_length() - 6))
+    return max(1, -(-count // step)) * step
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Zeros that XLA can read in place. NumPy asks for huge pages, which XLA's allocator does not."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + _ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % _ALIGNMENT
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def _copy_corner(values: Any, out: np.ndarray) -> None:
+    out[...] = np.asarray(values)[: out.shape[0], : out.shape[1]]
+
+
+def _non_zeros(block: sparse.csr_array) -> NonZeros:
+    entries = block.tocoo()
+    padding = (0, max(1024, 1 << entries.nnz.bit_length()) - entries.nnz)
+    row, column = (np.pad(part.astype(np.int32), padding) for part in entries.coords)
+    return NonZeros(row, column, np.pad(entries.data, padding), block.shape)

@@ -1,0 +1,118 @@
+"""One tile of a kernel matrix, from two blocks of rows. Everything here can be traced."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxml.kernels.functions import Kernel, Precomputed, ProductKernel
+from jaxml.pytrees import pytree, static
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Float
+
+# Kernels with no product form hold this many (row, row, feature) terms at once, and sparse
+# products this many (non-zero, row) terms: more is faster on a GPU, fewer stay in a CPU's cache.
+TERMS_AT_ONCE = 2**20
+
+
+@pytree
+class NonZeros:
+    """A sparse block in coordinate form, padded with zeros."""
+
+    row: Any
+    column: Any
+    value: Any
+    shape: tuple[int, int] = static()
+
+    def dense(self) -> Float[Array, "rows features"]:
+        return jnp.zeros(self.shape, self.value.dtype).at[self.row, self.column].add(self.value)
+
+
+@pytree
+class Block:
+    """Some rows. Two with the same id, 0 or more, are one row, and so lie at a distance of exactly 0."""
+
+    values: Any  # (rows, features), dense or NonZeros; None when the host formed the products
+    norms: Any  # (rows,) squared lengths
+    ids: Any  # (rows,)
+
+
+def dense_block(values: Float[Array, "rows features"]) -> Block:
+    return Block(values, jnp.sum(values * values, axis=1), jnp.full(len(values), -1))
+
+
+def evaluate(kernel: Kernel, left: Block, right: Block, given: Any = None) -> Float[Array, "left right"]:
+    """Kernel values. `given` is what the host formed: sparse products, or a precomputed tile."""
+    if isinstance(kernel, Precomputed):
+        return given
+    if not isinstance(kernel, ProductKernel):
+        return _pair_by_pair(kernel, left.values, right.values).astype(left.norms.dtype)
+    products = _products(left.values, right.values) if given is None else given
+    same = (left.ids[:, None] == right.ids) & (right.ids >= 0)
+    products = jnp.where(same, right.norms, products)
+    return kernel.from_products(products, left.norms[:, None], right.norms).astype(left.norms.dtype)
+
+
+def _pair_by_pair(kernel: Kernel, left: Array, right: Array) -> Array:
+    batch = max(1, min(len(left), TERMS_AT_ONCE // max(right.size, 1)))
+    return lax.map(lambda x: jax.vmap(lambda z: kernel(x, z))(right), left, batch_size=batch)
+
+
+def _products(left: Any, right: Any) -> Array:
+    if not isinstance(right, NonZeros):
+        return jnp.matmul(left, right.T, precision="highest")
+    # Each non-zero on the right gathers one feature of the whole left block, made dense.
+    features = (left.dense() if isinstance(left, NonZeros) else left).T
+    step = max(1, min(len(right.value), 16 * TERMS_AT_ONCE // features.shape[1]))
+    parts = [
+        jnp.pad(p, (0, -len(p) % step)).reshape(-1, step) for p in (right.row, right.column, right.value)
+    ]
+
+    def add(total: Array, part: list[Array]) -> tuple[Array, None]:
+        row, column, value = part
+        return total.at[row].add(value[:, None] * features[column]), None
+
+    return lax.scan(add, jnp.zeros((right.shape[0], features.shape[1]), features.dtype), parts)[0].T
+
+
+def map_rows(function: Any, X: Float[Array, "rows features"], width: int) -> Array:
+    """Applies `function` to blocks of X that keep a tile of `width` columns small, and stacks the results."""
+    size = max(64, 4 * TERMS_AT_ONCE // max(width, 1))
+    if len(X) <= size:
+        return function(X)
+    blocks = jnp.pad(X, ((0, -len(X) % size), (0, 0)), mode="edge").reshape(-1, size, X.shape[1])
+    results = lax.map(function, blocks)
+    return results.reshape(-1, results.shape[-1])[: len(X)]
+
+
+tile = jax.jit(evaluate)
+
+
+@jax.jit
+def diagonal(kernel: Kernel, values: Float[Array, "rows features"]) -> Float[Array, " rows"]:
+    return jax.vmap(lambda x: kernel(x, x))(values).astype(values.dtype)
+
+
+@jax.jit
+def tile_and_mirror(kernel: Kernel, left: Block, right: Block, given: Any) -> tuple[Array, Array]:
+    values = evaluate(kernel, left, right, given)
+    return values, values.T
+
+
+@jax.jit
+def add_product(
+    total: Float[Array, "left labels"], coef: Float[Array, "right labels"], kernel: Kernel, *operands: Any
+) -> Float[Array, "left labels"]:
+    """total + tile @ coef, in the precision of `coef`."""
+    return total + jnp.matmul(evaluate(kernel, *operands).astype(coef.dtype), coef, precision="highest")
+
+
+@jax.jit(donate_argnums=0)
+def write(matrix: Array, values: Array, rows: Array, column: int) -> Array:
+    """Puts a tile in place. What overhangs the matrix is dropped, where a slice would be moved back."""
+    columns = column + jnp.arange(values.shape[1])
+    return matrix.at[rows[:, None], columns].set(values, mode="drop", unique_indices=True)

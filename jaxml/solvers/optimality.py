@@ -1,0 +1,101 @@
+"""The dual problem, how far a point is from solving it, and when to stop.
+
+    minimise  a'Ka / 2 - y'a    subject to  sum(a) = 0,  lower <= a <= upper
+
+Coefficients are signed: y * alpha. The functions take NumPy or JAX arrays, so that the loop on the
+host and the loop under the caller's jit stop by one rule.
+"""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+# Reviews in a row with no better gap or objective, after which rounding has won.
+_PATIENCE = 4
+# Recomputed gradients that may contradict the running one before the same is concluded.
+_MISSES_ALLOWED = 8
+# The noise estimate is on the safe side, so solving goes on until the gap is this share of it.
+_SHARE_OF_NOISE = 0.125
+
+
+class Status(IntEnum):
+    CONVERGED = 0
+    CONSTANT = 1  # one class only, so there is nothing to solve
+    MAX_STEPS = 2
+    PRECISION_LIMIT = 3
+    NOT_FINITE = 4
+    RUNNING = 5
+
+
+class Problem(NamedTuple):
+    """One label. The box holds C and every weight; a row that takes no part has a box of width zero."""
+
+    y: Any  # (rows,)
+    lower: Any
+    upper: Any
+
+
+class Standing(NamedTuple):
+    highest: Any  # the largest gradient among coefficients that can fall
+    lowest: Any  # the smallest among those that can rise
+    gap: Any  # how far the worst pair is from optimal; LIBSVM stops on the same quantity
+    objective: Any
+    noise: Any  # how much the rounding of the kernel values may hide of the gap
+
+
+class Ledger(NamedTuple):
+    """What the stopping rule remembers between reviews."""
+
+    best_gap: Any = np.inf
+    best_objective: Any = np.inf
+    idle: Any = 0
+    misses: Any = 0
+
+
+def measure(problem: Problem, coef: Any, gradient: Any, diagonal: Any) -> Standing:
+    xp = coef.__array_namespace__()
+    highest = xp.where(coef > problem.lower, gradient, -np.inf).max()
+    lowest = xp.where(coef < problem.upper, gradient, np.inf).min()
+    size = xp.where(coef != 0, abs(diagonal), 0).astype(coef.dtype)
+    # Each kernel value is off by about its last digit, and the errors of a row add up as a random walk.
+    noise = np.finfo(diagonal.dtype).eps * xp.sqrt(size.max()) * xp.sqrt((coef * coef * size).sum())
+    objective = (coef * (gradient - problem.y)).sum() / 2
+    return Standing(highest, lowest, xp.maximum(highest - lowest, 0), objective, noise)
+
+
+def target(noise: Any, tol: Any) -> Any:
+    """The gap at which steps stop and a check is due."""
+    return noise.__array_namespace__().maximum(tol, _SHARE_OF_NOISE * noise)
+
+
+def record(ledger: Ledger, now: Standing) -> Ledger:
+    xp = now.gap.__array_namespace__()
+    better = (now.gap < ledger.best_gap) | (now.objective < ledger.best_objective)
+    return ledger._replace(
+        best_gap=xp.minimum(now.gap, ledger.best_gap),
+        best_objective=xp.minimum(now.objective, ledger.best_objective),
+        idle=xp.where(better, 0, ledger.idle + 1),
+    )
+
+
+def verdict(now: Standing, ledger: Ledger, tol: Any, out_of_steps: Any) -> Any:
+    """The status, which is final only when `now` was measured on a recomputed gradient."""
+    xp = now.gap.__array_namespace__()
+    stalled = (ledger.idle >= _PATIENCE) | (ledger.misses >= _MISSES_ALLOWED)
+    status = xp.where(out_of_steps, Status.MAX_STEPS, Status.RUNNING)
+    status = xp.where(stalled | (now.gap <= target(now.noise, tol)), Status.PRECISION_LIMIT, status)
+    status = xp.where((now.gap <= tol) & (now.noise <= tol), Status.CONVERGED, status)
+    # Any NaN or infinity in the gradient reaches the objective, even beside a coefficient of zero.
+    return xp.where(xp.isfinite(now.objective), status, Status.NOT_FINITE)
+
+
+def bias(problem: Problem, coef: Any, gradient: Any, now: Standing) -> Any:
+    """LIBSVM's choice: the mean over free support vectors, or else the middle of the allowed range."""
+    xp = coef.__array_namespace__()
+    free = (coef > problem.lower) & (coef < problem.upper)
+    ends = xp.stack([now.highest, now.lowest])
+    middle = xp.where(xp.isfinite(ends), ends, 0).sum() / xp.maximum(xp.isfinite(ends).sum(), 1)
+    return -xp.where(free.any(), xp.where(free, gradient, 0).sum() / xp.maximum(free.sum(), 1), middle)

@@ -1,0 +1,104 @@
+"""One label on its way from a task to an outcome, as the host keeps track of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxml.solvers import dual, optimality
+from jaxml.solvers.optimality import Ledger, Problem, Status
+from jaxml.solvers.programs import padded
+from jaxml.solvers.schedule import Schedule
+
+# Rows and a value for each: a vector that is mostly zero.
+Sparse = tuple[np.ndarray, np.ndarray]
+# Float64 vectors that a run holds at its peak, on the host and as arguments and results of a call.
+VECTORS_PER_RUN = 16
+
+
+class Task(NamedTuple):
+    problem: Problem
+    start: Sparse | None = None  # feasible coefficients to begin from
+    watch: np.ndarray | None = None  # rows whose scores are wanted, such as a held-out fold
+
+
+# Tasks are made when their turn comes, since all labels' boxes together can outweigh the data.
+MakeTask = Callable[[], Task]
+
+
+class Stop(NamedTuple):
+    tol: float
+    max_steps: int
+
+
+class Outcome(NamedTuple):
+    status: Status
+    gap: float
+    steps: int
+    objective: float
+    bias: float
+    support: np.ndarray  # rows with a coefficient
+    coef: np.ndarray  # float64, one for each of those
+    watched: np.ndarray | None = None
+
+
+class Run:
+    """Holds a label's state between compiled calls, and applies the stopping rule to it."""
+
+    def __init__(self, key: int, task: Task, diagonal: np.ndarray, stop: Stop, schedule: Schedule) -> None:
+        self.key, self.watch, self.diagonal, self.stop = key, task.watch, diagonal, stop
+        self.problem = Problem(*(padded(part, len(diagonal)) for part in task.problem))
+        coef = np.zeros(len(diagonal))
+        if task.start is not None:
+            coef[task.start[0]] = task.start[1]
+            np.clip(coef, self.problem.lower, self.problem.upper, out=coef)
+        self.ledger, self.status = Ledger(), Status.RUNNING
+        self.state = dual.init(coef, -self.problem.y, np.inf, schedule)
+        self.check_due = task.start is not None  # a start has no gradient yet
+        if not self.check_due:
+            self.check(0.0)
+
+    @property
+    def box(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.problem.lower, self.problem.upper
+
+    @property
+    def target(self) -> np.float64:
+        return optimality.target(self.standing.noise, self.stop.tol)
+
+    @property
+    def nonzero(self) -> Sparse:
+        rows = np.flatnonzero(self.state.coef != 0)
+        return rows, np.asarray(self.state.coef)[rows]
+
+    def review(self, state: dual.DualState) -> None:
+        """Takes the state after some steps. If it looks final, a check falls due."""
+        self._measure(state)
+        self.ledger = optimality.record(self.ledger, self.standing)
+        self.check_due = self._verdict() != Status.RUNNING
+
+    def check(self, product: Any) -> None:
+        """Takes K @ coef, recomputed from the coefficients. Only this can end the run."""
+        self._measure(self.state._replace(gradient=product - self.problem.y))
+        self.ledger = self.ledger._replace(misses=self.ledger.misses + 1)
+        self.status, self.check_due = self._verdict(), False
+
+    def outcome(self) -> Outcome:
+        now, gradient = self.standing, self.state.gradient
+        with np.errstate(all="ignore"):
+            bias = float(optimality.bias(self.problem, self.state.coef, gradient, now))
+        watched = None if self.watch is None else gradient[self.watch] + self.problem.y[self.watch] + bias
+        rows, coef = self.nonzero
+        figures = float(now.gap), int(self.state.steps), float(now.objective), bias
+        return Outcome(self.status, *figures, rows.astype(np.int32), coef, watched)
+
+    def _measure(self, state: dual.DualState) -> None:
+        with np.errstate(all="ignore"):  # an overflow becomes a status
+            self.standing = optimality.measure(self.problem, state.coef, state.gradient, self.diagonal)
+        self.state = state._replace(gap=self.standing.gap)
+
+    def _verdict(self) -> Status:
+        out_of_steps = self.state.steps >= self.stop.max_steps
+        return Status(int(optimality.verdict(self.standing, self.ledger, self.stop.tol, out_of_steps)))

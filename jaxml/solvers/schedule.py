@@ -1,0 +1,36 @@
+"""How the one solver is laid out on a kind of device."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from jaxml import devices
+from jaxml.devices import Device
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Changes the order and the shape of the work, never the problem or the stopping rule."""
+
+    lanes: int  # labels that one call advances together, through vmap
+    working_set: int  # rows that a round optimises: more need fewer rounds, but each step costs more
+    fixed_trips: bool  # every loop runs a count known at compile time, and idle turns are masked
+
+    def rounds(self, rows: int) -> int:
+        """Rounds in one compiled call. Ctrl-C and progress wait for a call to end."""
+        return 4 if self.fixed_trips else max(8, min(256, 2**23 // rows))
+
+    @property
+    def steps(self) -> int:
+        """The most pair steps in one round."""
+        return self.working_set // 2 if self.fixed_trips else 4 * self.working_set
+
+
+# A vmapped loop runs until its slowest lane ends, and lanes gain a CPU nothing: each core takes one label.
+CPU = Schedule(lanes=1, working_set=128, fixed_trips=False)
+# A GPU pays for each launch and for each loop condition that goes back to the host, and hardly for width.
+GPU = Schedule(lanes=128, working_set=512, fixed_trips=True)
+
+
+def for_device(device: Device) -> Schedule:
+    return CPU if devices.on_host(device) else GPU

@@ -1,0 +1,10 @@
+"""Multi-label kernel SVMs: one for each label, all solved over one shared kernel matrix."""
+
+from jaxml.svm.costs import DEC
+from jaxml.svm.dual import DualSolution, solve_dual
+from jaxml.svm.model import Model
+from jaxml.svm.prediction import decision_function, predict
+from jaxml.svm.report import Report
+from jaxml.svm.training import train
+
+__all__ = ["DEC", "DualSolution", "Model", "Report", "decision_function", "predict", "solve_dual", "train"]

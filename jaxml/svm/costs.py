@@ -1,0 +1,93 @@
+"""What an error costs in each class of each label, and the box that follows from it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from jaxml.inputs import as_number, as_weights
+from jaxml.schema import listing
+from jaxml.solvers.optimality import Problem
+
+
+@dataclass(frozen=True)
+class DEC:
+    """Different error costs: a label's positives cost `max(1, negatives / (positives * alpha))`.
+
+    Parameters
+    ----------
+    alpha : float
+        1 gives both classes the same total weight. Larger values correct less.
+    counts : "training" or "representatives"
+        Where the classes are counted. "training" sums the sample weights of the rows whose label is
+        known. "representatives" counts the rows that a reduction keeps, and without one is "training".
+    """
+
+    alpha: float = 1.0
+    counts: Literal["training", "representatives"] = "training"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "alpha", as_number(self.alpha, "alpha", above=0))
+        if self.counts not in ("training", "representatives"):
+            raise ValueError(f'counts is {self.counts!r}. Pass "training" or "representatives".')
+
+
+# Each label's positive-class cost, or a rule that gives both classes' costs from their sizes.
+ClassWeight = np.ndarray | DEC | Literal["balanced"]
+
+
+def as_class_weight(class_weight: Any, n_labels: int, names: tuple[str, ...] | None) -> ClassWeight:
+    if isinstance(class_weight, DEC):
+        return class_weight
+    if isinstance(class_weight, str):
+        if class_weight != "balanced":
+            raise ValueError(
+                f'class_weight is {class_weight!r}. Pass "balanced", svm.DEC() or one cost per label.'
+            )
+        return "balanced"
+    if (
+        hasattr(class_weight, "iloc")
+        and names is not None
+        and list(class_weight.index) != list(range(n_labels))
+    ):
+        class_weight = {str(name): cost for name, cost in class_weight.items()}
+    if isinstance(class_weight, Mapping):
+        # Numbers as keys would mean classes to a user of scikit-learn and labels to anyone else.
+        if unknown := [repr(key) for key in class_weight if key not in (names or ())]:
+            raise ValueError(
+                f"class_weight has keys that are not label names: {listing(unknown)}. Use the column names "
+                "of Y, or pass an array with each label's positive-class cost."
+            )
+        class_weight = [class_weight.get(name, 1.0) for name in names] if names else None
+    return as_weights(class_weight, n_labels, "class_weight", per="label")
+
+
+def class_costs(
+    class_weight: ClassWeight, label: int, negatives: float, positives: float
+) -> tuple[float, float]:
+    """The factors on C for a label's negative and positive rows, given the sizes of those classes."""
+    if isinstance(class_weight, np.ndarray):
+        return 1.0, float(class_weight[label])
+    if not (negatives and positives):
+        return 1.0, 1.0
+    if isinstance(class_weight, DEC):
+        return 1.0, max(1.0, negatives / (positives * class_weight.alpha))
+    half = (negatives + positives) / 2  # scikit-learn's "balanced"
+    return half / negatives, half / positives
+
+
+def class_sizes(signs: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """The weight of one label's negative rows and of its positive rows."""
+    return float((weights * (signs < 0)).sum()), float((weights * (signs > 0)).sum())
+
+
+def problem(signs: np.ndarray, weights: np.ndarray, C: float, costs: tuple[float, float]) -> Problem:
+    """One label's dual problem. A row of unknown sign or of weight 0 gets a box of width zero."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        lower, upper = -C * costs[0] * weights * (signs < 0), C * costs[1] * weights * (signs > 0)
+        if not np.isfinite(upper.sum() - lower.sum()):
+            raise ValueError("C times the sample and class weights overflows. Lower C or the weights.")
+    return Problem(signs.astype(np.float64), lower, upper)

@@ -1,0 +1,135 @@
+"""The dual solver as a public function, for users' own kernel matrices and boxes."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxml import devices, memory
+from jaxml.inputs import as_features, as_floats
+from jaxml.kernels.functions import Precomputed
+from jaxml.kernels.rows import Frame
+from jaxml.pytrees import is_traced, pytree
+from jaxml.schema import Schema
+from jaxml.solvers import schedule, traced
+from jaxml.solvers.optimality import Problem, Status
+from jaxml.solvers.plan import plan
+from jaxml.solvers.runs import Stop, Task
+from jaxml.solvers.solver import Solver
+from jaxml.svm import advice
+from jaxml.svm.job import as_stop, check_symmetric
+
+
+@pytree
+class DualSolution:
+    """The result of `solve_dual`. The scores of the training rows are `K @ coef + bias`."""
+
+    _coef: Any
+    _bias: Any
+    _status: Any
+    _gap: Any
+    _steps: Any
+    _objective: Any
+
+    coef = property(lambda self: self._coef, doc="Signed coefficients, y * alpha, shaped like y.")
+    bias = property(lambda self: self._bias, doc="LIBSVM's intercept.")
+    gap = property(lambda self: self._gap, doc="The violation of the optimality conditions.")
+    steps = property(lambda self: self._steps, doc="Pair steps taken.")
+    objective = property(lambda self: self._objective, doc="The value that was minimised.")
+    converged = property(lambda self: self._status == Status.CONVERGED, doc="Whether `tol` was confirmed.")
+
+    @property
+    def status(self) -> Any:
+        """Outside jit: "converged", "max_steps", "precision_limit" or "not_finite"."""
+        return np.array([status.name.lower() for status in Status])[np.asarray(self._status)]
+
+
+def solve_dual(
+    K: Any, y: Any, lower: Any, upper: Any, *, tol: float = 1e-3, max_steps: int | None = None
+) -> DualSolution:
+    """Minimises `a'Ka / 2 - y'a` subject to `sum(a) = 0` and `lower <= a <= upper`.
+
+    Parameters
+    ----------
+    K : (rows, rows) symmetric kernel matrix
+    y : (rows,) or (rows, labels)
+        -1 and +1 for an SVM, though any finite values are solved for.
+    lower, upper : numbers, or arrays shaped like y
+        With `lower <= 0 <= upper`. For an SVM they are `minimum(C * y, 0)` and `maximum(C * y, 0)`.
+    tol, max_steps
+        As in `train`.
+
+    Notes
+    -----
+    It works under `jit` and `vmap`. Only shapes are checked there and nothing warns: read `converged`.
+    """
+    if is_traced(K, y, lower, upper, tol, max_steps):
+        return _traced(K, y, lower, upper, tol, max_steps)
+    K = as_features(K, np.dtype(np.float64), "K")
+    y, lower, upper = (
+        as_floats(*named).astype(np.float64) for named in ((y, "y"), (lower, "lower"), (upper, "upper"))
+    )
+    _check_shapes(K, y, lower, upper)
+    check_symmetric(K, "K")
+    if not all(np.isfinite(part).all() for part in (y, lower, upper)):
+        raise ValueError("y, lower and upper must be finite. Give a row that takes no part bounds of 0.")
+    if (lower > 0).any() or (upper < 0).any():
+        raise ValueError(
+            "The box must hold 0: lower <= 0 <= upper. Coefficients are signed, so an SVM has "
+            "lower = minimum(C * y, 0) and upper = maximum(C * y, 0)."
+        )
+    columns = Problem(*(np.broadcast_to(part, y.shape).reshape(len(y), -1).T for part in (y, lower, upper)))
+    solution = _concrete(K, columns, as_stop(tol, max_steps, len(y)))
+    return solution if y.ndim == 2 else jax.tree.map(lambda leaf: leaf[..., 0][()], solution)
+
+
+def _concrete(K: Any, columns: Problem, stop: Stop) -> DualSolution:
+    chosen, kernel = devices.resolve(), Precomputed()
+    rows = Frame(None, None, K.dtype.name).rows(kernel, K)
+    layout = plan(memory.budget(None, chosen[0]), 20 * columns.y.size, kernel, rows, len(columns.y), chosen)
+    tasks = [functools.partial(Task, Problem(*parts)) for parts in zip(*columns, strict=True)]
+    outcomes = Solver(layout, rows).solve(tasks, stop)
+    advice.on_outcomes(outcomes, Schema(len(rows)), stop, K.dtype)
+    coef = np.zeros(columns.y.shape[::-1])
+    for label, outcome in enumerate(outcomes):
+        coef[outcome.support, label] = outcome.coef
+    figures = ("bias", "status", "gap", "steps", "objective")
+    return DualSolution(
+        coef, *(np.array([getattr(outcome, name) for outcome in outcomes]) for name in figures)
+    )
+
+
+def _traced(K: Any, y: Any, lower: Any, upper: Any, tol: Any, max_steps: Any) -> DualSolution:
+    K, y, lower, upper = map(jnp.asarray, (K, y, lower, upper))
+    _check_shapes(K, y, lower, upper)
+    stop = as_stop(1 if is_traced(tol) else tol, None if is_traced(max_steps) else max_steps, len(y))
+    limit = jnp.asarray(max_steps if is_traced(max_steps) else stop.max_steps, jnp.int32)
+    wide = jax.dtypes.canonicalize_dtype(np.float64)
+    K = K if K.dtype in (np.float32, np.float64) else K.astype(wide)
+    problem = Problem(*(jnp.broadcast_to(part, y.shape).astype(wide) for part in (y, lower, upper)))
+    layout = schedule.for_device(devices.resolve()[0])
+
+    def solve(problem: Problem) -> DualSolution:
+        return DualSolution(*traced.solve(K, problem, jnp.asarray(tol, wide), limit, layout))
+
+    if y.ndim == 1:
+        return solve(problem)
+    solution = jax.vmap(solve, in_axes=1)(problem)
+    return jax.tree.map(jnp.transpose, solution)
+
+
+def _check_shapes(K: Any, y: Any, lower: Any, upper: Any) -> None:
+    if y.ndim not in (1, 2) or not y.size or K.shape != (len(y), len(y)):
+        raise ValueError(
+            f"K has shape {K.shape} and y has {y.shape}. Pass K as (rows, rows) and y as (rows,) or "
+            "(rows, labels), with at least one row."
+        )
+    for name, bound in (("lower", lower), ("upper", upper)):
+        if bound.shape not in ((), y.shape):
+            raise ValueError(
+                f"{name} has shape {bound.shape}. Pass one number, or the shape of y: {y.shape}."
+            )

@@ -1,0 +1,157 @@
+"""Scores and labels for new rows: all labels in one tiled pass over the support vectors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import sparse
+
+from jaxml import devices as device_choice
+from jaxml import memory, workers
+from jaxml.decisions import decide
+from jaxml.devices import Device
+from jaxml.inputs import Features
+from jaxml.kernels import tiles
+from jaxml.kernels.engine import Engine, engine_within
+from jaxml.kernels.functions import Precomputed
+from jaxml.kernels.rows import overflow
+from jaxml.kernels.tiles import Block, NonZeros
+from jaxml.pytrees import is_traced
+from jaxml.svm.model import Model
+
+# Asking the system what is free takes longer than scoring a row, so a call this small is taken to fit.
+_SMALL_CALL_ROWS, _SMALL_CALL_BUDGET = 16, 2**30
+
+
+def decision_function(
+    model: Model, X: Any, *, memory_budget: int | str | None = None, devices: Any = None
+) -> Any:
+    """Raw scores, (rows, labels).
+
+    Parameters
+    ----------
+    X : (rows, features) array, sparse matrix or DataFrame
+        Under the caller's `jit`, `vmap` or `grad` it must be dense, and only its shape is checked.
+    memory_budget, devices
+        As in `train`. The budget does not count the scores that are returned.
+
+    Returns
+    -------
+    A NumPy array of the model's dtype, or a JAX array under tracing.
+    """
+    if not isinstance(model, Model):
+        raise ValueError(
+            f"model is a {type(model).__name__}. Pass the result of svm.train first, and then X."
+        )
+    if is_traced(model, X):
+        return _traced(model, X)
+    features = model._schema.features(X, np.dtype(model._frame.dtype))
+    scores = np.tile(np.asarray(model._bias), (features.shape[0], 1))
+    chosen, asked = device_choice.resolve(devices), memory.parse(memory_budget)
+    if len(scores) and len(model._support):
+        small = asked is None and len(scores) <= _SMALL_CALL_ROWS
+        budget = _SMALL_CALL_BUDGET if small else memory.budget(asked, chosen[0])
+        _add_expansion(scores, model, features, chosen, budget)
+    if not np.isfinite(scores).all():
+        raise overflow(scores.dtype)
+    return scores
+
+
+def predict(
+    model: Model,
+    X: Any,
+    *,
+    min_labels: int | None = None,
+    top_k: int | None = None,
+    threshold: Any = None,
+    memory_budget: int | str | None = None,
+    devices: Any = None,
+) -> Any:
+    """0/1 labels, (rows, labels): those whose score reaches the model's threshold, 0 unless tuned.
+
+    Parameters
+    ----------
+    min_labels : int
+        Adds a row's best labels until it has this many. By default the model's setting.
+    top_k : int
+        Gives exactly the k best labels instead. Ties go to the earlier label.
+    threshold : number or (labels,) array
+        Replaces the model's thresholds.
+    """
+    scores = decision_function(model, X, memory_budget=memory_budget, devices=devices)
+    if is_traced(threshold):
+        scores = jnp.asarray(scores)
+    return decide(
+        scores, model._thresholds, model._min_labels, threshold=threshold, min_labels=min_labels, top_k=top_k
+    )
+
+
+def _add_expansion(
+    scores: np.ndarray, model: Model, X: Features, chosen: tuple[Device, ...], budget: int
+) -> None:
+    support, coef = model._rows, np.asarray(model._coef)
+    engine = engine_within(budget, model._kernel, support, chosen)
+    # Each seat also holds a block's coefficients and scores, and its rows on their way into the frame.
+    row_bytes = 3 * coef[0].nbytes + 16 * (X.size // X.shape[0] + 1)
+    needed = engine.scratch_bytes(support) + engine.sharing * engine.tile * row_bytes
+    if needed > budget:
+        raise memory.too_small("Prediction", needed, budget)
+    keep = needed + len(support) * (support.bytes_per_row + coef[0].nbytes) <= budget
+    height = engine.side(X.shape[0])
+    # A few rows leave room for a wider tile, and so for fewer calls.
+    width = min(
+        engine.side(len(support)) * (8 if keep and height <= 16 else 1), -(-len(support) // 128) * 128
+    )
+
+    def add(start: int, device: Device) -> None:
+        rows = model._frame.rows(model._kernel, X[start : start + height])
+        block = engine.place(engine.block(rows, 0, height, named=False), device)
+        terms = _terms(model, engine, width, device)
+        if keep:
+            if (key := (device, width, engine.on_host)) not in model._placed:
+                model._placed[key] = list(terms)
+            terms = model._placed[key]
+        scores[start : start + height] += engine.times(block, terms)[: len(rows)]
+
+    workers.each(add, range(0, X.shape[0], height), engine.seats)
+
+
+def _terms(model: Model, engine: Engine, width: int, device: Device) -> Any:
+    """Blocks of support vectors with their coefficients, which are zero where a block is padded."""
+    coef = np.asarray(model._coef)
+    for step, block in enumerate(engine.blocks(model._rows, width, named=False)):
+        part = coef[step * width : (step + 1) * width]
+        yield (
+            engine.place(block, device),
+            jax.device_put(np.pad(part, ((0, width - len(part)), (0, 0))), device),
+        )
+
+
+def _traced(model: Model, X: Any) -> jax.Array:
+    if sparse.issparse(X):
+        raise ValueError("Sparse input cannot be traced. Call this outside jit, or pass dense rows.")
+    X = jnp.asarray(X)
+    model._schema.check_traced(X)
+    frame, coef = model._frame, jnp.asarray(model._coef)
+    if not len(coef):
+        return jnp.broadcast_to(model._bias, (len(X), model.n_labels))
+    if isinstance(model._kernel, Precomputed):
+        return jnp.matmul(X[:, model._support].astype(coef.dtype), coef, precision="highest") + model._bias
+    vectors = model._vectors
+    if isinstance(vectors, tuple):
+        data, indices, indptr = map(jnp.asarray, vectors)
+        row = jnp.repeat(jnp.arange(len(coef)), jnp.diff(indptr), total_repeat_length=len(data))
+        vectors = NonZeros(row, indices, data, (len(coef), model._width))
+        vectors = vectors.dense() if frame.columns is None else vectors
+    support = Block(jax.tree.map(jnp.asarray, vectors), jnp.asarray(model._norms), jnp.full(len(coef), -1))
+
+    def expansion(part: jax.Array) -> jax.Array:
+        block = tiles.dense_block((part if frame.centre is None else part - frame.centre).astype(coef.dtype))
+        if frame.columns is not None:
+            block = Block(block.values[:, frame.columns], block.norms, block.ids)
+        return jnp.matmul(tiles.evaluate(model._kernel, block, support), coef, precision="highest")
+
+    return tiles.map_rows(expansion, X, len(coef)) + model._bias
