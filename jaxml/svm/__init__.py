@@ -3,8 +3,18 @@
 from jaxml.svm.costs import DEC
 from jaxml.svm.dual import DualSolution, solve_dual
 from jaxml.svm.model import Model
-from jaxml.svm.prediction import decision_function, predict
+from jaxml.svm.prediction import decision_function, predict, predict_proba
 from jaxml.svm.report import Report
 from jaxml.svm.training import train
 
-__all__ = ["DEC", "DualSolution", "Model", "Report", "decision_function", "predict", "solve_dual", "train"]
+__all__ = [
+    "DEC",
+    "DualSolution",
+    "Model",
+    "Report",
+    "decision_function",
+    "predict",
+    "predict_proba",
+    "solve_dual",
+    "train",
+]

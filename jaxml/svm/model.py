@@ -17,10 +17,15 @@ from jaxml.solvers.runs import Outcome
 from jaxml.svm.job import Job, Space
 from jaxml.svm.report import Report
 
+RESULT_COLUMNS = ("gamma", "C", "dec_alpha", "score", "folds", "rank")
+
 
 @pytree
 class Model:
-    """Made by `svm.train`. The scores are `kernel(X, X_train[support]) @ dual_coef + bias`."""
+    """Made by `svm.train` or `svm.tune`.
+
+    The scores are `kernel(X, X_train[support]) @ dual_coef + bias`.
+    """
 
     _kernel: Kernel
     _frame: Frame
@@ -36,6 +41,10 @@ class Model:
     _report: Report
     _schema: Schema = static()
     _min_labels: int = static()
+    # The rest is None unless the model was tuned.
+    _calibration: Any = None  # (2, labels) float64: slopes, then intercepts
+    _results: dict[str, Any] | None = None  # RESULT_COLUMNS, each with one number per setting
+    _metric: str | None = static(default=None)
 
     @property
     def kernel(self) -> Kernel:
@@ -94,6 +103,30 @@ class Model:
     @property
     def report(self) -> Report:
         return self._report
+
+    @property
+    def calibration(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Each label's slope and intercept: its probability is `sigmoid(slope * score + intercept)`."""
+        if self._calibration is None:
+            return None
+        slope, intercept = np.array(self._calibration)
+        return slope, intercept
+
+    @property
+    def metric(self) -> str | None:
+        """What `tune` optimised."""
+        return self._metric
+
+    @property
+    def results(self) -> dict[str, np.ndarray] | None:
+        """The settings that `tune` tried, as columns that `pandas.DataFrame` accepts.
+
+        `gamma`, `C` and `dec_alpha` give a setting, with NaN for one that does not apply. `score` is the
+        metric on the held-out rows of the `folds` that it was run on. The model has the setting of `rank` 1.
+        """
+        if self._results is None:
+            return None
+        return {name: np.array(self._results[name]) for name in RESULT_COLUMNS}
 
     def __repr__(self) -> str:
         return f"Model({self._kernel}, {self.n_labels} labels, {self._coef.shape[-2]} support vectors)"

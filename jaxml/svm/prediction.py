@@ -11,6 +11,7 @@ from scipy import sparse
 
 from jaxml import devices as device_choice
 from jaxml import memory, workers
+from jaxml.calibration import probabilities
 from jaxml.decisions import decide
 from jaxml.devices import Device
 from jaxml.inputs import Features
@@ -87,6 +88,23 @@ def predict(
     return decide(
         scores, model._thresholds, model._min_labels, threshold=threshold, min_labels=min_labels, top_k=top_k
     )
+
+
+def predict_proba(
+    model: Model, X: Any, *, memory_budget: int | str | None = None, devices: Any = None
+) -> Any:
+    """Each label's probability, (rows, labels), from a model that `tune` has calibrated.
+
+    A label's probability rises with its score. `predict` cuts at the thresholds that suit the tuned
+    metric, and those need not lie at a probability of 0.5.
+    """
+    if isinstance(model, Model) and model._calibration is None:
+        raise ValueError(
+            "This model is not calibrated, so it has scores but no probabilities. Train it with svm.tune; "
+            "to keep your settings, pass one value each for gamma, C and class_weight."
+        )
+    scores = decision_function(model, X, memory_budget=memory_budget, devices=devices)
+    return probabilities(scores, *model._calibration)
 
 
 def _add_expansion(
