@@ -57,7 +57,8 @@ def unquoted(token: str) -> str:
 
 def read_header(lines: Lines) -> tuple[str, list[Attribute]]:
     """The relation's name and the attributes. Reads up to the @data line."""
-    relation, attributes = "", []
+    relation = ""
+    attributes: list[Attribute] = []
     for line in map(str.strip, lines):
         keyword = line[:10].lower()
         if keyword.startswith("@data") and attributes:

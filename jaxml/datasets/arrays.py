@@ -69,6 +69,7 @@ def _npz(content: bytes) -> dict[str, Any]:
         arrays = {key: np.asarray(archive[key]) for key in archive.files}
         for prefix in [key.removesuffix("indptr") for key in arrays if key.endswith("indptr")]:
             data, indices, starts, shape = (arrays.pop(prefix + part) for part in _CSR_PARTS)
+            arrays.pop(prefix + "_is_array", None)
             by_column = arrays.pop(prefix + "format", None) in (b"csc", "csc")
             build = sparse.csc_array if by_column else sparse.csr_array
             arrays[prefix.rstrip("_") or "X"] = build((data, indices, starts), shape=tuple(shape))
@@ -134,11 +135,10 @@ def _pair(arrays: dict[str, Any], split: str, options: Options) -> tuple[Feature
         label_keys = _keys(arrays, (labels[0].lower().replace("_", ""),), split)
     else:
         label_keys = _keys(arrays, _LABEL_KEYS, split)
-    feature_keys = _keys(arrays, _FEATURE_KEYS, split) or [
-        key for key, value in arrays.items() if key not in label_keys and min(np.shape(value), default=0) > 1
-        if value.ndim == 2 and value.dtype.kind in "biuf"
-    ]  # fmt: skip
-    unlabelled = labels is False or (labels is None and not label_keys and len(arrays) <= 1 + bool(split))
+    matrices = [key for key, value in arrays.items() if value.ndim == 2 and value.dtype.kind in "biuf"]
+    feature_keys = _keys(arrays, _FEATURE_KEYS, split) or [key for key in matrices if key not in label_keys]
+    only_features = not label_keys and len(matrices) <= 1 + bool(split)
+    unlabelled = labels is False or (labels is None and only_features)
     if len(feature_keys) != 1 or not (unlabelled or len(label_keys) == 1):
         raise ValueError(
             f"it is unclear which of {several(arrays)} are the features and the labels. Call them X and Y, "

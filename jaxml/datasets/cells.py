@@ -22,6 +22,7 @@ _DRESSED = re.compile(
     rf"(?P<after>-?) ?(?P<unit>[%{_CURRENCY}]?)(?(open)\))"
 )
 _PLAIN_SIGNS = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019", "--   '")
+_PLAIN_SIGNS |= {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}  # full-width forms
 _GROUPED = {
     mark: re.compile(rf"(?:[1-9]\d{{0,2}}(?:[{group}' ]\d{{2,3}})*[{group}' ]\d{{3}}|\d*)(?:[{mark}]\d*)?")
     for mark, group in (".,", ",.")
@@ -35,7 +36,9 @@ _BRACKETS = {"[": "]", "{": "}", "(": ")"}
 def tidy(cell: str) -> str:
     """A name or a word without padding, and with accents in one spelling."""
     cell = cell.strip()
-    return cell if cell.isascii() else unicodedata.normalize("NFC", cell.strip("\u200b"))
+    return (
+        cell if cell.isascii() else unicodedata.normalize("NFC", cell.strip("\u200b").replace("\u00a0", " "))
+    )
 
 
 def is_gap(cell: str) -> bool:

@@ -24,18 +24,18 @@ _TOTAL = re.compile(r"\s*(grand |sub)?totals?:?\s*", re.IGNORECASE)
 
 
 def parse(lines: Lines, found: Found, options: Options, like: Layout | None) -> Iterator[Block]:
-    delimiter, preamble, sample = sniff(lines, options, "\t" if options.format == "tsv" else ",")
+    delimiter, preamble, sample = sniff(lines, options, like)
     if not sample:
         raise refusal(found.file, "has no rows. Check that it is the right file.")
-    if len(sample[0]) > MAX_COLUMNS:
-        raise refusal(found.file, f"has more than {MAX_COLUMNS:,} columns. Store it as LIBSVM text.")
-    if any([next(lines).strip(f" {delimiter}") for _ in range(preamble)]):  # noqa: C419
+    above = [next(lines) for _ in range(preamble)]
+    if any(line.strip(f" {delimiter}") for line in above):
         found.notes.append(f"Skipped {counted(preamble, 'line')} above the table.")
     found.named = has_header(lines, sample, options, like)
     heading = _split(next(lines), lines, delimiter) if found.named else None
     width, kept = _extent(heading, sample[found.named :])
     roles.assign(found, _names(heading, kept), options, like)
-    if found.named and not heading[kept[0]].strip() and found.header[0] not in found.kinds:  # type: ignore[index]
+    if heading and not heading[kept[0]].strip() and found.header[0] not in found.kinds:
+        found.notes.append("Took the first column, which has no heading, as an id.")
         found.kinds[found.header[0]] = "id"  # pandas and R write their row names under no heading
     table = Table(found, options, like)
     if not found.named and not found.has_tag_column and not (like and like.header):
@@ -78,7 +78,7 @@ def _records(
     margins = sorted(set(range(width)) - set(kept))
     for line in lines:
         start = lines.number
-        comment = line.startswith("#") and line.count(delimiter) < width - 1
+        comment = line.startswith(("#", "```")) and line.count(delimiter) < width - 1
         row = [] if comment else _split(line, lines, delimiter)
         if row == heading or not (any(map(str.strip, row)) or (width == 1 and '"' in line)):
             yield None

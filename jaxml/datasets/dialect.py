@@ -28,16 +28,23 @@ class Dialect(NamedTuple):
     sample: list[list[str]]  # the table's first rows
 
 
-def sniff(lines: Lines, options: Options, default: str) -> Dialect:
+def sniff(lines: Lines, options: Options, like: Layout | None) -> Dialect:
     """Looks at the first lines, and on a pipe waits for no more of them than it must."""
-    delimiter = options.delimiter
+    delimiter, default = options.delimiter, "\t" if options.format == "tsv" else ","
     first = lines.peek(1)
+    if first and like and like.columns == (cells.tidy(first[0]).strip('"'),):
+        delimiter = delimiter or default  # with one column, marks inside its text separate nothing
     if first and (declared := re.fullmatch(r'"?sep=(.)"?[,;\t ]*', first[0], re.IGNORECASE)):
         next(lines)
         delimiter = delimiter or declared[1]
     wanted = 1
     while True:
         text = lines.peek(max(_SAMPLE_LINES, wanted), at_least=wanted)
+        for offset, line in enumerate(text, lines.number + 1):
+            if len(line) > MAX_COLUMNS and max(map(line.count, _DELIMITERS)) >= MAX_COLUMNS:
+                raise lines.refusal(
+                    f"has more than {MAX_COLUMNS:,} columns. Store it as LIBSVM text.", offset
+                )
         dialect = _best(text, delimiter, default)
         rows = dialect.sample
         enough = len(rows) > 1 or (rows and sum(map(cells.looks_numeric, rows[0])) * 2 >= len(rows[0]))
@@ -97,7 +104,7 @@ def _is_title(row: list[str], width: int, below: list[tuple[int, list[str]]]) ->
     table = next((other for _, other in below if sum(map(bool, other)) > len(filled)), None)
     if table is None:
         return False
-    return not any(map(cells.looks_numeric, table)) or (len(row) == 1 and width > 2)
+    return not any(map(cells.looks_numeric, table)) or len(filled) * 2 < width
 
 
 def has_header(lines: Lines, sample: list[list[str]], options: Options, like: Layout | None) -> bool:

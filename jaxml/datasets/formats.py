@@ -13,7 +13,7 @@ from jaxml.datasets.options import COLUMN_OPTIONS, Options
 from jaxml.datasets.source import Source, peeked
 from jaxml.datasets.wording import option, refusal
 
-_MAGICS = {b"PK\x03\x04": "npz", b"MATLAB ": "mat"}
+_MAGICS = {b"PK\x03\x04": "npz", b"MATLAB 5.0 MAT-file": "mat", b"MATLAB 7.3 MAT-file": "mat"}
 _UNREADABLE = {
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
     b"PAR1\x15": "a Parquet file",
@@ -42,11 +42,7 @@ def parsed(
             raise refusal(source.name, f"is {kind}, which is not read. Save it as CSV or .npz.")
     by_name = _SUFFIXES.get(source.plain_name.suffix.lower())
     by_magic = next((kind for magic, kind in _MAGICS.items() if head.startswith(magic)), None)
-    chosen = (
-        options.format
-        or (by_name if by_magic == "mat" and b"MAT-file" not in head[:24] else by_magic)
-        or by_name
-    )
+    chosen = options.format or by_magic or by_name
     if chosen in ("npz", "mat"):
         _check_options_apply(options, chosen, source.name)
         found = Found(source.name, [])

@@ -151,7 +151,7 @@ def blocks(
             width = len(block.label_names)
             new = tuple(note for note in dict.fromkeys(notes + found.notes) if note not in said)
             said.update(new)
-            yield replace(block, notes=new)
+            yield replace(block, Y=block.Y if width or live or add_labels else None, notes=new)
 
 
 def _without_first(raw: Iterable[Block], skip: int, found: Found) -> Iterator[Block]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import unicodedata
 from collections.abc import Iterable
 
 import numpy as np
@@ -18,6 +20,10 @@ _SAMPLE = 10_000
 # With fewer rows, a category's values may all differ by chance, and so look like ids.
 _ROWS_TO_SPOT_IDS = 20
 _WORDS_IN_A_TEXT = 3
+_DATE = re.compile(
+    r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}"
+    r"|[A-Za-z]{3,9} \d\d?, \d{4})([T ]\d\d?:\d\d.*)?"
+)
 # Numbered labels keep a column for each unused number, unless that makes this many times more columns.
 _SPARSEST_NUMBERING = 10
 
@@ -84,6 +90,12 @@ class Survey:
         )
         if complete:
             self._note_doubtful_labels()
+            self._note_near_twins("Tags", self._tags)
+            for column in layout.words:
+                if column.kind == "category":
+                    self._note_near_twins(
+                        f"Values of {quoted(column.name)}", self._samples.get(column.name, [])
+                    )
         return layout
 
     def _index_base(self) -> int | None:
@@ -115,6 +127,8 @@ class Survey:
                 return "id"
             counts = name.lower() in ("index", "row") and all(map(cells.looks_numeric, sample))
             return "number" if counts else "category"
+        if all(map(_DATE.fullmatch, sample)):  # later rows have later dates, which no category would know
+            return "id"
         words = sum(len(cell.split()) for cell in sample) / len(sample)
         if words >= _WORDS_IN_A_TEXT * (1 if varied else 2):
             return "text"
@@ -131,6 +145,17 @@ class Survey:
             if count <= min(_SPARSEST_NUMBERING * len(ordered), MAX_LABELS):
                 return positions(count, first)
         return ordered
+
+    def _note_near_twins(self, what: str, values: Iterable[str]) -> None:
+        """Case or a full stop may be a slip or may matter, so such values stay apart and are pointed out."""
+        first: dict[str, str] = {}
+        for value in dict.fromkeys(values):
+            twin = first.setdefault(unicodedata.normalize("NFKC", value).casefold().rstrip("."), value)
+            if twin != value:
+                self._found.notes.append(
+                    f"{what} such as {quoted(twin)} and {quoted(value)} count as different."
+                )
+                return
 
     def _note_doubtful_labels(self) -> None:
         if self._has_unknown and not self._has_negative:

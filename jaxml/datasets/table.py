@@ -92,6 +92,9 @@ class Table:
 
     def _decimal_mark(self, grid: np.ndarray, lines: Sequence[int], names: Sequence[str]) -> str | None:
         """The mark of the first number that can be read in only one way."""
+        text = "".join(grid.flat)
+        if "." not in text and "," not in text:
+            return None
         unclear: dict[str, int] = {}
         for at, cell in enumerate(grid.flat):
             if "." in cell or "," in cell:

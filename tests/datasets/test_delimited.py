@@ -1,0 +1,179 @@
+import csv
+
+import pytest
+
+from jaxml.datasets import read
+from jaxml.datasets.wording import spelt_as_flags
+
+CLEAN = "size,café,a,b\n1.5,2000,1,0\n-0.25,3,0,1\n4,,1,1\n"
+X, Y = [[1.5, 2000], [-0.25, 3], [4, None]], [[1, 0], [0, 1], [1, 1]]
+SAVED_AS = {
+    "clean": CLEAN,
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": CLEAN.replace("1.5", '"1,5"').replace("-0.25", '"-0,25"'),
+    "thousands": CLEAN.replace("2000", '"2,000"'),
+    "continental thousands": CLEAN.replace(",", ";").replace(".", ",").replace("2000", "2.000"),
+    "dressed numbers": CLEAN.replace("1.5", "150%").replace("-0.25", "\u22120.25").replace("2000", "$2 000"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "utf-16": CLEAN.encode("utf-16"),
+    "utf-16 with no mark": CLEAN.encode("utf-16-le"),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "split accents": CLEAN.replace("é", "e\u0301"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last newline": CLEAN.strip(),
+    "title": "Survey, first wave\n\n" + CLEAN,
+    "padded title": "Survey,,,\n,,,\n" + CLEAN,
+    "comments": "# made today\n" + CLEAN + "# the end\n",
+    "fenced": f"```csv\n{CLEAN}```\n",
+    "full-width digits": CLEAN.replace("1.5", "\uff11\uff0e\uff15"),
+    "numpy header": "# " + CLEAN,
+    "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "blank rows": CLEAN.replace("\n", "\n\n,,,\n"),
+    "spaces": CLEAN.replace(",", " , "),
+    "all quoted": "".join('"' + line.replace(",", '" , "') + '"\n' for line in CLEAN.splitlines()),
+    "margins": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
+    "repeated header": CLEAN.replace("4,,", "size,café,a,b\n4,,"),
+    "word labels": "size,café,a,b\n1.5,2000,yes,No\n-0.25,3,FALSE,TRUE\n4,N/A,1.0,Y\n",
+    "signed labels": CLEAN.replace("1,0\n", "+1,-1\n").replace("0,1\n", "-1,+1\n"),
+    "id": "".join(f"{i or 'ID'},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
+    "pandas index": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
+    "r row names": "".join(f"{i},{line}\n" for i, line in enumerate(CLEAN.splitlines()))[2:],
+}
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_a_file_as_people_save_it_gives_the_clean_result(file, rows, form):
+    data = read(file(SAVED_AS[form]), labels=["a", "b"])
+    assert (data.feature_names, data.label_names) == (("size", "café"), ("a", "b"))
+    assert (rows(data.X), rows(data.Y)) == (X, Y)
+
+
+@pytest.mark.parametrize("labels", [-2, "a,b", "[ab]", ["A", "B"], ["3", "4"]])
+def test_labels_are_chosen_by_count_name_pattern_or_position(file, rows, labels):
+    assert rows(read(file(CLEAN), labels=labels).Y) == Y
+
+
+@pytest.mark.parametrize("title", ["", "Survey\n", "Survey,,\n,,\n"])
+def test_a_file_with_no_header_keeps_its_first_row(file, rows, title):
+    data = read(file(title + "1,0,5\n0,1,6\n"), labels=2)
+    assert (rows(data.X), data.feature_names, data.label_names) == ([[5], [6]], None, ("0", "1"))
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ["cat,dog", "cat; dog", "cat|dog", "['cat', 'dog']", '["dog","cat"]', "{cat,dog}", "['cat' 'dog']"],
+)
+def test_a_cell_is_split_into_tags_and_never_into_characters(file, rows, cell):
+    quoted = cell.replace('"', '""')
+    data = read(file(f'x,tags\n1,"{quoted}"\n2,\n3,dog\n4,[]\n5,?\n'), labels="tags")
+    assert data.label_names == ("cat", "dog")
+    assert rows(data.Y) == [[1, 1], [0, 0], [0, 1], [0, 0], [None, None]]
+
+
+def test_a_tag_may_hold_a_comma_once_the_separator_is_named(file):
+    path = file('x,tags\n1,"Arts, Crafts|Home"\n')
+    with pytest.raises(ValueError, match=r'line 2, column "tags".*tag_separator="\|"'):
+        read(path, labels="tags")
+    assert read(path, labels="tags", tag_separator="|").label_names == ("Arts, Crafts", "Home")
+
+
+def test_one_column_of_zeros_and_ones_is_one_label_unless_called_tags(file):
+    path = file("x,spam\n1,0\n2,1\n")
+    assert read(path, labels="spam").label_names == ("spam",)
+    assert read(path, tags="spam").label_names == ("0", "1")
+
+
+def test_an_empty_label_cell_is_not_known(file, rows):
+    assert rows(read(file("x,a,b\n1,,1\n2,0,1\n"), labels=-2).Y) == [[None, 1], [0, 1]]
+
+
+def test_columns_are_sorted_into_ids_numbers_categories_and_text(file, rows):
+    text = "song_id,shop_id,live,genre,title,y\n"
+    text += "".join(f'00{i},7,{"yes" if i else "no"},g{i % 2},"song {i} of\nmany",1\n' for i in range(3))
+    data = read(file(text), labels="y")
+    assert data.ids["song_id"].tolist() == ["000", "001", "002"]
+    assert rows(data.X)[0] == ["7", 0, "g0", "song 0 of\nmany"]
+    assert [note.split(" as ")[1].split(".")[0] for note in data.notes] == [
+        "an id, not a feature",
+        "a category",
+        "a category",
+        "text",
+    ]
+
+
+@pytest.mark.parametrize(
+    "date", ["2024-01-31", "31.01.2024", "1/31/24", "31 Jan 2024", "2024-01-31T09:30:00Z"]
+)
+def test_dates_are_kept_aside_like_ids(file, date):
+    data = read(file(f"day,x,y\n{date},1,1\n"), labels="y")
+    assert (data.feature_names, data.ids["day"].tolist()) == (("x",), [date])
+
+
+def test_spellings_that_may_be_slips_are_pointed_out(file):
+    data = read(file("x,tags\n1,big cat|Dog\n2,big\u00a0cat|dog\n"), labels="tags")
+    assert data.label_names == ("Dog", "big cat", "dog")
+    assert data.notes == ('Tags such as "Dog" and "dog" count as different.',)
+
+
+def test_options_overrule_what_a_column_looks_like(file, rows):
+    path = file("id,zip,code,junk,y\n5,01,a,x,1\n6,02,b,3,0\n")
+    data = read(path, labels="y", numeric="id", categorical="zip", ids="code", ignore="junk")
+    assert (rows(data.X), list(data.ids)) == ([[5, "01"], [6, "02"]], ["code"])
+
+
+def test_a_column_that_starts_empty_takes_its_kind_from_later_rows(file):
+    data = read(file("x,late,y\n" + "1,,1\n" * 5000 + "1,red,0\n1,red,0\n"), labels="y")
+    assert data.X["late"].tolist() == [None] * 5000 + ["red", "red"]
+
+
+def test_a_long_quoted_cell_is_read_and_the_csv_module_is_left_as_it_was(file):
+    limit = csv.field_size_limit()
+    data = read(file(f'text,y\n"{"word, " * limit}end",1\n'), labels="y")
+    assert (len(data.X["text"][0]), csv.field_size_limit()) == (6 * limit + 3, limit)
+
+
+def test_a_quote_in_plain_tsv_is_a_character(file):
+    data = read(file('text\ty\n"Hello" she said twice\t1\n', "a.tsv"), labels="y")
+    assert data.X["text"][0] == '"Hello" she said twice'
+
+
+@pytest.mark.parametrize(
+    ("text", "labels", "message"),
+    [
+        (CLEAN, None, "does not say which of its 4 columns are labels"),
+        (CLEAN, "c", 'no column matches labels="c"'),
+        (CLEAN, 2, 'line 2, column "size": "1.5" is not a label value.*labels=-2'),
+        (CLEAN, -4, "would leave no features"),
+        (CLEAN + "fast,1,0,0\n", -2, 'line 5, column "size": "fast" is not a number.*categorical="size"'),
+        (CLEAN + "inf,1,0,0\n", -2, "line 5.*not finite"),
+        (CLEAN + "1,1,0\n", -2, "line 5: has 3 cells, but the table has 4"),
+        (CLEAN + "1,1,0,0,7\n", -2, "line 5: has 5 cells"),
+        (CLEAN + "1,1,-1,1\n", -2, 'line 5, column "a".*both -1 and 0'),
+        (CLEAN + '"1,1,0,0\n1,1,0,0\n', -2, "line 5: has a quoted cell"),
+        (CLEAN + '"1,5",1,0,0\n', -2, "line 5.*does not fit the decimal mark"),
+        ("x;y\n1,234;1\n", -1, 'line 2.*"1,234".*decimal=","'),
+        ("x,x,y\n1,2,1\n", -1, 'more than one column named "x"'),
+        ("1,oops,3,1\n1,2,3,1\n", -1, "line 1: may be a header or data"),
+        ("id,x,tags\n1,2,a\nTotal,2,\n", "tags", "line 3: is a row of totals"),
+        ("x,y\n", -1, "has no rows"),
+        ("", -1, "is empty"),
+        ("x,é,y\n1,2,1\n".encode() + b"\xe9,2,1\n", -1, "line 3: byte 0xe9"),
+    ],
+)
+def test_a_faulty_file_is_refused_with_its_place_and_cause(file, text, labels, message):
+    with pytest.raises(ValueError, match=f"(?s)data.csv.*{message}"):
+        read(file(text), labels=labels)
+
+
+def test_messages_can_name_the_commands_flags(file):
+    with spelt_as_flags(), pytest.raises(ValueError, match="--categorical 'top speed'"):
+        read(file("top speed,y\n1,1\n2,1\nfast,0\n"), labels="y")
+
+
+def test_a_message_carries_no_control_characters(file):
+    with pytest.raises(ValueError, match="is not a number") as refusal:
+        read(file("x,y\n1,1\n2,1\n\x1b[2J\x9b,0\n"), labels="y")
+    assert str(refusal.value).isprintable()

@@ -1,0 +1,83 @@
+import bz2
+import gzip
+import io
+import lzma
+import tracemalloc
+
+import pytest
+
+from jaxml.datasets import limits, read, read_blocks
+
+MEGABYTE = 2**20
+
+
+class Endless:
+    def __init__(self, piece):
+        self.piece = piece
+
+    def read(self, size):
+        return self.piece
+
+
+def peak_of_refusal(source, message, **options):
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match=message):
+            read(source, **options)
+        return tracemalloc.get_traced_memory()[1] / MEGABYTE
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("0 2000000000:1\n", "index outside"),
+        (f"0 {10**30}:1\n", "not a feature"),
+        ("1 2000000000 2\n0 1:1\n", "declares 2,000,000,000 features"),
+        ("1 2 2000000000\n0 1:1\n", "2,000,000,000 labels"),
+        ("@relation 'r: -C 1'\n@attribute y real\n@attribute x real\n@data\n{2000000000 1}\n", "has index"),
+    ],
+)
+def test_a_huge_index_is_refused_in_little_memory(text, message):
+    assert peak_of_refusal(io.StringIO(text), message) < 5
+
+
+def test_a_huge_label_number_costs_one_column():
+    assert read(io.StringIO("2000000000 1:1\n")).Y.shape == (1, 1)
+
+
+def test_labels_that_would_not_fit_densely_are_refused():
+    text = "20000 1 100000\n" + "0 0:1\n" * 20000
+    assert peak_of_refusal(io.StringIO(text), "dense matrix of 20,000 by 100,000") < 30
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress])
+def test_input_that_expands_without_end_is_refused(compress):
+    piece = compress(b"0 1:1\n" * 100_000)
+    assert peak_of_refusal(Endless(piece), "expands to more than 200 times") < 100
+
+
+def test_a_small_file_may_expand_further():
+    assert len(read(io.BytesIO(bz2.compress(b"0 1:1\n" * 20_000)))) == 20_000
+
+
+def test_a_line_without_end_is_refused():
+    assert peak_of_refusal(Endless(b"1" * MEGABYTE), "line 1: is longer than") < 50
+
+
+def test_too_many_columns_are_refused():
+    assert (
+        peak_of_refusal(io.StringIO("1," * limits.MAX_COLUMNS + "1\n"), "more than 1,000,000", labels=1) < 100
+    )
+
+
+def test_an_endless_pipe_is_read_in_bounded_memory():
+    blocks = read_blocks(Endless(b"0,1 1:1 2:0.5\n" * 200), rows=100)
+    next(blocks)
+    tracemalloc.start()
+    try:
+        assert sum(len(next(blocks)) for _ in range(200)) == 20_000
+        assert tracemalloc.get_traced_memory()[0] < 0.3 * MEGABYTE
+    finally:
+        tracemalloc.stop()
