@@ -13,6 +13,7 @@ from scipy import sparse
 from jaxml.datasets import arff_header, cells, roles
 from jaxml.datasets.arff_header import Attribute, split, unquoted
 from jaxml.datasets.layout import Block, Found, Layout
+from jaxml.datasets.limits import CELL_ALLOWANCE, MAX_EXPANSION
 from jaxml.datasets.lines import Lines
 from jaxml.datasets.options import Options
 from jaxml.datasets.source import Source
@@ -34,11 +35,18 @@ def parse(
     roles.assign(found, [attribute.name for attribute in attributes], options, like)
     _declare(found, attributes)
     rows = _Rows(Table(found, options, like), attributes, lines)
-    convert = None
+    convert, written, made = None, 0, 0
     for numbers, batch in lines.batches(_records(lines, len(attributes))):
         # The first row decides, so that every block has the same type.
         convert = convert or (rows.dense if batch[0][0] is None else rows.sparse)
-        step = max(1, _CELLS_AT_ONCE // (len(attributes) if convert == rows.dense else len(rows.spread) + 1))
+        width = len(attributes) if convert == rows.dense else len(rows.spread) + 1
+        written, made = written + sum(len(values) + 1 for _, values in batch), made + width * len(batch)
+        if made > max(CELL_ALLOWANCE, MAX_EXPANSION * written):
+            raise lines.refusal(
+                f"its sparse rows would fill more than {MAX_EXPANSION} cells for each value written. "
+                "Make the first row sparse too, or store it as LIBSVM text."
+            )
+        step = max(1, _CELLS_AT_ONCE // width)
         for start in range(0, len(batch), step):
             yield convert(numbers[start : start + step], batch[start : start + step])
     if convert is None:

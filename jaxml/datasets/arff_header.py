@@ -14,7 +14,7 @@ from jaxml.datasets.source import Source
 from jaxml.datasets.wording import option, quoted, refusal
 
 QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
-_ATTRIBUTE = re.compile(rf"@attribute\s+({QUOTED}|[^\s{{]+)\s*(.+)", re.IGNORECASE)
+_ATTRIBUTE = re.compile(rf"@attribute\s+({QUOTED}|[^\s{{]++)\s*(.+)", re.IGNORECASE)
 _PIECE = re.compile(rf"""{QUOTED}|[^,%'"][^,%]*+|[,%'"]""")
 _SPARSE_START = re.compile(r"\s*\{?\s*[0-9]*\s*")
 _KINDS = {"numeric": "number", "real": "number", "integer": "number", "string": "words", "date": "date"}

@@ -54,9 +54,6 @@ def _extent(heading: list[str] | None, rows: list[list[str]]) -> tuple[int, list
         width = len(rows[0])
         trailing = len(rows) > 1 and all(not row[-1].strip() for row in rows)
         return width - trailing, list(range(width - trailing))
-    longer = len(rows) > 1 and all(len(row) == len(heading) + 1 and row[-1].strip() for row in rows)
-    if longer and all(heading) and [row[0] for row in rows] == list(positions(len(rows), 1)):
-        heading.insert(0, "")  # R leaves out the heading of its row names altogether
     used = [
         j
         for j, name in enumerate(heading)

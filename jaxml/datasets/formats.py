@@ -24,6 +24,7 @@ _UNREADABLE = {
 _SUFFIXES = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".arff": "arff", ".mat": "mat", ".npz": "npz"}
 _SUFFIXES |= dict.fromkeys([".svm", ".libsvm", ".svmlight"], "libsvm")
 _LIBSVM_ROW = re.compile(r"(?:[-+0-9., \t]*[ \t])?(?:qid:\S+\s+)?[0-9]+:[^\s,;:]+(?:\s+[0-9]+:|\s*$|\s*#)")
+_COMMENT = re.compile(r"#+(\s|$)")
 _ONLY_LABELS = re.compile(r"[0-9, ]*")
 _TABLE_OPTIONS = (*COLUMN_OPTIONS, "tag_separator")
 _DELIMITED_OPTIONS = (*_TABLE_OPTIONS, "header", "delimiter", "decimal")
@@ -49,12 +50,19 @@ def parsed(
         return found, arrays.parse(b"".join(chunks), found, replace(options, format=chosen))
     lines = Lines(chunks, source.name, options.encoding, live=live)
     found = Found(source.name, lines.notes)
+    _skip_long_preamble(lines)
     options = replace(options, format=chosen or _by_content(lines, options, like))
     _check_options_apply(options, options.format, source.name)
     if options.format == "arff":
         return found, arff.parse(lines, found, options, like, source)
     parse = libsvm.parse if options.format == "libsvm" else delimited.parse
     return found, parse(lines, found, options, like)
+
+
+def _skip_long_preamble(lines: Lines) -> None:
+    """Keeps comments from filling the lines that are sniffed. The last stays, as it may be a header."""
+    while any(map(_COMMENT.match, lines.peek(1))) and any(map(_COMMENT.match, lines.peek(2, 2)[1:])):
+        next(lines)
 
 
 def _by_content(lines: Lines, options: Options, like: Layout | None) -> str:

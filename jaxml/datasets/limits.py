@@ -11,4 +11,5 @@ MAX_DENSE_CELLS = 1_000_000_000  # of a dense matrix that is made from sparse ro
 MAX_EXPANSION = 200
 STREAM_ALLOWANCE = 64 * 2**20
 ARRAY_ALLOWANCE = 2**30
+CELL_ALLOWANCE = 2**25  # cells that sparse ARFF rows fill in: labels, categories or a dense X
 MAX_LABEL_XML = 64 * 2**20

@@ -110,10 +110,12 @@ class Survey:
         kind = self._found.kinds.get(name, "number")
         if kind != "words":
             return kind
-        kind = self._kind_of_words(name, self._samples.get(name, []))
+        sample = self._samples.get(name, [])
+        kind = self._kind_of_words(name, sample)
         described = {"id": "an id, not a feature", "category": "a category", "text": "text"}.get(kind)
         if described:
-            other = option("text" if kind == "category" else "categorical", name)
+            unlike = "text" if kind == "category" else "categorical"
+            other = option("numeric" if all(map(cells.looks_numeric, sample[:10])) else unlike, name)
             self._found.notes.append(f"Took {quoted(name)} as {described}. Pass {other} if it is not.")
         return kind
 

@@ -29,6 +29,7 @@ SAVED_AS = {
     "comments": "# made today\n" + CLEAN + "# the end\n",
     "fenced": f"```csv\n{CLEAN}```\n",
     "full-width digits": CLEAN.replace("1.5", "\uff11\uff0e\uff15"),
+    "long preamble": "# licence\n#\n" * 100 + CLEAN,
     "numpy header": "# " + CLEAN,
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "blank rows": CLEAN.replace("\n", "\n\n,,,\n"),
@@ -40,7 +41,6 @@ SAVED_AS = {
     "signed labels": CLEAN.replace("1,0\n", "+1,-1\n").replace("0,1\n", "-1,+1\n"),
     "id": "".join(f"{i or 'ID'},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
     "pandas index": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
-    "r row names": "".join(f"{i},{line}\n" for i, line in enumerate(CLEAN.splitlines()))[2:],
 }
 
 
@@ -158,6 +158,7 @@ def test_a_quote_in_plain_tsv_is_a_character(file):
         ("x,x,y\n1,2,1\n", -1, 'more than one column named "x"'),
         ("1,oops,3,1\n1,2,3,1\n", -1, "line 1: may be a header or data"),
         ("id,x,tags\n1,2,a\nTotal,2,\n", "tags", "line 3: is a row of totals"),
+        ("x,tags\n1,a,b\n2,b,c\n", "tags", "line 2: has 3 cells.*quote any cell"),
         ("x,y\n", -1, "has no rows"),
         ("", -1, "is empty"),
         ("x,é,y\n1,2,1\n".encode() + b"\xe9,2,1\n", -1, "line 3: byte 0xe9"),

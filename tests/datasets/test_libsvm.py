@@ -5,7 +5,7 @@ from jaxml.datasets import prepare, read
 
 
 def test_no_kind_of_row_is_dropped(file, rows):
-    text = "# by hand\n 1:1\n0,2\n1, 2 3:1\n0 qid:4 3:2 1:5 # unsorted\n \n2:7\n\n"
+    text = "# a note\n" * 99 + " 1:1\n0,2\n1, 2 3:1\n0 qid:4 3:2 1:5 # unsorted\n \n2:7\n\n"
     data = read(file(text, "a.txt"))
     assert rows(data.X) == [[1, 0, 0], [0, 0, 0], [0, 0, 1], [5, 0, 2], [0, 0, 0], [0, 7, 0]]
     assert rows(data.Y) == [[0, 0, 0], [1, 0, 1], [0, 1, 1], [1, 0, 0], [0, 0, 0], [0, 0, 0]]

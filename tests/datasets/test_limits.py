@@ -58,6 +58,12 @@ def test_input_that_expands_without_end_is_refused(compress):
     assert peak_of_refusal(Endless(piece), "expands to more than 200 times") < 100
 
 
+def test_empty_sparse_rows_cannot_fill_a_wide_dense_matrix():
+    header = "@relation 'r: -C 1'\n" + "".join(f"@attribute a{j} real\n" for j in range(10_000))
+    text = header + "@data\n" + "0," * 9_999 + "0\n" + "{}\n" * 100_000
+    assert peak_of_refusal(io.StringIO(text), "200 cells for each value") < 30
+
+
 def test_a_small_file_may_expand_further():
     assert len(read(io.BytesIO(bz2.compress(b"0 1:1\n" * 20_000)))) == 20_000
 
