@@ -1,4 +1,4 @@
-"""The benchmark data sets: `.npz` files with published train and test splits."""
+"""The benchmark data sets: `.npz` files with published train and test splits, or LIBSVM files."""
 
 import os
 from pathlib import Path
@@ -8,6 +8,8 @@ import numpy as np
 from scipy import sparse
 
 SHARED = Path(os.environ.get("JAXML_SHARED", Path(__file__).resolve().parents[2] / "shared"))
+# A LIBSVM file with a larger share of non-zeros than this is held as an array.
+_DENSE_FROM = 0.5
 
 
 class Split(NamedTuple):
@@ -18,7 +20,9 @@ class Split(NamedTuple):
 
 
 def load(name: str) -> Split:
-    """A set by its name in the shared folder, or by the path of an `.npz` file in the same layout."""
+    """A set by its name in the shared folder, by the path of such an `.npz`, or as "TRAIN.svm,TEST.svm"."""
+    if "," in name and not name.endswith(".npz"):
+        return _from_libsvm(name.split(","))
     path = Path(name) if name.endswith(".npz") else SHARED / "data" / f"{name}.npz"
     if not path.exists():
         raise SystemExit(f"{path} does not exist. Set JAXML_SHARED to the folder that holds data/.")
@@ -26,6 +30,24 @@ def load(name: str) -> Split:
         return Split(
             _features(arrays, "X_train"), arrays["Y_train"], _features(arrays, "X_test"), arrays["Y_test"]
         )
+
+
+def _from_libsvm(paths: list[str]) -> Split:
+    # A peer's process loads these too, and must not pay for importing JAX.
+    from sklearn.datasets import load_svmlight_files
+    from sklearn.preprocessing import MultiLabelBinarizer
+
+    if len(paths) != 2 or not all(map(os.path.isfile, paths)):
+        raise SystemExit(f"{','.join(paths)} is not two LIBSVM files that exist. Pass TRAIN,TEST.")
+    X, tags, X_test, test_tags = load_svmlight_files(paths, dtype=np.float32, multilabel=True)
+    Y = MultiLabelBinarizer().fit_transform(tags + test_tags).astype(np.uint8)
+    X, X_test = (_compact(part, X.nnz > _DENSE_FROM * X.shape[0] * X.shape[1]) for part in (X, X_test))
+    return Split(X, Y[: len(tags)], X_test, Y[len(tags) :])
+
+
+def _compact(X: sparse.csr_matrix, dense: bool) -> np.ndarray | sparse.csr_matrix:
+    """scikit-learn reads 64-bit indices, which its own SVC refuses. Rebuilding narrows them."""
+    return X.toarray() if dense else sparse.csr_matrix((X.data, X.indices, X.indptr), shape=X.shape)
 
 
 def _features(arrays: np.lib.npyio.NpzFile, key: str) -> np.ndarray | sparse.csr_matrix:

@@ -1,0 +1,1 @@
+"""The exact SVM beside LIBSVM, LIBSVM on one precomputed matrix, and scikit-learn-intelex."""

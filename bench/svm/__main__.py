@@ -1,0 +1,3 @@
+from bench.svm.command import main
+
+main()

@@ -1,0 +1,37 @@
+"""A result's metrics on the test split, and the notes that go with its row."""
+
+from typing import Any
+
+import numpy as np
+
+from bench.data import Split
+from bench.svm.trial import Result
+
+
+def metrics_of(result: Result, split: Split, labels: np.ndarray | None = None) -> dict[str, Any]:
+    """Over `labels`, or else over all of them. A label with one class scores -1 or +1, as in jaxml."""
+    from jaxml import decisions, metrics
+
+    if result.scores is None or (labels is None and result.figures["sampled"]):
+        return {}
+    scores = np.tile(np.where(split.Y_train.all(axis=0), 1.0, -1.0), (len(split.Y_test), 1))
+    scores[:, result.labels] = result.scores
+    columns = slice(None) if labels is None else np.sort(labels)
+    truth, scores = split.Y_test[:, columns], scores[:, columns]
+    # A row's best label among a few need not be its best, so a sample gets no fallback to one label.
+    given = decisions.decide(scores, 0.0, 1 if labels is None else 0)
+    per_label = metrics.per_label(truth, given, scores)["average_precision"][truth.any(axis=0)]
+    return metrics.evaluate(truth, given, scores) | {"label_average_precision": per_label.mean()}
+
+
+def notes_of(result: Result, split: Split) -> str:
+    figures, notes = result.figures, []
+    if figures["sampled"]:
+        notes.append(f"times estimated from {len(result.labels)} of {split.Y_train.shape[1]} labels")
+    if figures.get("unconverged"):
+        notes.append(f"{figures['unconverged']} labels short of tol")
+    if figures.get("capped"):
+        notes.append(f"{figures['capped']} labels stopped at the time cap, so training takes longer")
+    if figures.get("reused"):
+        notes.append("from an earlier run")
+    return "; ".join([figures["setup"], *notes])

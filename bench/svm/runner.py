@@ -1,0 +1,93 @@
+"""Runs trials in fresh processes under the options that the SVM benchmarks share."""
+
+import argparse
+import dataclasses
+import hashlib
+import os
+import pickle
+import statistics
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from bench import processes
+from bench.svm import peers
+from bench.svm.problem import Problem
+from bench.svm.trial import Result, Trial, measure
+from bench.tables import Record
+
+T = TypeVar("T")
+_TIMES = ("train", "train_warm", "predict", "predict_warm", "row_ms", "peak_gib", "peak_overall_gib")
+# What a contender may use beside a whole float64 matrix.
+_TOUCH_MARGIN = 2**30
+# A peer compiles nothing, so a second call is faster only if the first was about this short.
+_PEER_WARM_WITHIN = 3.0
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--repeats", type=positive, default=1, help="fresh processes for jaxml; times are their median")
+    add("--peer-repeats", type=positive, default=1, help="the same for peers, each with its own sample")
+    add("--peer-labels", type=positive, metavar="N", help="time peers on N labels and estimate the rest")
+    add("--peer-timeout", type=float, metavar="SECONDS", help="stop a peer's process after this long")
+    add("--reuse-peers", action="store_true", help="take peers' results from an earlier run if there is one")
+    add("--seed", type=int, default=0, help="of the label samples")
+    add("--no-touch", action="store_true", help="do not touch memory before each contender")
+    add("--keep-environment", action="store_true", help="leave BLAS and OpenMP variables as they are")
+    add("--json", type=Path, metavar="FILE", help="by default a new file in bench/results")
+
+
+def positive(text: str) -> int:
+    if (count := int(text)) < 1:
+        raise argparse.ArgumentTypeError(f"{count} is not 1 or more")
+    return count
+
+
+class Runner:
+    def __init__(self, name: str, options: argparse.Namespace) -> None:
+        self.options, self.record = options, Record(name, options.json)
+        self._environment = os.environ if options.keep_environment else processes.unrestrained(os.environ)
+        self._setups: dict[tuple[str, str], dict[str, Any]] = {}
+        print("Memory is not touched first." if options.no_touch else "Memory is touched before each fit.")
+
+    def call(self, function: Callable[..., T], *arguments: Any, timeout: float | None = None) -> T:
+        return processes.in_fresh_process(
+            function, *arguments, environment=self._environment, timeout=timeout
+        )
+
+    def touch(self, rows: int) -> int:
+        """The bytes to touch before any contender on a set of this size."""
+        return 0 if self.options.no_touch else 8 * rows**2 + _TOUCH_MARGIN
+
+    def ours(self, trial: Trial) -> Result:
+        return self._median(trial, self.options.repeats, None)
+
+    def peer(self, name: str, trial: Trial, beside: tuple[str, ...] = ()) -> Result:
+        """Runs `trial` with the peer's fastest setup. The setups of those `beside` it are found with it."""
+        labels, repeats = self.options.peer_labels, self.options.peer_repeats
+        trial = dataclasses.replace(trial, by_label=True, labels=labels, warm_within=_PEER_WARM_WITHIN)
+        key = hashlib.sha256(repr((name, trial.problem, bool(trial.touch))).encode()).hexdigest()[:16]
+        saved = self.record.path.parent / "peers" / f"{trial.problem.set_name}-{name}-{key}.pickle"
+        if self.options.reuse_peers and saved.exists():
+            result = pickle.loads(saved.read_bytes())
+            if result.scores is not None or not trial.predict:
+                return result._replace(figures=result.figures | {"reused": True})
+        trial = dataclasses.replace(trial, options=self.setup(name, trial.problem, beside))
+        result = self._median(trial, repeats, self.options.peer_timeout)
+        saved.parent.mkdir(exist_ok=True)
+        saved.write_bytes(pickle.dumps(result))
+        return result
+
+    def setup(self, name: str, problem: Problem, beside: tuple[str, ...] = ()) -> dict[str, Any]:
+        if (name, problem.data) not in self._setups:
+            found = self.call(peers.fastest_setups, problem, sorted({name, *beside}))
+            self._setups |= {(peer, problem.data): setup for peer, setup in found.items()}
+        return self._setups[name, problem.data]
+
+    def _median(self, trial: Trial, repeats: int, timeout: float | None) -> Result:
+        """The first run's result, with the median of each time and peak."""
+        seeds = range(self.options.seed, self.options.seed + repeats)
+        results = [self.call(measure, dataclasses.replace(trial, seed=s), timeout=timeout) for s in seeds]
+        runs = {key: [r.figures[key] for r in results if key in r.figures] for key in _TIMES}
+        medians = {key: statistics.median(values) for key, values in runs.items() if values}
+        return results[0]._replace(figures=results[0].figures | medians | {"runs": runs})
