@@ -98,7 +98,7 @@ def _descend(K: jax.Array, run: Run, rows: np.ndarray, schedule: Any) -> tuple[n
     coef, gradient, *box = (
         padded(part[rows], len(K)) for part in (run.state.coef, run.state.gradient, *run.box)
     )
-    state = dual.init(coef, gradient, run.state.gap, schedule)._replace(steps=run.state.steps)
+    state = dual.resume(dual.init(coef, gradient, schedule), run.standing)._replace(steps=run.state.steps)
     target, limit = np.maximum(run.target / 2, _SHARE_OF_GAP * run.standing.gap), np.int32(run.stop.max_steps)
     for _ in range(_CALLS_PER_BLOCK):
         workers.checkpoint()

@@ -12,7 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxml.solvers import matrix, pairs
+from jaxml.solvers import keys, matrix, pairs
+from jaxml.solvers.optimality import Standing
 from jaxml.solvers.schedule import Schedule
 
 if TYPE_CHECKING:
@@ -20,22 +21,28 @@ if TYPE_CHECKING:
 
 # A round ends when its set's gap is this share of the whole gap. Solving a set further is wasted,
 # since the next rows to enter will move it again.
-_SHARE_OF_GAP = 0.1
+_SHARE_OF_GAP = 0.3
 
 
 class DualState(NamedTuple):
     coef: Float[Array, " rows"]
     gradient: Float[Array, " rows"]
     working: Int[Array, " set"]  # the next round's rows
-    gap: Float[Array, ""]
+    gap: Float[Array, ""]  # approximate: it steers the rounds, and `optimality` has the last word
+    level: Float[Array, ""]  # the gradient in the middle of the gap
     steps: Int[Array, ""]
 
 
-def init(coef: Any, gradient: Any, gap: Any, schedule: Schedule) -> DualState:
-    """Any rows do for the first round: it ends by choosing good ones."""
+def init(coef: Any, gradient: Any, schedule: Schedule) -> DualState:
+    """A state for `resume` to complete. Any rows do for the first round: it ends by choosing good ones."""
     working: Any = np.arange(schedule.working_set, dtype=np.int32) % np.int32(len(coef))
+    unknown: Any = np.nan
     steps: Any = np.int32(0)
-    return DualState(coef, gradient, working, gap, steps)
+    return DualState(coef, gradient, working, unknown, unknown, steps)
+
+
+def resume(state: DualState, now: Standing) -> DualState:
+    return state._replace(gap=now.gap, level=now.level)
 
 
 def advance(
@@ -64,48 +71,53 @@ def advance(
 def _round(
     K: Array, box: tuple[Array, Array], state: DualState, target: Array, max_steps: Array, schedule: Schedule
 ) -> DualState:
-    rows, position = state.working, jnp.arange(len(state.working), dtype=jnp.int32)
-    repeated = ((rows[:, None] == rows) & (position < position[:, None])).any(axis=1)
+    rows, size = state.working, len(state.working)
+    position = jnp.arange(size, dtype=jnp.int32)
+    repeated = jnp.where(rows[:, None] == rows, position[:, None], size).min(axis=0) < position
     before = matrix.take(state.coef, rows)
     lower, upper = (jnp.where(repeated, before, matrix.take(bound, rows)) for bound in box)
+    allowed = jnp.minimum(schedule.steps, max_steps - state.steps)
     after, steps = pairs.optimise(
-        matrix.block(K, rows),
+        matrix.block(K, rows, at_once=schedule.fixed_trips),
         before,
-        matrix.take(state.gradient, rows),
+        matrix.take(state.gradient, rows) - state.level,
         (lower, upper),
         jnp.maximum(target / 2, _SHARE_OF_GAP * state.gap),
-        jnp.where(state.gap > target, jnp.minimum(schedule.steps, max_steps - state.steps), 0),
+        jnp.where(state.gap > target, allowed, 0) if schedule.fixed_trips else allowed,
         schedule,
     )
-    coef = state.coef.at[jnp.where(repeated, len(state.coef), rows)].set(after, mode="drop")
+    written = jnp.where(repeated, len(state.coef), rows)
+    coef = state.coef.at[written].set(after, mode="drop", wrap_negative_indices=False)
 
     # One order serves twice: changed rows come first, and of those the free ones, which are the
     # likeliest to move again and so stay in the set. With none staying, the rounds zig-zag.
     changed, free = after != before, (after > lower) & (after < upper)
     rank = jnp.where(changed, 1, 3).astype(jnp.int32) - free + repeated
-    order = lax.sort(rank * len(rows) + position) % len(rows)
+    order = lax.rem(lax.sort(rank * size + position, is_stable=False), jnp.int32(size))
     rows, change = matrix.take(rows, order), matrix.take(after - before, order)
     count = None if schedule.fixed_trips else changed.sum(dtype=jnp.int32)
     gradient = matrix.add_rows(K, state.gradient, rows, change, count)
 
-    entering, gap = _worst_rows(coef, gradient, box, len(rows) // 4)
-    working = jnp.concatenate([entering, rows[: len(rows) // 2]])
-    return DualState(coef, gradient, working, gap, state.steps + steps)
+    entering, (below, above) = _worst_rows(coef, gradient - state.level, box, size // 4)
+    working = jnp.concatenate([entering, rows[: size // 2]])
+    return DualState(
+        coef, gradient, working, above + below, state.level + (above - below) / 2, state.steps + steps
+    )
 
 
 def _worst_rows(coef: Array, gradient: Array, box: tuple[Array, Array], groups: int) -> tuple[Array, Array]:
-    """The row that most wants to rise and to fall in each of `groups` interleaved groups, and the gap.
+    """The row that most wants to rise and to fall in each of `groups` interleaved groups.
 
-    That is nearly a top k, always holds the worst pair, and needs plain reductions only.
+    That is nearly a top k, holds the worst pair, and needs plain reductions only. Also returns how
+    far that pair's gradients lie below and above 0.
     """
-    lower, upper = box
-    wishes = jnp.stack(
-        [jnp.where(coef < upper, -gradient, -jnp.inf), jnp.where(coef > lower, gradient, -jnp.inf)]
-    )
-    wishes = jnp.pad(wishes, ((0, 0), (0, -len(coef) % groups)), constant_values=-jnp.inf).reshape(
-        2, -1, groups
-    )
-    best = wishes.max(axis=1)
-    row = jnp.arange(wishes[0].size, dtype=jnp.int32).reshape(-1, groups)
-    rows = jnp.where(wishes == best[:, None], row, len(coef)).min(axis=1)
-    return jnp.minimum(rows, len(coef) - 1).ravel(), best.max(axis=1).sum()
+    depth = -(-len(coef) // groups)
+    layer = lax.broadcasted_iota(jnp.int32, (depth, groups), 0)
+
+    def winners(wish: Array, able: Array) -> Array:
+        wish, able = (jnp.pad(part, (0, -len(coef) % groups)).reshape(depth, groups) for part in (wish, able))
+        return keys.pack(wish, able, layer, depth).max(axis=0)
+
+    best = jnp.stack([winners(-gradient, coef < box[1]), winners(gradient, coef > box[0])])
+    rows = keys.position(best, depth) * groups + jnp.arange(groups, dtype=jnp.int32)
+    return jnp.minimum(rows, len(coef) - 1).ravel(), keys.value(best.max(axis=1)).astype(coef.dtype)

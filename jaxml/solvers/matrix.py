@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from jaxtyping import Array, Float, Int
 
 # Rows added in one pass over the total: more save passes, but pad further and compile for longer.
-ROWS_PER_PASS = 8
+ROWS_PER_PASS = 16
 # Rows in each partial product of `times`: few, since only the sum of the parts is compensated.
 _ROWS_PER_PART = 32
 
@@ -26,8 +26,11 @@ def take(values: Array, *index: Array) -> Array:
     return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def block(K: Float[Array, "rows rows"], rows: Int[Array, " set"]) -> Float[Array, "set set"]:
-    return take(K, rows[:, None], rows)
+def block(
+    K: Float[Array, "rows rows"], rows: Int[Array, " set"], *, at_once: bool
+) -> Float[Array, "set set"]:
+    """K[rows][:, rows]. A CPU is faster row by row, as it then needs no index for each entry."""
+    return take(K, rows[:, None], rows) if at_once else lax.map(lambda row: take(at(K, row), rows), rows)
 
 
 def add_rows(
@@ -41,13 +44,17 @@ def add_rows(
     if count is None:
         return total + (weights[:, None] * take(K, rows)).sum(axis=0)
 
-    def add(turn: Array, total: Array) -> Array:
-        for offset in range(ROWS_PER_PASS):
-            slot = turn * ROWS_PER_PASS + offset
-            total += at(weights, slot) * at(K, at(rows, slot))
-        return total
+    def add(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        done, total = carry
+        these_rows, these_weights = (
+            lax.dynamic_slice_in_dim(part, done, ROWS_PER_PASS, allow_negative_indices=False)
+            for part in (rows, weights)
+        )
+        for slot in range(ROWS_PER_PASS):
+            total += these_weights[slot] * at(K, these_rows[slot])
+        return done + ROWS_PER_PASS, total
 
-    return lax.fori_loop(0, lax.div(count + ROWS_PER_PASS - 1, jnp.int32(ROWS_PER_PASS)), add, total)
+    return lax.while_loop(lambda carry: carry[0] < count, add, (jnp.int32(0), total))[1]
 
 
 def times(K: Float[Array, "rows columns"], coef: Float[Array, " rows"]) -> Float[Array, " columns"]:

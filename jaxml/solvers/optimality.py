@@ -39,9 +39,8 @@ class Problem(NamedTuple):
 
 
 class Standing(NamedTuple):
-    highest: Any  # the largest gradient among coefficients that can fall
-    lowest: Any  # the smallest among those that can rise
     gap: Any  # how far the worst pair is from optimal; LIBSVM stops on the same quantity
+    level: Any  # the gradient halfway between that pair
     objective: Any
     noise: Any  # how much the rounding of the kernel values may hide of the gap
 
@@ -63,7 +62,12 @@ def measure(problem: Problem, coef: Any, gradient: Any, diagonal: Any) -> Standi
     # Each kernel value is off by about its last digit, and the errors of a row add up as a random walk.
     noise = np.finfo(diagonal.dtype).eps * xp.sqrt(size.max()) * xp.sqrt((coef * coef * size).sum())
     objective = (coef * (gradient - problem.y)).sum() / 2
-    return Standing(highest, lowest, xp.maximum(highest - lowest, 0), objective, noise)
+    middle = xp.where(
+        xp.isfinite(lowest), xp.where(xp.isfinite(highest), (highest + lowest) / 2, lowest), highest
+    )
+    return Standing(
+        xp.maximum(highest - lowest, 0), xp.where(xp.isfinite(middle), middle, 0), objective, noise
+    )
 
 
 def target(noise: Any, tol: Any) -> Any:
@@ -96,6 +100,4 @@ def bias(problem: Problem, coef: Any, gradient: Any, now: Standing) -> Any:
     """LIBSVM's choice: the mean over free support vectors, or else the middle of the allowed range."""
     xp = coef.__array_namespace__()
     free = (coef > problem.lower) & (coef < problem.upper)
-    ends = xp.stack([now.highest, now.lowest])
-    middle = xp.where(xp.isfinite(ends), ends, 0).sum() / xp.maximum(xp.isfinite(ends).sum(), 1)
-    return -xp.where(free.any(), xp.where(free, gradient, 0).sum() / xp.maximum(free.sum(), 1), middle)
+    return -xp.where(free.any(), xp.where(free, gradient, 0).sum() / xp.maximum(free.sum(), 1), now.level)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jax.numpy as jnp
 from jax import lax
 
+from jaxml.solvers import keys
 from jaxml.solvers.schedule import Schedule
 
 if TYPE_CHECKING:
@@ -19,8 +20,9 @@ _FLAT = 1e-12
 class _Walk(NamedTuple):
     coef: Float[Array, " set"]
     gradient: Float[Array, " set"]
+    rising: Int[Array, ""]  # the next pair, as keys
+    falling: Int[Array, ""]
     steps: Int[Array, ""]
-    moved: Array
 
 
 def at(values: Array, index: Any) -> Array:
@@ -37,39 +39,50 @@ def optimise(
     allowed: Int[Array, ""],
     schedule: Schedule,
 ) -> tuple[Float[Array, " set"], Int[Array, ""]]:
-    """The coefficients once the gap is at most `target` or `allowed` steps are taken, and the steps."""
-    lower, upper = box
-    diagonal, position = jnp.diagonal(block).astype(coef.dtype), jnp.arange(len(coef), dtype=jnp.int32)
+    """The coefficients once the gap is at most `target` or `allowed` steps are taken, and the steps.
 
-    def step(walk: _Walk) -> _Walk:
+    The gradient should be shifted so that the violating rows lie around 0, where keys are precise.
+    """
+    lower, upper = box
+    size = len(coef)
+    diagonal, position = jnp.diagonal(block), jnp.arange(size, dtype=jnp.int32)
+
+    def unfinished(walk: _Walk) -> Array:
+        return (walk.falling >= 0) & (walk.steps < allowed)
+
+    def move(walk: _Walk) -> tuple[Array, Array]:
         coef, gradient = walk.coef, walk.gradient
-        rising = jnp.where(coef < upper, gradient, jnp.inf)
-        lowest = rising.min()
-        i = jnp.where(rising == lowest, position, len(coef) - 1).min()
-        slope = jnp.where(coef > lower, gradient - lowest, 0)
-        curvature = jnp.maximum(at(diagonal, i) + diagonal - 2 * at(block, i), _FLAT)
-        j = _nearly_largest(slope * slope / curvature, slope > 0)
-        moved = (slope.max() > target) & (walk.steps < allowed)
-        room = jnp.minimum(at(upper - coef, i), at(coef - lower, j))
-        length = jnp.where(moved, jnp.minimum(at(slope / curvature, j), room), 0)
+        i, j = keys.position(walk.rising, size), keys.position(walk.falling, size)
+        towards = at(block, i).astype(coef.dtype) - at(block, j)
+        unbounded = (at(gradient, j) - at(gradient, i)) / jnp.maximum(at(towards, i) - at(towards, j), _FLAT)
+        length = jnp.minimum(unbounded, jnp.minimum(at(upper, i) - at(coef, i), at(coef, j) - at(lower, j)))
+        length = jnp.where(unfinished(walk), length, 0) if schedule.fixed_trips else length
         # A coefficient that reaches its bound is set to it, so that it does not stay free by rounding.
         risen = jnp.where(length >= upper - coef, upper, coef + length)
         fallen = jnp.where(length >= coef - lower, lower, coef - length)
-        coef = jnp.where(position == i, risen, jnp.where(position == j, fallen, coef))
-        change = at(block, i).astype(coef.dtype) - at(block, j)
-        return _Walk(coef, gradient + length * change, walk.steps + moved, moved)
+        return jnp.where(
+            position == i, risen, jnp.where(position == j, fallen, coef)
+        ), gradient + length * towards
 
-    walk = _Walk(coef, gradient, jnp.zeros((), jnp.int32), jnp.ones((), bool))
+    def choose(coef: Array, gradient: Array) -> tuple[Array, Array]:
+        rising = keys.pack(-gradient, coef < upper, position, size).max()
+        i = keys.position(rising, size)
+        slope = gradient - at(gradient, i)
+        gain = slope.astype(block.dtype) ** 2 / jnp.maximum(
+            at(diagonal, i) + diagonal - 2 * at(block, i), _FLAT
+        )
+        # Only pairs that break the target compete, so the lack of a winner is the stopping rule.
+        violating = (coef > lower) & (slope > target) & (rising != keys.NONE)
+        return rising, keys.pack(gain, violating, position, size).max()
+
+    def step(walk: _Walk) -> _Walk:
+        coef, gradient = move(walk)
+        return _Walk(coef, gradient, *choose(coef, gradient), walk.steps + unfinished(walk))
+
+    # The first step pairs row 0 with itself. It only chooses, which spares compiling `choose` twice.
+    walk = _Walk(coef, gradient, jnp.int32(0), jnp.int32(0), jnp.int32(-1))
     if schedule.fixed_trips:
-        walk = lax.fori_loop(0, schedule.steps, lambda _, walk: step(walk), walk)
+        walk = lax.fori_loop(0, schedule.steps + 1, lambda _, walk: step(walk), walk)
     else:
-        walk = lax.while_loop(lambda walk: walk.moved, step, walk)
+        walk = lax.while_loop(unfinished, step, walk)
     return walk.coef, walk.steps
-
-
-def _nearly_largest(gain: Float[Array, " set"], eligible: Array) -> Int[Array, ""]:
-    """An argmax in one plain reduction: each position replaces the last bits of its positive gain."""
-    mask = (1 << (len(gain) - 1).bit_length()) - 1
-    bits = lax.bitcast_convert_type(gain.astype(jnp.float32), jnp.int32)
-    keys = (bits & ~mask) | jnp.arange(len(gain), dtype=jnp.int32)
-    return jnp.where(eligible, keys, -1).max() & mask

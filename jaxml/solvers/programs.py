@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxml import workers
+from jaxml import compiling, workers
 from jaxml.devices import Device
 from jaxml.solvers import dual, matrix
 from jaxml.solvers.schedule import Schedule
@@ -20,6 +20,7 @@ _KEPT = 64
 _lock = threading.Lock()
 
 
+@functools.cache
 def advance_function(schedule: Schedule) -> Callable[..., Any]:
     """`dual.advance`, with a leading axis on all but the matrix and the step limit when there are lanes."""
     one = functools.partial(dual.advance, schedule=schedule)
@@ -31,7 +32,9 @@ def advance_arguments(size: int, dtype: Any, schedule: Schedule) -> tuple[Any, .
         return jax.ShapeDtypeStruct(shape if schedule.lanes == 1 else (schedule.lanes, *shape), kind)
 
     vector, number = lanes(np.float64, size), lanes(np.float64)
-    state = dual.DualState(vector, vector, lanes(np.int32, schedule.working_set), number, lanes(np.int32))
+    state = dual.DualState(
+        vector, vector, lanes(np.int32, schedule.working_set), number, number, lanes(np.int32)
+    )
     return jax.ShapeDtypeStruct((size, size), dtype), (vector, vector), state, number, np.int32(0)
 
 
@@ -43,13 +46,11 @@ def advance(size: int, dtype: Any, schedule: Schedule, device: Device) -> Callab
 
 @functools.lru_cache(_KEPT)
 def _advance(size: int, dtype: np.dtype, schedule: Schedule, device: Device) -> Any:
-    options = {"xla_cpu_prefer_vector_width": 512} if device.platform == "cpu" else None
     with workers.scope(device):
-        function = jax.jit(advance_function(schedule), compiler_options=options)
+        function = compiling.jit(advance_function(schedule), device)
         return function.lower(*advance_arguments(size, dtype, schedule)).compile()
 
 
-_add_rows = jax.jit(matrix.add_rows)
 times_lanes = jax.jit(jax.vmap(matrix.times, in_axes=(None, 0)))
 
 
@@ -60,13 +61,12 @@ def products(K: Any, weights: list[tuple[np.ndarray, np.ndarray]], schedule: Sch
         for lane, (rows, values) in enumerate(weights):
             dense[lane, rows] = values
         return list(np.asarray(times_lanes(K, dense))[: len(weights)])
+    add_rows = compiling.jit(matrix.add_rows, K.device)
     slots, zeros = len(K) + matrix.ROWS_PER_PASS, np.zeros(K.shape[1])
-    return [
-        np.asarray(
-            _add_rows(K, zeros, padded(rows, slots, np.int32), padded(values, slots), np.int32(len(rows)))
-        )
-        for rows, values in weights
-    ]
+    arguments = (
+        (padded(rows, slots, np.int32), padded(v, slots), np.int32(len(rows))) for rows, v in weights
+    )
+    return [np.asarray(add_rows(K, zeros, *lane)) for lane in arguments]
 
 
 def padded(values: Any, size: int, dtype: Any = np.float64) -> np.ndarray:

@@ -55,7 +55,7 @@ class Run:
             coef[task.start[0]] = task.start[1]
             np.clip(coef, self.problem.lower, self.problem.upper, out=coef)
         self.ledger, self.status = Ledger(), Status.RUNNING
-        self.state = dual.init(coef, -self.problem.y, np.inf, schedule)
+        self.state = dual.init(coef, -self.problem.y, schedule)
         self.check_due = task.start is not None  # a start has no gradient yet
         if not self.check_due:
             self.check(0.0)
@@ -97,7 +97,7 @@ class Run:
     def _measure(self, state: dual.DualState) -> None:
         with np.errstate(all="ignore"):  # an overflow becomes a status
             self.standing = optimality.measure(self.problem, state.coef, state.gradient, self.diagonal)
-        self.state = state._replace(gap=self.standing.gap)
+        self.state = dual.resume(state, self.standing)
 
     def _verdict(self) -> Status:
         out_of_steps = self.state.steps >= self.stop.max_steps

@@ -35,14 +35,14 @@ def solve(
         now = optimality.measure(problem, state.coef, gradient, diagonal)
         ledger = optimality.record(ledger, now)._replace(misses=ledger.misses + claimed)
         status = optimality.verdict(now, ledger, tol, state.steps >= max_steps)
-        return _Loop(state._replace(gradient=gradient, gap=now.gap), now, ledger, status)
+        return _Loop(dual.resume(state._replace(gradient=gradient), now), now, ledger, status)
 
     def proceed(loop: _Loop) -> _Loop:
         target = optimality.target(loop.standing.noise, tol)
         state = dual.advance(K, (problem.lower, problem.upper), loop.state, target, max_steps, schedule)
         return check(state, loop.ledger, state.gap <= target)
 
-    start = jax.tree.map(jnp.asarray, dual.init(jnp.zeros_like(problem.y), -problem.y, jnp.inf, schedule))
+    start = jax.tree.map(jnp.asarray, dual.init(jnp.zeros_like(problem.y), -problem.y, schedule))
     first = check(start, Ledger(), jnp.int32(0))
     state, now, _, status = lax.while_loop(lambda loop: loop.status == Status.RUNNING, proceed, first)
     bias = optimality.bias(problem, state.coef, state.gradient, now)

@@ -1,0 +1,43 @@
+"""Compiling for a thread that has a core to itself."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxml import devices
+
+# By default XLA's CPU backend spreads each operation over a thread pool and splits each reduction
+# in two. Our threads already fill the cores, and fused reductions halve the cost of a solver step.
+_CPU_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
+}
+_NO_LIBRARY = {"xla_cpu_experimental_ynn_fusion_type": ""}
+
+
+def jit(function: Callable[..., Any], device: devices.Device, *, products: bool = False) -> Any:
+    """`jax.jit` for calls on `device` outside any trace. Say `products` if matrix products are its main cost."""
+    return _jit(function, devices.on_host(device), products)
+
+
+@functools.cache
+def _jit(function: Callable[..., Any], on_host: bool, products: bool) -> Any:
+    options = (
+        (_CPU_OPTIONS if products else _CPU_OPTIONS | _NO_LIBRARY) if on_host and _options_exist() else None
+    )
+    return jax.jit(function, compiler_options=options)
+
+
+@functools.cache
+def _options_exist() -> bool:
+    """XLA renames its options from time to time. They only affect speed, so we can do without."""
+    try:
+        jax.jit(lambda x: x, compiler_options=_CPU_OPTIONS | _NO_LIBRARY).lower(np.float32(0)).compile()
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True

@@ -1,0 +1,41 @@
+"""A maximum and its position from one plain reduction, which XLA runs much faster than an argmax.
+
+A key is an int32 that sorts like a float32 value whose last bits are replaced by a position. So the
+winner is the largest only up to those bits: good enough to choose rows, and never used to stop a run.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+if TYPE_CHECKING:
+    from jaxtyping import Array
+
+NONE = np.int32(-(2**31))  # below every other key; its position is 0 and its value is NaN
+
+
+def pack(values: Array, eligible: Array, positions: Array, count: int) -> Array:
+    """Keys for values at positions below `count`."""
+    bits = _flip_negatives(lax.bitcast_convert_type(values.astype(jnp.float32), jnp.int32))
+    return jnp.where(eligible, (bits & ~_mask(count)) | positions, NONE)
+
+
+def position(keys: Array, count: int) -> Array:
+    return keys & _mask(count)
+
+
+def value(keys: Array) -> Array:
+    return lax.bitcast_convert_type(_flip_negatives(keys), jnp.float32)
+
+
+def _flip_negatives(bits: Array) -> Array:
+    """Negative floats count upwards from zero, where negative integers count downwards."""
+    return bits ^ ((bits >> 31) & (2**31 - 1))
+
+
+def _mask(count: int) -> int:
+    return (1 << (count - 1).bit_length()) - 1
