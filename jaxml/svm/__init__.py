@@ -2,6 +2,7 @@
 
 from jaxml.svm.costs import DEC
 from jaxml.svm.dual import DualSolution, solve_dual
+from jaxml.svm.extreme_points import ExtremePoints, Representatives
 from jaxml.svm.model import Model
 from jaxml.svm.prediction import decision_function, predict, predict_proba
 from jaxml.svm.report import Report
@@ -10,8 +11,10 @@ from jaxml.svm.training import train
 __all__ = [
     "DEC",
     "DualSolution",
+    "ExtremePoints",
     "Model",
     "Report",
+    "Representatives",
     "decision_function",
     "predict",
     "predict_proba",

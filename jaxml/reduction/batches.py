@@ -1,0 +1,170 @@
+"""Feeding the classes of a few blocks to the compiled hull, each distinct one once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from jaxml import workers
+from jaxml.kernels.engine import Engine, aligned_zeros
+from jaxml.kernels.rows import Rows, overflow
+from jaxml.reduction import hull
+
+# The vertices that a hull has room for at first. Every step pays for all of them, used or not.
+WIDTH = 32
+# Distances of less than this many roundings of a kernel value count as zero.
+_ROUNDINGS = 4
+# Arrays of (lanes, width, side) that are alive at once, while settling.
+_COPIES = 12
+
+
+class Classes(NamedTuple):
+    """Sets of rows to reduce, each within one block of a stack."""
+
+    block: np.ndarray  # (classes,)
+    members: np.ndarray  # (classes, side)
+    quota: np.ndarray  # (classes,)
+
+    def take(self, which: np.ndarray) -> Classes:
+        return Classes(*(part[which] for part in self))
+
+
+class Hulls(NamedTuple):
+    beta: np.ndarray  # (classes, side), above 0 for the vertices alone
+    residual: np.ndarray  # (classes,)
+    proxy: np.ndarray  # (classes, side): the vertex that takes most of each row's weight, if asked for
+
+
+@dataclass(frozen=True)
+class Batcher:
+    """The fixed shapes of a reduction. Without `epsilon`, only quotas end the growth of a hull."""
+
+    side: int  # a block's padded size
+    depth: int  # blocks in a stack
+    lanes: int  # hulls in a call, at the first width
+    epsilon: float | None
+    proxies: bool
+
+    def bytes(self, classes_per_block: int, item: int) -> int:
+        """What one seat needs at its peak."""
+        hulls = _COPIES * self.side * max(self.lanes * WIDTH, 0 if self.epsilon is None else self.side)
+        pieces = classes_per_block * (1 if self.epsilon is not None else -(-self.side // WIDTH))
+        bookkeeping = self.depth * self.side * (40 * classes_per_block + 4 * pieces)
+        return item * ((self.depth + 1) * self.side**2 + hulls) + bookkeeping
+
+    def reduce(self, engine: Engine, blocks: Sequence[Rows], weights: np.ndarray, classes: Classes) -> Hulls:
+        """`weights` is (blocks, side), and `engine` has one seat."""
+        keys = np.column_stack([np.packbits(classes.members, axis=1), *map(_bytes, classes[::2])])
+        _, firsts, same = np.unique(keys.view(f"V{keys.shape[1]}")[:, 0], True, True)
+        distinct, K = classes.take(firsts), self._stack(engine, blocks)
+        shape = distinct.members.shape
+        found = Hulls(
+            np.zeros(shape),
+            np.zeros(len(firsts)),
+            np.zeros(shape if self.proxies else (shape[0], 0), np.int32),
+        )
+        pieces, whole = _pieces(distinct) if self.epsilon is None else (distinct, np.arange(len(firsts)))
+        for done, grown in self._grow(K, weights, pieces):
+            _record(found, whole[done], pieces.members[done], weights[pieces.block[done]], grown)
+        return Hulls(*(part[same] for part in found))
+
+    def _stack(self, engine: Engine, blocks: Sequence[Rows]) -> np.ndarray:
+        K = aligned_zeros((self.depth, self.side, self.side), blocks[0].norms.dtype)
+        for values, rows in zip(K, blocks, strict=False):
+            if engine.on_host:
+                engine.matrix(values, rows)
+            else:
+                values[...] = engine.matrix(engine.zeros(values.shape, K.dtype), rows)
+        if not np.abs(K).max() < np.finfo(K.dtype).max / 4:
+            raise overflow(K.dtype)
+        return K
+
+    def _grow(
+        self, K: np.ndarray, weights: np.ndarray, classes: Classes
+    ) -> Iterator[tuple[np.ndarray, hull.Hull]]:
+        """Yields some classes and their hulls. Those that run out of room start again with more."""
+        diagonals, settle = np.diagonal(K, axis1=1, axis2=2).copy(), self.epsilon is not None
+        noise = (
+            _ROUNDINGS
+            * np.finfo(K.dtype).eps
+            * np.where(classes.members, diagonals[classes.block], 0).max(axis=1)
+        )
+        epsilon = np.maximum(
+            noise, np.nextafter(K.dtype.type(min(self.epsilon or 0, np.finfo(K.dtype).max)), 0)
+        )
+        first = _first_vertices(K, diagonals, weights, classes, outermost=settle)
+        resident = jax.device_put((K, diagonals), may_alias=True)
+        # A call lasts as long as its largest hull, so like goes with like.
+        waiting, width = np.argsort(classes.quota, kind="stable"), min(WIDTH, self.side)
+        while len(waiting):
+            lanes, cramped = max(1, self.lanes * WIDTH // max(width, WIDTH)), []
+            for start in range(0, len(waiting), lanes):
+                workers.checkpoint()
+                which = waiting[start : start + lanes]
+                batch = which.take(np.arange(lanes), mode="clip")
+                block, members, quota = classes.take(batch)
+                goals = hull.Goal(block, members, first[batch], np.minimum(quota, width), epsilon[batch])
+                grown = hull.grow(*resident, goals, width=width, settle=settle)
+                grown = hull.Hull(*(np.asarray(part)[: len(which)] for part in grown))
+                short = (classes.quota[which] > width) & (grown.distance.max(axis=1) > epsilon[which])
+                cramped.append(which[short])
+                yield (
+                    (which[~short], hull.Hull(*(part[~short] for part in grown)))
+                    if short.any()
+                    else (which, grown)
+                )
+            waiting, width = np.concatenate(cramped), min(3 * width, self.side)
+
+
+def _bytes(numbers: np.ndarray) -> np.ndarray:
+    return numbers.astype(np.int32)[:, None].view(np.uint8)
+
+
+def _pieces(classes: Classes) -> tuple[Classes, np.ndarray]:
+    """Cuts each class whose quota exceeds the width into pieces that fit. Also says whose each piece is."""
+    count = -(-classes.quota // WIDTH)
+    whole = np.repeat(np.arange(len(count)), count)
+    pieces = classes.take(whole)
+    for index, start in zip(np.flatnonzero(count > 1), (np.cumsum(count) - count)[count > 1], strict=True):
+        rows, turns = np.flatnonzero(classes.members[index]), count[index]
+        for turn, part in enumerate(np.array_split(rows, turns)):
+            pieces.members[start + turn] = False
+            pieces.members[start + turn, part] = True
+            pieces.quota[start + turn] = (classes.quota[index] + turns - 1 - turn) // turns
+    return pieces, whole
+
+
+def _first_vertices(
+    K: np.ndarray, diagonals: np.ndarray, weights: np.ndarray, classes: Classes, *, outermost: bool
+) -> np.ndarray:
+    """Each class's row farthest from its mean, which is an extreme point, or else the nearest."""
+    first = np.zeros(len(classes.block), np.int32)
+    for block in np.unique(classes.block):
+        which = classes.block == block
+        members = classes.members[which]
+        shares = members * weights[block]
+        shares = (shares / shares.sum(axis=1, keepdims=True)).astype(K.dtype)
+        distance = diagonals[block] - 2 * shares @ K[block]
+        first[which] = np.where(members, -distance if outermost else distance, np.inf).argmin(axis=1)
+    return first
+
+
+def _record(
+    found: Hulls, into: np.ndarray, members: np.ndarray, weights: np.ndarray, grown: hull.Hull
+) -> None:
+    """beta = mix @ weights, scaled in float64 so that rounding in the mix loses none of a class's weight."""
+    weights = weights * members
+    total = weights.sum(axis=1, keepdims=True)
+    lane, slot = np.nonzero(grown.vertices >= 0)
+    vertex = grown.vertices[lane, slot]
+    shares = (grown.mix @ (weights / total).astype(grown.mix.dtype)[:, :, None])[:, :, 0].astype(np.float64)
+    beta = shares * (total / shares.sum(axis=1, keepdims=True))
+    found.beta[into[lane], vertex] = np.maximum(beta[lane, slot], weights[lane, vertex])
+    np.maximum.at(found.residual, into, grown.distance.max(axis=1))
+    if found.proxy.size:
+        lane, row = np.nonzero(members)
+        found.proxy[into[lane], row] = grown.vertices[lane, grown.mix.argmax(axis=1)[lane, row]]

@@ -1,0 +1,58 @@
+"""Kernel matrices of many labels' own rows, which share the part for the rows that most labels keep."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from jaxml.kernels import tiles
+from jaxml.kernels.engine import Engine
+from jaxml.kernels.rows import Rows
+
+# A tile's side. Smaller tiles waste less on a label with few rows of its own, but take more calls.
+_TILE = 256
+
+
+class Pool:
+    """Lays each subset out in `size` places: a prefix of the most popular rows, and then its others.
+
+    The prefix may hold rows that the subset lacks. They get a box of width zero.
+    """
+
+    def __init__(self, subsets: Sequence[np.ndarray], count: int, size: int) -> None:
+        votes = np.zeros(count, np.int32)
+        for subset in subsets:
+            votes[subset] += 1
+        self.popular = np.argsort(-votes, kind="stable")[:size]
+        self.rank = np.full(count, size)
+        self.rank[self.popular] = np.arange(len(self.popular))
+        self.size = size
+
+    def prefix(self, subset: np.ndarray) -> int:
+        """The longest prefix that leaves room for the rest of the subset."""
+        unused = np.cumsum(np.bincount(self.rank[subset], minlength=self.size)[: len(self.popular)] == 0)
+        return int(np.searchsorted(unused, self.size - len(subset), side="right"))
+
+    def layout(self, subset: np.ndarray, prefix: int) -> tuple[np.ndarray, np.ndarray]:
+        """The row in each place, and the place of each row of the subset."""
+        places = self.rank[subset]
+        others = places >= prefix
+        places[others] = prefix + np.arange(others.sum())
+        return np.concatenate([self.popular[:prefix], subset[others]]), places
+
+
+def complete(engine: Engine, matrix: np.ndarray, rows: Rows, known: int) -> None:
+    """Makes the top left of a host matrix the kernel of `rows`, given that it is for the first `known`."""
+    side, count = min(_TILE, engine.side(len(matrix))), len(rows)
+    starts = [*range(0, known, side), *range(known, count, side)]
+    ends = [*starts[1:], count]
+    blocks = [engine.block(rows, start, side, named=True) for start in starts]
+    for last in range(-(-known // side), len(starts)):
+        down = slice(starts[last], ends[last])
+        for other in range(last + 1):
+            across = slice(starts[other], ends[other])
+            values, mirror = tiles.tile_and_mirror(*engine.operands(blocks[last], blocks[other]))
+            height, width = matrix[down, across].shape
+            matrix[across, down] = np.asarray(mirror)[:width, :height]
+            matrix[down, across] = np.asarray(values)[:height, :width]
