@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 import jax.numpy as jnp
 import numpy as np
 
+from jaxml.solvers.rls import two_sum
+
 if TYPE_CHECKING:
     from jaxtyping import Array, Float, UInt32
 
@@ -27,11 +29,8 @@ def read_counter(counter: Any) -> int:
 
 
 def accumulate(total: Float[Array, "2 *shape"], amount: Float[Array, " *shape"]) -> Float[Array, "2 *shape"]:
-    """Add to a sum that is stored as its rounded value and what the rounding left out (Knuth's two-sum)."""
-    amount = amount + total[1]
-    rounded = total[0] + amount
-    taken = rounded - total[0]
-    return jnp.stack([rounded, (total[0] - (rounded - taken)) + (amount - taken)])
+    """Add to a sum that is stored as its rounded value and what the rounding left out."""
+    return jnp.stack(two_sum(total[0], amount + total[1]))
 
 
 def as_sum(value: np.ndarray, dtype: Any) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxml.devices import resolve
+from jaxml.devices import local, resolve
 from jaxml.elm import monitor, scaling
 from jaxml.elm.counters import as_counter
 from jaxml.elm.layer import ACTIVATIONS, draw
@@ -18,7 +18,7 @@ from jaxml.elm.threshold import BINS, RULES
 from jaxml.inputs import as_count, as_dtype, as_features, as_number, as_weights
 from jaxml.pytrees import precision_scope
 from jaxml.schema import Schema, column_names, in_training_order
-from jaxml.solvers.rls import Fit
+from jaxml.solvers.rls import fit_of
 
 # Below this a state remembers about two rows, and the caller more likely meant 1 minus the value.
 _LEAST_FORGETTING = 0.5
@@ -90,7 +90,7 @@ def init(
     -------
     State
     """
-    dtype, device = as_dtype(dtype), resolve(devices)[0]
+    dtype, device = as_dtype(dtype), local(resolve(devices))[0]
     n_features, n_labels = (
         as_count(n_features, "n_features", at_least=1),
         as_count(n_labels, "n_labels", at_least=1),
@@ -195,10 +195,7 @@ def _input_scaling(
 def _nothing_learnt(
     n_hidden: int, n_labels: int, ridge: float, threshold: float, window: int, dtype: Any
 ) -> Learnt:
-    arrays: dict[str, Any] = {
-        "root": np.diag(np.full(n_hidden, ridge**-0.5, dtype)),
-        "coef": np.zeros((n_hidden, columns_for(n_labels)), dtype),
-    }
+    root = np.diag(np.full(n_hidden, ridge**-0.5, dtype))
     rest: dict[str, Any] = {
         "threshold": np.asarray(threshold, dtype),
         "histogram": np.zeros((2, 2, BINS), dtype),
@@ -208,4 +205,4 @@ def _nothing_learnt(
         "skipped_blocks": as_counter(0),
         "ridge_floor": np.zeros((), dtype),
     }
-    return Learnt(fit=Fit(**arrays), **rest)
+    return Learnt(fit=fit_of(root, np.zeros((n_hidden, columns_for(n_labels)), dtype)), **rest)

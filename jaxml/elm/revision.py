@@ -19,7 +19,7 @@ from jaxml.inputs import as_count, as_floats
 from jaxml.pytrees import is_traced
 from jaxml.solvers import rls, rls_algebra
 
-# Lowering the ridge multiplies the fit's rounding error by the same factor. Eps times that factor may reach this.
+# Lowering the ridge by some factor multiplies the fit's rounding error by it. Eps may grow to this.
 _LOWERING_ERROR = 2e-5
 # The default candidates: half-octave steps from 1/64 to 1024 times the present ridge.
 _RIDGE_FACTORS = 2.0 ** (np.arange(-12, 21) / 2)
@@ -55,8 +55,8 @@ def add_labels(state: State, count: int, *, names: Sequence[str] | None = None) 
     state = dataclasses.replace(state, _schema=schema, _n_labels=n_labels)
     fit = state._learnt.fit
     if missing := columns_for(n_labels) - fit.coef.shape[1]:
-        coef: Any = np.pad(np.asarray(fit.coef), ((0, 0), (0, missing)), mode="edge")
-        return _revised(state, fit=rls.Fit(fit.root, coef))
+        wider: Any = [np.pad(part, ((0, 0), (0, missing)), mode="edge") for part in (fit.coef, fit.carry)]
+        return _revised(state, fit=dataclasses.replace(fit, coef=wider[0], carry=wider[1]))
     return state
 
 
@@ -176,10 +176,15 @@ def choose_ridge(state: State, *, candidates: Any = None) -> State:
             raise ValueError("candidates is empty. Pass at least one ridge.")
         if ridges.min() < floor:
             raise _too_low(state, ridges.min(), floor)
-    fit = _cast(rls.Fit(state._learnt.fit.root, state.coef))  # type: ignore[arg-type]
+    fit = _cast(state._learnt.fit)
     with jax.enable_x64(True), jax.default_device(device_of(state._layer)):
         errors = rls_algebra.generalised_cross_validation(
-            fit, float(np.asarray(state._ridge)), ridges, total["rows"], total["weight"] * state.n_labels
+            fit.root,
+            fit.coef[:, : state.n_labels],
+            float(np.asarray(state._ridge)),
+            ridges,
+            total["rows"],
+            total["weight"] * state.n_labels,
         )
     return with_ridge(state, ridges[np.argmin(np.asarray(errors))])
 
@@ -208,8 +213,10 @@ def _concrete_dtype(state: State, name: str) -> np.dtype:
 
 
 def _cast(fit: rls.Fit, dtype: Any = np.float64) -> rls.Fit:
-    """A copy on the host. These operations are rare, so they run in float64 whatever the state's precision."""
-    return jax.tree.map(lambda array: np.asarray(array).astype(dtype), fit)
+    """A settled copy on the host. These operations are rare, so they run in float64 for every state."""
+    host = jax.tree.map(lambda part: np.asarray(part).astype(np.float64), fit)
+    root = host.root - host.gains.T @ host.shrinks
+    return rls.fit_of(root.astype(dtype), (host.coef + host.carry).astype(dtype))
 
 
 def _revised(state: State, **learnt: Any) -> State:

@@ -82,10 +82,10 @@ def predict(
 
 
 @jax.jit
-def forward(layer: Layer, coef: Array | None, rows: Array | Projected) -> Array:
-    """Scores for prepared rows, or their hidden output if there is no `coef`."""
+def forward(layer: Layer, coef: tuple[Array, Array] | None, rows: Array | Projected) -> Array:
+    """Scores for prepared rows, or their hidden output without `coef`, a fit's coefficients and carry."""
     H = activate(layer, rows)
-    return H if coef is None else dot(H, coef)
+    return H if coef is None else dot(H, coef[0] + coef[1])
 
 
 def traced_rows(state: State, X: Any) -> Array:
@@ -100,7 +100,8 @@ def traced_rows(state: State, X: Any) -> Array:
 def _evaluate(state: State, X: Any, *, scores: bool) -> Any:
     traced = is_traced(state, X)
     dtype, layer = working_dtype(state, traced), state._layer
-    coef, width = (state._learnt.fit.coef, state.n_labels) if scores else (None, state.n_hidden)
+    fit = state._learnt.fit
+    coef, width = ((fit.coef, fit.carry), state.n_labels) if scores else (None, state.n_hidden)
     if traced:
         return forward(layer, coef, prepare_traced(layer, traced_rows(state, X)))[:, :width]
     features = state._schema.features(X, dtype)

@@ -114,7 +114,8 @@ class State:
     @property
     def coef(self) -> np.ndarray:
         """The output weights (n_hidden, n_labels): scores are `hidden(state, X) @ coef`."""
-        return np.asarray(self._learnt.fit.coef)[..., : self._n_labels]
+        fit = self._learnt.fit
+        return (np.asarray(fit.coef) + np.asarray(fit.carry))[..., : self._n_labels]
 
     @property
     def ridge(self) -> float:

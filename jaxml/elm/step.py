@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxml.decisions import decide
 from jaxml.elm import monitor, threshold
 from jaxml.elm.counters import count_up
 from jaxml.elm.layer import Layer, Projected, activate
-from jaxml.elm.state import Learnt, Settings, smallest_ridge
+from jaxml.elm.state import Learnt, Settings, State, smallest_ridge
 from jaxml.solvers import rls
 
 if TYPE_CHECKING:
@@ -25,8 +27,10 @@ _ACCELERATOR_BLOCK = 256
 # The weight that marks a row as padding. Padding comes last.
 PADDING = -1.0
 
+_settle = jax.jit(rls.settle)
 
-@functools.partial(jax.jit, static_argnames="platform")
+
+@functools.partial(jax.jit, static_argnames=("platform", "lone_row"))
 def learn(
     layer: Layer,
     ridge: Float[Array, ""],
@@ -35,10 +39,12 @@ def learn(
     labels: Float[Array, "rows columns+1"],
     settings: Settings,
     platform: str,
+    lone_row: bool = False,
 ) -> tuple[Learnt, Float[Array, "rows columns"]]:
     """Test, then train. Rows that the precision cannot carry, such as NaN, void the call, which is counted.
 
     `labels` holds a sign per column, 0 in the spare ones, and then the row's weight: one transfer for both.
+    `lone_row` belongs to `learn_concrete`.
     """
     H = activate(layer, rows)
     signs, weights = labels[:, :-1], labels[:, -1]
@@ -51,10 +57,14 @@ def learn(
 
     block = _CPU_BLOCK if platform == "cpu" else _ACCELERATOR_BLOCK
     data = H, jnp.where(signs > 0, 1, -1).astype(H.dtype), weights
-    if settings.restore_every is None:
-        fit, scores = _absorb_all(learnt.fit, data, block)
+    fit = learnt.fit if len(H) == 1 else rls.settle(learnt.fit)
+    if lone_row:
+        fit, scores = rls.absorb_row(fit, *(part[0] for part in data))
+        fit = replace(fit, root=None, coef=None)  # type: ignore[arg-type]
+    elif settings.restore_every is None:
+        fit, scores = _absorb_all(fit, data, block)
     else:
-        fit, scores = _absorb_forgetting(learnt.fit, data, block, seen, count, ridge, settings)
+        fit, scores = _absorb_forgetting(fit, data, block, seen, count, ridge, settings)
 
     histogram, cut, cuts = learnt.histogram, learnt.threshold, learnt.threshold[None]
     if settings.rule is not None:
@@ -82,6 +92,20 @@ def learn(
         ridge_floor=jnp.maximum(learnt.ridge_floor, jnp.where(usable, needed, 0)),
     )
     return after, jnp.where(usable, scores, jnp.nan)
+
+
+def learn_concrete(
+    state: State, learnt: Learnt, rows: Any, labels: Any, platform: str
+) -> tuple[Learnt, Array]:
+    """`learn` outside tracing. There a lone row's state can share its largest arrays with the one before."""
+    lone_row = len(labels) == 1 and state.restore_every is None
+    after, scores = learn(
+        state._layer, state._ridge, learnt, rows, labels, state._settings, platform, lone_row
+    )
+    if not lone_row:
+        return after, scores
+    fit = replace(after.fit, root=learnt.fit.root, coef=learnt.fit.coef)
+    return replace(after, fit=_settle(fit) if np.asarray(fit.waiting) == len(fit.gains) else fit), scores
 
 
 def _absorb_all(fit: rls.Fit, data: tuple[Array, ...], block: int) -> tuple[rls.Fit, Array]:

@@ -110,7 +110,7 @@ def learn_checked(
         for run, size in feeding.pieces(len(signs), platform):
             rows = feeding.prepare(layer, X[run], size)
             labels = _pack(signs[run], weights[run], (size, learnt.fit.coef.shape[1] + 1), dtype)
-            learnt, made = step.learn(layer, state._ridge, learnt, rows, labels, state._settings, platform)
+            learnt, made = step.learn_concrete(state, learnt, rows, labels, platform)
             # Waiting here also keeps a long input from queueing up on the device, and lets Ctrl-C in.
             if read_counter(learnt.skipped_blocks) != skipped:
                 needed = smallest_ridge(activate(layer, rows), labels[:, -1])
@@ -136,13 +136,13 @@ def _beyond_precision(state: State, needed: np.ndarray, first_row: int) -> Value
     if state._dtype == "float32":
         remedies.append('pass dtype="float64"')
     return ValueError(
-        f"Row {first_row + row} is too large to learn accurately in {state._dtype} with ridge {state.ridge:g}, "
-        f"so nothing was learnt. Either {', or '.join(remedies)}."
+        f"Row {first_row + row} is too large to learn accurately in {state._dtype} with ridge "
+        f"{state.ridge:g}, so nothing was learnt. Either {', or '.join(remedies)}."
     )
 
 
 def known_rows(signs: np.ndarray, weights: np.ndarray, skip: bool) -> np.ndarray:
-    """The weights, with 0 for each row that has an unknown label; or a refusal, if such rows are not skipped."""
+    """The weights with 0 for each row that has an unknown label, or a refusal if those are not skipped."""
     if signs.all():
         return weights
     if skip:

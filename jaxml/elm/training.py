@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -9,7 +10,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxml.devices import resolve
+from jaxml.cluster.team import Team, joint, team_of
+from jaxml.devices import Device, local, resolve
 from jaxml.elm.creation import init
 from jaxml.elm.revision import merge
 from jaxml.elm.state import State
@@ -22,6 +24,7 @@ from jaxml.schema import column_names, in_training_order
 _ROUND_ROWS = 16384
 
 
+@joint
 def train(
     X: Any,
     Y: Any,
@@ -46,7 +49,8 @@ def train(
     dtype : {"float32", "float64"}
     devices : {"cpu", "gpu"} or list of JAX devices, optional
         Each of several devices learns a share of the rows, and the results are merged. With forgetting
-        only the first is used.
+        only the first is used. After `jax.distributed.initialize`, pass `jax.devices()` and the same
+        input in every process.
     **settings
         The other options of `init`, such as `n_hidden`, `ridge`, `threshold` and `min_labels`. With
         `input_scale`, `sample` or `layer="paper"`, no scale is taken from X.
@@ -73,10 +77,12 @@ def train(
         and settings.get("layer") != "paper"
     ):
         settings |= {"sample": features, "sample_weight": weights}
-    state = init(key, n_features, signs.shape[1], dtype=dtype, devices=list(targets[:1]), **settings)
+    state = init(key, n_features, signs.shape[1], dtype=dtype, devices=local(targets)[:1], **settings)
     if len(targets) == 1 or state.restore_every is not None:
         return learn_checked(state, features, signs, weights, keep_scores=False)[0]
-    return _learn_shards(state, features, signs, weights, targets[:n_rows])
+    with team_of(targets) as team:
+        team.require_same({"X": features, "Y": signs, "sample_weight": weights, "the settings": state})
+        return _pooled(team, _learn_shards(team, state, features, signs, weights, targets))
 
 
 def _as_tuple(names: Any) -> tuple[str, ...] | None:
@@ -84,9 +90,11 @@ def _as_tuple(names: Any) -> tuple[str, ...] | None:
 
 
 def _learn_shards(
-    state: State, X: Features, signs: np.ndarray, weights: np.ndarray, devices: tuple[Any, ...]
+    team: Team, state: State, X: Features, signs: np.ndarray, weights: np.ndarray, targets: tuple[Device, ...]
 ) -> State:
-    bounds = np.linspace(0, len(signs), len(devices) + 1).astype(int).tolist()
+    """The state of this process's rows. Each device has a run of them, in the order of the processes."""
+    devices, earlier = local(targets), sum(device.process_index < jax.process_index() for device in targets)
+    bounds = [len(signs) * (earlier + shard) // len(targets) for shard in range(len(devices) + 1)]
     with precision_scope(state._dtype):
         states = [jax.device_put(state, device) for device in devices]
 
@@ -99,5 +107,15 @@ def _learn_shards(
 
     with ThreadPoolExecutor(len(devices)) as pool:
         for done in range(0, np.diff(bounds).max(), _ROUND_ROWS):
+            team.check()
             states = list(pool.map(functools.partial(learn_round, done=done), range(len(devices))))
     return functools.reduce(merge, states)
+
+
+def _pooled(team: Team, mine: State) -> State:
+    """Every process merges all of their states in one order, and so ends with the same one."""
+    if team.size == 1:
+        return mine
+    leaves, structure = jax.tree.flatten(mine._learnt)
+    parts = (jax.tree.unflatten(structure, theirs) for theirs in team.gather(leaves))
+    return functools.reduce(merge, (dataclasses.replace(mine, _learnt=learnt) for learnt in parts))

@@ -110,7 +110,7 @@ class RiverELMClassifier(MultiLabelClassifier):
         return dict(zip(self._labels, given.astype(bool).tolist(), strict=True))
 
     def predict_proba_one(self, x: Mapping[Hashable, Any]) -> dict[Hashable, dict[bool, float]]:
-        """Least-squares estimates of each label's probability: `(score + 1) / 2`, clipped and uncalibrated."""
+        """Each label's probability by least squares: `(score + 1) / 2`, clipped and uncalibrated."""
         if self.state is None:
             return {}
         scores = elm.decision_function(self.state, self._known(x, self.state))[0]

@@ -5,31 +5,68 @@ The inverse of `H'H + ridge I` is kept as `root @ root.T`, which rounding cannot
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.linalg import solve_triangular
 
 from jaxml.pytrees import pytree
 
 if TYPE_CHECKING:
-    from jaxtyping import Array, Float
+    from jaxtyping import Array, Float, Int
 
-# A Cholesky factor of `I + F F'` is off by about eps * |F|^2, and the slower QR of `[I; F']` by eps * |F|.
+# A Cholesky factor of `I + F F'` is off by about eps * |F|^2, and the slower QR of `[F'; I]` by eps * |F|.
 # Blocks whose first figure exceeds this take the QR: in practice, the first few under a small ridge.
 _CHOLESKY_ERROR = 2e-5
 # From this size on, OpenBLAS wakes its threads for a triangular solve, and they go on spinning on the cores
 # that the next products need.
 _THREADED_SOLVE = 32
+# Single rows whose steps are added to the root together. More lose less to rounding and slow each row.
+_SLOTS = 32
 
 
 @pytree
 class Fit:
-    """The ridge solution for the rows so far, and what is needed to continue it."""
+    """The ridge solution for the rows so far, and what is needed to continue it.
+
+    Late in a stream one row's whole step is below the last digit of `coef` and of `root`. So the steps of
+    `waiting` single rows are held apart, to be added together: the true coefficients are `coef + carry`,
+    and the true root is `root - gains' shrinks`. In a settled fit `carry` is only what rounding left out.
+    """
 
     root: Float[Array, "units units"]
     coef: Float[Array, "units labels"]
+    carry: Float[Array, "units labels"]
+    gains: Float[Array, "slots units"]
+    shrinks: Float[Array, "slots units"]
+    waiting: Int[Array, ""]
+
+
+def fit_of(root: Any, coef: Any) -> Fit:
+    """A fit with nothing carried and nothing waiting. NumPy arrays give NumPy arrays."""
+    xp: Any = jnp if isinstance(root, jax.Array) else np
+    gains, shrinks = (xp.zeros((_SLOTS, len(root)), root.dtype) for _ in range(2))
+    return Fit(root, coef, xp.zeros_like(coef), gains, shrinks, xp.zeros((), np.int32))
+
+
+def settle(fit: Fit, *, at_least: int = 1) -> Fit:
+    """Add the waiting steps, if there are this many."""
+
+    def add(fit: Fit) -> Fit:
+        coef, carry = two_sum(fit.coef, fit.carry)
+        return replace(fit_of(fit.root - dot(fit.gains.T, fit.shrinks), coef), carry=carry)
+
+    return jax.lax.cond(fit.waiting >= at_least, add, lambda fit: fit, fit)
+
+
+def two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+    """The rounded sum, and exactly what the rounding left out (Knuth)."""
+    rounded = a + b
+    taken = rounded - a
+    return rounded, (a - (rounded - taken)) + (b - taken)
 
 
 def dot(a: Array, b: Array) -> Array:
@@ -47,9 +84,11 @@ def absorb(
 
     With `L L' = I + F F'`, the rows of `L^-1 (targets - scores)` are what each row adds to the earlier
     ones, so a strictly lower triangle of them brings each row's score up to date.
+    A block of several rows needs a settled fit.
     """
     if len(H) == 1:
-        return _absorb_row(fit, H[0], targets[0], weights[0])
+        fit, scores = absorb_row(fit, H[0], targets[0], weights[0])
+        return settle(fit, at_least=len(fit.gains)), scores
     scale = jnp.sqrt(weights)[:, None]
     F, scores = dot(H, fit.root), dot(H, fit.coef)
     inverse, basis, influence = _factor(F, scale)
@@ -57,18 +96,24 @@ def absorb(
     gain = dot(fit.root, basis.T)
     # Andrews' update: root (I - basis' (I + L^-1)^-1 basis) is a root of the new covariance.
     shrink = dot(_invert_lower(inverse + _identity(inverse)), basis)
-    learnt = Fit(fit.root - dot(gain, shrink), fit.coef + dot(gain, news))
+    coef, carry = two_sum(fit.coef, dot(gain, news) + fit.carry)
+    learnt = replace(fit, root=fit.root - dot(gain, shrink), coef=coef, carry=carry)
     return learnt, scores + dot(jnp.tril(influence, -1), news)
 
 
-def _absorb_row(fit: Fit, h: Array, target: Array, weight: Array) -> tuple[Fit, Array]:
-    """Potter's update: the block update with scalars in place of its factorisations."""
-    f, score = dot(h, fit.root), dot(h, fit.coef)
+def absorb_row(fit: Fit, h: Array, target: Array, weight: Array) -> tuple[Fit, Array]:
+    """Potter's update: the block update with scalars in place of its factorisations.
+
+    It leaves `root` and `coef` as they are. Settle the fit as soon as all its slots are waiting.
+    """
+    f = dot(h, fit.root) - dot(dot(fit.gains, h), fit.shrinks)
+    score = dot(h, fit.coef) + dot(h, fit.carry)
     variance = 1 + weight * jnp.sum(f * f)
-    gain = dot(fit.root, f) * (weight / variance)
-    shrink = f / (1 + jax.lax.rsqrt(variance))
-    learnt = Fit(fit.root - gain[:, None] * shrink, fit.coef + gain[:, None] * (target - score))
-    return learnt, score[None]
+    gain = (dot(fit.root, f) - dot(dot(fit.shrinks, f), fit.gains)) * (weight / variance)
+    shrink = f * jnp.sign(weight) / (1 + jax.lax.rsqrt(variance))
+    carry = fit.carry + gain[:, None] * (target - score)
+    gains, shrinks = fit.gains.at[fit.waiting].set(gain), fit.shrinks.at[fit.waiting].set(shrink)
+    return Fit(fit.root, fit.coef, carry, gains, shrinks, fit.waiting + (weight > 0)), score[None]
 
 
 def _factor(F: Array, scale: Array) -> tuple[Array, Array, Array]:
@@ -82,9 +127,10 @@ def _factor(F: Array, scale: Array) -> tuple[Array, Array, Array]:
         return inverse, dot(scaled, F), dot(gram, scaled.T)
 
     def by_qr() -> tuple[Array, Array, Array]:
-        Q, R = jnp.linalg.qr(jnp.concatenate([_identity(gram), (scale * F).T]))
+        # With the large rows first, the small entries of L^-1 keep their relative accuracy.
+        Q, R = jnp.linalg.qr(jnp.concatenate([(scale * F).T, _identity(gram)]))
         rows = (Q * jnp.sign(jnp.diagonal(R))).T
-        inverse, basis = jnp.tril(rows[:, : len(F)]), rows[:, len(F) :]
+        basis, inverse = rows[:, : -len(F)], jnp.tril(rows[:, -len(F) :])
         return inverse, basis, dot(F, basis.T)
 
     error = jnp.trace(weighted) * jnp.finfo(F.dtype).eps
@@ -92,15 +138,16 @@ def _factor(F: Array, scale: Array) -> tuple[Array, Array, Array]:
 
 
 def shift_ridge(fit: Fit, amount: Any) -> Fit:
-    """The fit of the same rows with `amount` added to the ridge. It may be negative."""
+    """The fit of the same rows as a settled one, with `amount` added to the ridge. It may be negative."""
     lower = _cholesky(_identity(fit.root) + amount * dot(fit.root.T, fit.root))
     root = solve_triangular(lower, fit.root.T, lower=True).T
-    return Fit(root, fit.coef - amount * dot(root, dot(root.T, fit.coef)))
+    return fit_of(root, fit.coef - amount * dot(root, dot(root.T, fit.coef)))
 
 
 def fade(fit: Fit, kept: float, ridge: Float[Array, ""]) -> Fit:
     """Multiply the weight of every row so far by `kept`, and leave the ridge as it is."""
-    return shift_ridge(Fit(fit.root * kept**-0.5, fit.coef), ridge * (1 - kept))
+    fit = settle(fit)
+    return shift_ridge(fit_of(fit.root * kept**-0.5, fit.coef), ridge * (1 - kept))
 
 
 def _identity(square: Array) -> Array:

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 
-from jaxml.solvers.rls import Fit, dot, shift_ridge
+from jaxml.solvers.rls import Fit, dot, fit_of, shift_ridge
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float
@@ -16,27 +16,32 @@ if TYPE_CHECKING:
 
 @jax.jit
 def join(a: Fit, b: Fit, ridge: float) -> Fit:
-    """The fit of both sets of rows. Each fit has this ridge, and so has the result."""
+    """The fit of both sets of rows. Each fit is settled and has this ridge, and so has the result."""
     # The rows of an inverted root stand in for all the rows that its fit saw, so stacking joins them.
     rows_a, rows_b = jnp.linalg.inv(a.root), jnp.linalg.inv(b.root)
     Q, R = jnp.linalg.qr(jnp.concatenate([rows_a, rows_b]))
     root = solve_triangular(R, jnp.eye(len(R), dtype=R.dtype))
     targets = jnp.concatenate([dot(rows_a, a.coef), dot(rows_b, b.coef)])
-    return shift_ridge(Fit(root, dot(root, dot(Q.T, targets))), -ridge)
+    return shift_ridge(fit_of(root, dot(root, dot(Q.T, targets))), -ridge)
 
 
 @jax.jit
 def generalised_cross_validation(
-    fit: Fit, ridge: float, candidates: Float[Array, " ridges"], rows: float, sum_of_squares: float
+    root: Array,
+    coef: Array,
+    ridge: float,
+    candidates: Float[Array, " ridges"],
+    rows: float,
+    sum_of_squares: float,
 ) -> Float[Array, " ridges"]:
     """For each candidate ridge, `(residual / rows) / (1 - degrees of freedom / rows)^2`.
 
-    `sum_of_squares` is the weighted sum of the squared targets, over the labels in `fit.coef`.
+    `sum_of_squares` is the weighted sum of the squared targets, over the labels in `coef`.
     """
-    directions, singular, _ = jnp.linalg.svd(fit.root)
+    directions, singular, _ = jnp.linalg.svd(root)
     information = singular**-2
     energy = jnp.maximum(information - ridge, 0)
-    moments = information**2 * jnp.sum(dot(directions.T, fit.coef) ** 2, axis=1)
+    moments = information**2 * jnp.sum(dot(directions.T, coef) ** 2, axis=1)
     shifted = energy + candidates[:, None]
     residual = sum_of_squares - jnp.sum(moments * (shifted + candidates[:, None]) / shifted**2, axis=1)
     spare_rows = rows - jnp.sum(energy / shifted, axis=1)

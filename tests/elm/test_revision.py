@@ -48,6 +48,13 @@ def test_merging_equals_the_joint_batch_solution(p, cut):
     )
 
 
+def test_rows_learnt_one_by_one_survive_every_revision(p):
+    a, b = (p.feed(p.init(), p.X[rows], p.Y[rows], range(1, 9))[0] for rows in (slice(9), slice(9, 18)))
+    p.assert_batch(elm.with_ridge(elm.merge(a, b), 2), p.X[:18], p.Y[:18])
+    p.assert_batch(elm.with_ridge(a, 2), p.X[:9], p.Y[:9])
+    p.assert_batch(elm.add_labels(a, 12), p.X[:9], np.pad(p.Y[:9], ((0, 0), (0, 12))))
+
+
 def test_merging_pools_the_evidence_for_the_threshold(p):
     learnt = elm.update(p.init(), p.X[:96], p.Y[:96])
     assert elm.merge(p.init(), learnt).threshold == learnt.threshold != 0

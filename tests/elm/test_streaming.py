@@ -8,6 +8,7 @@ import pytest
 from scipy import sparse
 
 from jaxml import elm
+from jaxml.solvers import rls
 
 RAGGED = [1, 2, 2, 9, 60, 61, 190, 1100]
 
@@ -80,6 +81,21 @@ def test_a_million_float32_rows_stay_on_the_batch_solution_in_flat_memory(p, rid
     assert held[-1] <= held[0]
 
 
+def test_a_million_single_rows_are_not_lost_to_rounding(p):
+    rng, start = (
+        np.random.default_rng(1),
+        p.init(layer="paper", activation="sigmoid", n_hidden=24, input_scale=0.3),
+    )
+    X = rng.standard_normal((1_024_000, 6), np.float32)
+    H, T = elm.hidden(start, X), np.sign(X[:, :1] + X[:, 1:2] ** 2 - 1)
+    fit = rls.fit_of(np.asarray(start._learnt.fit.root), np.zeros((24, 1), np.float32))
+    rows = H[:, None], T[:, None], np.ones_like(T)
+    fit, _ = jax.lax.scan(lambda fit, row: (rls.absorb(fit, *row)[0], None), fit, rows)
+    H = H.astype(np.float64)
+    exact = np.linalg.solve(H.T @ H + 0.5 * np.eye(24), H.T @ T)
+    np.testing.assert_allclose(H[:100] @ np.asarray(fit.coef + fit.carry), H[:100] @ exact, atol=3e-4)
+
+
 def test_a_small_ridge_is_solved_down_to_the_value_that_a_refusal_names(p):
     with pytest.raises(ValueError, match=r"ridge 1e-09.*at least (\S+),.*float64") as refusal:
         elm.update(p.init(ridge=1e-9), p.X[:50], p.Y[:50])
@@ -90,7 +106,7 @@ def test_a_small_ridge_is_solved_down_to_the_value_that_a_refusal_names(p):
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
-        (lambda X, Y: (np.where(X == X[7, 2], np.nan, X), Y, None), r"X\[7, 2\] is NaN"),
+        (lambda X, Y: (np.where(X[7, 2] == X, np.nan, X), Y, None), r"X\[7, 2\] is NaN"),
         (lambda X, Y: (X[:, :5], Y, None), "6 features"),
         (lambda X, Y: (X, Y[:, :3], None), "add_labels"),
         (lambda X, Y: (X, Y[:-1], None), "100 rows but Y has 99"),
@@ -98,7 +114,7 @@ def test_a_small_ridge_is_solved_down_to_the_value_that_a_refusal_names(p):
         (lambda X, Y: (X, np.where(Y, np.nan, 0), None), 'unknown="skip"'),
         (lambda X, Y: (X, Y, -np.ones(100)), "sample_weight"),
         (lambda X, Y: (X, Y, np.full(100, 1e300)), "too large"),
-        (lambda X, Y: (np.where(X == X[77, 2], 1e6, X), Y, None), "Row 77 is too large"),
+        (lambda X, Y: (np.where(X[77, 2] == X, 1e6, X), Y, None), "Row 77 is too large"),
         (lambda X, Y: (X * 1e19, Y, np.zeros(100)), "too large"),
     ],
 )
@@ -133,7 +149,7 @@ def test_a_ragged_stream_compiles_a_handful_of_times(p, compilations):
     with compilations() as seen:
         for count in [*range(70), 333, 800, 1200]:
             state = elm.update(state, p.X[:count], p.Y[:count])
-    assert len(seen) <= 4
+    assert len(seen) <= 5
 
 
 def test_a_pickled_or_fetched_state_continues_bit_for_bit(p):

@@ -47,7 +47,7 @@ def test_late_features_and_labels_equal_batch_ridge_with_zeros_before():
 
 def test_a_wide_vocabulary_is_learnt():
     model = jaxml.RiverELMClassifier(n_hidden=24, input_scale=1, threshold=0.0)
-    model.learn_one({word: 0.01 for word in range(3000)}, {"tag": False})
+    model.learn_one(dict.fromkeys(range(3000), 0.01), {"tag": False})
     for _ in range(5):
         model.learn_one({2999: 1}, {"tag": True})
         model.learn_one({7: 1}, {"tag": False})

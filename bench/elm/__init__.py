@@ -1,0 +1,17 @@
+"""The stream learner's benchmarks. Each part yields tables, as lists of rows by title."""
+
+from collections.abc import Iterator
+from typing import Any
+
+Tables = Iterator[tuple[str, list[dict[str, Any]]]]
+
+PAPER_SETS = ("yeast", "scene", "corel5k", "enron", "medical")
+# The first author's settings for yeast. A negligible ridge in float64 stands for their lack of one.
+RECIPE: dict[str, Any] = {
+    "layer": "paper",
+    "activation": "sigmoid",
+    "n_hidden": 200,
+    "ridge": 1e-8,
+    "threshold": 0.0,
+    "dtype": "float64",
+}
