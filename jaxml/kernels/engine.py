@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from jaxml import devices, workers
+from jaxml import compiling, devices, workers
 from jaxml.devices import Device
 from jaxml.kernels import tiles
 from jaxml.kernels.functions import Kernel, Precomputed, ProductKernel
@@ -21,10 +21,10 @@ from jaxml.kernels.tiles import Block, NonZeros
 
 # XLA uses a host array in place, without a copy, when it starts on a multiple of this many bytes.
 _ALIGNMENT = 64
-# A tile exists this many times over at its peak: products (sparse ones with indices), values, mirror.
+# A tile exists this many times over at its peak: products (sparse ones with indices) and values.
 _TILE_COPIES = 5
 # A tile's side. Larger tiles cost fewer calls; on a CPU they also have to stay in the cache.
-_HOST_TILE, _DEVICE_TILE, _SMALLEST_TILE = 1024, 4096, 32
+_HOST_TILE, _DEVICE_TILE, _SMALLEST_TILE = 1008, 4096, 32
 # Tiles get at most this share of a budget, and on the host at most this many bytes over all cores.
 _TILE_SHARE, _MOST_HOST_BYTES = 0.125, 2**29
 
@@ -66,8 +66,11 @@ class Engine:
     def side(self, count: int) -> int:
         """The block size that covers `count` rows evenly, from few enough sizes to reuse compiled code."""
         even = -(-count // max(1, -(-count // self.tile)))
-        step = 16 if even <= 16 else 128
-        return 1 if count == 1 else min(self.tile, max(1, -(-even // step)) * step)
+        if even <= 16:
+            return 1 if count == 1 else 16
+        # On the host a side is an odd multiple of 16, or transposing a tile would thrash the cache.
+        short = 16 if self.on_host else 0
+        return min(self.tile, -(-(even + short) // 128) * 128 - short)
 
     def block(self, rows: Rows, start: int, size: int, *, named: bool) -> Block:
         """`size` rows from `start`, padded by repeating the last, since a kernel may be NaN at zero."""
@@ -103,6 +106,13 @@ class Engine:
         given = (given.toarray() if sparse.issparse(given) else given).astype(left.norms.dtype, copy=False)
         return self.kernel, replace(left, values=None), replace(right, values=None), given
 
+    def values(self, left: Block, right: Block) -> Any:
+        """One tile."""
+        operands = self.operands(left, right)
+        if isinstance(self.kernel, Precomputed):
+            return operands[-1]
+        return compiling.jit(tiles.evaluate, self.seats[0])(*operands)
+
     def diagonal(self, rows: Rows) -> np.ndarray:
         """The kernel of each row with itself."""
         if isinstance(self.kernel, Precomputed):
@@ -133,11 +143,11 @@ class Engine:
             left, down = self.block(rows, start, side, named=True), slice(start, min(start + side, count))
             for other in range(0, start + 1, side):
                 right = left if other == start else self.block(rows, other, side, named=True)
-                values, mirror = tiles.tile_and_mirror(*self.operands(left, right))
+                values = np.asarray(self.values(left, right))
                 across = slice(other, min(other + side, count))
                 _copy_corner(values, matrix[down, across])
                 if other != start:
-                    _copy_corner(mirror, matrix[across, down])
+                    _copy_corner(values.T, matrix[across, down])
 
         workers.each(fill, range(0, count, side)[::-1], self.seats)
         return matrix
@@ -154,7 +164,7 @@ class Engine:
                 self.block(left, down, height, named=named),
                 self.block(right, across, width, named=named),
             )
-            values, into = tiles.tile(*self.operands(*blocks)), slots[down : down + height]
+            values, into = self.values(*blocks), slots[down : down + height]
             if in_place:
                 count = min(width, len(right) - across)
                 out[into, across : across + count] = np.asarray(values)[: len(into), :count]
@@ -168,11 +178,11 @@ class Engine:
 
     def times(self, left: Block, terms: Iterator[tuple[Block, Any]] | Sequence[tuple[Block, Any]]) -> Any:
         """The sum of kernel(left, block) @ coef over one or more (block, coef) terms."""
-        total = None
+        add_product, total = compiling.jit(tiles.add_product, self.seats[0]), None
         for block, coef in terms:
             if total is None:
                 total = np.zeros((len(left.ids), coef.shape[1]), coef.dtype)
-            total = tiles.add_product(total, coef, *self.operands(left, block))
+            total = add_product(total, coef, *self.operands(left, block))
             total.block_until_ready()  # or queued calls would pile up, each with its blocks
         return np.asarray(total)
 
@@ -203,8 +213,8 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
-def _copy_corner(values: Any, out: np.ndarray) -> None:
-    out[...] = np.asarray(values)[: out.shape[0], : out.shape[1]]
+def _copy_corner(values: np.ndarray, out: np.ndarray) -> None:
+    out[...] = values[: out.shape[0], : out.shape[1]]
 
 
 def _non_zeros(block: sparse.csr_array) -> NonZeros:

@@ -89,21 +89,11 @@ def map_rows(function: Any, X: Float[Array, "rows features"], width: int) -> Arr
     return results.reshape(-1, results.shape[-1])[: len(X)]
 
 
-tile = jax.jit(evaluate)
-
-
 @jax.jit
 def diagonal(kernel: Kernel, values: Float[Array, "rows features"]) -> Float[Array, " rows"]:
     return jax.vmap(lambda x: kernel(x, x))(values).astype(values.dtype)
 
 
-@jax.jit
-def tile_and_mirror(kernel: Kernel, left: Block, right: Block, given: Any) -> tuple[Array, Array]:
-    values = evaluate(kernel, left, right, given)
-    return values, values.T
-
-
-@jax.jit
 def add_product(
     total: Float[Array, "left labels"], coef: Float[Array, "right labels"], kernel: Kernel, *operands: Any
 ) -> Float[Array, "left labels"]:
