@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,7 +28,17 @@ def resolve(devices: Any = None) -> tuple[Device, ...]:
         raise ValueError(f'devices is {devices!r}. Pass "cpu", "gpu" or a list of JAX devices.')
     if len({device.platform for device in chosen}) > 1:
         raise ValueError("devices mixes CPUs and GPUs. Pass devices of one kind.")
+    if not local(chosen):
+        raise ValueError(
+            f"devices holds no device of this process, number {jax.process_index()}. "
+            "Pass jax.devices() in every process, or jax.local_devices() to work alone."
+        )
     return tuple(dict.fromkeys(chosen))
+
+
+def local(chosen: Sequence[Device]) -> tuple[Device, ...]:
+    """Those that this process drives. After `jax.distributed.initialize` there may be others."""
+    return tuple(device for device in chosen if device.process_index == jax.process_index())
 
 
 def _of_kind(kind: str) -> tuple[Device, ...]:
@@ -44,9 +55,11 @@ def _of_kind(kind: str) -> tuple[Device, ...]:
 
 
 def describe(devices: Sequence[Device]) -> str:
-    """For reports: "cpu", "NVIDIA H100" or "4 x NVIDIA H100"."""
-    kind = devices[0].device_kind
-    return kind if len(devices) == 1 else f"{len(devices)} x {kind}"
+    """For reports: "cpu", "NVIDIA H100", "4 x NVIDIA H100" or "8 x NVIDIA H100 in 2 processes"."""
+    kinds = Counter(device.device_kind for device in devices)
+    names = " + ".join(kind if count == 1 else f"{count} x {kind}" for kind, count in kinds.items())
+    processes = len({device.process_index for device in devices})
+    return names if processes == 1 else f"{names} in {processes} processes"
 
 
 def cores() -> int:
@@ -60,5 +73,6 @@ def on_host(device: Device) -> bool:
 
 
 def seats(chosen: Sequence[Device]) -> tuple[Device, ...]:
-    """One entry per thread: an accelerator has one, and CPU devices share out the cores."""
-    return tuple(chosen) * (max(1, cores() // len(chosen)) if on_host(chosen[0]) else 1)
+    """One entry per thread of this process: an accelerator has one, and CPU devices share out the cores."""
+    here = local(chosen)
+    return here * (max(1, cores() // len(here)) if on_host(here[0]) else 1)

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from jaxml import devices as device_choice
 from jaxml import memory
+from jaxml.cluster.team import team_of
 from jaxml.devices import Device
 from jaxml.kernels.engine import Engine, engine_within, padded_size
 from jaxml.kernels.functions import Kernel
@@ -19,60 +21,109 @@ from jaxml.solvers.schedule import Schedule
 _BLOCK_SIDES, _FEWEST_CACHED = (2048, 1024, 512, 256, 128), 32
 # The shares of what is left that blocks, and then the labels in flight, may take from the cache.
 _BLOCK_SHARE, _LABEL_SHARE = 0.25, 0.4
+# A device's share of the columns is a multiple of this, which keeps its rows aligned.
+_COLUMN_MULTIPLE = 128
 
 
 @dataclass(frozen=True)
 class Plan:
     engine: Engine
     schedule: Schedule
+    devices: tuple[Device, ...]  # those of other processes too
     size: int  # the padded number of rows
     bytes: int  # the most that is in use at once, on each device
+    sharded: bool = False  # each device holds some of the matrix's columns, and all work on every label
     block: int = 0  # 0 when the matrix is held whole
     cached_rows: int = 0
     labels_at_once: int = 0
 
 
 def plan(budget: int, held: int, kernel: Kernel, rows: Rows, labels: int, devices: Sequence[Device]) -> Plan:
-    """The fastest layout within `budget`, of which the caller holds `held` bytes, or a refusal."""
-    chosen = _within(budget, held, kernel, rows, labels, devices)
-    if chosen.bytes <= budget:
-        return chosen
-    needed = chosen.bytes
-    while (more := _within(needed, held, kernel, rows, labels, devices).bytes) > needed:
-        needed = more
-    raise memory.too_small(f"Training on {len(rows)} rows", needed, budget, ", or use fewer rows or labels")
+    """The fastest layout within `budget`, of which the caller holds `held` bytes, or a refusal.
+
+    If `devices` belong to several processes, all of them make this call and get the same kind of layout.
+    """
+
+    def candidates(budget: int) -> list[Plan]:
+        engine = engine_within(budget - held, kernel, rows, devices)
+        return layouts(budget, held, engine, rows, labels, devices)
+
+    options = candidates(budget)
+    with team_of(devices) as team:
+        fits = team.least(*(option.bytes <= budget and _host_has_room(option) for option in options))
+        if any(fits):
+            chosen = options[fits.index(True)]
+            lanes = team.least(chosen.schedule.lanes)[0] if chosen.sharded else chosen.schedule.lanes
+            return replace(chosen, schedule=replace(chosen.schedule, lanes=lanes))
+        needed = budget
+        while (more := min(option.bytes for option in candidates(needed) if not option.sharded)) > needed:
+            needed = more
+        if needed == budget:  # it is another process that has too little, and that one says so
+            team.meet()
+        remedy = ", or use fewer rows or labels"
+        raise memory.too_small(f"Training on {len(rows)} rows", needed, budget, remedy)
 
 
-def _within(
-    budget: int, held: int, kernel: Kernel, rows: Rows, labels: int, devices: Sequence[Device]
-) -> Plan:
-    engine, schedule = engine_within(budget - held, kernel, rows, devices), schedules.for_device(devices[0])
+def layouts(
+    budget: int, held: int, engine: Engine, rows: Rows, labels: int, devices: Sequence[Device]
+) -> list[Plan]:
+    """Each way to hold the matrix, fastest first and as large as `budget` allows. Some may exceed it."""
     size, item = padded_size(len(rows)), rows.norms.itemsize
-    held += engine.scratch_bytes(rows)
-    run_bytes = VECTORS_PER_RUN * 8 * size
-    # A lane also holds its working set's block and, on a fixed schedule, may hold its rows.
-    lane_bytes = run_bytes + 2 * item * schedule.working_set**2
-    lane_bytes += 8 * size * schedule.working_set if schedule.fixed_trips else 0
+    base = Plan(
+        engine, schedules.for_device(devices[0]), tuple(devices), size, held + engine.scratch_bytes(rows)
+    )
+    each = -(-labels // len(devices))
+    options = [_resident(base, budget, item, each)]
+    if len(devices) > 1:
+        size += -size % (_COLUMN_MULTIPLE * len(devices))
+        options.append(_resident(replace(base, size=size, sharded=True), budget, item, labels))
+    if base.size > _BLOCK_SIDES[-1]:
+        options.append(_in_blocks(base, budget, item, labels))
+    return options
 
-    def with_lanes(room: float) -> Schedule:
-        lanes = min(schedule.lanes, 1 << max(0, -(-labels // len(devices)) - 1).bit_length())
-        while lanes > 1 and lanes * lane_bytes > room:
-            lanes //= 2
-        return replace(schedule, lanes=lanes)
 
-    whole = with_lanes(budget - held - item * size**2)
-    needed = held + item * size**2 + engine.sharing * whole.lanes * lane_bytes
-    if needed <= budget or size <= _BLOCK_SIDES[-1]:
-        return Plan(engine, whole, size, needed)
+def _host_has_room(option: Plan) -> bool:
+    """CPU devices each get the budget, but their shards all come out of the host's one memory."""
+    if not (option.sharded and option.engine.on_host):
+        return True
+    here = device_choice.local(option.devices)
+    return len(here) * option.bytes <= memory.budget(None, here[0])
 
-    schedule = with_lanes(_BLOCK_SHARE * (budget - held))
-    held += engine.sharing * schedule.lanes * lane_bytes
-    room = _BLOCK_SHARE * (budget - held) / engine.sharing
+
+def _resident(base: Plan, budget: int, item: int, labels: int) -> Plan:
+    shares, threads = (len(base.devices), 1) if base.sharded else (1, base.engine.sharing)
+    held, lane = base.bytes + item * base.size**2 // shares, lane_bytes(base.schedule, base.size, item)
+    schedule = _with_lanes(base.schedule, labels, (budget - held) / lane)
+    return replace(base, schedule=schedule, bytes=held + threads * schedule.lanes * lane)
+
+
+def _in_blocks(base: Plan, budget: int, item: int, labels: int) -> Plan:
+    size, sharing, lane = base.size, base.engine.sharing, lane_bytes(base.schedule, base.size, item)
+    schedule = _with_lanes(base.schedule, labels, _BLOCK_SHARE * (budget - base.bytes) / lane)
+    held = base.bytes + sharing * schedule.lanes * lane
+    room = _BLOCK_SHARE * (budget - held) / sharing
     block = next((s for s in _BLOCK_SIDES if item * s**2 <= room and s < size), _BLOCK_SIDES[-1])
-    held += engine.sharing * item * block**2
-    waiting_bytes = run_bytes // 2  # between calls, a run has no arguments or results in flight
+    held += sharing * item * block**2
+    waiting_bytes = VECTORS_PER_RUN * 8 * size // 2  # between calls, a run has no arguments or results
     at_once = max(1, min(labels, int(_LABEL_SHARE * (budget - held) // waiting_bytes)))
     held += at_once * waiting_bytes
     cached = max(_FEWEST_CACHED, min(size, (budget - held) // (item * size)))
     cached -= cached % (1 << max(0, cached.bit_length() - 4))  # free memory varies, and each size compiles
-    return Plan(engine, schedule, size, held + cached * item * size, block, cached, at_once)
+    held += cached * item * size
+    return replace(
+        base, schedule=schedule, bytes=held, block=block, cached_rows=cached, labels_at_once=at_once
+    )
+
+
+def lane_bytes(schedule: Schedule, size: int, item: int) -> int:
+    """A run's vectors, its working set's block and, on a fixed schedule, that set's rows."""
+    rows = 8 * size * schedule.working_set if schedule.fixed_trips else 0
+    return VECTORS_PER_RUN * 8 * size + 2 * item * schedule.working_set**2 + rows
+
+
+def _with_lanes(schedule: Schedule, labels: int, most: float) -> Schedule:
+    """Lanes come in powers of two, since each number of them compiles."""
+    lanes = min(schedule.lanes, 1 << max(0, labels - 1).bit_length())
+    while lanes > max(most, 1):
+        lanes //= 2
+    return replace(schedule, lanes=lanes)

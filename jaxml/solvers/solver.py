@@ -2,61 +2,96 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from typing import Any
 
 import jax
 import numpy as np
 
 from jaxml import workers
+from jaxml.cluster.team import Team, team_of
 from jaxml.devices import Device
 from jaxml.kernels.rows import Rows, overflow
 from jaxml.progress import Tick, no_tick
-from jaxml.solvers import blocks, lanes, programs
+from jaxml.solvers import blocks, lanes, programs, shards, spreading
 from jaxml.solvers.cache import RowCache
 from jaxml.solvers.optimality import Status
 from jaxml.solvers.plan import Plan
 from jaxml.solvers.runs import MakeTask, Outcome, Run, Stop
 
+_Begin = Callable[[int], Run]
+_Collect = Callable[[Iterator[list[Run]]], None]
+
 
 class Solver:
     """Solves any number of tasks over one set of rows. Kernel values are kept from call to call."""
 
-    def __init__(self, plan: Plan, rows: Rows) -> None:
+    def __init__(self, plan: Plan, rows: Rows, matrix: jax.Array | None = None) -> None:
+        """A caller that has the whole matrix, at the plan's size and on its one device, may pass it."""
         self.plan, self.rows = plan, rows
+        if matrix is not None:
+            self._matrices = {matrix.device: matrix}
 
     def solve(self, tasks: Sequence[MakeTask], stop: Stop, tick: Tick = no_tick) -> list[Outcome]:
-        """Outcomes in the order of `tasks`, which are started in that order: put the hardest first."""
+        """Outcomes in the order of `tasks`, which are started in that order: put the hardest first.
+
+        If the plan's devices belong to several processes, each makes this call and gets every outcome.
+        """
         if not tasks:
             return []
         plan, diagonal = self.plan, self._diagonal
-        outcomes: list[Any] = [None] * len(tasks)
+        mine: dict[int, Outcome] = {}
 
         def begin(key: int) -> Run:
             return Run(key, tasks[key](), diagonal, stop, plan.schedule)
+
+        def report(finished: int) -> None:
+            team.check()
+            tick(finished)
 
         def collect(endings: Iterator[list[Run]]) -> None:
             for ended in endings:
                 for run in ended:
                     if run.status == Status.NOT_FINITE:
                         raise overflow(diagonal.dtype)
-                    outcomes[run.key] = run.outcome()
-                tick(len(ended))
+                    mine[run.key] = run.outcome()
+                report(len(ended))
 
-        if plan.block:
-            for first in range(0, len(tasks), plan.labels_at_once):
-                runs = [begin(key) for key in range(len(tasks))[first : first + plan.labels_at_once]]
-                collect(blocks.drive(self._cache, runs, plan.block, tick))
-                del runs
-        else:
-            matrices, queue = self._matrices, workers.Queue(range(len(tasks)))
-            workers.run(
-                lambda device: collect(lanes.drive(matrices[device], map(begin, queue), plan.schedule)),
-                plan.engine.seats[: len(tasks)],
-            )
-        return outcomes
+        with team_of(plan.devices) as team:
+            if plan.sharded:
+                self._on_shards(team, len(tasks), begin, collect)
+            elif plan.block:
+                self._in_blocks(team.deal(len(tasks)), begin, collect, report)
+            else:
+                self._on_copies(team, len(tasks), begin, collect)
+            outcomes = mine if plan.sharded else spreading.pooled(team, mine)
+        tick(len(outcomes) - len(mine))
+        return [outcomes[key] for key in range(len(tasks))]
+
+    def _on_copies(self, team: Team, count: int, begin: _Begin, collect: _Collect) -> None:
+        matrices, queue = self._matrices, workers.Queue(team.claims(count))
+        workers.run(
+            lambda device: collect(lanes.drive(matrices[device], map(begin, queue), self.plan.schedule)),
+            self.plan.engine.seats[:count],
+        )
+
+    def _on_shards(self, team: Team, count: int, begin: _Begin, collect: _Collect) -> None:
+        K = self._shards
+        team.meet()
+        with workers.scope(self.plan.engine.seats[0]):
+            collect(lanes.drive(K, map(begin, range(count)), self.plan.schedule))
+
+    def _in_blocks(self, keys: list[int], begin: _Begin, collect: _Collect, tick: Tick) -> None:
+        plan, caches = self.plan, self._caches
+
+        def sweep(device: Device) -> None:
+            own = keys[list(caches).index(device) :: len(caches)]
+            for first in range(0, len(own), plan.labels_at_once):
+                batch = own[first : first + plan.labels_at_once]
+                collect(blocks.drive(caches[device], [*map(begin, batch)], plan.block, tick))
+
+        workers.run(sweep, list(caches))
 
     @cached_property
     def _diagonal(self) -> np.ndarray:
@@ -68,10 +103,18 @@ class Solver:
         return diagonal
 
     @cached_property
-    def _cache(self) -> RowCache:
-        return RowCache(
-            self.plan.engine, self.rows, self.plan.cached_rows, self.plan.size, self.plan.schedule
-        )
+    def _caches(self) -> dict[Device, RowCache]:
+        """One on each accelerator. CPU devices share one."""
+        plan, whole = self.plan, self.plan.engine
+        engines = [whole] if whole.on_host else map(whole.alone, whole.seats)
+        return {
+            engine.seats[0]: RowCache(engine, self.rows, plan.cached_rows, plan.size, plan.schedule)
+            for engine in engines
+        }
+
+    @cached_property
+    def _shards(self) -> jax.Array:
+        return shards.matrix(self.plan.engine, self.rows, self.plan.size, self.plan.devices)
 
     @cached_property
     def _matrices(self) -> dict[Device, jax.Array]:

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from jaxml import devices as device_choice
 from jaxml import memory
+from jaxml.cluster.team import team_of
 from jaxml.devices import Device
 from jaxml.inputs import Features, as_count, as_dtype, as_features, as_number, as_signs, as_weights
 from jaxml.kernels.functions import Kernel, Linear, Precomputed, fitted
@@ -71,8 +72,10 @@ class Job:
             raise ValueError("Every sample_weight is zero. Give at least one row a weight above zero.")
         schema = Schema(features.shape[1], column_names(X), column_names(Y))
         chosen = device_choice.resolve(devices)
-        budget = min(memory.budget(memory_budget, device) for device in chosen)
+        budget = min(memory.budget(memory_budget, device) for device in device_choice.local(chosen))
         stop = as_stop(tol, max_steps, len(kept))
+        with team_of(chosen) as team:
+            team.require_same({"X": features, "Y": signs, "sample_weight": weights, "tol or max_steps": stop})
         return cls(features, kept, signs[kept].T.copy(), weights[kept], schema, dtype, stop, chosen, budget)
 
     def space(self, kernel: Kernel) -> Space:

@@ -6,8 +6,10 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
+from jaxml.cluster.team import team_of
 from jaxml.progress import Tick
 from jaxml.solvers.optimality import Status
 from jaxml.solvers.runs import Outcome, Stop, Task
@@ -52,6 +54,12 @@ def solve(
     solver: Solver, labels: Sequence[Label], stop: Stop, tick: Tick, task: Callable[[int], Task] | None = None
 ) -> list[Outcome]:
     """An outcome for each label. `task(i)` may stand in for `labels[i].task()`, to add a start or a watch."""
+    with team_of(solver.plan.devices) as team:
+        if team.size > 1:
+            kernel, boxes = solver.plan.engine.kernel, [(label.C, *label.costs) for label in labels]
+            # Sums differ in their last digits between machines, and a fitted gamma or cost is made of sums.
+            rounded = [f"{value:.6g}" for value in (*jax.tree.leaves(kernel), *np.ravel(boxes))]
+            team.require_same({"the kernel, C or class_weight": (type(kernel).__name__, np.array(rounded))})
     order = sorted((i for i, label in enumerate(labels) if label.work > 0), key=lambda i: -labels[i].work)
     tick(len(labels) - len(order))
     makers = [labels[i].task if task is None else functools.partial(task, i) for i in order]

@@ -12,6 +12,7 @@ from scipy import sparse
 from jaxml import devices as device_choice
 from jaxml import memory, workers
 from jaxml.calibration import probabilities
+from jaxml.cluster.team import Team, joint, team_of
 from jaxml.decisions import decide
 from jaxml.devices import Device
 from jaxml.inputs import Features
@@ -27,6 +28,7 @@ from jaxml.svm.model import Model
 _SMALL_CALL_ROWS, _SMALL_CALL_BUDGET = 16, 2**30
 
 
+@joint
 def decision_function(
     model: Model, X: Any, *, memory_budget: int | str | None = None, devices: Any = None
 ) -> Any:
@@ -54,8 +56,13 @@ def decision_function(
     chosen, asked = device_choice.resolve(devices), memory.parse(memory_budget)
     if len(scores) and len(model._support):
         small = asked is None and len(scores) <= _SMALL_CALL_ROWS
-        budget = _SMALL_CALL_BUDGET if small else memory.budget(asked, chosen[0])
-        _add_expansion(scores, model, features, chosen, budget)
+        here = device_choice.local(chosen)
+        budget = _SMALL_CALL_BUDGET if small else min(memory.budget(asked, device) for device in here)
+        with team_of(chosen) as team:
+            if team.size == 1:
+                _add_expansion(scores, model, features, here, budget)
+            else:
+                scores = _shared_scores(team, scores, model, features, here, budget)
     if not np.isfinite(scores).all():
         raise overflow(scores.dtype)
     return scores
@@ -105,6 +112,17 @@ def predict_proba(
         )
     scores = decision_function(model, X, memory_budget=memory_budget, devices=devices)
     return probabilities(scores, *model._calibration)
+
+
+def _shared_scores(
+    team: Team, scores: np.ndarray, model: Model, X: Features, here: tuple[Device, ...], budget: int
+) -> np.ndarray:
+    """Each process scores a run of the rows, and all get every score."""
+    team.require_same({"X": X, "the model": (model._support, model._coef, model._bias)})
+    run = slice(*(len(scores) * rank // team.size for rank in (team.rank, team.rank + 1)))
+    if len(mine := scores[run]):
+        _add_expansion(mine, model, X[run], here, budget)
+    return np.concatenate([theirs for (theirs,) in team.gather([mine])])
 
 
 def _add_expansion(
