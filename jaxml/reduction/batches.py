@@ -9,7 +9,8 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jaxml import workers
+from jaxml import compiling, workers
+from jaxml.devices import Device
 from jaxml.kernels.engine import Engine, aligned_zeros
 from jaxml.kernels.rows import Rows, overflow
 from jaxml.reduction import hull
@@ -68,7 +69,7 @@ class Batcher:
             np.zeros(shape if self.proxies else (shape[0], 0), np.int32),
         )
         pieces, whole = _pieces(distinct) if self.epsilon is None else (distinct, np.arange(len(firsts)))
-        for done, grown in self._grow(K, weights, pieces):
+        for done, grown in self._grow(engine.seats[0], K, weights, pieces):
             _record(found, whole[done], pieces.members[done], weights[pieces.block[done]], grown)
         return Hulls(*(part[same] for part in found))
 
@@ -84,7 +85,7 @@ class Batcher:
         return K
 
     def _grow(
-        self, K: np.ndarray, weights: np.ndarray, classes: Classes
+        self, device: Device, K: np.ndarray, weights: np.ndarray, classes: Classes
     ) -> Iterator[tuple[np.ndarray, hull.Hull]]:
         """Yields some classes and their hulls. Those that run out of room start again with more."""
         diagonals, settle = np.diagonal(K, axis1=1, axis2=2).copy(), self.epsilon is not None
@@ -108,7 +109,7 @@ class Batcher:
                 batch = which.take(np.arange(lanes), mode="clip")
                 block, members, quota = classes.take(batch)
                 goals = hull.Goal(block, members, first[batch], np.minimum(quota, width), epsilon[batch])
-                grown = hull.grow(*resident, goals, width=width, settle=settle)
+                grown = compiling.jit(hull.grower(width, settle), device)(*resident, goals)
                 grown = hull.Hull(*(np.asarray(part)[: len(which)] for part in grown))
                 short = (classes.quota[which] > width) & (grown.distance.max(axis=1) > epsilon[which])
                 cramped.append(which[short])

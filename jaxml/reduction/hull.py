@@ -7,6 +7,7 @@ distance to the hull from above, however few steps have been spent on p.
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
@@ -43,7 +44,12 @@ class Hull(NamedTuple):
     length: Float[Array, " rows"]  # |p|^2
 
 
-@functools.partial(jax.jit, static_argnames=("width", "settle"))
+@functools.cache
+def grower(width: int, settle: bool) -> Callable[..., Hull]:
+    """`grow` with its options fixed: always the same object, so that it compiles once."""
+    return functools.partial(grow, width=width, settle=settle)
+
+
 def grow(
     K: Float[Array, "blocks rows rows"],
     diagonals: Float[Array, "blocks rows"],

@@ -6,7 +6,6 @@ import numpy as np
 from scipy import sparse
 
 from jaxml import workers
-from jaxml.kernels import tiles
 from jaxml.kernels.engine import Engine
 from jaxml.kernels.functions import Precomputed, ProductKernel
 from jaxml.kernels.rows import Rows
@@ -46,7 +45,7 @@ def _column(engine: Engine, rows: Rows, anchor: Rows) -> np.ndarray:
     with workers.scope(engine.seats[0]):
         left = engine.block(anchor, 0, 1, named=True)
         others = engine.blocks(rows, engine.tile, named=True)
-        parts = [np.asarray(tiles.tile(*engine.operands(left, right)))[0] for right in others]
+        parts = [np.asarray(engine.values(left, right))[0] for right in others]
     return np.concatenate(parts)[: len(rows)]
 
 

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxml.kernels import tiles
 from jaxml.kernels.engine import Engine
 from jaxml.kernels.rows import Rows
 
 # A tile's side. Smaller tiles waste less on a label with few rows of its own, but take more calls.
-_TILE = 256
+_TILE = 240
 
 
 class Pool:
@@ -52,7 +51,7 @@ def complete(engine: Engine, matrix: np.ndarray, rows: Rows, known: int) -> None
         down = slice(starts[last], ends[last])
         for other in range(last + 1):
             across = slice(starts[other], ends[other])
-            values, mirror = tiles.tile_and_mirror(*engine.operands(blocks[last], blocks[other]))
             height, width = matrix[down, across].shape
-            matrix[across, down] = np.asarray(mirror)[:width, :height]
-            matrix[down, across] = np.asarray(values)[:height, :width]
+            values = np.asarray(engine.values(blocks[last], blocks[other]))[:height, :width]
+            matrix[across, down] = values.T
+            matrix[down, across] = values
