@@ -53,7 +53,7 @@ def pieces(n_rows: int, platform: str) -> Iterator[tuple[slice, int]]:
         start += size
 
 
-def prepare(layer: Layer, X: Features, size: int) -> np.ndarray | Projected:
+def prepare(layer: Layer, X: Features, size: int) -> Any:
     """Rows for `layer.activate`, padded to `size`. The result never shares the caller's memory."""
     if not isinstance(X, np.ndarray):
         if layer.centre is None:

@@ -113,7 +113,8 @@ def _check_mergeable(a: State, b: State) -> None:
         )
     if a.ridge != b.ridge:
         raise ValueError(f"The ridges are {a.ridge:g} and {b.ridge:g}. Make them equal with elm.with_ridge.")
-    same_settings = jax.tree.structure(a) == jax.tree.structure(b) and (
+    structures: Any = jax.tree.structure(a), jax.tree.structure(b)
+    same_settings = structures[0] == structures[1] and (
         a._settings.rule is not None or a.threshold == b.threshold
     )
     same_settings &= a._learnt.recent.shape == b._learnt.recent.shape

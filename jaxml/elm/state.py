@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from jaxtyping import Array, Float, UInt32
 
 # The largest `weight * |h|^2 / ridge` that a row may bring, times the precision's eps. At this limit the
-# scores of nearly singular problems are off by about 1e-3; a lower one refuses more.
-_LOAD_LIMIT = 0.1
+# scores of nearly singular problems are off by up to 1e-3; a lower one refuses more.
+_LOAD_LIMIT = 0.02
 # A row of weight 0 is still scored, so its products must not overflow either.
 _LEAST_WEIGHT = 1e-12
 # With forgetting, the ridge is restored before it fades below this share. A higher one restores more often.

@@ -120,7 +120,7 @@ def learn_checked(
     return dataclasses.replace(state, _learnt=learnt), scores
 
 
-def _pack(signs: np.ndarray, weights: np.ndarray, shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
+def _pack(signs: np.ndarray, weights: np.ndarray, shape: tuple[int, int], dtype: np.dtype) -> Any:
     labels = np.zeros(shape, dtype)
     labels[: len(signs), : signs.shape[1]] = signs
     labels[: len(signs), -1] = np.minimum(weights, np.finfo(dtype).max)

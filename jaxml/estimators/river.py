@@ -109,7 +109,9 @@ class RiverELMClassifier(MultiLabelClassifier):
         given = elm.predict(self.state, self._known(x, self.state), **options)[0]
         return dict(zip(self._labels, given.astype(bool).tolist(), strict=True))
 
-    def predict_proba_one(self, x: Mapping[Hashable, Any]) -> dict[Hashable, dict[bool, float]]:
+    def predict_proba_one(
+        self, x: Mapping[Hashable, Any], **ignored: Any
+    ) -> dict[Hashable, dict[bool, float]]:
         """Each label's probability by least squares: `(score + 1) / 2`, clipped and uncalibrated."""
         if self.state is None:
             return {}

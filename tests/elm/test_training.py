@@ -40,8 +40,8 @@ def test_several_devices_learn_shards_and_merge_into_the_batch_solution():
 import jax, numpy as np
 from jaxml import elm
 from jaxml.elm import training
-training._ROUND_ROWS = 20
-X = np.random.default_rng(0).normal(size=(101, 3))
+training._ROUND_ROWS = 16
+X = np.random.default_rng(0).normal(size=(61, 3))
 state = elm.train(X, X > 0, n_hidden=8, dtype="float64", threshold=0.0, devices=jax.devices("cpu")[::-1])
 H = elm.hidden(state, X)
 exact = np.linalg.solve(H.T @ H + 0.5 * np.eye(8), H.T @ np.sign(X))
@@ -52,7 +52,7 @@ print(state.rows_seen, state._ridge.device.id, abs(state.coef - exact).max())
         [sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True
     )
     rows, device, error = map(float, result.stdout.split())
-    assert (rows, device) == (101, 1)
+    assert (rows, device) == (61, 1)
     assert error < 1e-12
 
 
