@@ -7,6 +7,7 @@ from jaxml.svm.model import Model
 from jaxml.svm.prediction import decision_function, predict, predict_proba
 from jaxml.svm.report import Report
 from jaxml.svm.training import train
+from jaxml.svm.tuning.tuner import tune
 
 __all__ = [
     "DEC",
@@ -20,4 +21,5 @@ __all__ = [
     "predict_proba",
     "solve_dual",
     "train",
+    "tune",
 ]

@@ -30,14 +30,14 @@ def on_outcomes(outcomes: Sequence[Outcome], schema: Schema, stop: Stop, dtype: 
             "constant. Add rows of the other class, or drop such labels."
         )
     if len(labels := np.flatnonzero(status == Status.MAX_STEPS)):
-        _warn_unconverged(
+        warn_unconverged(
             f"Training stopped at max_steps={stop.max_steps} for {_named(labels, schema)}, "
             f"with a gap of up to {gap[labels].max():.2g} against tol={stop.tol:g}. "
             "Raise max_steps, scale the features or lower C."
         )
     if len(labels := np.flatnonzero(status == Status.PRECISION_LIMIT)):
         wider = 'pass dtype="float64", ' if dtype == np.float32 else ""
-        _warn_unconverged(
+        warn_unconverged(
             f"Training reached the precision limit of {dtype} for {_named(labels, schema)}: "
             f"rounding is too coarse to confirm tol={stop.tol:g}. "
             f"To go further, {wider}scale the features, lower C or raise tol."
@@ -67,7 +67,7 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
-def _warn_unconverged(message: str) -> None:
+def warn_unconverged(message: str) -> None:
     from sklearn.exceptions import ConvergenceWarning  # slow to import, and rarely needed
 
     warn(message, ConvergenceWarning)

@@ -1,0 +1,116 @@
+"""The settings to try, in the order in which each makes a good start for the next."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxml.inputs import as_number
+from jaxml.kernels.engine import engine_within
+from jaxml.kernels.functions import RBF, Kernel, Laplacian, fitted
+from jaxml.svm.costs import DEC, ClassWeight, as_class_weight
+from jaxml.svm.job import Job, Space
+
+# The default grid. Gamma is a factor on its typical value, the likeliest first so that others can be
+# dropped against it. C is in units of one over the kernel's variance. More points cost time in proportion.
+# The values were chosen by cross-validation on the training splits of five public data sets.
+_GAMMA_FACTORS = (1.0, 0.25, 2.0)
+_C_FACTORS = (3.0, 1.0, 1 / 3)
+_CLASS_WEIGHTS = (None, DEC(alpha=1.0))
+# The samples behind those units. The grid is coarse, so they need be right to only about a tenth.
+_SAMPLED_PAIRS, _SAMPLED_ROWS = 512, 128
+
+
+class Setting(NamedTuple):
+    C: float
+    class_weight: ClassWeight
+
+
+class Grid(NamedTuple):
+    kernels: list[Kernel]
+    Cs: list[float] | None  # None for values that suit each kernel
+    class_weights: list[ClassWeight]
+
+    @classmethod
+    def check(cls, job: Job, kernel: Kernel, gamma: Any, C: Any, class_weight: Any) -> Grid:
+        Cs = None if C is None else [as_number(value, "C", above=0) for value in _listed(C, "C")]
+        return cls(
+            _kernels(job, kernel, gamma), Cs and sorted(set(Cs))[::-1], _class_weights(job, class_weight)
+        )
+
+    @property
+    def size(self) -> int:
+        return len(self.kernels) * len(self.Cs or _C_FACTORS) * len(self.class_weights)
+
+    def paths(self, variance: float) -> list[list[Setting]]:
+        """One kernel's settings. C falls along a path: a shrunk solution starts better than a grown one."""
+        Cs = self.Cs or [_rounded(factor / variance) for factor in _C_FACTORS]
+        return [[Setting(C, class_weight) for C in Cs] for class_weight in self.class_weights]
+
+
+def kernel_variance(job: Job, space: Space) -> float:
+    """The rows' variance in feature space. Coefficients scale with its inverse."""
+    count = min(len(space.rows), _SAMPLED_ROWS)
+    rows = space.rows.take(np.random.default_rng(0).choice(len(space.rows), count, replace=False))
+    engine = engine_within(job.budget, space.kernel, rows, job.devices)
+    K = np.asarray(engine.matrix(engine.zeros((_SAMPLED_ROWS, _SAMPLED_ROWS), job.dtype), rows), np.float64)
+    with np.errstate(invalid="ignore"):  # the solver reports an overflow
+        own = np.trace(K[:count, :count]) / count
+        variance = own - K[:count, :count].mean()
+    return float(variance) if variance > np.finfo(job.dtype).eps * abs(own) else 1.0
+
+
+def _kernels(job: Job, kernel: Any, gamma: Any) -> list[Kernel]:
+    own = getattr(kernel, "gamma", None)
+    if gamma is None and not isinstance(own, str):
+        return [kernel]
+    if own is None:
+        raise ValueError(f"The {type(kernel).__name__} kernel has no gamma. Leave gamma out.")
+    if gamma is None:
+        typical = _typical_gamma(job, kernel)
+        gamma = [_rounded(factor * typical) for factor in _GAMMA_FACTORS]
+    made = (fitted(dataclasses.replace(kernel, gamma=value), job.X) for value in _listed(gamma, "gamma"))
+    return list(dict.fromkeys(made))
+
+
+def _typical_gamma(job: Job, kernel: Any) -> float:
+    """Two over the mean distance between rows. That is "scale" on centred features, but ignores offsets."""
+    if isinstance(kernel, RBF | Laplacian):
+        left, right = np.random.default_rng(0).choice(job.kept, (2, _SAMPLED_PAIRS))
+        power, total = 2 if isinstance(kernel, RBF) else 1, 0.0
+        for part in np.split(np.arange(_SAMPLED_PAIRS), 8):  # wide rows would take much room all at once
+            with np.errstate(over="ignore"):
+                total += (abs(job.X[left[part]].astype(np.float64) - job.X[right[part]]) ** power).sum()
+        if 0 < total < np.inf:
+            return 2 * _SAMPLED_PAIRS / total
+    resolved: Any = fitted(kernel, job.X)
+    return resolved.gamma
+
+
+def _class_weights(job: Job, class_weight: Any) -> list[ClassWeight]:
+    if isinstance(class_weight, str) and class_weight == "search":
+        class_weight = _CLASS_WEIGHTS
+    several = isinstance(class_weight, list | tuple) and any(
+        entry is None or isinstance(entry, DEC | str) for entry in class_weight
+    )
+    if several and not all(entry is None or isinstance(entry, DEC) for entry in class_weight):
+        raise ValueError(
+            f"class_weight is {class_weight!r}, but only None and svm.DEC(alpha) can be searched. "
+            "Pass a list of those, or one class_weight as in svm.train."
+        )
+    candidates = dict.fromkeys(class_weight) if several else [class_weight]
+    return [as_class_weight(entry, len(job.signs), job.schema.label_names) for entry in candidates]
+
+
+def _listed(values: Any, name: str) -> list[Any]:
+    if isinstance(values, str) or not np.iterable(values):
+        return [values]
+    if not (listed := list(values)):
+        raise ValueError(f"{name} is empty. Pass at least one value, or leave it out for the default grid.")
+    return listed
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.2g}")

@@ -1,0 +1,140 @@
+"""The walk over the grid: each setting runs fold by fold, until it is done or clearly behind."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxml.kernels.functions import Kernel
+from jaxml.progress import Tick
+from jaxml.solvers.optimality import Status
+from jaxml.svm.costs import DEC
+from jaxml.svm.extreme_points import ExtremePoints
+from jaxml.svm.job import Job
+from jaxml.svm.tuning.fitting import ExactFitter, Fit, Fitter, ReducedFitter
+from jaxml.svm.tuning.grid import Grid, Setting
+from jaxml.svm.tuning.heldout import BYTES_PER_CELL, Goal, HeldOut, Rule
+from jaxml.svm.tuning.splits import Fold
+
+# A setting is dropped when it trails the leader on the same folds by this share of the leader's score,
+# plus one over the root of the positives seen, which stands for chance. Less is faster, and riskier.
+_DROP_MARGIN = 0.02
+# Solutions kept for each fold: the latest, the start for the next path, and the leader's.
+_SOLUTIONS_KEPT = 3
+
+
+class Entry(NamedTuple):
+    """A line of the table of results."""
+
+    gamma: float
+    C: float
+    dec_alpha: float
+    score: float
+    folds: int
+    merit: float
+
+
+class Trial(NamedTuple):
+    fitter: Fitter
+    setting: Setting
+    fits: list[Fit]
+    held: HeldOut
+    rules: dict[int, Rule]  # by the number of folds that were scored
+
+    @property
+    def rule(self) -> Rule:
+        return self.rules[len(self.fits)]
+
+    @property
+    def entry(self) -> Entry:
+        gamma, (C, weight) = getattr(self.fitter.space.kernel, "gamma", np.nan), self.setting
+        alpha = weight.alpha if isinstance(weight, DEC) else np.nan
+        return Entry(gamma, C, alpha, self.rule.value, len(self.fits), self.rule.merit)
+
+
+@dataclass
+class Search:
+    job: Job
+    folds: list[Fold]
+    goal: Goal
+    tol: float
+    early_dropping: bool
+    reduction: ExtremePoints | None
+    tick: Tick
+    entries: list[Entry] = field(default_factory=list)
+    leader: Trial | None = None
+    out_of_steps: int = 0  # fits of one label on one fold that `max_steps` cut short
+
+    def run(self, grid: Grid) -> Trial:
+        """The best setting. A start only ever passes from a fold to the same fold."""
+        heads: dict[int, Fit] = {}  # by fold, the solution at the largest C
+        for kernel in grid.kernels:
+            if self.leader:
+                self.leader.fitter.make_room()
+            fitter = self._fitter(kernel)
+            for first, *rest in grid.paths(fitter.variance):
+                self._try(fitter, first, heads)
+                latest = dict(heads)
+                for setting in rest:
+                    self._try(fitter, setting, latest)
+            del fitter
+        assert self.leader is not None
+        return self.leader
+
+    def results(self) -> dict[str, np.ndarray]:
+        table = dict(zip(Entry._fields, map(np.array, zip(*self.entries, strict=True)), strict=True))
+        order = np.lexsort((-table.pop("merit"), -table["folds"]))
+        return table | {"rank": np.argsort(order) + 1}
+
+    def _fitter(self, kernel: Kernel) -> Fitter:
+        if self.reduction is None:
+            return ExactFitter(self.job, kernel, self._reserved_bytes(), self.tick)
+        return ReducedFitter(self.job, kernel, self._reserved_bytes(), self.tick, self.reduction)
+
+    def _try(self, fitter: Fitter, setting: Setting, near: dict[int, Fit]) -> None:
+        """Runs one setting from the solutions in `near`, and leaves its own there."""
+        # Scores shrink with a small C, so the tolerance has to shrink with them.
+        tol = max(self.job.stop.tol, self.tol * min(1, setting.C * fitter.variance))
+        fits, scores, rules = [], [], {}
+        for done, fold in enumerate(self.folds, start=1):
+            near[done], fold_scores = fitter.fold(setting, fold, tol, near.get(done))
+            fits.append(near[done])
+            scores.append(fold_scores)
+            self.out_of_steps += sum(outcome.status == Status.MAX_STEPS for outcome in fits[-1].outcomes)
+            # Looking after 1, 2, 4, ... folds keeps the cost of scoring in proportion to the folds.
+            if done == len(self.folds) or (self.early_dropping and done.bit_count() == 1):
+                held = HeldOut.of(self.job, self.folds, scores)
+                if held.signs.any():
+                    rules[done] = held.rule(self.goal)
+                    if self._is_hopeless(held, rules[done], done):
+                        break
+        self.tick((len(self.folds) - len(fits)) * len(self.job.signs))
+        trial = Trial(fitter, setting, fits, held, rules)
+        self.entries.append(trial.entry)
+        if len(fits) == len(self.folds) and (
+            self.leader is None or trial.rule.merit > self.leader.rule.merit
+        ):
+            self.leader = trial
+
+    def _is_hopeless(self, held: HeldOut, rule: Rule, done: int) -> bool:
+        if self.leader is None or not (positives := held.positives(self.goal.metric)):
+            return False
+        rival = self.leader.rules[done]
+        return rival.merit - rule.merit > max(rival.value, rule.value) * (_DROP_MARGIN + positives**-0.5)
+
+    def _reserved_bytes(self) -> int:
+        """Solutions at their largest, what each fold keeps, and the held-out scores with their scratch."""
+        labels, count = self.job.signs.shape
+        support = np.array([np.count_nonzero(fold.weights) for fold in self.folds])
+        each_label = count + (BYTES_PER_CELL + 3 * (self.job.dtype.itemsize + 1)) * sum(
+            len(fold.held) for fold in self.folds
+        )
+        if (reduction := self.reduction) is not None:
+            # Each fold's representatives with their weights, its signs, and the proxies for polishing.
+            each_label += int((16 * reduction.allowance(support) + 5 * count).sum())
+            support = support if reduction.polish else reduction.allowance(support)
+        return labels * (each_label + 12 * _SOLUTIONS_KEPT * int(support.sum())) + 12 * count * len(
+            self.folds
+        )

@@ -1,0 +1,137 @@
+"""Tuning: check the input, search, refit the best setting, and give it thresholds and calibration."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from jaxml.cluster.team import joint
+from jaxml.inputs import as_count, as_number
+from jaxml.kernels.functions import RBF, as_kernel
+from jaxml.progress import bar
+from jaxml.solvers.optimality import Status
+from jaxml.svm import advice
+from jaxml.svm.extreme_points import ExtremePoints, as_reduction
+from jaxml.svm.job import Job
+from jaxml.svm.model import Model, assemble
+from jaxml.svm.tuning.grid import Grid
+from jaxml.svm.tuning.heldout import Goal
+from jaxml.svm.tuning.search import Search, Trial
+from jaxml.svm.tuning.splits import as_folds
+from jaxml.thresholds.tuning import check_choices
+
+_DEFAULT_KERNEL = RBF()
+
+
+@joint
+def tune(
+    X: Any,
+    Y: Any,
+    *,
+    metric: str = "micro_f1",
+    kernel: Any = _DEFAULT_KERNEL,
+    gamma: Any = None,
+    C: Any = None,
+    class_weight: Any = "search",
+    cv: Any = 3,
+    groups: Any = None,
+    seed: int = 0,
+    threshold_method: str = "per_label",
+    min_labels: int | None = None,
+    early_dropping: bool = True,
+    search_tol: float = 0.1,
+    tol: float = 1e-3,
+    sample_weight: Any = None,
+    reduction: ExtremePoints | None = None,
+    dtype: Any = "float32",
+    memory_budget: int | str | None = None,
+    max_steps: int | None = None,
+    devices: Any = None,
+    progress: bool | None = None,
+) -> Model:
+    """Finds gamma, C and the class costs by cross-validation, and trains the best setting on all rows.
+
+    Parameters
+    ----------
+    X, Y
+        As in `train`.
+    metric : {"micro_f1", "macro_f1", "example_f1", "hamming_loss"}
+        What the setting, the thresholds and `min_labels` are chosen for.
+    kernel : a kernel from `jaxml.kernels`, or a JAX function of two vectors
+        If its gamma is a number, that is kept unless `gamma` is given.
+    gamma, C : number or list, optional
+        The values to try. By default three of each, derived from X.
+    class_weight : "search", a list of None and `DEC`, or as in `train`
+        "search" tries `[None, DEC(alpha=1)]`.
+    cv : int, splitter, or iterable of (train, test) indices
+        A number makes folds that share out every label.
+    groups : (rows,) array, optional
+        Rows of one group stay in one fold. A splitter receives them.
+    seed : int
+        Decides the folds.
+    threshold_method : {"per_label", "global", "cardinality"}
+        As `method` in `thresholds.tune`.
+    min_labels : int, optional
+        By default the better of 0 and 1 on the held-out rows.
+    early_dropping : bool
+        Whether a setting that is clearly behind skips its remaining folds.
+    search_tol : float
+        The tolerance of the fits on folds, though never below `tol`. The returned model meets `tol`.
+    tol, sample_weight, reduction, dtype, memory_budget, max_steps, devices, progress
+        As in `train`. Sample weights also weigh the metric, the thresholds and the calibration.
+
+    Returns
+    -------
+    Model
+        With `thresholds`, `calibration` for `predict_proba`, and the table of `results`.
+    """
+    check_choices(metric, threshold_method)
+    goal = Goal(metric, threshold_method, 0 if min_labels is None else as_count(min_labels, "min_labels"))
+    kernel, search_tol = as_kernel(kernel), as_number(search_tol, "search_tol", above=0)
+    reduction, seed = as_reduction(reduction), as_count(seed, "seed")
+    if not isinstance(early_dropping, bool | np.bool_):
+        raise ValueError(f"early_dropping is {early_dropping!r}. Pass True or False.")
+    job = Job.check(
+        X,
+        Y,
+        sample_weight=sample_weight,
+        tol=tol,
+        max_steps=max_steps,
+        dtype=dtype,
+        devices=devices,
+        memory_budget=memory_budget,
+    )
+    grid = Grid.check(job, kernel, gamma, C, class_weight)
+    folds = as_folds(cv, job, X, Y, groups, seed)
+    with bar(progress, (grid.size * len(folds) + 1) * len(job.signs), "Tuning", unit="fit") as tick:
+        search = Search(job, folds, goal, search_tol, early_dropping, reduction, tick)
+        best = search.run(grid)
+        outcomes, report = best.fitter.refit(best.setting, best.fits)
+    model = assemble(job, best.fitter.space, outcomes, report, best.setting.C, goal.min_labels)
+    advice.on_scaling(best.fitter.space)
+    if search.out_of_steps:
+        advice.warn_unconverged(
+            f"{search.out_of_steps} fits on folds stopped at max_steps={job.stop.max_steps}, so the search "
+            "may have misjudged their settings. Raise max_steps, scale the features or lower C."
+        )
+    advice.on_outcomes(outcomes, job.schema, job.stop, job.dtype)
+    constant = np.array([outcome.status == Status.CONSTANT for outcome in outcomes])
+    return _finished(model, search, best, constant, free_min_labels=min_labels is None)
+
+
+def _finished(
+    model: Model, search: Search, best: Trial, constant: np.ndarray, free_min_labels: bool
+) -> Model:
+    rule = best.rule
+    if free_min_labels:
+        rule = max(rule, best.held.rule(search.goal._replace(min_labels=1)), key=lambda rule: rule.merit)
+    return dataclasses.replace(
+        model,
+        _thresholds=rule.thresholds.astype(search.job.dtype),
+        _min_labels=rule.min_labels,
+        _calibration=best.held.sigmoids(constant),
+        _results=search.results(),
+        _metric=search.goal.metric,
+    )
