@@ -7,10 +7,26 @@ import importlib
 from typing import Any
 
 __version__ = "0.1.0"
-__all__ = ["RiverELMClassifier", "datasets", "elm", "kernels", "metrics", "svm", "thresholds"]
+__all__ = [
+    "MultiLabelSVC",
+    "MultiLabelSVCCV",
+    "OnlineELMClassifier",
+    "RiverELMClassifier",
+    "datasets",
+    "elm",
+    "kernels",
+    "metrics",
+    "svm",
+    "thresholds",
+]
 
 # Public names that are not submodules, each with the module that defines it.
-_DEFINED_IN: dict[str, str] = {"RiverELMClassifier": "jaxml.estimators.river"}
+_DEFINED_IN: dict[str, str] = {
+    "MultiLabelSVC": "jaxml.estimators.svc",
+    "MultiLabelSVCCV": "jaxml.estimators.svc_cv",
+    "OnlineELMClassifier": "jaxml.estimators.online_elm",
+    "RiverELMClassifier": "jaxml.estimators.river",
+}
 
 
 def __getattr__(name: str) -> Any:

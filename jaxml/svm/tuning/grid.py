@@ -36,9 +36,9 @@ class Grid(NamedTuple):
     @classmethod
     def check(cls, job: Job, kernel: Kernel, gamma: Any, C: Any, class_weight: Any) -> Grid:
         Cs = None if C is None else [as_number(value, "C", above=0) for value in _listed(C, "C")]
-        return cls(
-            _kernels(job, kernel, gamma), Cs and sorted(set(Cs))[::-1], _class_weights(job, class_weight)
-        )
+        names = job.schema.label_names
+        weights = [as_class_weight(entry, len(job.signs), names) for entry in candidates(class_weight)]
+        return cls(_kernels(job, kernel, gamma), Cs and sorted(set(Cs))[::-1], weights)
 
     @property
     def size(self) -> int:
@@ -89,7 +89,8 @@ def _typical_gamma(job: Job, kernel: Any) -> float:
     return resolved.gamma
 
 
-def _class_weights(job: Job, class_weight: Any) -> list[ClassWeight]:
+def candidates(class_weight: Any) -> list[Any]:
+    """Each `class_weight` to try. A list of numbers is one of them: a cost for each label."""
     if isinstance(class_weight, str) and class_weight == "search":
         class_weight = _CLASS_WEIGHTS
     several = isinstance(class_weight, list | tuple) and any(
@@ -100,12 +101,11 @@ def _class_weights(job: Job, class_weight: Any) -> list[ClassWeight]:
             f"class_weight is {class_weight!r}, but only None and svm.DEC(alpha) can be searched. "
             "Pass a list of those, or one class_weight as in svm.train."
         )
-    candidates = dict.fromkeys(class_weight) if several else [class_weight]
-    return [as_class_weight(entry, len(job.signs), job.schema.label_names) for entry in candidates]
+    return list(dict.fromkeys(class_weight)) if several else [class_weight]
 
 
 def _listed(values: Any, name: str) -> list[Any]:
-    if isinstance(values, str) or not np.iterable(values):
+    if isinstance(values, str | bytes) or not np.iterable(values):
         return [values]
     if not (listed := list(values)):
         raise ValueError(f"{name} is empty. Pass at least one value, or leave it out for the default grid.")
