@@ -27,7 +27,7 @@ _ACCELERATOR_BLOCK = 256
 # The weight that marks a row as padding. Padding comes last.
 PADDING = -1.0
 
-_settle = jax.jit(rls.settle)
+_settle_when_full = jax.jit(lambda fit: rls.settle(fit, at_least=len(fit.gains)))
 
 
 @functools.partial(jax.jit, static_argnames=("platform", "lone_row"))
@@ -105,7 +105,10 @@ def learn_concrete(
     if not lone_row:
         return after, scores
     fit = replace(after.fit, root=learnt.fit.root, coef=learnt.fit.coef)
-    return replace(after, fit=_settle(fit) if np.asarray(fit.waiting) == len(fit.gains) else fit), scores
+    # With one row waiting this changes nothing, but it compiles with the first row and not in mid-stream.
+    if int(np.asarray(fit.waiting)) in (1, len(fit.gains)):
+        fit = _settle_when_full(fit)
+    return replace(after, fit=fit), scores
 
 
 def _absorb_all(fit: rls.Fit, data: tuple[Array, ...], block: int) -> tuple[rls.Fit, Array]:
