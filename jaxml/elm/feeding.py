@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
+from jaxml import devices
 from jaxml.elm.layer import Layer, Projected
 from jaxml.inputs import Features
 from jaxml.pytrees import precision_scope
@@ -30,6 +31,11 @@ _NONZEROS = 8192
 def device_of(layer: Layer) -> Any:
     """Where the layer's work runs. After `jax.device_get` that is the default device."""
     return next(iter(layer.bias.devices() if isinstance(layer.bias, jax.Array) else jax.local_devices()))
+
+
+def platform_of(layer: Layer) -> str:
+    """Whose layout the layer's work takes."""
+    return "cpu" if devices.on_host(device_of(layer)) else "gpu"
 
 
 @contextlib.contextmanager
@@ -90,7 +96,7 @@ def _project(layer: Layer, X: sparse.csr_array, size: int) -> Any:
     starts = np.concatenate([X.indptr, np.full(size - X.shape[0], X.indptr[-1])])
     padded = sparse.csr_array((values.astype(layer.weights.dtype), X.indices, starts), (size, X.shape[1]))
     device = device_of(layer)
-    if device.platform == "cpu":
+    if devices.on_host(device):
         return padded @ np.asarray(layer.weights)  # a view of the device's memory, not a copy
     return gather_product(padded, layer.weights, device)
 

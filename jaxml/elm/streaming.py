@@ -103,7 +103,7 @@ def learn_checked(
 ) -> tuple[State, np.ndarray]:
     """Learn input that has passed the host's checks. `first_row` numbers the rows in a refusal."""
     layer, learnt, n_labels = state._layer, state._learnt, state._n_labels
-    platform, dtype = feeding.device_of(layer).platform, layer.bias.dtype
+    platform, dtype = feeding.platform_of(layer), layer.bias.dtype
     scores = np.empty((len(signs) if keep_scores else 0, n_labels), dtype)
     skipped = read_counter(learnt.skipped_blocks)
     with feeding.eager(dtype):
