@@ -15,7 +15,9 @@ __all__ = [
     "datasets",
     "elm",
     "kernels",
+    "load",
     "metrics",
+    "save",
     "svm",
     "thresholds",
 ]
@@ -26,6 +28,8 @@ _DEFINED_IN: dict[str, str] = {
     "MultiLabelSVCCV": "jaxml.estimators.svc_cv",
     "OnlineELMClassifier": "jaxml.estimators.online_elm",
     "RiverELMClassifier": "jaxml.estimators.river",
+    "load": "jaxml.storage.files",
+    "save": "jaxml.storage.files",
 }
 
 

@@ -13,18 +13,17 @@ import numpy as np
 from jaxml.datasets.align import Aligner, check_dense
 from jaxml.datasets.dataset import Dataset, joined
 from jaxml.datasets.formats import parsed
-from jaxml.datasets.layout import Block, Found, Layout
+from jaxml.datasets.layout import Block, Found, Layout, positions
 from jaxml.datasets.options import Options
 from jaxml.datasets.preparation import Preparation, remember_index_base
 from jaxml.datasets.source import opened
 from jaxml.datasets.survey import Survey
 from jaxml.datasets.wording import refusal
 from jaxml.inputs import as_count
+from jaxml.schema import Schema
 
 
-def read(
-    source: Any, *, labels: Any = None, like: Dataset | Preparation | None = None, **options: Any
-) -> Dataset:
+def read(source: Any, *, labels: Any = None, like: Any = None, **options: Any) -> Dataset:
     """Read a CSV, TSV, ARFF, LIBSVM, .npz or .mat file, plain or compressed with gzip, bzip2 or xz.
 
     Parameters
@@ -35,8 +34,8 @@ def read(
         The label columns: names, a pattern such as "Class*", 6 for the first six or -6 for the last six.
         One column may hold tags. For ARFF, also the path of Mulan's XML; for .npz and .mat, an array's
         name. False reads no labels. Not needed where the file or `like` says which they are.
-    like : Dataset or Preparation, optional
-        The training data. The result gets its columns, kinds, index base and label order, and each
+    like : Dataset, Preparation, svm.Model or elm.State, optional
+        The result gets the columns, kinds, index base and label order of its training data, and each
         difference is a warning. The file need not have labels.
     **options
         tags, ids, ignore, numeric, categorical, text : str or list of str
@@ -67,7 +66,7 @@ def read_blocks(
     rows: int = 1024,
     skip: int = 0,
     add_labels: bool = False,
-    like: Dataset | Preparation | None = None,
+    like: Any = None,
     **options: Any,
 ) -> Iterator[Dataset]:
     """Read text formats in bounded memory. Rows from a pipe are yielded as soon as they arrive.
@@ -95,10 +94,21 @@ def read_blocks(
     return (_warned(b) for b in blocks(source, checked, layout, rows=rows, skip=skip, add_labels=add_labels))
 
 
-def layout_of(like: Dataset | Preparation | None) -> Layout | None:
-    if like is not None and not isinstance(like, Dataset | Preparation):
-        raise ValueError(f"like is a {type(like).__name__}. Pass the training Dataset or its Preparation.")
-    return None if like is None else like._layout
+def layout_of(like: Any) -> Layout | None:
+    if like is None or isinstance(like, Dataset | Preparation):
+        return None if like is None else like._layout
+    schema = getattr(like, "_schema", None)
+    if not isinstance(schema, Schema):
+        raise ValueError(
+            f"like is a {type(like).__name__}. Pass the training Dataset, its Preparation or a model."
+        )
+    labels, columns = schema.label_names or positions(like.n_labels), schema.feature_names
+    if isinstance(schema.preparation, Preparation):  # a stream may have met more labels since it was fitted
+        return replace(schema.preparation._layout, label_names=labels)
+    layout = Layout(schema.n_features, columns, named=columns is not None, label_names=labels)
+    if columns is None or schema.label_names is None or set(columns) & set(labels):
+        return layout
+    return replace(layout, header=columns + labels, label_columns=labels)
 
 
 def _warned(data: Dataset) -> Dataset:

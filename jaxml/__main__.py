@@ -1,0 +1,3 @@
+from jaxml.cli.main import main
+
+main()

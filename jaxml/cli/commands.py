@@ -1,0 +1,187 @@
+"""The commands and their flags. Each imports its work only when it runs, so that `--help` is quick."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from jaxml import __version__
+from jaxml.cli import flags
+from jaxml.cli.flags import Count, Numbers, flag, section
+from jaxml.cli.messages import reporting
+
+_KERNELS = ("rbf", "linear", "polynomial", "sigmoid", "laplacian", "chi_squared", "precomputed")
+_METRICS = ("micro_f1", "macro_f1", "example_f1", "hamming_loss")
+_PATH = click.Path(readable=False)
+_file, _model = click.argument("file", type=_PATH), click.argument("model", type=_PATH)
+
+
+class _Group(click.Group):
+    command_class = flags.Command
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, message="jaxml %(version)s")
+def jaxml() -> None:
+    """Multi-label learning from CSV, ARFF, LIBSVM, .npz and .mat files.
+
+    \b
+      jaxml train tags.csv --labels tags --tune -o tags.jaxml
+      jaxml evaluate tags.jaxml test.csv --report report.html
+      jaxml predict tags.jaxml new.csv
+
+    FILE may be compressed, or - for standard input.
+    """
+
+
+@jaxml.command()
+@_file
+@section(
+    "Options",
+    flag("-o --output", "Where to save the model.", _PATH, "MODEL", required=True),
+    *flags.LEARNING,
+    flags.DEVICE,
+    flags.MEMORY,
+    flags.JSON,
+    flags.QUIET,
+)
+@section(
+    "SVM",
+    flag("--kernel", "The kernel [rbf]", _KERNELS),
+    flag("--gamma", "A number, scale or auto. [scale]", Numbers("scale", "auto", several=True)),
+    flag("-C --cost C", "The cost of an error. [1]", Numbers(several=True)),
+    flag("--degree", "Of the polynomial kernel. [3]", Count()),
+    flag("--coef0", "Of the polynomial and sigmoid kernels. [0]", Numbers()),
+    flag("--dec", "Different error costs: a rare label's positives cost more."),
+    flag("--dec-alpha", "As --dec; 1 evens the classes out, and more corrects less. [1]", Numbers()),
+    flag("--balanced", "scikit-learn's balanced class weights."),
+    flag("--tol", "The stopping tolerance. [0.001]", Numbers()),
+    flag("--max-steps", "The most steps for one label.", Count()),
+)
+@section(
+    "Tuning the SVM",
+    flag("--tune", "Search gamma, C and the costs, then fit thresholds and probabilities. "
+         "--gamma and -C may be lists such as 1,10,100."),
+    flag("--metric", "What to optimise [micro_f1]", _METRICS),
+    flag("--folds cv", "Cross-validation folds. [3]", Count(2)),
+)  # fmt: skip
+@section(
+    "Reducing the SVM's rows (approximate)",
+    flag("--keep", "The fraction of rows to keep for each label.", Numbers()),
+    flag("--epsilon", "Or keep rows until the rest lie within this squared distance.", Numbers()),
+    flag("--max-rows", "Or keep at most this many rows for each label.", Count(2)),
+    flag("--group-size", "The most rows in a group of the first split.", Count()),
+    flag("--block-size", "The most rows in a block of the second split.", Count()),
+    flag("--polish", "Go on from the reduced solution to the exact one."),
+)
+@section("ELM", flag("--elm", "Train the stream learner in place of the SVM."), *flags.ELM)
+@flags.reading
+def train(**given: Any) -> None:
+    """Train a model on FILE and save it with its preparation."""
+    with reporting():
+        from jaxml.cli.train import run
+
+        run(given)
+
+
+@jaxml.command()
+@_model
+@_file
+@section(
+    "Options",
+    flag("-o --output", "Write here; a name ending in .jsonl gives JSON Lines.", _PATH, "PATH"),
+    flag("--scores", "Add every label's raw score."),
+    flag("--probabilities", "Add every label's probability, from a model trained with --tune."),
+    flags.JSON_LINES,
+    flags.DEVICE,
+    flags.MEMORY,
+    flags.QUIET,
+)
+@flags.deciding
+@flags.reading
+def predict(**given: Any) -> None:
+    """Label each row of FILE, as CSV or JSON Lines."""
+    with reporting():
+        from jaxml.cli.predict import run
+
+        run(given)
+
+
+@jaxml.command()
+@_model
+@_file
+@section(
+    "Options",
+    flags.JSON,
+    flag("--report", "Also write one self-contained HTML page with plots.", _PATH, "PATH"),
+    flag("--convention", "How empty rows and labels count [sklearn]", ("sklearn", "mulan")),
+    flags.DEVICE,
+    flags.MEMORY,
+    flags.QUIET,
+)
+@flags.deciding
+@flags.reading
+def evaluate(**given: Any) -> None:
+    """Measure a model against the labels of FILE."""
+    with reporting():
+        from jaxml.cli.evaluate import run
+
+        run(given)
+
+
+@jaxml.command()
+@_file
+@section(
+    "Options",
+    flag(
+        "-o --output --checkpoint output", "Save the state here, on the way and at the end.", _PATH, "STATE"
+    ),
+    flag("--resume", "Go on from the row at which STATE was saved, if it exists."),
+    flag("--from start", "Start from this saved state, and learn FILE from its first row.", _PATH, "STATE"),
+    flag("--checkpoint-every", "Rows between saves; a minute at most. [10000]", Count()),
+    flag("--report-every", "Rows between lines of running metrics. [1000]", Count()),
+    flag("--summary", "Print only the final metrics, and no answers."),
+    flag("--scores", "Add every label's raw score. Needs --jsonl."),
+    flags.JSON_LINES,
+    flags.DEVICE,
+    flags.QUIET,
+)
+@section(
+    "A new learner",
+    flag("--warm-up", "The first rows, from which scales, categories and words are taken. [1024]", Count()),
+    *flags.ELM,
+    *flags.LEARNING,
+)
+@flags.reading
+def stream(**given: Any) -> None:
+    """Answer each row of a file or pipe, then learn from it."""
+    with reporting():
+        from jaxml.cli.stream import run
+
+        run(given)
+
+
+@jaxml.command()
+@click.argument("file", type=_PATH, metavar="FILE_OR_MODEL")
+@section("Options", flags.JSON, flags.QUIET)
+@flags.reading
+def info(**given: Any) -> None:
+    """Describe a data file or a model."""
+    with reporting():
+        from jaxml.cli.info import run
+
+        run(given)
+
+
+@jaxml.command()
+@section("Options", flags.JSON)
+def devices(**given: Any) -> None:
+    """List the devices that JAX finds, and the one that is used."""
+    with reporting():
+        from jaxml.cli.devices import run
+
+        run(given)

@@ -1,0 +1,57 @@
+"""`jaxml evaluate`"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+import numpy as np
+
+from jaxml import metrics
+from jaxml.cli import models
+from jaxml.cli.files import check_output, name_of, need_labels, options_of
+from jaxml.cli.flags import given
+from jaxml.cli.messages import say
+from jaxml.cli.tables import print_facts, print_json, print_table, records
+from jaxml.storage.atomic import replacing
+
+
+def run(flags: dict[str, Any]) -> None:
+    options = options_of(flags)
+    if flags["report"]:
+        check_output(flags["report"], flags["file"], flags["model"])
+    model = models.loaded(flags)
+    Y, labels, scores, differences = _gathered(model, flags, options)
+    convention = given(flags, "convention")
+    overall = {"rows": len(Y), **metrics.evaluate(Y, labels, scores, **convention)}
+    by_label = records(
+        metrics.per_label(Y, labels, scores, **convention) | {"label": models.label_names(model)}
+    )
+    if flags["report"]:
+        from jaxml.cli import report
+
+        evaluation = report.Evaluation(model, Y, labels, scores, overall, by_label, differences)
+        page = report.page(evaluation, flags)
+        with replacing(flags["report"]) as stream:
+            stream.write(page.encode(errors="backslashreplace"))
+        say(f"Wrote {flags['report']}.")
+    if flags["as_json"]:
+        print_json(overall | {"per_label": by_label, "warnings": differences})
+    else:
+        print_facts(overall, digits=".4f")
+        click.echo()
+        print_table(by_label, digits=".4f")
+
+
+def _gathered(model: Any, flags: dict[str, Any], options: Any) -> tuple[Any, Any, Any, list[str]]:
+    """The true labels, the given ones and the scores. Features are held one block at a time."""
+    parts, differences = [], []  # type: list[Any], list[str]
+    for block, scores, labels in models.scored(model, flags, options):
+        parts.append((need_labels(block, flags["file"]), labels.astype(np.int8), scores))
+        differences += block.differences
+    if all(np.isnan(truth).all() for truth, _, _ in parts):
+        raise ValueError(
+            f"{name_of(flags['file'])} has no row with a known label. Check the file and --labels."
+        )
+    Y, labels, scores = map(np.concatenate, zip(*parts, strict=True))
+    return Y, labels, scores, differences

@@ -1,0 +1,65 @@
+"""The files that flags name: how to read the input, and whether the output can be written."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from jaxml.cli.messages import say, warn
+from jaxml.datasets import Dataset
+from jaxml.datasets.options import Options
+
+
+def options_of(flags: dict[str, Any]) -> Options:
+    values = {field.name: flags[field.name] for field in dataclasses.fields(Options)}
+    labels = values["labels"]
+    if flags["no_labels"]:
+        if labels or values["tags"]:
+            raise ValueError("--no-labels contradicts --labels and --tags. Pass one of them.")
+        values["labels"] = False
+    elif len(labels) == 1 and re.fullmatch(r"[-+]?[0-9]{1,9}", labels[0]):
+        values["labels"] = int(labels[0])
+    return Options.checked(**values)
+
+
+def name_of(source: str) -> str:
+    return "standard input" if source == "-" else source
+
+
+def noted(data: Dataset) -> Dataset:
+    """Says what the reader concluded."""
+    say(*data.notes)
+    warn(data.differences)
+    return data
+
+
+def need_labels(data: Dataset, source: str) -> Any:
+    if data.Y is None:
+        raise ValueError(f"{name_of(source)} has no labels. Name their columns with --labels.")
+    return data.Y
+
+
+def is_same(first: str, second: str | None) -> bool:
+    paths = [Path(name).expanduser() for name in (first, second) if name]
+    return len(paths) == 2 and all(map(Path.is_file, paths)) and paths[0].samefile(paths[1])
+
+
+def check_output(name: str, *inputs: str) -> None:
+    """Refuses before the work what would fail, or destroy an input, after it."""
+    path = Path(name).expanduser()
+    folder = Path(os.path.realpath(path)).parent
+    if name == "-":
+        raise ValueError("This cannot go to standard output. Pass a file's name.")
+    if path.is_dir() or name.endswith(("/", os.sep)):
+        raise ValueError(f"{name} is a folder. Pass a file's name.")
+    if any(is_same(name, source) for source in inputs):
+        raise ValueError(f"{name} is an input of this command, and would be overwritten. Pass another name.")
+    if path.exists() and not path.is_file():
+        return
+    if not folder.is_dir():
+        raise ValueError(f"{name} cannot be written: {folder} is not a folder. Create it first.")
+    if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
+        raise ValueError(f"{name} cannot be written: permission is denied. Pass another path.")

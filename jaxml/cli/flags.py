@@ -1,0 +1,150 @@
+"""Flags that several commands share, and help that lists flags in sections."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+Decorator = Callable[[Any], Any]
+_ACTIVATIONS = ("relu", "fourier", "sigmoid", "sine", "hard_limit", "triangular", "radial")
+
+
+class Flag(click.Option):
+    def __init__(self, *arguments: Any, section: str, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.section = section
+
+
+class Command(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {"Options": []}
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
+                sections.setdefault(getattr(parameter, "section", "Options"), []).append(record)
+        for title, records in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(records, col_max=26)
+
+
+class Numbers(click.ParamType):
+    """A finite number or one of a few words; with `several`, a tuple of those from a list with commas."""
+
+    name = "number"
+
+    def __init__(self, *words: str, several: bool = False) -> None:
+        self._words, self._several = words, several
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not isinstance(value, str):
+            return value
+        return tuple(map(self._one, value.split(","))) if self._several else self._one(value)
+
+    def _one(self, text: str) -> float | str:
+        if text.strip() in self._words:
+            return text.strip()
+        with contextlib.suppress(ValueError):
+            if math.isfinite(number := float(text)):
+                return number
+        raise click.BadParameter(f"{text!r} is not {' or '.join(['a finite number', *self._words])}.")
+
+
+class Count(click.IntRange):
+    """Whole numbers from `least`, with no range cluttering the help."""
+
+    name = "n"
+
+    def __init__(self, least: int = 1) -> None:
+        super().__init__(least, 2**31 - 1)
+
+    def _describe_range(self) -> str:
+        return ""
+
+    def fail(self, message: str, param: Any = None, ctx: Any = None) -> Any:
+        super().fail(f"pass a whole number from {self.min} to {self.max:,}.", param, ctx)
+
+
+def flag(names: str, help: str, kind: Any = None, metavar: str | None = None, **options: Any) -> Any:
+    """A flag's declaration. With no `kind` it is a switch. One that is not given is None."""
+    if isinstance(kind, tuple):
+        meaning, bracket, default = help.partition(" [")
+        kind, metavar, help = click.Choice(kind), "NAME", f"{meaning}: {', '.join(kind)}.{bracket}{default}"
+    options |= {"is_flag": True, "default": None} if kind is None else {"type": kind, "metavar": metavar}
+    return names.split(), options | {"help": help}
+
+
+def section(title: str, *flags: Any) -> Decorator:
+    def decorate(function: Any) -> Any:
+        for names, options in reversed(flags):
+            function = click.option(*names, cls=Flag, section=title, **options)(function)
+        return function
+
+    return decorate
+
+
+def _columns(name: str, help: str) -> Any:
+    return flag(name, help, str, "COLUMNS", multiple=True)
+
+
+reading = section(
+    "Reading the file",
+    _columns("--labels", "Label columns: a column of tags, names, a pattern such as 'Class*', 6 for the "
+             "first six, -6 for the last six, or Mulan's XML file."),
+    flag("--no-labels", "The file has no labels."),
+    flag("--tags", "A column of tags, whatever it looks like.", str, "COLUMN"),
+    _columns("--ids", "Ids: kept in the answers, never learnt from."),
+    _columns("--ignore", "Columns to leave out."),
+    _columns("--numeric", "Columns to take as numbers."),
+    _columns("--categorical", "Columns to take as categories."),
+    _columns("--text", "Columns to take as text."),
+    flag("--format", "The input's format", ("csv", "tsv", "arff", "libsvm", "npz", "mat")),
+    flag("--split", "The part of an .npz or .mat file", ("train", "test")),
+    flag("--header/--no-header", "Whether the first row names the columns."),
+    flag("--delimiter", "The character between cells.", str, "CHAR"),
+    flag("--decimal", "The decimal mark, '.' or ','.", str, "CHAR"),
+    flag("--tag-separator", "What stands between tags.", str, "TEXT"),
+    flag("--encoding", "Such as utf-8 or cp1252.", str, "NAME"),
+    flag("--index-base", "The first feature index of LIBSVM text.", int, "0|1"),
+    flag("--n-features", "The width of LIBSVM text.", Count()),
+)  # fmt: skip
+
+ELM = (
+    flag("--n-hidden", "Hidden units; memory and time grow with the square. [1000]", Count()),
+    flag("--ridge", "The penalty on the output weights. [0.5]", Numbers()),
+    flag("--activation", "Of the hidden units [relu]", _ACTIVATIONS),
+    flag("--forgetting", "The share of the past that each row keeps, such as 0.999. [1]", Numbers()),
+    flag(
+        "--threshold",
+        "A fixed threshold, or learn it for micro_f1, hamming or separation. [micro_f1]",
+        Numbers("micro_f1", "hamming", "separation"),
+        "VALUE",
+    ),
+)
+LEARNING = (
+    flag("--scale", "How numeric columns are scaled [auto]", ("auto", "standard", "range", "none")),
+    flag("--min-labels", "Add a row's best labels until it has this many.", Count(0)),
+    flag("--seed", "Decides the folds and the hidden layer. [0]", Count(0)),
+    flag("--dtype", "The precision [float32]", ("float32", "float64")),
+)
+DEVICE = flag("--device", "Use all devices of a kind [the first GPU, else the CPU]", ("cpu", "gpu"))
+MEMORY = flag(
+    "--memory-budget", "The most an SVM allocates, such as 2GiB. [most of what is free]", str, "SIZE"
+)
+JSON = flag("--json as_json", "Print JSON.")
+JSON_LINES = flag("--jsonl --json jsonl", "Write JSON Lines in place of CSV.")
+QUIET = flag("-q --quiet", "Say only warnings and errors on standard error.")
+
+deciding = section(
+    "From scores to labels",
+    flag("--top-k", "Give exactly the k best labels, best first.", Count()),
+    flag("--threshold", "One threshold in place of the model's.", Numbers()),
+    flag("--min-labels", "Add a row's best labels until it has this many.", Count(0)),
+)
+
+
+def given(flags: dict[str, Any], *names: str) -> dict[str, Any]:
+    """Those of the named flags that the user passed, so that the library's defaults apply to the rest."""
+    return {name: flags[name] for name in names if flags.get(name) is not None}

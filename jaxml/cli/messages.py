@@ -1,0 +1,117 @@
+"""What the command says on standard error, in its own terms and with no traceback."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import click
+
+from jaxml.cli import cache
+
+_MISTAKES = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
+_ARGUMENTS = "memory_budget|max_steps|max_rows|min_labels|top_k|n_hidden|group_size|block_size|dtype|tol|cv"
+_FLAGS = {"cv": "--folds"}
+# Advice that only Python can follow, and what the command offers in its place.
+_ADVICE = {
+    " (see input_scale and sample in elm.init) or the weights": " (see --scale)",
+    " to mean 0 and variance 1, for example with StandardScaler": " with --scale standard",
+    "Shift them, or": "Pass --scale none if they were so before scaling, or",
+    "Lower C or the weights": "Lower -C",
+    "lower C": "lower -C",
+    "lower gamma or the degree": "lower --gamma or --degree",
+    "use a ridge of": "use a --ridge of",
+    'choose "cpu" or leave the device out': "pass --device cpu or leave --device out",
+    "Scale X.": "Pass --scale standard.",
+}
+# Quoted text is matched first and kept, since it is a name from the user's file.
+_WORDS = re.compile(
+    rf"""(?<!\w)'[^']*'|"[^"]*"|\b(?P<name>{_ARGUMENTS}|gamma(?==))\b(?:=(?:"(?P<word>\w+)"|(?P<value>[\w.+-]*\w)))?"""
+    r"|^(?P<first>gamma|coef0|degree|keep|epsilon|ridge|forgetting|threshold|C)(?= is | has )"
+)
+
+
+class Refusal(click.ClickException):
+    """A user's mistake."""
+
+    exit_code = 2
+
+
+def printable(text: str) -> str:
+    """Text with control characters escaped, so that a name from a file cannot steer the terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def say(*notes: str) -> None:
+    context = click.get_current_context(silent=True)
+    if not (context and context.params.get("quiet")):
+        for note in notes:
+            click.echo(printable(note), err=True)
+
+
+def warn(notes: Iterable[str]) -> None:
+    for note in notes:
+        click.echo(f"Warning: {printable(note)}", err=True)
+
+
+def flag(name: str) -> str:
+    return "-C" if name == "C" else _FLAGS.get(name, "--" + name.replace("_", "-"))
+
+
+def in_flags(message: str) -> str:
+    """A message of `svm` or `elm`, with flags where it names Python's arguments."""
+
+    def spelt(match: re.Match[str]) -> str:
+        name, value = match["name"] or match["first"], match["word"] or match["value"]
+        return f"{flag(name)} {value or ''}".rstrip() if name else match[0]
+
+    for python, command in _ADVICE.items():
+        message = message.replace(python, command)
+    return _WORDS.sub(spelt, message)
+
+
+@contextlib.contextmanager
+def translated() -> Iterator[None]:
+    """Around calls into `svm` and `elm`. The readers name flags themselves, and also name files."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(in_flags(str(error))) from None
+
+
+@contextlib.contextmanager
+def reporting() -> Iterator[None]:
+    """Around a whole command: each warning is one line, and each failure one message."""
+    from jaxml.datasets.wording import spelt_as_flags
+
+    with warnings.catch_warnings(), spelt_as_flags():
+        warnings.filterwarnings("default", category=UserWarning)
+        warnings.showwarning = _show_warning
+        try:
+            yield
+        except ValueError as error:
+            raise Refusal(printable(str(error))) from None
+        except MemoryError:
+            raise click.ClickException("Out of memory. Free some, or use fewer rows.") from None
+        except KeyboardInterrupt:
+            raise click.exceptions.Exit(130) from None
+        except OSError as error:
+            if error.errno == errno.EPIPE:  # the reader has had enough, and click ends quietly
+                raise
+            raise _failure(error) from None
+
+
+def _failure(error: OSError) -> click.ClickException:
+    cause = printable(f"{error.filename or 'Input or output failed'}: {error.strerror or error}.")
+    if isinstance(error, _MISTAKES):
+        return Refusal(f"{cause} Check the path.")
+    return click.ClickException(cause)
+
+
+def _show_warning(message: Any, *details: Any, **more: Any) -> None:
+    if not cache.handles(str(message)):
+        warn([in_flags(str(message))])

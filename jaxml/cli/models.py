@@ -1,0 +1,117 @@
+"""Either kind of model, as the commands use it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from jaxml import elm, svm
+from jaxml.cli.files import noted
+from jaxml.cli.flags import given
+from jaxml.cli.messages import translated
+from jaxml.datasets import Dataset, Preparation, reader
+from jaxml.datasets.options import Options
+from jaxml.decisions import decide
+from jaxml.devices import resolve
+from jaxml.schema import Schema
+from jaxml.storage import files, kernel
+
+# A block has at most this many rows, and this many scores or dense features. More would gain no speed.
+_BLOCK_ROWS, _BLOCK_CELLS = 8192, 2**22
+
+
+def with_preparation(model: Any, preparation: Preparation) -> Any:
+    """The model, taking rows as the file has them."""
+    return replace(model, _schema=Schema(preparation.n_features, None, preparation.label_names, preparation))
+
+
+def check_device(flags: dict[str, Any]) -> None:
+    with translated():
+        resolve(flags["device"])
+
+
+def loaded(flags: dict[str, Any]) -> Any:
+    check_device(flags)
+    if flags["top_k"] and given(flags, "threshold", "min_labels"):
+        raise ValueError("--top-k replaces --threshold and --min-labels. Pass either it or those.")
+    model = files.load(flags["model"], devices=flags["device"])
+    if flags["memory_budget"] and isinstance(model, elm.State):
+        raise ValueError("--memory-budget does nothing for an ELM, whose size is fixed. Leave it out.")
+    return model
+
+
+def label_names(model: Any) -> tuple[str, ...]:
+    return reader.layout_of(model).label_names  # type: ignore[union-attr]
+
+
+def scored(model: Any, flags: dict[str, Any], options: Options) -> Iterator[tuple[Dataset, Any, Any]]:
+    """Each block of the file with its scores and its 0/1 labels."""
+    layout: Any = reader.layout_of(model)
+    width = max(model.n_labels, layout.n_features if layout.index_base is None else 0)
+    rows = min(_BLOCK_ROWS, max(1, _BLOCK_CELLS // width))
+    for block in map(noted, reader.blocks(flags["file"], options, layout, rows=rows)):
+        with translated():
+            scores = _scores(model, block.X, flags)
+            labels = labelled(model, scores, **given(flags, "top_k", "threshold", "min_labels"))
+        yield block, scores, labels
+
+
+def _scores(model: Any, X: Any, flags: dict[str, Any]) -> np.ndarray:
+    if isinstance(model, elm.State):
+        return elm.decision_function(model, X)
+    return svm.decision_function(model, X, memory_budget=flags["memory_budget"], devices=flags["device"])
+
+
+def labelled(model: Any, scores: np.ndarray, **overrides: Any) -> np.ndarray:
+    """What the library's `predict` gives for these scores."""
+    if isinstance(model, elm.State):
+        return decide(scores, model._learnt.threshold, model._settings.min_labels, **overrides)
+    return decide(scores, model.thresholds, model.min_labels, **overrides)
+
+
+def facts(model: Any) -> dict[str, Any]:
+    """A model's settings, for people and for JSON."""
+    preparation = model._schema.preparation
+    return (_elm_facts(model) if isinstance(model, elm.State) else _svm_facts(model)) | {
+        "features": model.n_features,
+        "labels": model.n_labels,
+        "label_names": label_names(model),
+        "preparation": [] if preparation is None else preparation.describe(),
+    }
+
+
+def _svm_facts(model: svm.Model) -> dict[str, Any]:
+    report, names, results = model.report, label_names(model), model.results
+    known = {"model": "svm", **kernel.written(model.kernel), "C": model.C}
+    if results is not None:
+        best = int(results["rank"].argmin())
+        if np.isfinite(results["dec_alpha"][best]):
+            known["dec_alpha"] = results["dec_alpha"][best]
+        known |= {"tuned_for": model.metric, "held_out_score": results["score"][best]}
+    return known | {
+        "probabilities": model.calibration is not None,
+        "min_labels": model.min_labels,
+        "support_vectors": len(model.support),
+        "most_rows_solved": report.n_rows.max(),
+        "constant_labels": [names[j] for j in np.flatnonzero(report.status == "constant")],
+        "unconverged_labels": [names[j] for j in np.flatnonzero(~report.converged)],
+        "dtype": model._frame.dtype,
+        "trained_on": report.device,
+    }
+
+
+def _elm_facts(state: elm.State) -> dict[str, Any]:
+    return {
+        "model": "elm",
+        "n_hidden": state.n_hidden,
+        "activation": state._layer.activation,
+        "ridge": state.ridge,
+        "forgetting": state._settings.forgetting,
+        "threshold": state.threshold,
+        "min_labels": state._settings.min_labels,
+        "rows_seen": state.rows_seen,
+        "dtype": state._dtype,
+    }

@@ -1,0 +1,43 @@
+"""`jaxml predict`"""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from dataclasses import replace
+from typing import Any
+
+from jaxml.calibration import probabilities
+from jaxml.cli import models
+from jaxml.cli.answers import Answers
+from jaxml.cli.files import check_output, options_of
+from jaxml.cli.messages import say
+from jaxml.datasets import reader
+from jaxml.datasets.wording import counted
+from jaxml.storage.atomic import replacing
+
+
+def run(flags: dict[str, Any]) -> None:
+    options, output = options_of(flags), None if flags["output"] == "-" else flags["output"]
+    if output:
+        check_output(output, flags["file"], flags["model"])
+    model = models.loaded(flags)
+    calibration = getattr(model, "calibration", None)
+    if flags["probabilities"] and calibration is None:
+        raise ValueError("This model has no probabilities. Train an SVM with --tune, or pass --scores.")
+    layout: Any = reader.layout_of(model)
+    if layout.header and options.labels is None and options.tags is None:
+        options = replace(options, labels=False)  # whatever the label columns hold must not be able to fail
+    jsonl = bool(flags["jsonl"] or (output or "").lower().endswith((".jsonl", ".ndjson", ".json")))
+    kinds, done = [kind for kind in ("scores", "probabilities") if flags[kind]], 0
+    with replacing(output) if output else contextlib.nullcontext(sys.stdout.buffer) as stream:
+        answers = Answers(stream, jsonl=jsonl, best_first=bool(flags["top_k"]))
+        for block, scores, labels in models.scored(model, flags, options):
+            shown = {k: scores if k == "scores" else probabilities(scores, *calibration or ()) for k in kinds}
+            answers.write(done, block, labels, scores, shown)
+            done += len(block)
+        answers.start(
+            layout.id_columns, layout.label_names, kinds
+        )  # a file with no rows still gets its header
+    if output:
+        say(f"Wrote {counted(done, 'row')} to {output}.")

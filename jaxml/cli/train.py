@@ -1,0 +1,131 @@
+"""`jaxml train`"""
+
+from __future__ import annotations
+
+import functools
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jaxml import elm, memory, svm
+from jaxml.cli import models
+from jaxml.cli.files import check_output, need_labels, noted, options_of
+from jaxml.cli.flags import given
+from jaxml.cli.messages import flag, say, translated, warn
+from jaxml.cli.tables import print_facts
+from jaxml.datasets import prepare, reader
+from jaxml.datasets.wording import counted
+from jaxml.storage import files, kernel
+
+_PARAMETERS = ("gamma", "degree", "coef0")
+_COSTS = ("dec", "dec_alpha", "balanced")
+_SIZES = ("keep", "epsilon", "max_rows")
+_REDUCTION = (*_SIZES, "group_size", "block_size", "polish")
+_TUNING = ("metric", "cv")
+_SOLVER = ("tol", "max_steps", "memory_budget")
+_ELM = ("n_hidden", "ridge", "activation", "forgetting", "threshold")
+# Scaling would make features negative for the first, and spoil the values of the second.
+_UNSCALED_KERNELS = ("chi_squared", "precomputed")
+
+
+def run(flags: dict[str, Any]) -> None:
+    options = options_of(flags)
+    check_output(flags["output"], flags["file"], *flags["labels"])
+    models.check_device(flags)
+    with translated():
+        fit = _elm(flags) if flags["elm"] else _svm(flags)
+    data = noted(reader.whole(flags["file"], options, None))
+    Y = need_labels(data, flags["file"])
+    sizes = map(counted, (*data.X.shape, Y.shape[1]), ("row", "feature", "label"))
+    say("Read {}, {} and {}.".format(*sizes))
+    scale = flags["scale"] or ("none" if flags["kernel"] in _UNSCALED_KERNELS else "auto")
+    preparation = prepare(data, scale=scale)
+    say(*preparation.describe())
+    if flags["elm"] and (gaps := int(np.isnan(Y).any(axis=1).sum())):
+        warn(
+            [f"The ELM leaves out {counted(gaps, 'row')} with a label that is not known. The SVM would not."]
+        )
+    started, X, named = time.monotonic(), preparation.transform(data.X), _Named(Y, data.label_names)
+    del data
+    with translated():
+        model = models.with_preparation(fit(X, named), preparation)
+    files.save(model, flags["output"])
+    say(f"Trained in {time.monotonic() - started:.1f} s and saved to {flags['output']}.")
+    facts = models.facts(model)
+    if not flags["as_json"]:
+        del facts["preparation"]  # it was said above
+    print_facts(facts, flags["as_json"])
+
+
+class _Named:
+    """Labels with column names, so that warnings use them. A DataFrame would cost the import of pandas."""
+
+    def __init__(self, values: np.ndarray, columns: tuple[str, ...]) -> None:
+        self._values, self.columns, self.shape = values, columns, values.shape
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self._values, dtype, copy=copy)
+
+
+def _refuse(flags: dict[str, Any], names: tuple[str, ...], reason: str) -> None:
+    """A flag that would do nothing is a mistake to point out."""
+    if idle := given(flags, *names):
+        raise ValueError(f"{flag(next(iter(idle)))} {reason}")
+
+
+def _elm(flags: dict[str, Any]) -> Callable[..., Any]:
+    others = ("kernel", "C", "tune", *_PARAMETERS, *_COSTS, *_REDUCTION, *_TUNING, *_SOLVER)
+    _refuse(flags, others, "belongs to the SVM. Leave out either it or --elm.")
+    settings = given(flags, *_ELM, "min_labels", "seed", "dtype")
+    return functools.partial(elm.train, devices=flags["device"], unknown="skip", **settings)
+
+
+def _svm(flags: dict[str, Any]) -> Callable[..., Any]:
+    _refuse(flags, _ELM, "belongs to the ELM. Add --elm, or leave it out.")
+    memory.parse(flags["memory_budget"])
+    settings = given(flags, *_SOLVER, "min_labels", "dtype") | _costs(flags) | _reduction(flags)
+    settings |= {"devices": flags["device"], "progress": False if flags["quiet"] else None}
+    if not flags["tune"]:
+        _refuse(flags, _TUNING, "belongs to the search. Add --tune, or leave it out.")
+    parameters = given(flags, *_PARAMETERS, "C")
+    for name, values in given(flags, "gamma", "C").items():
+        if len(values) == 1:
+            parameters[name] = values[0]
+        elif flags["tune"]:
+            settings[name] = list(parameters.pop(name))
+        else:
+            raise ValueError(f"{flag(name)} has several values. Add --tune to search them, or pass one.")
+    settings |= {"C": parameters.pop("C")} if "C" in parameters else {}
+    name = flags["kernel"] or "rbf"
+    kind, takes = kernel.KINDS[name]
+    _refuse(
+        flags,
+        tuple(p for p in _PARAMETERS if p not in takes),
+        f"does nothing in the {name} kernel. Leave it out.",
+    )
+    if flags["tune"]:
+        return functools.partial(
+            svm.tune, kernel=kind(**parameters), **settings, **given(flags, *_TUNING, "seed")
+        )
+    return functools.partial(svm.train, kernel=kind(**parameters), **settings)
+
+
+def _costs(flags: dict[str, Any]) -> dict[str, Any]:
+    if flags["balanced"]:
+        _refuse(flags, ("dec", "dec_alpha"), "and --balanced both set the costs. Pass one of them.")
+        return {"class_weight": "balanced"}
+    alpha = flags["dec_alpha"]
+    if alpha is not None and alpha <= 0:
+        raise ValueError(f"--dec-alpha is {alpha:g}. Pass a number above 0.")
+    return {"class_weight": svm.DEC(alpha=alpha or 1.0)} if flags["dec"] or alpha else {}
+
+
+def _reduction(flags: dict[str, Any]) -> dict[str, Any]:
+    settings = given(flags, *_REDUCTION)
+    if settings and len(given(flags, *_SIZES)) != 1:
+        raise ValueError(
+            "A reduction needs exactly one of --keep, --epsilon and --max-rows, such as --keep 0.1."
+        )
+    return {"reduction": svm.ExtremePoints(**settings)} if settings else {}

@@ -1,0 +1,38 @@
+"""How far `jaxml stream` had come in its input when it saved a state."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from jaxml.storage.contents import Contents, count, mapping, one_of
+
+
+class Bookmark(NamedTuple):
+    """`setup` holds the flags that shaped the learner. The counts cover the rows whose labels were known."""
+
+    setup: dict[str, Any]
+    rows: int = 0
+    features_crc: int = 0
+    labels_crc: int = 0
+    tested: int = 0
+    exact: int = 0
+    true_positives: int = 0
+    false_positives: int = 0
+    false_negatives: int = 0
+    warming_up: bool = False
+    finished: bool = False
+
+
+_CHECKS = {
+    "setup": mapping,
+    **dict.fromkeys(["rows", "features_crc", "labels_crc", "tested", "exact"], count()),
+    **dict.fromkeys(["true_positives", "false_positives", "false_negatives"], count()),
+    **dict.fromkeys(["warming_up", "finished"], one_of(False, True)),
+}
+
+
+def restored(settings: dict[str, Any]) -> Bookmark:
+    contents = Contents(settings, {})
+    bookmark = Bookmark(**{name: contents.setting(name, is_valid) for name, is_valid in _CHECKS.items()})
+    contents.finish()
+    return bookmark

@@ -1,0 +1,126 @@
+"""Saving and loading."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+import jax
+
+import jaxml
+from jaxml.devices import local, resolve
+from jaxml.kernels.functions import Custom
+from jaxml.pytrees import is_traced, precision_scope
+from jaxml.storage import atomic, bookmark, container, elm, svm
+from jaxml.storage.bookmark import Bookmark
+from jaxml.storage.container import Damaged
+from jaxml.storage.contents import Contents, mapping, one_of, or_none, text
+
+
+def save(model: svm.Model | elm.State, path: str | os.PathLike[str]) -> None:
+    """Write a model or a stream state to one file, which every later release opens.
+
+    The file holds numbers and names, and no code. An earlier file at `path` stays whole until the
+    new one is complete.
+
+    Parameters
+    ----------
+    model : svm.Model or elm.State
+        Of a fitted estimator, pass its `model_` or `state_`.
+    path : str or path
+        By custom its name ends in `.jaxml`.
+
+    Raises
+    ------
+    OSError
+        If the file cannot be written.
+    """
+    write(model, path)
+
+
+def load(path: str | os.PathLike[str], *, kernel: Any = None, devices: Any = None) -> Any:
+    """Read a file written by `save` or by the command. This runs no code from the file.
+
+    Parameters
+    ----------
+    path : str or path
+    kernel : function, optional
+        The function of a model with a custom kernel. It is checked against stored values.
+    devices : {"cpu", "gpu"} or list of JAX devices, optional
+        A stream state is placed on the first. An SVM takes `devices` when it predicts.
+
+    Returns
+    -------
+    svm.Model or elm.State
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is not a model, or has a newer format.
+    OSError
+        If it cannot be read.
+    """
+    return read(path, kernel=kernel, devices=devices)[0]
+
+
+def write(model: Any, path: Any, mark: Bookmark | None = None) -> None:
+    """`save`, with a stream's place in its input."""
+    _check_savable(model)
+    path, is_svm = _as_path(path), isinstance(model, svm.Model)
+    settings, arrays = svm.written(model) if is_svm else elm.written(model)
+    settings |= {"kind": "svm" if is_svm else "elm", "written_by": jaxml.__version__}
+    if not is_svm:
+        settings["stream"] = None if mark is None else mark._asdict()
+    try:  # a file that would not load must never replace one that does
+        _restored(Contents(settings, arrays), model.kernel if is_svm else None)
+    except Damaged as fault:
+        raise ValueError(f"The model cannot be saved: {fault}. Pass one as training returned it.") from None
+    content = container.packed(settings, arrays)
+    with atomic.replacing(path) as stream:
+        stream.write(content)
+
+
+def read(path: Any, *, kernel: Any = None, devices: Any = None) -> tuple[Any, Bookmark | None]:
+    """`load`, with a stream's place in its input."""
+    path, device = _as_path(path), local(resolve(devices))[0]
+    try:
+        model, mark = _restored(Contents(*container.unpacked(path)), kernel)
+    except Damaged as fault:
+        raise ValueError(f"{path} is damaged: {fault}. Copy it again, or train again.") from None
+    if kernel is not None and not isinstance(getattr(model, "kernel", None), Custom):
+        raise ValueError(f"{path} has no custom kernel, so kernel would be ignored. Leave it out.")
+    if isinstance(model, elm.State):
+        with precision_scope(model._dtype):
+            model = jax.device_put(model, device)
+    return model, mark
+
+
+def _restored(contents: Contents, kernel: Any) -> tuple[Any, Bookmark | None]:
+    contents.setting("written_by", text)
+    model: Any
+    if contents.setting("kind", one_of("svm", "elm")) == "svm":
+        model, mark = svm.restored(contents, kernel), None
+    else:
+        model, mark = elm.restored(contents), contents.setting("stream", or_none(mapping))
+    contents.finish()
+    return model, None if mark is None else bookmark.restored(mark)
+
+
+def _check_savable(model: Any) -> None:
+    if not isinstance(model, svm.Model | elm.State):
+        inner = [name for name in ("model_", "state_", "state") if getattr(model, name, None) is not None]
+        remedy = "Pass the result of svm.train, svm.tune or elm.train first, and then the path."
+        if inner:
+            remedy = f"Save its {inner[0]}, which svm.predict or elm.predict takes, or pickle it whole."
+        raise ValueError(f"A {type(model).__name__} cannot be saved as a model file. {remedy}")
+    if is_traced(model):
+        raise ValueError("A model cannot be saved while it is traced. Call save outside jit.")
+    if (model._bias if isinstance(model, svm.Model) else model._layer.bias).ndim != 1:
+        raise ValueError("This is a batch of models, as from vmap. Save each to a file of its own.")
+
+
+def _as_path(path: Any) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise ValueError(f"path is a {type(path).__name__}. Pass a file's name.")
+    return Path(path).expanduser()
