@@ -11,12 +11,14 @@ import numpy as np
 
 from jaxml import compiling, workers
 from jaxml.devices import Device
+from jaxml.kernels import tiles
 from jaxml.kernels.engine import Engine, aligned_zeros
 from jaxml.kernels.rows import Rows, overflow
 from jaxml.reduction import hull
 
-# The vertices that a hull has room for at first. Every step pays for all of them, used or not.
-WIDTH = 32
+# The vertices that a hull has room for, under quotas and at first under epsilon. Every step pays for
+# all of them, used or not.
+WIDTH, _FIRST_WIDTH = 32, 8
 # Distances of less than this many roundings of a kernel value count as zero.
 _ROUNDINGS = 4
 # Arrays of (lanes, width, side) that are alive at once, while settling.
@@ -62,26 +64,28 @@ class Batcher:
         keys = np.column_stack([np.packbits(classes.members, axis=1), *map(_bytes, classes[::2])])
         _, firsts, same = np.unique(keys.view(f"V{keys.shape[1]}")[:, 0], True, True)
         distinct, K = classes.take(firsts), self._stack(engine, blocks)
-        shape = distinct.members.shape
+        whole = distinct.members.sum(axis=1) <= (distinct.quota if self.epsilon is None else 1)
         found = Hulls(
-            np.zeros(shape),
+            weights[distinct.block] * (distinct.members & whole[:, None]),
             np.zeros(len(firsts)),
-            np.zeros(shape if self.proxies else (shape[0], 0), np.int32),
+            np.tile(np.arange(self.side * self.proxies, dtype=np.int32), (len(firsts), 1)),
         )
-        pieces, whole = _pieces(distinct) if self.epsilon is None else (distinct, np.arange(len(firsts)))
+        owner = np.flatnonzero(~whole)
+        pieces = distinct.take(owner)
+        if self.epsilon is None:
+            pieces, parent = _pieces(pieces)
+            owner = owner[parent]
         for done, grown in self._grow(engine.seats[0], K, weights, pieces):
-            _record(found, whole[done], pieces.members[done], weights[pieces.block[done]], grown)
+            _record(found, owner[done], pieces.members[done], weights[pieces.block[done]], grown)
         return Hulls(*(part[same] for part in found))
 
     def _stack(self, engine: Engine, blocks: Sequence[Rows]) -> np.ndarray:
         K = aligned_zeros((self.depth, self.side, self.side), blocks[0].norms.dtype)
         for values, rows in zip(K, blocks, strict=False):
-            if engine.on_host:
-                engine.matrix(values, rows)
-            else:
-                values[...] = engine.matrix(engine.zeros(values.shape, K.dtype), rows)
-        if not np.abs(K).max() < np.finfo(K.dtype).max / 4:
-            raise overflow(K.dtype)
+            block = engine.block(rows, 0, self.side, named=True)
+            values[...] = tile(engine, block, block)
+            if not np.abs(values).max() < np.finfo(K.dtype).max / 4:  # a distance adds up four of them
+                raise overflow(K.dtype)
         return K
 
     def _grow(
@@ -100,7 +104,7 @@ class Batcher:
         first = _first_vertices(K, diagonals, weights, classes, outermost=settle)
         resident = jax.device_put((K, diagonals), may_alias=True)
         # A call lasts as long as its largest hull, so like goes with like.
-        waiting, width = np.argsort(classes.quota, kind="stable"), min(WIDTH, self.side)
+        waiting, width = np.argsort(classes.quota, kind="stable"), _FIRST_WIDTH if settle else WIDTH
         while len(waiting):
             lanes, cramped = max(1, self.lanes * WIDTH // max(width, WIDTH)), []
             for start in range(0, len(waiting), lanes):
@@ -118,7 +122,13 @@ class Batcher:
                     if short.any()
                     else (which, grown)
                 )
-            waiting, width = np.concatenate(cramped), min(3 * width, self.side)
+            waiting, width = np.concatenate(cramped), min(4 * width, self.side)
+
+
+def tile(engine: Engine, left: tiles.Block, right: tiles.Block) -> np.ndarray:
+    """`Engine.values` for small tiles, whose products are quicker through XLA's library."""
+    evaluate = compiling.jit(tiles.evaluate, engine.seats[0], products=True)
+    return np.asarray(evaluate(*engine.operands(left, right)))
 
 
 def _bytes(numbers: np.ndarray) -> np.ndarray:

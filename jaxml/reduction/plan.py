@@ -32,7 +32,8 @@ def selector_within(
     side = -(-block_size // 32) * 32
     batcher = Batcher(side, *(_ON_HOST if engine.on_host else _ON_DEVICE), epsilon, proxies)
     while True:
-        needed = engine.scratch_bytes(rows) + engine.sharing * batcher.bytes(2 * labels, rows.norms.itemsize)
+        needed = replace(engine, tile=max(engine.tile, side)).scratch_bytes(rows)
+        needed += engine.sharing * batcher.bytes(2 * labels, rows.norms.itemsize)
         if needed <= room or batcher.lanes == engine.sharing == 1:
             return Selector(engine, batcher, rows), needed
         if batcher.lanes > 1:

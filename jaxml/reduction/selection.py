@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -88,58 +88,58 @@ class Selector:
         tick: Tick,
     ) -> list[Kept]:
         """One pass over the blocks. `quota` is (labels, 2, blocks)."""
-        depth, side = self.batcher.depth, self.batcher.side
-        found: list[tuple[np.ndarray, ...]] = []
-        proxy = (
-            np.tile(np.arange(len(weights), dtype=np.int32), (len(signs), 1))
-            if self.batcher.proxies
-            else None
-        )
+        depth, count = self.batcher.depth, len(weights)
+        found: list[list[tuple[np.ndarray, np.ndarray]]] = [[] for _ in signs]
+        residuals = np.zeros((len(blocks), len(signs)))
+        proxies = [np.arange(count, dtype=np.int32) if self.batcher.proxies else None for _ in signs]
 
         def reduce(start: int, device: Device) -> None:
             stack = blocks[start : start + depth]
-            index = np.array([block.take(np.arange(side), mode="clip") for block in stack])
-            real = np.arange(side) < np.array([len(block) for block in stack])[:, None]
-            label, sign, block = np.nonzero(quota[:, :, start : start + depth])
-            members = (np.array([y[index] for y in signs]) * real)[label, block] == _SIGNS[sign, None]
-            classes = Classes(
-                block.astype(np.int32), members, quota[label, sign, start + block].astype(np.int32)
-            )
-            sizes = members.sum(axis=1)
-            cut = sizes > (classes.quota if self.batcher.epsilon is None else 1)
-            which, column = np.nonzero(members[~cut])
-            rows = index[block[~cut][which], column]
-            found.append((label[~cut][which], rows, weights[rows], np.zeros(len(rows))))
-            if cut.any():
-                label, block = label[cut], block[cut]
-                parts = [self.rows.take(block) for block in stack]
-                hulls = self.batcher.reduce(
-                    self.engine.alone(device), parts, weights[index], classes.take(cut)
-                )
-                which, column = np.nonzero(hulls.beta)
-                found.append(
-                    (
-                        label[which],
-                        index[block[which], column],
-                        hulls.beta[which, column],
-                        hulls.residual[which],
-                    )
-                )
-                if proxy is not None:
-                    which, column = np.nonzero(members[cut])
-                    proxy[label[which], index[block[which], column]] = index[
-                        block[which], hulls.proxy[which, column]
-                    ]
-            tick(int(real.sum()))
+            index, label, classes = self._classes(stack, signs, quota[:, :, start : start + depth])
+            parts = [self.rows.take(block) for block in stack]
+            hulls = self.batcher.reduce(self.engine.alone(device), parts, weights[index], classes)
+            np.maximum.at(residuals[start], label, hulls.residual)
+            for own, piece in zip(
+                found, _by_label(hulls.beta, hulls.beta > 0, label, index, classes, len(signs)), strict=True
+            ):
+                own.append(piece)
+            if self.batcher.proxies:
+                named = index[classes.block[:, None], hulls.proxy]
+                pieces = _by_label(named, classes.members, label, index, classes, len(signs))
+                for proxy, (rows, vertices) in zip(proxies, pieces, strict=True):
+                    proxy[rows] = vertices  # type: ignore[index]
+            tick(sum(map(len, stack)))
 
         workers.each(reduce, range(0, len(blocks), depth), self.engine.seats)
-        label, rows, beta, residual = map(np.concatenate, zip(*found, strict=True))
-        by_label = np.split(
-            np.argsort(label * len(weights) + rows), np.cumsum(np.bincount(label, minlength=len(signs)))[:-1]
+        kept = []
+        for own, residual, proxy in zip(found, residuals.max(axis=0), proxies, strict=True):
+            rows, beta = map(np.concatenate, zip(*own, strict=True))
+            order = np.argsort(rows)
+            kept.append(Kept(rows[order], beta[order], float(residual), proxy))
+            own.clear()
+        return kept
+
+    def _classes(
+        self, stack: Sequence[np.ndarray], signs: Sequence[np.ndarray], quota: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, Classes]:
+        """The stack's rows as a padded table, and its classes that have a quota, with their labels."""
+        columns = np.arange(self.batcher.side)
+        index = np.array([block.take(columns, mode="clip") for block in stack], np.int32)
+        real = columns < np.array([len(block) for block in stack])[:, None]
+        label, sign, block = np.nonzero(quota)
+        members = (np.array([y[index] for y in signs]) * real)[label, block] == _SIGNS[sign, None]
+        return (
+            index,
+            label,
+            Classes(block.astype(np.int32), members, quota[label, sign, block].astype(np.int32)),
         )
-        return [
-            Kept(
-                rows[own], beta[own], float(residual[own].max(initial=0)), None if proxy is None else proxy[i]
-            )
-            for i, own in enumerate(by_label)
-        ]
+
+
+def _by_label(
+    values: np.ndarray, where: np.ndarray, label: np.ndarray, index: np.ndarray, classes: Classes, labels: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each label's rows and values `where` given, from a table with a line for each class in label order."""
+    which, column = np.divmod(np.flatnonzero(where), where.shape[1])
+    ends = np.searchsorted(label[which], np.arange(1, labels))
+    parts = index[classes.block[which], column], values[which, column]
+    return zip(*(np.split(part, ends) for part in parts), strict=True)

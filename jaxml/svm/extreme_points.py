@@ -12,7 +12,7 @@ from jaxml.inputs import as_count, as_number
 from jaxml.kernels.functions import RBF, as_kernel
 from jaxml.progress import bar
 from jaxml.svm.job import Job
-from jaxml.svm.reducer import Reducer, Rule
+from jaxml.svm.reducer import Reducer, Rule, planned
 
 _DEFAULT_KERNEL = RBF()
 
@@ -109,7 +109,8 @@ class ExtremePoints(Rule):
             memory_budget=memory_budget,
         )
         space = job.space(kernel)
-        reducer = Reducer(job, space, self, list(job.signs), job.held_bytes(space, 1), proxies=False)
+        signs, held = list(job.signs), job.held_bytes(space, int(self.allowance(list(job.signs)).max()))
+        reducer = planned(lambda job: Reducer(job, space, self, signs, held, proxies=False), job, space)
         with bar(progress, len(job.kept), "Reducing", "row") as tick:
             kept = reducer.select(tick)
         rows = job.kept[np.concatenate([label.rows for label in kept])]

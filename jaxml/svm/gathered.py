@@ -43,7 +43,11 @@ class Gathered:
             return plan(job.budget, held, space.kernel, self.rows.take(np.arange(size)), labels, job.devices)
 
         def whole(size: int) -> bool:
-            return held + 1.25 * item * size**2 < job.budget and not planned(size).block
+            try:
+                layout = planned(size)
+            except ValueError:  # refused, though a smaller size may do
+                return False
+            return not (layout.block or layout.sharded)
 
         item, on_host = self.rows.norms.itemsize, devices.on_host(job.devices[0])
         self.size, self.seats = most, 0  # with no seats of its own, groups of labels go to plain solvers

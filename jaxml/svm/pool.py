@@ -8,9 +8,10 @@ import numpy as np
 
 from jaxml.kernels.engine import Engine
 from jaxml.kernels.rows import Rows
+from jaxml.reduction.batches import tile
 
-# A tile's side. Smaller tiles waste less on a label with few rows of its own, but take more calls.
-_TILE = 240
+# A tile's height and width. Smaller ones waste less on a label with few own rows, but take more calls.
+_TILE = 112, 688
 
 
 class Pool:
@@ -43,15 +44,12 @@ class Pool:
 
 def complete(engine: Engine, matrix: np.ndarray, rows: Rows, known: int) -> None:
     """Makes the top left of a host matrix the kernel of `rows`, given that it is for the first `known`."""
-    side, count = min(_TILE, engine.side(len(matrix))), len(rows)
-    starts = [*range(0, known, side), *range(known, count, side)]
-    ends = [*starts[1:], count]
-    blocks = [engine.block(rows, start, side, named=True) for start in starts]
-    for last in range(-(-known // side), len(starts)):
-        down = slice(starts[last], ends[last])
-        for other in range(last + 1):
-            across = slice(starts[other], ends[other])
-            height, width = matrix[down, across].shape
-            values = np.asarray(engine.values(blocks[last], blocks[other]))[:height, :width]
-            matrix[across, down] = values.T
-            matrix[down, across] = values
+    height, width = (min(side, engine.side(len(matrix))) for side in _TILE)
+    columns = list(engine.blocks(rows, width, named=True))
+    for top in range(known, len(rows), height):
+        strip, bottom = engine.block(rows, top, height, named=True), min(top + height, len(rows))
+        for left, block in zip(range(0, bottom, width), columns, strict=False):
+            right = min(left + width, bottom)
+            values = tile(engine, strip, block)[: bottom - top, : right - left]
+            matrix[left:right, top:bottom] = values.T
+            matrix[top:bottom, left:right] = values

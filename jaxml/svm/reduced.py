@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxml.progress import Tick, no_tick
 from jaxml.reduction.selection import Kept
-from jaxml.solvers.plan import plan
+from jaxml.solvers.plan import Plan, plan
 from jaxml.solvers.runs import Outcome, Sparse, Task
 from jaxml.solvers.solver import Solver
 from jaxml.svm import costs
@@ -17,7 +17,7 @@ from jaxml.svm.costs import DEC, ClassWeight
 from jaxml.svm.gathered import Gathered
 from jaxml.svm.job import Job, Space
 from jaxml.svm.labels import Label
-from jaxml.svm.reducer import Reducer, Rule
+from jaxml.svm.reducer import Reducer, Rule, planned
 
 
 class Reduced:
@@ -39,21 +39,30 @@ class Reduced:
         budget, now or in `solve`, is refused before the work starts.
         """
         self.job, self.space, self.signs = job, space, signs
-        most = max(1, int(rule.allowance(np.array([np.count_nonzero(y) for y in signs])).max()))
-        held += job.held_bytes(space, None if rule.polish else most)
-        reducer = Reducer(job, space, rule, signs, held, proxies=rule.polish)
-        held += reducer.result_bytes
-        self._exact = None
-        if rule.polish:
-            self._exact = plan(job.budget, held, space.kernel, space.rows, len(signs), job.devices)
-        self._gathered = Gathered(job, space, most, len(signs), held)
+        most = max(1, int(rule.allowance(signs).max()))
+        before = held + job.held_bytes(space, most)
+        polishing = job.held_bytes(space) if rule.polish else 0
+
+        def stages(job: Job) -> tuple[Reducer, Gathered]:
+            reducer = Reducer(job, space, rule, signs, before, proxies=rule.polish)
+            if rule.polish:
+                exact(job, reducer)
+            return reducer, Gathered(job, space, most, len(signs), before + reducer.result_bytes)
+
+        def exact(job: Job, reducer: Reducer) -> Plan:
+            beside = held + polishing + 2 * reducer.result_bytes  # the kept rows, and their coefficients
+            return plan(job.budget, beside, space.kernel, space.rows, len(signs), job.devices)
+
+        # With several processes, each reduces and solves every label. Only polishing is shared out.
+        reducer, self._gathered = planned(stages, job, space)
+        self._exact = exact(job, reducer) if rule.polish else None
         if rule.epsilon is None:
             with self._gathered.compiling():
                 self.kept = reducer.select(tick)
         else:
             self.kept = reducer.select(tick)
             most = max(1, *(len(kept.rows) for kept in self.kept))
-            self._gathered = Gathered(job, space, most, len(signs), held)
+            self._gathered = Gathered(reducer.job, space, most, len(signs), before + reducer.result_bytes)
 
     def label(self, index: int, C: float, class_weight: ClassWeight, column: int) -> Label:
         """`Label.of` for `signs[index]`, which is the job's label `column`, with DEC's counts honoured."""
@@ -73,12 +82,16 @@ class Reduced:
         subsets = [kept.rows for kept in self.kept]
         if self._exact is None:
             return self._gathered.solve(subsets, small, tick)
+        solver = Solver(self._exact, self.space.rows)
+        if self._exact.sharded and self._gathered.job.devices != self.job.devices:
+            # Processes that share each label need the same start to the last digit, which they may not have.
+            return solving.solve(solver, labels, self.job.stop, tick)
         rough = self._gathered.solve(subsets, small, lambda _: tick(0))
 
         def task(i: int) -> Task:
             return labels[i].task()._replace(start=_start(labels[i], self.kept[i], rough[i]))
 
-        return solving.solve(Solver(self._exact, self.space.rows), labels, self.job.stop, tick, task)
+        return solving.solve(solver, labels, self.job.stop, tick, task)
 
 
 def _start(label: Label, kept: Kept, outcome: Outcome) -> Sparse:

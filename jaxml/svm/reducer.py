@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
-from jaxml import memory
+from jaxml import devices, memory
 from jaxml.progress import Tick, no_tick
 from jaxml.reduction import split
 from jaxml.reduction.plan import selector_within
-from jaxml.reduction.selection import Kept, Selector
+from jaxml.reduction.selection import Kept
 from jaxml.svm.job import Job, Space
 
-# What a kept row costs at the peak, while the blocks' results are sorted by label.
-_BYTES_PER_KEPT_ROW = 88
+T = TypeVar("T")
+
+_BEYOND_ANY_MACHINE = 2**50
+# What a kept row costs (its position, beta and sign), and a label's bookkeeping for one block.
+_BYTES_PER_KEPT_ROW, _BYTES_PER_BLOCK = 16, 400
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,8 +34,9 @@ class Rule:
     block_size: int = 300
     polish: bool = False
 
-    def allowance(self, known: np.ndarray) -> np.ndarray:
-        """The most rows that labels with `known` rows may keep. Each class needs at least one."""
+    def allowance(self, signs: Sequence[np.ndarray]) -> np.ndarray:
+        """The most rows that each label may keep. Each of its classes needs at least one."""
+        known = np.array([np.count_nonzero(y) for y in signs])
         if self.keep is not None:
             # The nudge keeps 0.29 of 100 rows from rounding down to 28.
             return np.minimum(known, np.maximum(2, (self.keep * known * (1 + 1e-12)).astype(np.int64)))
@@ -45,26 +50,24 @@ class Reducer:
         self, job: Job, space: Space, rule: Rule, signs: Sequence[np.ndarray], held: int, *, proxies: bool
     ) -> None:
         """`signs` has a vector for each label, and the caller holds `held` bytes."""
-        if not space.kernel.positive_definite:
-            raise ValueError(
-                f"{space.kernel} is not positive definite, so it has no distances to find extreme points "
-                "with. Choose another kernel, or leave out the reduction."
-            )
-        self.job, self.space, self.rule, self.signs, self.proxies = job, space, rule, signs, proxies
-        self.allowance = rule.allowance(np.array([np.count_nonzero(y) for y in signs]))
-        rows, self._largest = (
-            len(space.rows),
-            split.largest_block(len(space.rows), rule.group_size, rule.block_size),
+        self.job, self.space, self.rule, self.signs = job, space, rule, signs
+        self.allowance = rule.allowance(signs)
+        rows, labels = len(space.rows), len(signs)
+        largest = split.largest_block(rows, rule.group_size, rule.block_size)
+        self.result_bytes = _BYTES_PER_KEPT_ROW * int(self.allowance.sum()) + 4 * proxies * rows * labels
+        held += self.result_bytes + _BYTES_PER_BLOCK * labels * (2 * rows // largest + 1) + 64 * rows
+        self._selector, needed = selector_within(
+            job.budget - held,
+            space.kernel,
+            space.rows,
+            labels,
+            job.devices,
+            block_size=largest,
+            epsilon=rule.epsilon,
+            proxies=proxies,
         )
-        blocks = 2 * rows // self._largest + 1
-        self.result_bytes = 16 * int(self.allowance.sum()) + 4 * proxies * rows * (len(signs) + 1)
-        at_peak = _BYTES_PER_KEPT_ROW * int(np.minimum(self.allowance + 2 * blocks, rows).sum())
-        self._held = held + self.result_bytes + at_peak + 48 * len(signs) * blocks + 64 * rows
-        self._selector, needed = self._within(job.budget)
-        if needed > job.budget:
-            while (more := self._within(needed)[1]) > needed:
-                needed = more
-            raise memory.too_small(f"Reducing {rows} rows", needed, job.budget, ", or lower block_size")
+        if held + needed > job.budget:
+            raise memory.too_small("Reducing", held + needed, job.budget)
 
     @cached_property
     def blocks(self) -> list[np.ndarray]:
@@ -77,15 +80,25 @@ class Reducer:
         allowance = self.allowance if self.rule.epsilon is None else None
         return self._selector.select(self.blocks, self.signs, self.job.weights, allowance, tick)
 
-    def _within(self, budget: int) -> tuple[Selector, int]:
-        selector, needed = selector_within(
-            budget - self._held,
-            self.space.kernel,
-            self.space.rows,
-            len(self.signs),
-            self.job.devices,
-            block_size=self._largest,
-            epsilon=self.rule.epsilon,
-            proxies=self.proxies,
+
+def planned(make: Callable[[Job], T], job: Job, space: Space) -> T:
+    """`make(job)` on this process's devices, or one refusal with a budget that suits all that it plans."""
+    if not space.kernel.positive_definite:
+        raise ValueError(
+            f"{space.kernel} is not positive definite, so it has no distances to find extreme points with. "
+            "Choose another kernel, or leave out the reduction."
         )
-        return selector, self._held + needed
+
+    def within(budget: int) -> T | None:
+        try:
+            return make(replace(job, devices=devices.local(job.devices), budget=budget))
+        except ValueError:  # planning only does sums, so this is a refusal
+            return None
+
+    if (made := within(job.budget)) is not None:
+        return made
+    needed = max(job.budget, 2**16)
+    while within(needed) is None and needed < _BEYOND_ANY_MACHINE:
+        needed += needed // 16
+    work = f"Reducing {len(space.rows)} rows"
+    raise memory.too_small(work, needed, job.budget, ", or keep fewer rows or lower block_size")
