@@ -31,7 +31,7 @@ class Table:
 
     def _print(self, cells: Iterable[str]) -> None:
         padded = [cell.ljust(width) for cell, width in zip(cells, self._widths, strict=True)]
-        self._widths = list(map(len, padded))
+        self._widths[:-1] = map(len, padded[:-1])  # a long note does not widen the rows after it
         print(f"| {' | '.join(padded)} |", flush=True)
 
 

@@ -10,6 +10,12 @@ from bench.svm.problem import Problem
 from bench.svm.sampling import Clock
 
 
+def kernel_of(problem: Problem) -> Any:
+    from jaxml import kernels
+
+    return (kernels.RBF if problem.kernel == "rbf" else kernels.Polynomial)(gamma=problem.gamma)
+
+
 class Jaxml(Learner):
     """`reduction` holds the arguments of `svm.ExtremePoints`, and `alpha` that of `svm.DEC`."""
 
@@ -23,13 +29,12 @@ class Jaxml(Learner):
         reduction: dict[str, Any] | None = None,
         alpha: float | None = None,
     ) -> None:
-        from jaxml import kernels, svm
+        from jaxml import svm
 
         super().__init__(problem, clock)
-        kind = kernels.RBF if problem.kernel == "rbf" else kernels.Polynomial
         self.svm, self.memory_budget = svm, memory_budget
         self.options = {
-            "kernel": kind(gamma=problem.gamma),
+            "kernel": kernel_of(problem),
             "C": problem.C,
             "tol": problem.tol,
             "dtype": dtype,
@@ -55,7 +60,7 @@ class Jaxml(Learner):
         report = model.report
         return {
             "setup": f"{self.options['dtype']}, {report.device}",
-            "support": report.n_support[report.n_support > 0].mean(),
+            "support": report.n_support.sum() / max(1, np.count_nonzero(report.n_support)),
             "rows": report.n_rows.mean(),
             "rows_by_label": report.n_rows,
             "residual": report.residual.max(),

@@ -1,6 +1,7 @@
 """The peers: one `SVC` for each label, on every core."""
 
 import itertools
+import warnings
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from bench.svm.sampling import Clock
 
 # The trial that chooses a peer's setup. More rows predict the full fit better, and take longer.
 _TRIAL_ROWS, _TRIAL_LABELS = 1500, 4
+# A trial shorter than this many seconds is easily upset, so it is run twice.
+_TRIAL_REPEAT_WITHIN = 0.3
 # With a smaller share of non-zeros an array is far slower and larger, so it is not tried.
 _DENSE_WORTH_TRYING = 0.01
 # The most bytes of a test matrix at once. Each part costs one more call per label.
@@ -100,15 +103,13 @@ class Precomputed(Libsvm):
     def fit(self, X: Any, Y: np.ndarray) -> Any:
         if (needed := 8 * len(Y) ** 2) > psutil.virtual_memory().available:
             raise MemoryError(f"the matrix needs {needed / 2**30:.1f} GiB")
-        self.X_train = X
-        return super().fit(problems.kernel_matrix(self.problem, X, X), Y)
+        self.matrix = problems.KernelWith(self.problem, X)
+        return super().fit(self.matrix(X), Y)
 
     def scores(self, model: Any, X: Any) -> np.ndarray:
-        step, of_matrix = max(1, _TEST_MATRIX_BYTES // (8 * self.X_train.shape[0])), super().scores
-        parts = (X[at : at + step] for at in range(0, X.shape[0], step))
-        return np.concatenate(
-            [of_matrix(model, problems.kernel_matrix(self.problem, part, self.X_train)) for part in parts]
-        )
+        step, of_matrix = max(1, _TEST_MATRIX_BYTES // (8 * len(self.matrix))), super().scores
+        parts = (self.matrix(X[at : at + step]) for at in range(0, X.shape[0], step))
+        return np.concatenate([of_matrix(model, part) for part in parts])
 
 
 class Intelex(Libsvm):
@@ -120,6 +121,8 @@ class Intelex(Libsvm):
     def estimator() -> Any:
         from sklearnex.svm import SVC
 
+        # Off the main thread it warns that it will use every core, which is what we want.
+        warnings.filterwarnings("ignore", "'Threading' parallel backend")
         return SVC
 
     @staticmethod
@@ -148,6 +151,9 @@ def _fastest_setup(peer: type[Libsvm], problem: Problem, forms: list[bool], X: A
         learner = peer(problem, Clock(), **setup)
         rows = learner.convert(X)
         learner.fit(rows[-2:], np.eye(2))  # the first call loads libraries
-        return learner.clock.time(lambda: learner.fit(rows, Y))[1]
+        first = learner.clock.time(lambda: learner.fit(rows, Y))[1]
+        if first > _TRIAL_REPEAT_WITHIN:
+            return first
+        return min(first, learner.clock.time(lambda: learner.fit(rows, Y))[1])
 
     return min(setups, key=seconds) if len(setups) > 1 else setups[0]

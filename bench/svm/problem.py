@@ -1,5 +1,6 @@
 """What every contender is asked to solve, and its kernel matrix by NumPy and SciPy alone."""
 
+import functools
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,12 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from bench.machine import cores
 
 # Rows of the matrix per product: enough for BLAS to reach its speed, few enough to stay in cache.
 _TILE = 256
+_thread_pools = functools.cache(ThreadpoolController)  # finding them takes milliseconds
 
 
 @dataclass(frozen=True)
@@ -39,39 +41,47 @@ class Expansion(NamedTuple):
     coef: np.ndarray
 
 
-def kernel_matrix(problem: Problem, X: Any, Z: Any, dtype: Any = np.float64) -> np.ndarray:
-    """(rows of X, rows of Z), computed in the precision of X on every core and stored as `dtype`."""
-    if problem.kernel == "rbf" and not sparse.issparse(X):
-        centre = Z.mean(axis=0)  # keeps the norm expansion accurate in float32
-        X, Z = X - centre, Z - centre
-    xx, zz = squared_norms(X), squared_norms(Z)
-    columns = Z.T.tocsr() if sparse.issparse(Z) else Z.T
-    K = np.empty((X.shape[0], Z.shape[0]), dtype)
+class KernelWith:
+    """Kernel values against the rows `Z`, computed in their precision on every core, held in float64."""
 
-    def fill(start: int) -> None:
-        rows = slice(start, start + _TILE)
-        products = X[rows] @ columns
-        products = products.toarray() if sparse.issparse(products) else products
-        K[rows] = from_products(problem, products, xx[rows, None], zz)
+    def __init__(self, problem: Problem, Z: Any) -> None:
+        self._problem, self._centre = problem, None
+        if problem.kernel == "rbf" and not sparse.issparse(Z):
+            self._centre = Z.mean(axis=0)  # keeps the norm expansion accurate in float32
+            Z = Z - self._centre
+        self._columns, self._norms = Z.T.tocsr() if sparse.issparse(Z) else Z.T, _squared_norms(Z)
 
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(cores()) as pool:
-        list(pool.map(fill, range(0, len(K), _TILE)))
-    return K
+    def __len__(self) -> int:
+        return len(self._norms)
+
+    def __call__(self, X: Any) -> np.ndarray:
+        """(rows of X, rows of Z)"""
+        if X.shape[0] <= _TILE:
+            return self._tile(X).astype(np.float64)
+        K = np.empty((X.shape[0], len(self)))
+
+        def fill(start: int) -> None:
+            K[start : start + _TILE] = self._tile(X[start : start + _TILE])
+
+        with _thread_pools().limit(limits=1, user_api="blas"), ThreadPoolExecutor(cores()) as pool:
+            list(pool.map(fill, range(0, len(K), _TILE)))
+        return K
+
+    def _tile(self, X: Any) -> np.ndarray:
+        X = X if self._centre is None else X - self._centre
+        values = X @ self._columns
+        values = values.toarray() if sparse.issparse(values) else values
+        if self._problem.kernel == "poly":
+            values *= self._problem.gamma
+            return values * values * values
+        values *= 2
+        values -= _squared_norms(X)[:, None]
+        values -= self._norms
+        values *= self._problem.gamma
+        return np.exp(values, out=values)
 
 
-def from_products(problem: Problem, products: np.ndarray, xx: Any, zz: Any) -> np.ndarray:
-    """Kernel values from x.z, |x|^2 and |z|^2. Overwrites `products`."""
-    if problem.kernel == "poly":
-        products *= problem.gamma
-        return products * products * products
-    products *= 2
-    products -= xx
-    products -= zz
-    products *= problem.gamma
-    return np.exp(products, out=products)
-
-
-def squared_norms(X: Any) -> np.ndarray:
+def _squared_norms(X: Any) -> np.ndarray:
     return np.asarray(X.multiply(X).sum(axis=1)).ravel() if sparse.issparse(X) else (X * X).sum(axis=1)
 
 
@@ -81,8 +91,8 @@ def expand(problem: Problem, X: Any, X_train: Any, expansions: list[Expansion]) 
     coef = np.zeros((len(used), len(expansions)))
     for label, (support, values) in enumerate(expansions):
         coef[np.searchsorted(used, support), label] = values
-    vectors, step = X_train[used], _TILE * cores() * 2
-    parts = (kernel_matrix(problem, X[at : at + step], vectors) @ coef for at in range(0, X.shape[0], step))
+    kernel, step = KernelWith(problem, X_train[used]), _TILE * cores() * 2
+    parts = (kernel(X[at : at + step]) @ coef for at in range(0, X.shape[0], step))
     return np.concatenate(list(parts))
 
 

@@ -9,19 +9,22 @@ from bench.svm.trial import Result
 
 
 def metrics_of(result: Result, split: Split, labels: np.ndarray | None = None) -> dict[str, Any]:
-    """Over `labels`, or else over all of them. A label with one class scores -1 or +1, as in jaxml."""
+    """Over `labels`, or else over all of them. A label with one class gets the score that jaxml gives it."""
     from jaxml import decisions, metrics
+    from jaxml.svm.labels import CONSTANT_SCORE
 
     if result.scores is None or (labels is None and result.figures["sampled"]):
         return {}
-    scores = np.tile(np.where(split.Y_train.all(axis=0), 1.0, -1.0), (len(split.Y_test), 1))
+    constants = np.where(split.Y_train.all(axis=0), CONSTANT_SCORE, -CONSTANT_SCORE)
+    scores = np.tile(constants, (len(split.Y_test), 1))
     scores[:, result.labels] = result.scores
     columns = slice(None) if labels is None else np.sort(labels)
     truth, scores = split.Y_test[:, columns], scores[:, columns]
     # A row's best label among a few need not be its best, so a sample gets no fallback to one label.
     given = decisions.decide(scores, 0.0, 1 if labels is None else 0)
     per_label = metrics.per_label(truth, given, scores)["average_precision"][truth.any(axis=0)]
-    return metrics.evaluate(truth, given, scores) | {"label_average_precision": per_label.mean()}
+    mean = per_label.mean() if len(per_label) else None
+    return metrics.evaluate(truth, given, scores) | {"label_average_precision": mean}
 
 
 def notes_of(result: Result, split: Split) -> str:
@@ -32,6 +35,8 @@ def notes_of(result: Result, split: Split) -> str:
         notes.append(f"{figures['unconverged']} labels short of tol")
     if figures.get("capped"):
         notes.append(f"{figures['capped']} labels stopped at the time cap, so training takes longer")
+    if figures.get("float32_short"):
+        notes.append(f"float32 left {figures['float32_short']} labels short of tol")
     if figures.get("reused"):
         notes.append("from an earlier run")
     return "; ".join([figures["setup"], *notes])

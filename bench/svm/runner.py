@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import hashlib
+import math
 import os
 import pickle
 import statistics
@@ -30,7 +31,9 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--peer-repeats", type=positive, default=1, help="the same for peers, each with its own sample")
     add("--peer-labels", type=positive, metavar="N", help="time peers on N labels and estimate the rest")
     add("--peer-timeout", type=float, metavar="SECONDS", help="stop a peer's process after this long")
-    add("--reuse-peers", action="store_true", help="take peers' results from an earlier run if there is one")
+    add(
+        "--reuse-peers", action="store_true", help="take peers' results from an earlier run on as many labels"
+    )
     add("--seed", type=int, default=0, help="of the label samples")
     add("--no-touch", action="store_true", help="do not touch memory before each contender")
     add("--keep-environment", action="store_true", help="leave BLAS and OpenMP variables as they are")
@@ -64,13 +67,14 @@ class Runner:
 
     def peer(self, name: str, trial: Trial, beside: tuple[str, ...] = ()) -> Result:
         """Runs `trial` with the peer's fastest setup. The setups of those `beside` it are found with it."""
-        labels, repeats = self.options.peer_labels, self.options.peer_repeats
+        labels, repeats = self.options.peer_labels or trial.labels, self.options.peer_repeats
         trial = dataclasses.replace(trial, by_label=True, labels=labels, warm_within=_PEER_WARM_WITHIN)
         key = hashlib.sha256(repr((name, trial.problem, bool(trial.touch))).encode()).hexdigest()[:16]
         saved = self.record.path.parent / "peers" / f"{trial.problem.set_name}-{name}-{key}.pickle"
         if self.options.reuse_peers and saved.exists():
             result = pickle.loads(saved.read_bytes())
-            if result.scores is not None or not trial.predict:
+            enough = not result.figures["sampled"] or len(result.labels) >= (labels or math.inf)
+            if enough and (result.scores is not None or not trial.predict):
                 return result._replace(figures=result.figures | {"reused": True})
         trial = dataclasses.replace(trial, options=self.setup(name, trial.problem, beside))
         result = self._median(trial, repeats, self.options.peer_timeout)

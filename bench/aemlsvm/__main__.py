@@ -1,0 +1,3 @@
+from bench.aemlsvm.command import main
+
+main()
