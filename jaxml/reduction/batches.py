@@ -61,8 +61,12 @@ class Batcher:
 
     def reduce(self, engine: Engine, blocks: Sequence[Rows], weights: np.ndarray, classes: Classes) -> Hulls:
         """`weights` is (blocks, side), and `engine` has one seat."""
-        keys = np.column_stack([np.packbits(classes.members, axis=1), *map(_bytes, classes[::2])])
-        _, firsts, same = np.unique(keys.view(f"V{keys.shape[1]}")[:, 0], True, True)
+        keys = np.column_stack(
+            [np.packbits(classes.members, axis=1), _bytes(classes.block), _bytes(classes.quota)]
+        )
+        _, firsts, same = np.unique(
+            keys.view(f"V{keys.shape[1]}")[:, 0], return_index=True, return_inverse=True
+        )
         distinct, K = classes.take(firsts), self._stack(engine, blocks)
         whole = distinct.members.sum(axis=1) <= (distinct.quota if self.epsilon is None else 1)
         found = Hulls(
@@ -93,14 +97,7 @@ class Batcher:
     ) -> Iterator[tuple[np.ndarray, hull.Hull]]:
         """Yields some classes and their hulls. Those that run out of room start again with more."""
         diagonals, settle = np.diagonal(K, axis1=1, axis2=2).copy(), self.epsilon is not None
-        noise = (
-            _ROUNDINGS
-            * np.finfo(K.dtype).eps
-            * np.where(classes.members, diagonals[classes.block], 0).max(axis=1)
-        )
-        epsilon = np.maximum(
-            noise, np.nextafter(K.dtype.type(min(self.epsilon or 0, np.finfo(K.dtype).max)), 0)
-        )
+        epsilon = _tolerances(self.epsilon or 0, diagonals, classes)
         first = _first_vertices(K, diagonals, weights, classes, outermost=settle)
         resident = jax.device_put((K, diagonals), may_alias=True)
         # A call lasts as long as its largest hull, so like goes with like.
@@ -117,11 +114,9 @@ class Batcher:
                 grown = hull.Hull(*(np.asarray(part)[: len(which)] for part in grown))
                 short = (classes.quota[which] > width) & (grown.distance.max(axis=1) > epsilon[which])
                 cramped.append(which[short])
-                yield (
-                    (which[~short], hull.Hull(*(part[~short] for part in grown)))
-                    if short.any()
-                    else (which, grown)
-                )
+                if short.any():
+                    which, grown = which[~short], hull.Hull(*(part[~short] for part in grown))
+                yield which, grown
             waiting, width = np.concatenate(cramped), min(4 * width, self.side)
 
 
@@ -149,6 +144,14 @@ def _pieces(classes: Classes) -> tuple[Classes, np.ndarray]:
     return pieces, whole
 
 
+def _tolerances(epsilon: float, diagonals: np.ndarray, classes: Classes) -> np.ndarray:
+    """Epsilon for each class: rounded down to the working precision, but no less than the noise."""
+    limits = np.finfo(diagonals.dtype)
+    largest = np.where(classes.members, diagonals[classes.block], 0).max(axis=1)
+    below = np.nextafter(diagonals.dtype.type(min(epsilon, float(limits.max))), 0)
+    return np.maximum(below, _ROUNDINGS * limits.eps * largest)
+
+
 def _first_vertices(
     K: np.ndarray, diagonals: np.ndarray, weights: np.ndarray, classes: Classes, *, outermost: bool
 ) -> np.ndarray:
@@ -168,13 +171,14 @@ def _record(
     found: Hulls, into: np.ndarray, members: np.ndarray, weights: np.ndarray, grown: hull.Hull
 ) -> None:
     """beta = mix @ weights, scaled in float64 so that rounding in the mix loses none of a class's weight."""
-    weights = weights * members
-    total = weights.sum(axis=1, keepdims=True)
+    dropped = weights * (grown.distance > -np.inf)
+    total = dropped.sum(axis=1, keepdims=True)
+    parts = (dropped / np.where(total > 0, total, 1)).astype(grown.mix.dtype)
+    shares = (grown.mix @ parts[:, :, None])[:, :, 0].astype(np.float64)
+    gained = total * shares / np.where(total > 0, shares.sum(axis=1, keepdims=True), 1)
     lane, slot = np.nonzero(grown.vertices >= 0)
     vertex = grown.vertices[lane, slot]
-    shares = (grown.mix @ (weights / total).astype(grown.mix.dtype)[:, :, None])[:, :, 0].astype(np.float64)
-    beta = shares * (total / shares.sum(axis=1, keepdims=True))
-    found.beta[into[lane], vertex] = np.maximum(beta[lane, slot], weights[lane, vertex])
+    found.beta[into[lane], vertex] = weights[lane, vertex] + gained[lane, slot]
     np.maximum.at(found.residual, into, grown.distance.max(axis=1))
     if found.proxy.size:
         lane, row = np.nonzero(members)

@@ -20,9 +20,9 @@ from jaxml.solvers.pairs import at
 if TYPE_CHECKING:
     from jaxtyping import Array, Bool, Float, Int
 
-# The farthest row becomes a vertex once its distance is known to this share. A looser figure saves
-# steps, and lets in interior rows that lie close to a vertex.
-_SHARE_OF_DISTANCE = 1e-3
+# The farthest row becomes a vertex once a step gains less than this share of its distance. A larger
+# share saves steps, and lets in interior rows of thin hulls.
+_LEAST_GAIN = 1e-4
 # The most steps spent on settling that. A row that is taken too early costs a place, not the bound.
 _MOST_STEPS = 2000
 
@@ -135,13 +135,11 @@ def _improve(hull: Hull, lines: Array, among: Array, diagonal: Array, epsilon: A
     slope, sizes = gradient + lowest, jnp.diagonal(among)
     curvature = sizes[:, None] + take(sizes, towards) - 2 * take(among, towards).T
     amount = jnp.where(dropped & (slope > 0), jnp.minimum(slope / jnp.maximum(curvature, 0), mix), 0)
-    away, _ = jax.vmap(_farthest, in_axes=1)(amount * (2 * slope - amount * curvature))
+    away, gain = jax.vmap(_farthest, in_axes=1)(amount * (2 * slope - amount * curvature))
     slot = jnp.arange(len(mix), dtype=jnp.int32)[:, None]
     leaving = jnp.where(slot == away, amount, 0)
     improved = mix - leaving + jnp.where(slot == towards, leaving.sum(axis=0), 0)
 
     row, largest = _farthest(distance)
-    doubt = 2 * at((mix * slope).sum(axis=0), row)  # the duality gap: the most that the bound can fall
-    noise = 2 * jnp.finfo(mix.dtype).eps * at(diagonal, row)
-    unsure = (largest > epsilon) & (doubt > jnp.maximum(_SHARE_OF_DISTANCE * largest, noise))
+    unsure = (largest > epsilon) & (at(gain, row) > _LEAST_GAIN * largest)
     return Hull(hull.vertices, mix, distance, length), improved, unsure
