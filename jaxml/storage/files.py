@@ -91,7 +91,7 @@ def read(path: Any, *, kernel: Any = None, devices: Any = None) -> tuple[Any, Bo
     if kernel is not None and not isinstance(getattr(model, "kernel", None), Custom):
         raise ValueError(f"{path} has no custom kernel, so kernel would be ignored. Leave it out.")
     if isinstance(model, elm.State):
-        with precision_scope(model._dtype):
+        with precision_scope(model._ridge.dtype):
             model = jax.device_put(model, device)
     return model, mark
 

@@ -1,0 +1,105 @@
+"""Whole-process times of `jaxml --help`, and of `jaxml train` beside an equivalent scikit-learn script.
+
+    python -m bench.command [FILE.svm] [--repeats 5]
+
+Both read multi-label LIBSVM text, train an RBF SVM for each label at the same settings, and save it.
+The script gets dense rows, on which LIBSVM is faster, and is tried on one core and on all. The first run of
+`jaxml train` starts from an empty compilation cache. Later runs take turns, and the median is reported.
+"""
+
+import argparse
+import os
+import pickle
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from bench import data, processes, tables
+
+PEER = """
+import pickle, sys
+from sklearn.datasets import load_svmlight_file
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.preprocessing import MultiLabelBinarizer
+from sklearn.svm import SVC
+
+X, tags = load_svmlight_file(sys.argv[1], multilabel=True)
+model = OneVsRestClassifier(SVC(), n_jobs=int(sys.argv[3]))
+model.fit(X.toarray(), MultiLabelBinarizer().fit_transform(tags))
+with open(sys.argv[2], "wb") as stream:
+    pickle.dump(model, stream)
+"""
+COLUMNS = {
+    "Whole process, start to exit": "{name}",
+    "Runs": "{runs}",
+    "Seconds": "{seconds:.2f}",
+    "Range": "{least:.2f} to {most:.2f}",
+    "CPU seconds": "{cpu:.2f}",
+}
+
+
+def timed(arguments: list[str], environment: dict[str, str]) -> tuple[float, float]:
+    """Seconds on the clock, and of CPU."""
+    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+    ended = subprocess.run(
+        [sys.executable, *arguments], env=environment, cwd=processes.ROOT, capture_output=True
+    )
+    seconds, after = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
+    if ended.returncode:
+        raise SystemExit(ended.stderr.decode(errors="replace"))
+    return seconds, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def summary(name: str, runs: list[tuple[float, float]]) -> dict[str, object]:
+    clock, cpu = zip(*runs, strict=True)
+    middle = {"seconds": statistics.median(clock), "cpu": statistics.median(cpu)}
+    return {"name": name, "runs": len(runs), "least": min(clock), "most": max(clock), **middle}
+
+
+def largest_difference(file: str, ours: str, theirs: str) -> float:
+    """Between the two saved models' scores on the training rows, to show that the work was the same."""
+    import jaxml
+
+    X = jaxml.datasets.read(file).X
+    expected = pickle.loads(Path(theirs).read_bytes()).decision_function(X.toarray())
+    return float(np.abs(jaxml.svm.decision_function(jaxml.load(ours), X) - expected).max())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("file", nargs="?", default=data.SHARED / "files/libsvm/yeast_train.svm")
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--json", type=Path, help="where the results go")
+    given = parser.parse_args()
+    file, record = os.path.abspath(given.file), tables.Record("command", given.json)
+    with tempfile.TemporaryDirectory() as folder:
+        environment = processes.unrestrained(os.environ) | {"JAXML_CACHE_DIR": f"{folder}/cache"}
+        ours, theirs = f"{folder}/model.jaxml", f"{folder}/model.pickle"
+        train = ["-m", "jaxml", "train", file, "-o", ours]
+        lines = {
+            "jaxml train, later runs": train,
+            "scikit-learn, one core": ["-c", PEER, file, theirs, "1"],
+            "scikit-learn, all cores": ["-c", PEER, file, theirs, "-1"],
+            "jaxml --help": ["-m", "jaxml", "--help"],
+        }
+        runs = {"jaxml train, first run": [timed(train, environment)]}
+        for _ in range(given.repeats):
+            for name, arguments in lines.items():
+                runs.setdefault(name, []).append(timed(arguments, environment))
+        table = tables.Table(Path(file).name, COLUMNS)
+        for row in map(summary, runs, runs.values()):
+            table.add(row)
+            record.add("processes", row)
+        difference = largest_difference(file, ours, theirs)
+    record.add("agreement", {"largest_score_difference": difference})
+    print(f"\nThe models' scores differ by at most {difference:.1e}.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,76 @@
+import base64
+import json
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from sklearn.calibration import calibration_curve
+from sklearn.metrics import precision_recall_curve
+
+from jaxml.cli import plots
+from jaxml.cli.answers import as_text
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.elements, self.texts = [], []
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.elements.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+def test_the_page_is_self_contained_and_shows_the_metrics(command, here):
+    found = json.loads(command("evaluate tuned.jaxml test.csv --json --report r.html").stdout)
+    page = Page(here / "r.html")
+    assert {f"{value:.4f}" for value in found.values() if isinstance(value, float)} <= set(page.texts)
+    linked = [attributes for _, attributes in page.elements if attributes.keys() & {"src", "href"}]
+    titles = ["F1 against label frequency", "Precision and recall", "Calibration", "The search"]
+    assert [image["alt"] for image in linked] == titles
+    for image in linked:
+        kind, content = image["src"].split(",")
+        assert kind == "data:image/svg+xml;base64"
+        assert ElementTree.fromstring(base64.b64decode(content)).tag.endswith("svg")
+
+
+def test_names_stay_text_in_a_spreadsheet_and_in_a_page(command, here, write_table, cells):
+    names = ("=1+1", "<script>", "@é&amp")
+    path = write_table("odd.csv", 48, tags=names)
+    path.write_text(path.read_text(encoding="utf-8").replace("\n0000,", "\n+A1,"), encoding="utf-8")
+    command("train odd.csv --labels tags -o m")
+    rows = cells(command("predict m odd.csv --top-k 1 --scores").stdout)
+    assert {row["labels"] for row in rows} == {"'=1+1", "<script>", "'@é&amp"}
+    assert (rows[0]["id"], "score:=1+1" in rows[0]) == ("'+A1", True)
+    assert '"=1+1"' in command("predict m odd.csv --jsonl").stdout
+    command("evaluate m odd.csv --report r.html")
+    page = Page(here / "r.html")
+    assert set(names) <= set(page.texts)
+    assert "script" not in dict(page.elements)
+
+
+def test_a_name_cannot_steer_the_terminal(command):
+    shown = command("info - --labels -1", input="x,a\x1b[2Jb\n1,0\n2,1\n").stdout
+    assert "a\\x1b[2Jb" in shown
+
+
+@pytest.mark.parametrize(
+    ("cell", "written"), [("-5", "-5"), ("-5+1", "'-5+1"), (" =1", "' =1"), ("a=b", "a=b")]
+)
+def test_only_what_could_be_a_formula_is_marked(cell, written):
+    assert as_text(cell) == written
+
+
+def test_the_plotted_numbers_are_scikit_learns():
+    rng = np.random.default_rng(0)
+    chances = rng.random(500)
+    relevant, tied = rng.random(500) < chances, chances.round(1)
+    precision, recall, _ = precision_recall_curve(relevant, tied)
+    assert set(zip(*plots.curve(relevant, tied), strict=True)) <= set(zip(recall, precision, strict=True))
+    assert plots.curve(relevant, tied)[0][-1] == 1
+    mean, share, _ = plots.binned(relevant, chances, 0, 1)
+    np.testing.assert_allclose([share, mean], calibration_curve(relevant, chances, n_bins=10))

@@ -1,0 +1,104 @@
+"""Writes a small synthetic model of each kind, with inputs and expected outputs, for the current format.
+
+    python tests/storage/make_fixtures.py
+
+Run it when the format's version goes up. It never replaces a fixture: each stands for files that users have.
+"""
+
+import contextlib
+import tempfile
+import warnings
+from pathlib import Path
+
+import jax.numpy as jnp
+import numpy as np
+from scipy import sparse
+
+import jaxml
+from jaxml import datasets, elm, kernels, svm
+from jaxml.cli.commands import jaxml as command
+from jaxml.storage.container import VERSION
+
+FOLDER = Path(__file__).parent / "fixtures" / f"format-{VERSION}"
+ROWS, NEW_ROWS = 48, 6
+
+
+def cauchy(x, z):
+    return 1 / (1 + jnp.sum((x - z) ** 2))
+
+
+def library_models():
+    """Each model's name, a function that makes it, and rows to score."""
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(ROWS + NEW_ROWS, 4))
+    X, new = rows[:ROWS], rows[ROWS:]
+    Y = X[:, :3] + 0.3 * rng.normal(size=(ROWS, 3)) > 0.3
+    wide = sparse.random_array((ROWS + NEW_ROWS, 4000), density=0.002, rng=rng, format="csr")
+    constant = np.column_stack([Y[:, 0], np.zeros(ROWS), np.ones(ROWS)])
+
+    def on_singles():  # rows learnt one at a time leave steps waiting in the state
+        state = elm.train(X[:45], Y[:45], n_hidden=12)
+        for i in range(45, ROWS):
+            state = elm.update(state, X[i : i + 1], Y[i : i + 1])
+        return state
+
+    polynomial = kernels.Polynomial(degree=2, coef0=1.0)
+    paper = {"layer": "paper", "activation": "sigmoid", "forgetting": 0.9, "threshold": 0.1, "window": 8}
+    yield "svm_dense", lambda: svm.train(X, Y), new
+    yield "svm_constant", lambda: svm.train(X, constant), new
+    yield "svm_sparse", lambda: svm.train(wide[:ROWS], Y, kernel=kernels.Linear()), wide[ROWS:].toarray()
+    yield "svm_precomputed", lambda: svm.train(X @ X.T, Y, kernel=kernels.Precomputed()), new @ X.T
+    yield "svm_float64", lambda: svm.train(X, Y, kernel=polynomial, dtype="float64"), new
+    yield "svm_custom", lambda: svm.train(X, Y, kernel=cauchy), new
+    yield "svm_tuned", lambda: svm.tune(X, Y, gamma=0.25, C=[1, 10]), new
+    yield "svm_reduced", lambda: svm.train(X, Y, reduction=svm.ExtremePoints(keep=0.5)), new
+    yield "elm_dense", on_singles, new
+    yield "elm_float64", lambda: elm.train(X, Y, n_hidden=12, dtype="float64", **paper), new
+    yield "elm_sparse", lambda: elm.train(wide[:ROWS, :300], Y, n_hidden=4), wide[ROWS:, :300].toarray()
+
+
+def table():
+    """CSV text with an id, a number with gaps, a category, text and tags."""
+    rng, lines = np.random.default_rng(1), ["id,size,colour,note,tags"]
+    for i in range(ROWS):
+        size, colour, pet = rng.normal(), rng.choice(["red", "blue"]), rng.choice(["cat", "dog"])
+        tags = "|".join([pet, *["big"] * (size > 0), *["warm"] * (colour == "red")])
+        lines.append(f"r{i},{'' if i == 7 else round(size, 2)},{colour},a {pet} sat on mat {i + 10},{tags}")
+    return "\n".join(lines) + "\n"
+
+
+def outputs(model, X):
+    module = svm if isinstance(model, svm.Model) else elm
+    found = {"scores": module.decision_function(model, X), "labels": module.predict(model, X)}
+    if getattr(model, "calibration", None) is not None:
+        found["probabilities"] = svm.predict_proba(model, X)
+    if module is elm:
+        rows = X[:3] if isinstance(X, np.ndarray) else X.iloc[:3]
+        later = elm.update(model, rows, np.eye(3, model.n_labels))
+        found |= {"scores_later": elm.decision_function(later, X)}
+        found |= {"micro_f1_later": elm.running_metrics(later)["micro_f1"]}
+    return found
+
+
+def main():
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    warnings.filterwarnings("ignore", "Only one class")
+    for name, make, X in library_models():
+        if not (path := FOLDER / f"{name}.jaxml").exists():
+            model = make()
+            np.savez_compressed(path.with_suffix(".npz"), X=X, **outputs(model, X))
+            jaxml.save(model, path)
+    if not (source := FOLDER / "table.csv").exists():
+        source.write_text(table())
+    for name, words in {"svm_prepared": ["train"], "elm_stream": ["stream", "--n-hidden", "12"]}.items():
+        if not (path := FOLDER / f"{name}.jaxml").exists():
+            with tempfile.TemporaryFile("w") as sink, contextlib.redirect_stdout(sink):
+                command([*words, str(source), "--labels", "tags", "-o", str(path)], standalone_mode=False)
+            model = jaxml.load(path)
+            np.savez_compressed(
+                path.with_suffix(".npz"), **outputs(model, datasets.read(source, like=model).X)
+            )
+
+
+if __name__ == "__main__":
+    main()
