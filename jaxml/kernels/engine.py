@@ -25,6 +25,8 @@ _ALIGNMENT = 64
 _TILE_COPIES = 5
 # A tile's side. Larger tiles cost fewer calls; on a CPU they also have to stay in the cache.
 _HOST_TILE, _DEVICE_TILE, _SMALLEST_TILE = 1008, 4096, 32
+# The height of the second, flat shape of tile. Each further shape would be another compilation.
+_FEW_ROWS = 200
 # Tiles get at most this share of a budget, and on the host at most this many bytes over all cores.
 _TILE_SHARE, _MOST_HOST_BYTES = 0.125, 2**29
 
@@ -155,6 +157,8 @@ class Engine:
     def fill(self, out: Any, slots: np.ndarray, left: Rows, right: Rows, *, named: bool) -> Any:
         """Writes the kernel of `left` with `right` to rows `slots` of `out`, consuming a device array."""
         height, width = self.side(len(out)), self.side(out.shape[1])
+        if self.on_host and len(left) < 4 * height:  # few rows would leave much of a tall tile unused
+            height = min(height, self.side(_FEW_ROWS))
         in_place = isinstance(out, np.ndarray)
 
         def write(corner: tuple[int, int], device: Device) -> None:

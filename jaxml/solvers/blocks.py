@@ -7,25 +7,29 @@ the same compiled solver. Then one sweep of the row cache brings every label's g
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxml import workers
 from jaxml.devices import Device
 from jaxml.progress import Tick
-from jaxml.solvers import dual, programs
+from jaxml.solvers import dual, lanes
 from jaxml.solvers.cache import RowCache
 from jaxml.solvers.optimality import Status
 from jaxml.solvers.programs import padded
 from jaxml.solvers.runs import Run, Sparse
+from jaxml.solvers.schedule import Schedule
 
-# A block is solved until its gap is this share of the label's. A sweep is dear, so it is small.
-_SHARE_OF_GAP = 0.02
+# A block is solved until its gap is this share of the label's; less saves few sweeps and moves more rows.
+_SHARE_OF_GAP = 0.15
 # The most calls spent on one block, so that a block at its precision limit still comes up for review.
 _CALLS_PER_BLOCK = 8
+
+_stack = jax.jit(jnp.stack)
 
 
 def drive(cache: RowCache, runs: Sequence[Run], size: int, tick: Tick) -> Iterator[list[Run]]:
@@ -35,9 +39,8 @@ def drive(cache: RowCache, runs: Sequence[Run], size: int, tick: Tick) -> Iterat
         while ready := [run for run in runs if run.status == Status.RUNNING and not run.check_due]:
             states, changes = _solve_blocks(cache, ready, recent, size, tick)
             cache.add_products([state.gradient for state in states], changes, tick)  # type: ignore[misc]
-            for run, state, change in zip(ready, states, changes, strict=True):
+            for run, state in zip(ready, states, strict=True):
                 run.review(state)
-                recent[run.key] = change[0]
         # Checks wait for each other, so that they share a sweep.
         due = [run for run in runs if run.check_due]
         products = [np.zeros(len(run.diagonal)) for run in due]
@@ -51,23 +54,24 @@ def drive(cache: RowCache, runs: Sequence[Run], size: int, tick: Tick) -> Iterat
 def _solve_blocks(
     cache: RowCache, runs: list[Run], recent: dict[int, np.ndarray], size: int, tick: Tick
 ) -> tuple[list[dual.DualState], list[Sparse]]:
-    """Each run's next state, with its old gradient, and the change of its coefficients."""
+    """Each run's next state, with its old gradient, and the change of its coefficients. Updates `recent`."""
     states: list[Any] = [None] * len(runs)
     changes: list[Any] = [None] * len(runs)
     queue = workers.Queue(enumerate(runs))
 
     def work(device: Device) -> None:
-        engine = cache.engine.alone(device)
-        room = engine.zeros((size, size), cache.rows.norms.dtype)
-        for place, run in queue:
-            rows = _choose(run, recent[run.key], size)
-            room = engine.matrix(room, cache.rows.take(rows))
-            K = jax.device_put(room, device, may_alias=True)
-            after, steps = _descend(K, run, rows, replace(cache.schedule, lanes=1))
-            coef = np.array(run.state.coef)
-            change, coef[rows] = after - coef[rows], after
-            states[place] = run.state._replace(coef=coef, steps=steps)  # type: ignore[arg-type]
-            changes[place] = rows[change != 0], change[change != 0]
+        engine, schedule = cache.engine.alone(device), cache.schedule
+        rooms = [engine.zeros((size, size), cache.rows.norms.dtype) for _ in range(schedule.lanes)]
+        while group := list(islice(queue, schedule.lanes)):
+            for lane, (_, run) in enumerate(group):
+                recent[run.key] = _choose(run, recent[run.key], size)
+                rooms[lane] = engine.matrix(rooms[lane], cache.rows.take(recent[run.key]))
+            ends = _descend(rooms, [(run, recent[run.key]) for _, run in group], schedule, device)
+            for (place, run), end in zip(group, ends, strict=True):
+                rows, coef = recent[run.key], np.array(run.state.coef)
+                change, coef[rows] = end.coef[: len(rows)] - coef[rows], end.coef[: len(rows)]
+                states[place] = run.state._replace(coef=coef, steps=end.steps)  # type: ignore[arg-type]
+                changes[place] = rows[change != 0], change[change != 0]
             tick(0)
 
     workers.run(work, cache.engine.seats[: len(runs)])
@@ -75,34 +79,41 @@ def _solve_blocks(
 
 
 def _choose(run: Run, recent: np.ndarray, size: int) -> np.ndarray:
-    """Up to `size` rows: free ones first, for up to half, and then those that most want to rise or fall."""
+    """Up to `size` rows: half of the last block, and those that most want to rise or fall.
+
+    The rows that stay are those nearest to the margin. They hold the solution in place, and
+    without them the blocks zig-zag.
+    """
     coef, gradient, (lower, upper) = np.asarray(run.state.coef), np.asarray(run.state.gradient), run.box
-    # A scattered order breaks ties, or sorted data would fill a block with neighbours.
-    scattered = np.random.default_rng(int(run.state.steps)).permutation(len(coef))
-    free = (coef > lower) & (coef < upper)
+    random = np.random.default_rng(int(run.state.steps))
     turn = np.full(len(coef), np.inf)
     for able, wish in ((coef < upper, gradient), (coef > lower, -gradient)):
-        rows = scattered[able[scattered]]
+        rows = np.flatnonzero(able)
+        if not len(recent):  # the first gradients all tie, and sorted data would give a block of neighbours
+            rows = random.permutation(rows)
         if len(rows) > size:
             rows = rows[np.argpartition(wish[rows], size)[:size]]
         rows = rows[np.argsort(wish[rows])]
         turn[rows] = np.minimum(turn[rows], np.arange(len(rows)))
-    staying = np.flatnonzero(free) if 2 * free.sum() <= size else recent[free[recent]]
-    turn[np.random.default_rng(0).permutation(staying)[: size // 2]] = -1
+    free = (coef[recent] > lower[recent]) & (coef[recent] < upper[recent])
+    distance = np.where(free, -random.random(len(recent)), abs(gradient[recent] - run.standing.level))
+    turn[recent[np.argsort(distance)[: size // 2]]] = -1
     rows = np.flatnonzero(turn < np.inf)
     return np.sort(rows[np.argsort(turn[rows])[:size]])
 
 
-def _descend(K: jax.Array, run: Run, rows: np.ndarray, schedule: Any) -> tuple[np.ndarray, np.ndarray]:
-    advance = programs.advance(len(K), K.dtype, schedule, K.device)
-    coef, gradient, *box = (
-        padded(part[rows], len(K)) for part in (run.state.coef, run.state.gradient, *run.box)
-    )
-    state = dual.resume(dual.init(coef, gradient, schedule), run.standing)._replace(steps=run.state.steps)
-    target, limit = np.maximum(run.target / 2, _SHARE_OF_GAP * run.standing.gap), np.int32(run.stop.max_steps)
-    for _ in range(_CALLS_PER_BLOCK):
-        workers.checkpoint()
-        state = advance(K, tuple(box), state, target, limit)
-        if not (np.asarray(state.gap) > target and np.asarray(state.steps) < limit):
-            break
-    return np.asarray(state.coef)[: len(rows)], np.asarray(state.steps)
+def _descend(
+    rooms: list[Any], blocks: list[tuple[Run, np.ndarray]], schedule: Schedule, device: Device
+) -> list[Any]:
+    """The state of each run's block once it is solved. Each lane has its block's matrix in `rooms`."""
+
+    def lane(run: Run, rows: np.ndarray) -> lanes.Lane:
+        coef, gradient, *box = (
+            padded(part[rows], len(rooms[0])) for part in (run.state.coef, run.state.gradient, *run.box)
+        )
+        state = dual.resume(dual.init(coef, gradient, schedule), run.standing)._replace(steps=run.state.steps)
+        return tuple(box), state, np.maximum(run.target / 2, _SHARE_OF_GAP * run.standing.gap)
+
+    K = jax.device_put(rooms[0], device, may_alias=True) if schedule.lanes == 1 else _stack(rooms)
+    limit = np.int32(blocks[0][0].stop.max_steps)
+    return lanes.advance(K, [lane(*block) for block in blocks], limit, schedule, calls=_CALLS_PER_BLOCK)

@@ -11,9 +11,12 @@ import numpy as np
 
 from jaxml import workers
 from jaxml.solvers import programs
+from jaxml.solvers.dual import DualState
 from jaxml.solvers.optimality import Status
 from jaxml.solvers.runs import Run
 from jaxml.solvers.schedule import Schedule
+
+Lane = tuple[Any, DualState, Any]  # a box, a state and the gap to reach
 
 # Lanes stay on the device for up to this many calls, with only their gaps read in between. More
 # saves transfers, and leaves finished lanes idle for longer.
@@ -37,18 +40,38 @@ def drive(K: jax.Array, waiting: Iterator[Run], schedule: Schedule) -> Iterator[
 
 
 def _visit(K: jax.Array, runs: list[Run], schedule: Schedule) -> list[Any]:
-    advance = programs.advance(len(K), K.dtype, schedule, K.device)
-    limit = np.int32(runs[0].stop.max_steps)
-    lanes = [(run.box, run.state, run.target) for run in runs]
-    if schedule.lanes == 1:
-        return [jax.tree.map(np.asarray, advance(K, *lanes[0], limit))]
-    lanes += [(*lanes[0][:2], np.float64(np.inf))] * (schedule.lanes - len(runs))
-    box, state, target = jax.tree.map(lambda *parts: np.stack(parts), *lanes)
-    resident_box, resident_target = jax.device_put((box, target), K.device)
-    for _ in range(_CALLS_PER_VISIT):
+    lanes, limit = [(run.box, run.state, run.target) for run in runs], np.int32(runs[0].stop.max_steps)
+    if schedule.fixed_trips:
+        return advance(K, lanes, limit, schedule, calls=_CALLS_PER_VISIT, left_busy=len(runs) // 2)
+    return advance(K, lanes, limit, schedule, calls=1)
+
+
+def advance(
+    K: jax.Array, lanes: list[Lane], limit: np.int32, schedule: Schedule, *, calls: int, left_busy: int = 0
+) -> list[Any]:
+    """Each lane's state after `calls` chunks, or as soon as at most `left_busy` lanes have work left.
+
+    `K` is one matrix for all lanes, or a stack with one for each.
+    """
+    chunk = programs.advance(K.shape[-1], K.dtype, schedule, K.device, K.ndim == 3)
+    idle = [(*lanes[0][:2], np.float64(np.inf))] * (schedule.lanes - len(lanes))
+    box, state, target = lanes[0] if schedule.lanes == 1 else jax.tree.map(_stack, *lanes, *idle)
+    arguments = box, state, target, limit
+    if schedule.fixed_trips:
+        arguments = programs.beside(K, jax.tree.map(np.asarray, arguments))
+    box, state, *ends = arguments
+    for call in range(calls):
         workers.checkpoint()
-        state = advance(K, resident_box, state, resident_target, limit)
-        gap, steps = jax.device_get((state.gap, state.steps))
-        if 2 * ((gap > target) & (steps < limit)).sum() <= len(runs):
-            break
-    return [type(state)(*parts) for parts in islice(zip(*jax.device_get(state), strict=True), len(runs))]
+        state = chunk(K, box, state, *ends)
+        if call + 1 < calls:
+            gap, steps = jax.device_get((state.gap, state.steps))
+            if np.sum((gap > target) & (steps < limit)) <= left_busy:
+                break
+    state = jax.tree.map(np.asarray, state)
+    if schedule.lanes == 1:
+        return [state]
+    return [DualState(*(part[lane].copy() for part in state)) for lane in range(len(lanes))]
+
+
+def _stack(*parts: Any) -> np.ndarray:
+    return np.stack(parts)

@@ -5,7 +5,7 @@ Sums are formed in the precision of their weights, which is float64 whenever JAX
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
@@ -17,8 +17,16 @@ if TYPE_CHECKING:
 
 # Rows added in one pass over the total: more save passes, but pad further and compile for longer.
 ROWS_PER_PASS = 16
-# Rows in each partial product of `times`: few, since only the sum of the parts is compensated.
-_ROWS_PER_PART = 32
+# Rows in each partial product of `times`. Only the sum of the parts is compensated, so float32 takes
+# the fewest. Float64 can afford larger parts, which save passes over the total and need more scratch.
+_FEWEST_PER_PART, _MOST_PER_PART = 32, 512
+AXIS = "columns"
+
+
+class Share(NamedTuple):
+    """Stands in for the matrix under `shard_map`. Whatever is read from it is the same on every device."""
+
+    columns: Float[Array, "rows share"]
 
 
 def take(values: Array, *index: Array) -> Array:
@@ -27,22 +35,32 @@ def take(values: Array, *index: Array) -> Array:
 
 
 def block(
-    K: Float[Array, "rows rows"], rows: Int[Array, " set"], *, at_once: bool
+    K: Float[Array, "rows rows"] | Share, rows: Int[Array, " set"], *, at_once: bool
 ) -> Float[Array, "set set"]:
     """K[rows][:, rows]. A CPU is faster row by row, as it then needs no index for each entry."""
-    return take(K, rows[:, None], rows) if at_once else lax.map(lambda row: take(at(K, row), rows), rows)
+
+    def entries(K: Array, these: Array) -> Array:
+        return take(K, rows[:, None], these) if at_once else lax.map(lambda i: take(at(K, i), these), rows)
+
+    if not isinstance(K, Share):
+        return entries(K, rows)
+    width = K.columns.shape[1]
+    here = rows - lax.axis_index(AXIS) * width
+    inside = (here >= 0) & (here < width)
+    return lax.psum(jnp.where(inside, entries(K.columns, jnp.where(inside, here, 0)), 0), AXIS)
 
 
 def add_rows(
-    K: Float[Array, "rows columns"],
+    K: Float[Array, "rows columns"] | Share,
     total: Float[Array, " columns"],
     rows: Int[Array, " slots"],
     weights: Float[Array, " slots"],
     count: Any = None,
 ) -> Float[Array, " columns"]:
     """total + weights @ K[rows]. Given `count`, the weights after that many are zero and are skipped."""
-    if count is None:
-        return total + (weights[:, None] * take(K, rows)).sum(axis=0)
+    if isinstance(K, Share):
+        added = add_rows(K.columns, jnp.zeros(K.columns.shape[1], total.dtype), rows, weights, count)
+        return total + lax.all_gather(added, AXIS, tiled=True)
 
     def add(carry: tuple[Array, Array]) -> tuple[Array, Array]:
         done, total = carry
@@ -54,12 +72,22 @@ def add_rows(
             total += these_weights[slot] * at(K, these_rows[slot])
         return done + ROWS_PER_PASS, total
 
-    return lax.while_loop(lambda carry: carry[0] < count, add, (jnp.int32(0), total))[1]
+    start = jnp.int32(0), total
+    if count is None:  # one sum over all the rows would make XLA copy them out first
+        return lax.fori_loop(0, len(rows) // ROWS_PER_PASS, lambda _, carry: add(carry), start)[1]
+    return lax.while_loop(lambda carry: carry[0] < count, add, start)[1]
 
 
-def times(K: Float[Array, "rows columns"], coef: Float[Array, " rows"]) -> Float[Array, " columns"]:
+def rows_per_part(rows: int, dtype: Any) -> int:
+    most = _MOST_PER_PART if dtype == jnp.float64 else _FEWEST_PER_PART
+    return min(rows, most, max(_FEWEST_PER_PART, rows // 64))
+
+
+def times(K: Float[Array, "rows columns"] | Share, coef: Float[Array, " rows"]) -> Float[Array, " columns"]:
     """coef @ K by compensated summation. Under vmap the labels share one pass over the matrix."""
-    size = min(_ROWS_PER_PART, len(coef))
+    if isinstance(K, Share):
+        return lax.all_gather(times(K.columns, coef), AXIS, tiled=True)
+    size = rows_per_part(len(coef), coef.dtype)
 
     def add(part: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
         start = jnp.minimum(part * size, len(coef) - size)  # the last part overlaps the one before it

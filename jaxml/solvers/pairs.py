@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 # Stands in for the curvature of equal rows and of kernels that are not positive definite, as in LIBSVM.
 _FLAT = 1e-12
+# On a GPU a loop's counter is a kernel of its own. This many steps share one, and take longer to compile.
+_UNROLLED = 4
 
 
 class _Walk(NamedTuple):
@@ -28,6 +30,17 @@ class _Walk(NamedTuple):
 def at(values: Array, index: Any) -> Array:
     """values[index], without the code for negative indices."""
     return lax.dynamic_index_in_dim(values, index, keepdims=False, allow_negative_indices=False)
+
+
+def _best(ranks: Int[Array, " set"], values: Float[Array, " set"], *, together: bool) -> tuple[Array, Array]:
+    """The largest key and the value at its position. One reduction for both saves a GPU a kernel."""
+    if not together:
+        return (best := ranks.max()), at(values, keys.position(best, len(ranks)))
+
+    def larger(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
+        return jnp.maximum(a[0], b[0]), jnp.where(a[0] > b[0], a[1], b[1])
+
+    return lax.reduce((ranks, values), (keys.NONE, jnp.zeros((), values.dtype)), larger, (0,))
 
 
 def optimise(
@@ -65,9 +78,9 @@ def optimise(
         ), gradient + length * towards
 
     def choose(coef: Array, gradient: Array) -> tuple[Array, Array]:
-        rising = keys.pack(-gradient, coef < upper, position, size).max()
-        i = keys.position(rising, size)
-        slope = gradient - at(gradient, i)
+        wishes = keys.pack(-gradient, coef < upper, position, size)
+        rising, lowest = _best(wishes, gradient, together=schedule.fixed_trips)
+        i, slope = keys.position(rising, size), gradient - lowest
         gain = slope.astype(block.dtype) ** 2 / jnp.maximum(
             at(diagonal, i) + diagonal - 2 * at(block, i), _FLAT
         )
@@ -82,7 +95,7 @@ def optimise(
     # The first step pairs row 0 with itself. It only chooses, which spares compiling `choose` twice.
     walk = _Walk(coef, gradient, jnp.int32(0), jnp.int32(0), jnp.int32(-1))
     if schedule.fixed_trips:
-        walk = lax.fori_loop(0, schedule.steps + 1, lambda _, walk: step(walk), walk)
+        walk = lax.fori_loop(0, schedule.steps + 1, lambda _, walk: step(walk), walk, unroll=_UNROLLED)
     else:
         walk = lax.while_loop(unfinished, step, walk)
     return walk.coef, walk.steps

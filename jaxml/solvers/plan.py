@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from jaxml import devices as device_choice
 from jaxml import memory
 from jaxml.cluster.team import team_of
@@ -13,6 +15,7 @@ from jaxml.kernels.engine import Engine, engine_within, padded_size
 from jaxml.kernels.functions import Kernel
 from jaxml.kernels.rows import Rows
 from jaxml.solvers import schedule as schedules
+from jaxml.solvers.matrix import rows_per_part
 from jaxml.solvers.runs import VECTORS_PER_RUN
 from jaxml.solvers.schedule import Schedule
 
@@ -69,9 +72,10 @@ def layouts(
 ) -> list[Plan]:
     """Each way to hold the matrix, fastest first and as large as `budget` allows. Some may exceed it."""
     size, item = padded_size(len(rows)), rows.norms.itemsize
-    base = Plan(
-        engine, schedules.for_device(devices[0]), tuple(devices), size, held + engine.scratch_bytes(rows)
-    )
+    schedule = schedules.for_device(devices[0])
+    # A fixed schedule checks gradients on a part of the matrix at a time, in float64.
+    checking = 8 * size * rows_per_part(size, np.float64) if schedule.fixed_trips else 0
+    base = Plan(engine, schedule, tuple(devices), size, held + max(engine.scratch_bytes(rows), checking))
     each = -(-labels // len(devices))
     options = [_resident(base, budget, item, each)]
     if len(devices) > 1:
@@ -101,9 +105,10 @@ def _in_blocks(base: Plan, budget: int, item: int, labels: int) -> Plan:
     size, sharing, lane = base.size, base.engine.sharing, lane_bytes(base.schedule, base.size, item)
     schedule = _with_lanes(base.schedule, labels, _BLOCK_SHARE * (budget - base.bytes) / lane)
     held = base.bytes + sharing * schedule.lanes * lane
-    room = _BLOCK_SHARE * (budget - held) / sharing
+    copies = sharing * (1 if schedule.lanes == 1 else 2 * schedule.lanes)  # lanes' blocks are then stacked
+    room = _BLOCK_SHARE * (budget - held) / copies
     block = next((s for s in _BLOCK_SIDES if item * s**2 <= room and s < size), _BLOCK_SIDES[-1])
-    held += sharing * item * block**2
+    held += copies * item * block**2
     waiting_bytes = VECTORS_PER_RUN * 8 * size // 2  # between calls, a run has no arguments or results
     at_once = max(1, min(labels, int(_LABEL_SHARE * (budget - held) // waiting_bytes)))
     held += at_once * waiting_bytes
@@ -116,9 +121,8 @@ def _in_blocks(base: Plan, budget: int, item: int, labels: int) -> Plan:
 
 
 def lane_bytes(schedule: Schedule, size: int, item: int) -> int:
-    """A run's vectors, its working set's block and, on a fixed schedule, that set's rows."""
-    rows = 8 * size * schedule.working_set if schedule.fixed_trips else 0
-    return VECTORS_PER_RUN * 8 * size + 2 * item * schedule.working_set**2 + rows
+    """A run's vectors and its working set's block."""
+    return VECTORS_PER_RUN * 8 * size + 2 * item * schedule.working_set**2
 
 
 def _with_lanes(schedule: Schedule, labels: int, most: float) -> Schedule:

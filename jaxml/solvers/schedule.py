@@ -22,8 +22,8 @@ class Schedule:
 
     @property
     def steps(self) -> int:
-        """The most pair steps in one round."""
-        return self.working_set // 2 if self.fixed_trips else 4 * self.working_set
+        """The most pair steps in one round. The turn that only chooses makes a fixed count a round number."""
+        return self.working_set // 2 - 1 if self.fixed_trips else 4 * self.working_set
 
 
 # A vmapped loop runs until its slowest lane ends, and lanes gain a CPU nothing: each core takes one label.

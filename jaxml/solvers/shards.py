@@ -1,25 +1,47 @@
 """A kernel matrix whose columns are split over devices.
 
-The solver reads a matrix only by rows, so XLA leaves each share where it is and moves vectors.
+The solver reads a matrix only by rows, so each share stays where it is. A round exchanges its
+working set's block and one vector.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jaxml import compiling, workers
 from jaxml import devices as device_choice
-from jaxml import workers
 from jaxml.devices import Device
 from jaxml.kernels.engine import Engine
 from jaxml.kernels.rows import Rows
+from jaxml.solvers.matrix import AXIS, Share
 
 
 def by_columns(devices: Sequence[Device]) -> NamedSharding:
-    return NamedSharding(Mesh(np.array(devices), "columns"), PartitionSpec(None, "columns"))
+    return NamedSharding(Mesh(np.array(devices), AXIS), PartitionSpec(None, AXIS))
+
+
+def everywhere(place: NamedSharding) -> NamedSharding:
+    return NamedSharding(place.mesh, PartitionSpec())
+
+
+@functools.cache
+def jit(function: Callable[..., Any], place: NamedSharding) -> Any:
+    """Compiles a function of a sharded matrix. Each device has the other arguments and the results whole."""
+
+    def on_share(columns: jax.Array, rest: tuple[Any, ...]) -> Any:
+        return function(Share(columns), *rest)
+
+    whole = PartitionSpec()
+    mapped = jax.shard_map(
+        on_share, mesh=place.mesh, in_specs=(place.spec, whole), out_specs=whole, check_vma=False
+    )
+    return compiling.jit(lambda K, *rest: mapped(K, rest), place.mesh.devices[0])
 
 
 def matrix(engine: Engine, rows: Rows, size: int, devices: Sequence[Device]) -> jax.Array:

@@ -121,9 +121,11 @@ class Solver:
         """The whole matrix on each device. CPU devices share one copy."""
         plan, dtype = self.plan, self.rows.norms.dtype
         devices = list(dict.fromkeys(plan.engine.seats))
-        with ThreadPoolExecutor(1) as compiler:
+        with ThreadPoolExecutor(1) as compiler, team_of(plan.devices) as team:
             for device in devices:
                 compiler.submit(programs.advance, plan.size, dtype, plan.schedule, device)
-            K = plan.engine.matrix(plan.engine.zeros((plan.size, plan.size), dtype), self.rows)
+            K = spreading.matrix(
+                team, plan.engine, plan.engine.zeros((plan.size, plan.size), dtype), self.rows
+            )
         with workers.scope(devices[0]):
             return {device: jax.device_put(K, device, may_alias=True) for device in devices}

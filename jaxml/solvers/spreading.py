@@ -1,14 +1,60 @@
-"""Outcomes that were solved in different processes, brought together in each of them."""
+"""Kernel values and outcomes that different processes computed, brought together in each of them."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
+from jaxml import workers
+from jaxml.cluster import transport
 from jaxml.cluster.team import Team
+from jaxml.devices import Device
+from jaxml.kernels.engine import Engine, aligned_zeros
+from jaxml.kernels.functions import Precomputed
+from jaxml.kernels.rows import Rows
 from jaxml.solvers.optimality import Status
 from jaxml.solvers.runs import Outcome
+
+# A kernel value is worth sending when it costs this many dense features on one core. That is about
+# what its 4 bytes cost at 10 Gbit/s. An accelerator always computes faster than it receives.
+_FEATURES_WORTH_SENDING = 500
+
+
+def matrix(team: Team, engine: Engine, K: Any, rows: Rows) -> Any:
+    """`engine.matrix`, with the tiles shared out if they are dearer to compute than to send."""
+    dear = rows.values.shape[1] >= _FEATURES_WORTH_SENDING * len(engine.seats)
+    worth = engine.on_host and dear and not isinstance(engine.kernel, Precomputed)
+    worth, side = team.least(worth, engine.side(len(K)))
+    if team.size == 1 or not worth:
+        return engine.matrix(K, rows)
+    count = len(rows)
+    spans = [slice(start, min(start + side, count)) for start in range(0, count, side)]
+    tiles = [(down, across) for place, down in enumerate(spans) for across in spans[: place + 1]]
+
+    def put(tile: tuple[slice, slice], values: np.ndarray) -> None:
+        down, across = tile
+        K[down, across] = values = values[: down.stop - down.start, : across.stop - across.start]
+        if down != across:
+            K[across, down] = values.T
+
+    def compute(tile: tuple[slice, slice], _: Device) -> None:
+        team.check()
+        put(tile, np.asarray(engine.values(*(engine.block(rows, s.start, side, named=True) for s in tile))))
+
+    # Tiles that do not fill a last turn are computed by all, who would otherwise only wait.
+    sent = len(tiles) - len(tiles) % team.size
+    workers.each(compute, tiles[team.rank : sent : team.size] + tiles[sent:], engine.seats)
+    team.meet()
+    outgoing = aligned_zeros((side, side), K.dtype)
+    for first in range(0, sent, team.size):
+        mine = K[tiles[first + team.rank]]
+        outgoing[: mine.shape[0], : mine.shape[1]] = mine
+        for rank, values in enumerate(transport.all_gather(outgoing, team.leaders)):
+            if rank != team.rank:
+                put(tiles[first + rank], values)
+    return K
 
 
 def pooled(team: Team, mine: dict[int, Outcome]) -> dict[int, Outcome]:
