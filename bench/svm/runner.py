@@ -34,6 +34,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--reuse-peers", action="store_true", help="take peers' results from an earlier run on as many labels"
     )
+    add("--timeout", type=float, metavar="SECONDS", help="stop any process after this long")
     add("--seed", type=int, default=0, help="of the label samples")
     add("--no-touch", action="store_true", help="do not touch memory before each contender")
     add("--keep-environment", action="store_true", help="leave BLAS and OpenMP variables as they are")
@@ -55,7 +56,7 @@ class Runner:
 
     def call(self, function: Callable[..., T], *arguments: Any, timeout: float | None = None) -> T:
         return processes.in_fresh_process(
-            function, *arguments, environment=self._environment, timeout=timeout
+            function, *arguments, environment=self._environment, timeout=timeout or self.options.timeout
         )
 
     def touch(self, rows: int) -> int:

@@ -90,4 +90,6 @@ def _tracing(folder: str | None) -> Any:
         return contextlib.nullcontext()
     import jax
 
-    return jax.profiler.trace(folder, create_perfetto_trace=True)
+    options = jax.profiler.ProfileOptions()
+    options.python_tracer_level = 0  # an event for every Python call would swamp the trace
+    return jax.profiler.trace(folder, profiler_options=options)

@@ -7,7 +7,7 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.svm import SVC
 
 from bench import data
-from bench.aemlsvm import balls, command, figures
+from bench.aemlsvm import balls, command, figures, paper
 from bench.aemlsvm.baselines import BallMachine, RandomControl, weighted_sample
 from bench.svm.problem import Problem
 from bench.svm.sampling import Clock
@@ -93,7 +93,10 @@ def test_synthetic_rows_keep_the_label_frequencies_and_are_all_new(generated):
 
 
 @pytest.mark.usefixtures("in_this_process")
-def test_every_part_runs_and_sampled_methods_are_compared_on_the_same_labels(generated, tmp_path):
+def test_every_part_runs_and_sampled_methods_are_compared_on_the_same_labels(
+    generated, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(paper, "_MEDIAMILL", paper.Setting(0.3, 500, 300, 1e-3))  # fewer rows, to be quick
     path = tmp_path / "out.json"
     small = (
         "--kernels rbf --C 1 2 --peer-labels 2 --alphas 1 --fractions 0.1 --max-rows 20 --synthetic-rows 400"
