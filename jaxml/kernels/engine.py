@@ -15,8 +15,8 @@ from scipy import sparse
 from jaxml import compiling, devices, workers
 from jaxml.devices import Device
 from jaxml.kernels import tiles
-from jaxml.kernels.functions import Kernel, Precomputed, ProductKernel
-from jaxml.kernels.rows import Rows
+from jaxml.kernels.functions import Custom, Kernel, Precomputed, ProductKernel
+from jaxml.kernels.rows import Rows, overflow
 from jaxml.kernels.tiles import Block, NonZeros
 
 # XLA uses a host array in place, without a copy, when it starts on a multiple of this many bytes.
@@ -113,7 +113,11 @@ class Engine:
         operands = self.operands(left, right)
         if isinstance(self.kernel, Precomputed):
             return operands[-1]
-        return compiling.jit(tiles.evaluate, self.seats[0])(*operands)
+        values = compiling.jit(tiles.evaluate, self.seats[0])(*operands)
+        # A built-in kernel is finite wherever its diagonal is. Nothing is known of the user's own.
+        if isinstance(self.kernel, Custom) and not np.isfinite(values).all():
+            raise overflow(values.dtype)
+        return values
 
     def diagonal(self, rows: Rows) -> np.ndarray:
         """The kernel of each row with itself."""

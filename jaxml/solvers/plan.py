@@ -48,8 +48,12 @@ def plan(budget: int, held: int, kernel: Kernel, rows: Rows, labels: int, device
     """
 
     def candidates(budget: int) -> list[Plan]:
-        engine = engine_within(budget - held, kernel, rows, devices)
-        return layouts(budget, held, engine, rows, labels, devices)
+        for for_tiles in (budget - held, 0):  # the smallest tiles are the last resort
+            engine = engine_within(for_tiles, kernel, rows, devices)
+            options = layouts(budget, held, engine, rows, labels, devices)
+            if any(option.bytes <= budget for option in options):
+                break
+        return options
 
     options = candidates(budget)
     with team_of(devices) as team:

@@ -1,0 +1,37 @@
+# Each target makes what it needs in .venv. Choose an interpreter with `make PYTHON=python3.13 VENV=.venv313 ...`.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: demo test lint bench gpu-compile gpu-check
+
+demo: $(VENV)/has-demo
+	$(BIN)/python examples/demo.py
+
+test: $(VENV)/has-test
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 $(ARGS)
+
+lint: $(VENV)/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/has-bench
+	$(BIN)/python -m bench.svm $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+.PRECIOUS: $(VENV)/has-%
+$(VENV)/has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@
+
+# Needs Python 3.12 or later and about 6 GB for the CUDA libraries, but no GPU.
+gpu-compile: $(VENV)/has-cuda
+	$(BIN)/python -m bench.gpu_compile $(ARGS)
+
+# Installs nothing: it uses the JAX that $(PYTHON) already has, so it runs with no network.
+gpu-check:
+	$(PYTHON) -m bench.gpu_check $(ARGS)

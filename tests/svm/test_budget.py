@@ -1,0 +1,103 @@
+import re
+import tracemalloc
+
+import numpy as np
+import pytest
+from sklearn.exceptions import ConvergenceWarning
+
+from jaxml import kernels, memory, svm
+from jaxml.kernels.engine import Engine
+from jaxml.solvers.cache import RowCache
+from tests.oracles import KERNELS, documents, libsvm_scores, tagged
+
+X, Y = tagged(rows=2000)
+
+
+def peak_bytes(call):
+    """The most that NumPy holds at once, which on a CPU includes the matrix, the cache and the blocks."""
+    call()
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("name", ["rbf", "sparse", "laplacian", "precomputed"])
+def test_rows_on_demand_give_the_model_of_the_whole_matrix(name):
+    rows, labels = documents(rows=2000) if name == "sparse" else (X, Y)
+    kernel, oracle = KERNELS.get(name, KERNELS["rbf"])
+    if name == "precomputed":
+        kernel, rows = kernels.Precomputed(), oracle(X, X)
+    weights, labels = (
+        np.arange(2000) % 11 / 5,
+        np.where(np.arange(2000)[:, None] % 7 == [0, 1, 2], np.nan, labels),
+    )
+    options = {"kernel": kernel, "sample_weight": weights, "dtype": "float64", "tol": 1e-6}
+    whole, tiled = (
+        svm.train(rows, labels, **options),
+        svm.train(rows, labels, memory_budget="12MiB", **options),
+    )
+    assert tiled.report.converged.all()
+    np.testing.assert_allclose(tiled.report.objective, whole.report.objective, rtol=1e-9)
+    np.testing.assert_allclose(
+        svm.decision_function(tiled, rows), svm.decision_function(whole, rows), atol=2e-5
+    )
+
+
+def test_training_stays_within_a_budget_far_below_the_matrix():
+    assert (
+        peak_bytes(lambda: svm.train(X, Y, memory_budget="4MiB"))
+        < 4 * 2**20
+        < peak_bytes(lambda: svm.train(X, Y))
+    )
+    scores = svm.decision_function(svm.train(X, Y, memory_budget="4MiB"), X)
+    np.testing.assert_allclose(scores, libsvm_scores(X, Y, X), atol=1e-2)
+
+
+def test_the_default_budget_follows_the_free_memory(monkeypatch):
+    monkeypatch.setattr(memory, "free", lambda device: 5 * 2**20)
+    assert peak_bytes(lambda: svm.train(X, Y)) < 5 * 2**20
+    assert peak_bytes(lambda: svm.train(X, Y, memory_budget="1TiB")) < 5 * 2**20
+
+
+def test_a_budget_that_cannot_work_is_refused_at_once_with_one_that_does(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.delattr(Engine, "zeros")
+        with pytest.raises(ValueError, match="memory_budget") as refusal:
+            svm.train(X, Y, memory_budget=1000)
+    needed = int(re.search(r"needs at least (\d+) bytes", str(refusal.value))[1])
+    assert needed < 2 * 2**20
+    assert svm.train(X, Y[:, :1], C=0.1, memory_budget=needed).report.converged.all()
+
+
+def test_the_cache_serves_rows_that_it_holds(monkeypatch):
+    asked, computed, add, load = [], [], RowCache.add_products, RowCache._load
+
+    def count_asked(cache, totals, weights, tick):
+        asked.append(len(set().union(*(rows for rows, _ in weights))))
+        add(cache, totals, weights, tick)
+
+    monkeypatch.setattr(RowCache, "add_products", count_asked)
+    monkeypatch.setattr(
+        RowCache, "_load", lambda c, slots, rows: (computed.append(len(rows)), load(c, slots, rows))
+    )
+    svm.train(X, Y, memory_budget="15MiB")
+    assert 0 < sum(computed) < 0.7 * sum(asked)
+
+
+def test_limits_apply_without_the_whole_matrix_too():
+    with pytest.warns(ConvergenceWarning, match="max_steps=50"):
+        assert svm.train(X, Y, memory_budget="4MiB", max_steps=50).report.steps.tolist() == [50] * 3
+    with pytest.warns(ConvergenceWarning, match="precision limit"):
+        svm.train(X, Y[:, :1], memory_budget="4MiB", tol=1e-14)
+
+
+def test_many_rows_are_predicted_in_tiles():
+    model, many = svm.train(X, Y), tagged(rows=100_000)[0]
+    scores = svm.decision_function(model, many, memory_budget="8MiB")
+    np.testing.assert_allclose(scores[::997], svm.decision_function(model, many[::997]), atol=1e-4)
+    assert peak_bytes(lambda: svm.decision_function(model, many, memory_budget="8MiB")) < 8 * 2**20
+    with pytest.raises(ValueError, match=r"Prediction needs at least \d+ bytes"):
+        svm.predict(model, many, memory_budget=1000)
