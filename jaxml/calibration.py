@@ -34,6 +34,8 @@ _WEAK_PRECISION = 1e-2
 _FLAT_SHARE = 1e-3
 # Labels are fitted in blocks of about this many cells: more needs more scratch, fewer needs more calls.
 _BLOCK_CELLS = 2**18
+# A block's sides are multiples of these. Compiling takes far longer than fitting a small block.
+_ROW_MULTIPLE, _LABEL_MULTIPLE = 512, 8
 # Newton's method stops when its next step promises less than this share of the loss.
 _TOLERANCE = 1e-12
 _MAX_STEPS = 100
@@ -104,16 +106,16 @@ def _typical_slope(slopes: np.ndarray, evidence: np.ndarray) -> float:
 
 
 def _solve(problem: _Problem, start: np.ndarray) -> np.ndarray:
-    """Slope and intercept for each label. The last block wraps around, so that one shape compiles."""
-    labels = len(start)
-    size = int(np.clip(_BLOCK_CELLS // max(problem.scores.shape[1], 1), 1, labels))
+    """Slope and intercept for each label. Padded rows and a last block that wraps make few shapes."""
+    labels, rows = problem.scores.shape
+    padding = ((0, 0), (0, -rows % _ROW_MULTIPLE))
+    size = int(np.clip(_BLOCK_CELLS // max(rows + padding[1][1], 1), 1, labels + -labels % _LABEL_MULTIPLE))
     fitted, converged = np.empty_like(start), np.empty(labels, dtype=bool)
     with precision_scope(np.float64):
         for first in range(0, labels, size):
             block = np.arange(first, first + size) % labels
-            fitted[block], converged[block] = _newton(
-                _Problem(*(part[block] for part in problem)), start[block]
-            )
+            parts = (np.pad(part[block], padding) if part.ndim == 2 else part[block] for part in problem)
+            fitted[block], converged[block] = _newton(_Problem(*parts), start[block])
     if not converged.all():
         message = f"Calibration did not converge for {np.sum(~converged)} labels. Look for extreme weights."
         warnings.warn(message, RuntimeWarning, stacklevel=3)

@@ -71,7 +71,7 @@ class Machine(Classifier):
             return self.kernel
         if self.kernel not in _KERNELS:
             raise ValueError(
-                f"kernel is {self.kernel!r}. Pass one of {', '.join(map(repr, _KERNELS))}, or a kernel object."
+                f"kernel is {self.kernel!r}. Pass one of {', '.join(map(repr, _KERNELS))}, or an object."
             )
         kind = _KERNELS[self.kernel]
         return kind(**{field.name: settings[field.name] for field in dataclasses.fields(kind)})
