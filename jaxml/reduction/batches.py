@@ -23,6 +23,8 @@ WIDTH, _FIRST_WIDTH = 32, 8
 _ROUNDINGS = 4
 # Arrays of (lanes, width, side) that are alive at once, while settling.
 _COPIES = 12
+# Class means in one product. More take fewer calls, and pad further.
+_MEANS_AT_ONCE = 64
 
 
 class Classes(NamedTuple):
@@ -57,6 +59,7 @@ class Batcher:
         hulls = _COPIES * self.side * max(self.lanes * WIDTH, 0 if self.epsilon is None else self.side)
         pieces = classes_per_block * (1 if self.epsilon is not None else -(-self.side // WIDTH))
         bookkeeping = self.depth * self.side * (40 * classes_per_block + 4 * pieces)
+        hulls += 6 * _MEANS_AT_ONCE * self.side
         return item * ((self.depth + 1) * self.side**2 + hulls) + bookkeeping
 
     def reduce(self, engine: Engine, blocks: Sequence[Rows], weights: np.ndarray, classes: Classes) -> Hulls:
@@ -98,7 +101,7 @@ class Batcher:
         """Yields some classes and their hulls. Those that run out of room start again with more."""
         diagonals, settle = np.diagonal(K, axis1=1, axis2=2).copy(), self.epsilon is not None
         epsilon = _tolerances(self.epsilon or 0, diagonals, classes)
-        first = _first_vertices(K, diagonals, weights, classes, outermost=settle)
+        first = _first_vertices(device, K, weights, classes, outermost=settle)
         resident = jax.device_put((K, diagonals), may_alias=True)
         # A call lasts as long as its largest hull, so like goes with like.
         waiting, width = np.argsort(classes.quota, kind="stable"), _FIRST_WIDTH if settle else WIDTH
@@ -109,9 +112,9 @@ class Batcher:
                 which = waiting[start : start + lanes]
                 batch = which.take(np.arange(lanes), mode="clip")
                 block, members, quota = classes.take(batch)
-                goals = hull.Goal(block, members, first[batch], np.minimum(quota, width), epsilon[batch])
+                goals = hull.Goal._make((block, members, first[batch], quota.clip(max=width), epsilon[batch]))
                 grown = compiling.jit(hull.grower(width, settle), device)(*resident, goals)
-                grown = hull.Hull(*(np.asarray(part)[: len(which)] for part in grown))
+                grown = hull.Hull._make(np.asarray(part)[: len(which)] for part in grown)
                 short = (classes.quota[which] > width) & (grown.distance.max(axis=1) > epsilon[which])
                 cramped.append(which[short])
                 if short.any():
@@ -153,17 +156,21 @@ def _tolerances(epsilon: float, diagonals: np.ndarray, classes: Classes) -> np.n
 
 
 def _first_vertices(
-    K: np.ndarray, diagonals: np.ndarray, weights: np.ndarray, classes: Classes, *, outermost: bool
+    device: Device, K: np.ndarray, weights: np.ndarray, classes: Classes, *, outermost: bool
 ) -> np.ndarray:
     """Each class's row farthest from its mean, which is an extreme point, or else the nearest."""
-    first = np.zeros(len(classes.block), np.int32)
+    first, to_means = (
+        np.zeros(len(classes.block), np.int32),
+        compiling.jit(hull.to_means, device, products=True),
+    )
     for block in np.unique(classes.block):
-        which = classes.block == block
-        members = classes.members[which]
-        shares = members * weights[block]
-        shares = (shares / shares.sum(axis=1, keepdims=True)).astype(K.dtype)
-        distance = diagonals[block] - 2 * shares @ K[block]
-        first[which] = np.where(members, -distance if outermost else distance, np.inf).argmin(axis=1)
+        inside = np.flatnonzero(classes.block == block)
+        for which in np.split(inside, range(_MEANS_AT_ONCE, len(inside), _MEANS_AT_ONCE)):
+            members, shares = classes.members[which], np.zeros((_MEANS_AT_ONCE, K.shape[1]), K.dtype)
+            masses = members * weights[block]
+            shares[: len(which)] = masses / masses.sum(axis=1, keepdims=True)
+            distance = K[block].diagonal() - 2 * np.asarray(to_means(shares, K[block]))[: len(which)]
+            first[which] = np.where(members, -distance if outermost else distance, np.inf).argmin(axis=1)
     return first
 
 
@@ -174,7 +181,7 @@ def _record(
     dropped = weights * (grown.distance > -np.inf)
     total = dropped.sum(axis=1, keepdims=True)
     parts = (dropped / np.where(total > 0, total, 1)).astype(grown.mix.dtype)
-    shares = (grown.mix @ parts[:, :, None])[:, :, 0].astype(np.float64)
+    shares = np.einsum("lvr,lr->lv", grown.mix, parts).astype(np.float64)
     gained = total * shares / np.where(total > 0, shares.sum(axis=1, keepdims=True), 1)
     lane, slot = np.nonzero(grown.vertices >= 0)
     vertex = grown.vertices[lane, slot]

@@ -85,6 +85,11 @@ def grow(
     return lax.while_loop(lambda carry: carry[2].max() >= 0, turn, (jnp.int32(0), empty, goals.first))[1]
 
 
+def to_means(shares: Float[Array, "classes rows"], K: Float[Array, "rows rows"]) -> Array:
+    """The kernel of each row with each class's mean. NumPy's product would leave BLAS threads spinning."""
+    return jnp.matmul(shares, K, precision="highest")
+
+
 def _add(hull: Hull, row: Array, line: Array, diagonal: Array, slot: Array) -> Hull:
     """Makes `row` a vertex s, unless it is -1, and moves each p to the best point between p and s."""
     itself = jnp.arange(len(line), dtype=jnp.int32) == row

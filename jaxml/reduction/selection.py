@@ -55,7 +55,7 @@ class Selector:
         shares = quotas.of_classes(counts.sum(axis=2), allowance)
         quota = np.array([list(map(quotas.of_blocks, *label)) for label in zip(counts, shares, strict=True)])
         kept = self._sweep(blocks, signs, weights, quota, tick)
-        for label in np.flatnonzero((quota.sum(axis=2) > shares).any(axis=1)):
+        for label in np.flatnonzero((quota.sum(axis=2) > shares).any(axis=1)).tolist():
             kept[label] = self._shrink(kept[label], order, signs[label], shares[label])
             tick(0)
         return kept

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import operator
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -33,14 +37,17 @@ def blocks(engine: Engine, rows: Rows, group_size: int, block_size: int) -> list
 
 def _column(engine: Engine, rows: Rows, anchor: Rows) -> np.ndarray:
     """The kernel of each row with one anchor. Only kernels with no product form need compiled code."""
-    kernel, values, (at,) = engine.kernel, rows.values, anchor.index
+    kernel, (at,) = engine.kernel, anchor.index
+    values: Any = rows.values
     if isinstance(kernel, Precomputed):
         line = values[[at]]
         return (line.toarray() if sparse.issparse(line) else line)[0, rows.index]
     if isinstance(kernel, ProductKernel):
         vector = values[[at]].toarray()[0] if sparse.issparse(values) else values[at]
         parts = np.array_split(rows.index, -(-len(rows) // engine.tile))
-        products = np.concatenate([values[part] @ vector for part in parts])
+        # einsum, since `@` would leave BLAS threads spinning on the cores that the compiler needs.
+        times = operator.matmul if sparse.issparse(values) else functools.partial(np.einsum, "ij,j")
+        products = np.concatenate([times(values[part], vector) for part in parts])
         return kernel.from_products(products, rows.norms[rows.index], rows.norms[at])  # type: ignore[arg-type, return-value]
     with workers.scope(engine.seats[0]):
         left = engine.block(anchor, 0, 1, named=True)

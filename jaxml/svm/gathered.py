@@ -25,7 +25,7 @@ from jaxml.svm.pool import Pool, complete
 
 # Spare places in a label's matrix, as a share of its rows. More let it reuse more of the label
 # before it, and make each of the solver's rounds dearer.
-_SLACK = 0.125
+_SLACK = 0.0625
 # The share of its matrix that a label typically has to compute. It only picks the faster of two ways.
 _SHARE_COMPUTED = 0.25
 # An accelerator wants many labels at once, so they share a matrix of up to this many labels' rows.
