@@ -45,14 +45,19 @@ def launches(text: str) -> Body:
             elif operation == "call":
                 read(_named("to_apply", details), body)
             elif operation == "conditional":
-                arms = re.findall(r"[\w.-]+", re.search(r"branch_computations=\{(.*?)\}", details)[1])
-                read(min(arms, key=lambda arm: sum(part.kernels for part in read(arm, Body()))), body)
+                read(min(_arms(details), key=lambda arm: sum(part.kernels for part in read(arm, Body()))), body)
                 body.branches += 1
             elif operation not in _FREE and not operation.endswith("-done"):
                 body.kernels += 1
         return body
 
     return read("ENTRY", Body())
+
+
+def _arms(details: str) -> list[str]:
+    if listed := re.search(r"branch_computations=\{(.*?)\}", details):
+        return re.findall(r"[\w.-]+", listed[1])
+    return [_named(f"{side}_computation", details) for side in ("true", "false")]
 
 
 def _named(attribute: str, details: str) -> str:
