@@ -3,8 +3,9 @@
     python -m bench.command [FILE.svm] [--repeats 5]
 
 Both read multi-label LIBSVM text, train an RBF SVM for each label at the same settings, and save it.
-The script gets dense rows, on which LIBSVM is faster, and is tried on one core and on all. The first run of
-`jaxml train` starts from an empty compilation cache. Later runs take turns, and the median is reported.
+The script gets dense rows, on which LIBSVM is faster, and is tried on one core and on all. After one
+untimed round, the first run of `jaxml train` starts from an empty compilation cache. Later runs take turns,
+and the median is reported.
 """
 
 import argparse
@@ -80,6 +81,8 @@ def main() -> None:
     file, record = os.path.abspath(given.file), tables.Record("command", given.json)
     with tempfile.TemporaryDirectory() as folder:
         environment = processes.unrestrained(os.environ) | {"JAXML_CACHE_DIR": f"{folder}/cache"}
+        # Both sides get bytecode, as after pip install. Without it the time goes to parsing the libraries.
+        environment |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": f"{folder}/bytecode"}
         ours, theirs = f"{folder}/model.jaxml", f"{folder}/model.pickle"
         train = ["-m", "jaxml", "train", file, "-o", ours]
         lines = {
@@ -88,6 +91,8 @@ def main() -> None:
             "scikit-learn, all cores": ["-c", PEER, file, theirs, "-1"],
             "jaxml --help": ["-m", "jaxml", "--help"],
         }
+        for arguments in lines.values():
+            timed(arguments, environment | {"JAXML_CACHE_DIR": ""})
         runs = {"jaxml train, first run": [timed(train, environment)]}
         for _ in range(given.repeats):
             for name, arguments in lines.items():

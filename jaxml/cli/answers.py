@@ -57,7 +57,7 @@ class Answers:
             chosen = np.flatnonzero(given)
             if self._best_first:
                 chosen = chosen[np.argsort(-row[chosen], kind="stable")]
-            yield [names[j] for j in chosen]
+            yield [names[j] for j in chosen.tolist()]
 
     def _csv(self, rows: Any) -> str:
         if self._stream.isatty():

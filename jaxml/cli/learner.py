@@ -17,6 +17,7 @@ from scipy import sparse
 
 from jaxml import elm
 from jaxml.cli import models
+from jaxml.cli.messages import translated
 from jaxml.datasets import Dataset, prepare
 from jaxml.datasets.dataset import joined
 from jaxml.elm.threshold import REFRESH_ROWS
@@ -57,7 +58,8 @@ class Learner:
             state, scores, labels = None, np.zeros(Y.shape, np.float32), np.zeros(Y.shape, np.int32)
         else:
             before = _with_labels(self.state, piece.label_names)
-            state, scores = self._tested_and_trained(before, piece)
+            with translated(self.mark.rows):
+                state, scores = self._tested_and_trained(before, piece)
             labels = models.labelled(before, scores)
         after = replace(self, state=state, mark=_counted(passed(self.mark, piece), Y, labels))
         return after._holding(piece) if self.mark.warming_up else after, scores, labels
@@ -90,9 +92,9 @@ class Learner:
             )
         settings.pop("warm_up", None)
         preparation = prepare(data, scale=settings.pop("scale", "auto"))
-        state = elm.train(
-            preparation.transform(data.X), data.Y, unknown="skip", devices=self.device, **settings
-        )
+        X = preparation.transform(data.X)
+        with translated():
+            state = elm.train(X, data.Y, unknown="skip", devices=self.device, **settings)
         return replace(self, state=models.with_preparation(state, preparation))
 
 
@@ -112,7 +114,7 @@ def passed(mark: Bookmark, piece: Dataset) -> Bookmark:
     else:
         features = (np.column_stack([X.indices, X.data]) if sparse.issparse(X) else X).astype("<f8").tobytes()
     tags = "".join(
-        "\t".join(sorted(names[j] for j in np.flatnonzero(row))) + "\n" for row in np.equal(piece.Y, 1)
+        "\t".join(sorted(names[j] for j in np.flatnonzero(row))) + "\n" for row in np.asarray(piece.Y) == 1
     )
     return mark._replace(
         rows=mark.rows + len(piece),

@@ -26,6 +26,7 @@ _ADVICE = {
     "lower gamma or the degree": "lower --gamma or --degree",
     "use a ridge of": "use a --ridge of",
     'choose "cpu" or leave the device out': "pass --device cpu or leave --device out",
+    ', or start the learner with unknown="skip" to': ", or start from a state of train --elm, which can",
     "Scale X.": "Pass --scale standard.",
 }
 # Quoted text is matched first and kept, since it is a name from the user's file.
@@ -33,6 +34,7 @@ _WORDS = re.compile(
     rf"""(?<!\w)'[^']*'|"[^"]*"|\b(?P<name>{_ARGUMENTS}|gamma(?==))\b(?:=(?:"(?P<word>\w+)"|(?P<value>[\w.+-]*\w)))?"""
     r"|^(?P<first>gamma|coef0|degree|keep|epsilon|ridge|forgetting|threshold|C)(?= is | has )"
 )
+_ROW = re.compile(r"^(?:Row (\d+)(?: of X)?|[XY]\[(\d+), \d+\])")
 
 
 class Refusal(click.ClickException):
@@ -75,12 +77,18 @@ def in_flags(message: str) -> str:
 
 
 @contextlib.contextmanager
-def translated() -> Iterator[None]:
-    """Around calls into `svm` and `elm`. The readers name flags themselves, and also name files."""
+def translated(rows_before: int = 0) -> Iterator[None]:
+    """Around calls into `svm` and `elm`, which count the rows of one call from 0 and know no flags."""
+
+    def numbered(match: re.Match[str]) -> str:
+        return f"Row {rows_before + int(match[1] or match[2]) + 1:,}" + (
+            " has a value that" if match[2] else ""
+        )
+
     try:
         yield
     except ValueError as error:
-        raise ValueError(in_flags(str(error))) from None
+        raise ValueError(_ROW.sub(numbered, in_flags(str(error)))) from None
 
 
 @contextlib.contextmanager
@@ -95,8 +103,10 @@ def reporting() -> Iterator[None]:
             yield
         except ValueError as error:
             raise Refusal(printable(str(error))) from None
-        except MemoryError:
-            raise click.ClickException("Out of memory. Free some, or use fewer rows.") from None
+        except (MemoryError, RuntimeError) as error:
+            if isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" not in str(error):  # as XLA says it
+                raise
+            raise click.ClickException("Out of memory. Free some, or use fewer rows or units.") from None
         except KeyboardInterrupt:
             raise click.exceptions.Exit(130) from None
         except OSError as error:

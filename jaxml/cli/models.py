@@ -52,11 +52,13 @@ def scored(model: Any, flags: dict[str, Any], options: Options) -> Iterator[tupl
     layout: Any = reader.layout_of(model)
     width = max(model.n_labels, layout.n_features if layout.index_base is None else 0)
     rows = min(_BLOCK_ROWS, max(1, _BLOCK_CELLS // width))
+    done = 0
     for block in map(noted, reader.blocks(flags["file"], options, layout, rows=rows)):
-        with translated():
+        with translated(done):
             scores = _scores(model, block.X, flags)
             labels = labelled(model, scores, **given(flags, "top_k", "threshold", "min_labels"))
         yield block, scores, labels
+        done += len(block)
 
 
 def _scores(model: Any, X: Any, flags: dict[str, Any]) -> np.ndarray:

@@ -22,21 +22,9 @@ from jaxml.cli.messages import flag, say, translated
 from jaxml.cli.tables import print_facts, shown
 from jaxml.datasets import Dataset, reader
 from jaxml.storage import files
-from jaxml.storage.bookmark import Bookmark
+from jaxml.storage.bookmark import SETUP, Bookmark
 from jaxml.storage.container import is_model_file
 
-_SETUP = (
-    "warm_up",
-    "scale",
-    "n_hidden",
-    "ridge",
-    "activation",
-    "forgetting",
-    "threshold",
-    "min_labels",
-    "seed",
-    "dtype",
-)
 _BLOCK_ROWS, _CHECKPOINT_ROWS, _REPORT_ROWS = 1024, 10_000, 1000
 # On a slow pipe, a kill loses at most about this much learning.
 _CHECKPOINT_SECONDS = 60
@@ -71,7 +59,7 @@ def _check(flags: dict[str, Any]) -> None:
         raise ValueError(
             "--scores needs --jsonl and no --summary, since a stream's labels can grow in number."
         )
-    if flags["start"] and (idle := given(flags, *_SETUP)):
+    if flags["start"] and (idle := given(flags, *SETUP)):
         raise ValueError(f"{flag(next(iter(idle)))} shapes a new learner, but --from has one. Leave one out.")
     models.check_device(flags)
     with translated():  # a learner of one unit has the settings checked now, and not after the warm-up
@@ -81,7 +69,7 @@ def _check(flags: dict[str, Any]) -> None:
 
 def _start(flags: dict[str, Any]) -> tuple[Learner, Bookmark]:
     """The learner to go on with, and the place up to which rows were answered before."""
-    output, device, setup = flags["output"], flags["device"], given(flags, *_SETUP)
+    output, device, setup = flags["output"], flags["device"], given(flags, *SETUP)
     exists = bool(output) and Path(output).expanduser().is_file()
     continues = exists and is_same(output, flags["start"])
     if flags["resume"] and exists:
@@ -170,8 +158,7 @@ class _Run:
         if 0 < replayed < len(piece):
             self.take(piece.take(slice(replayed)))
             return self.take(piece.take(slice(replayed, None)))
-        with translated():
-            after, scores, labels = self.learner.step(piece)
+        after, scores, labels = self.learner.step(piece)
         if replayed == len(piece):
             _check_same_rows(after.mark, self._saved, self._flags)
         if replayed <= 0 and not self._flags["summary"]:
@@ -209,8 +196,7 @@ class _Run:
             _check_same_rows(learner.mark, self._saved, flags)
         if not learner.mark.rows and learner.state is None:
             raise ValueError(f"{name_of(flags['file'])} has no rows. Check that it is the right file.")
-        with translated():
-            state: Any = learner.refitted().state if learner.held else learner.state
+        state: Any = learner.refitted().state if learner.held else learner.state
         if flags["output"]:
             files.write(state, flags["output"], learner.mark._replace(finished=True))
         mark = learner.mark

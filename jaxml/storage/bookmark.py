@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from jaxml.storage.contents import Contents, count, mapping, one_of
+from jaxml.storage.contents import Contents, count, mapping, number, one_of, text
+
+# The flags that shape a new learner. The learner checks the ranges of those that it is given.
+SETUP = {
+    **dict.fromkeys(["warm_up", "n_hidden"], count(1)),
+    **dict.fromkeys(["min_labels", "seed"], count()),
+    **dict.fromkeys(["ridge", "forgetting"], number()),
+    **dict.fromkeys(["scale", "activation", "dtype"], text),
+    "threshold": lambda value: text(value) or number()(value),
+}
 
 
 class Bookmark(NamedTuple):
@@ -24,7 +33,7 @@ class Bookmark(NamedTuple):
 
 
 _CHECKS = {
-    "setup": mapping,
+    "setup": lambda setup: mapping(setup) and all(k in SETUP and SETUP[k](v) for k, v in setup.items()),
     **dict.fromkeys(["rows", "features_crc", "labels_crc", "tested", "exact"], count()),
     **dict.fromkeys(["true_positives", "false_positives", "false_negatives"], count()),
     **dict.fromkeys(["warming_up", "finished"], one_of(False, True)),

@@ -108,7 +108,7 @@ def restored(contents: Contents, function: Any) -> Model:
 
 
 def _rises(indices: np.ndarray, limit: int) -> bool:
-    return not len(indices) or (0 <= indices[0] <= indices[-1] < limit and (indices[1:] > indices[:-1]).all())
+    return bool(((indices >= 0) & (indices < limit)).all() and (indices[1:] > indices[:-1]).all())
 
 
 def _vectors(contents: Contents, chosen: Kernel, dtype: str, height: int, width: int) -> Any:

@@ -105,6 +105,16 @@ def test_a_trained_state_goes_on_with_new_tags_and_unlabelled_rows(command, here
     assert "score:new" in command("predict state test.csv --scores").stdout
 
 
+def test_a_row_that_cannot_be_learnt_is_named_and_the_work_before_it_is_kept(command, rows):
+    content = rows.read_text().splitlines()
+    content[150] = "x,1e15,0,red,big"
+    rows.write_text("\n".join(content))
+    said = command(f"{STREAM} -o state", 2).stderr
+    assert "Error: Row 150 is too large" in said
+    assert "--dtype float64" in said
+    assert jaxml.load("state").rows_seen == 128
+
+
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
 def test_a_real_pipe_is_answered_at_once_and_survives_a_kill(command, rows, environment):
     line, arrived = STREAM.replace("rows.csv", "-"), queue.Queue()

@@ -67,7 +67,9 @@ def test_each_array_and_setting_is_checked(name, saved, tmp_path):
         longer = (
             np.concatenate([array, array[..., :1]], axis=-1) if array.size > 1 else np.zeros(2, array.dtype)
         )
-        changes += [lambda s, a, k=key, v=v: a.update({k: v}) for v in (longer, np.zeros(array.shape, np.int8))]
+        changes += [
+            lambda s, a, k=key, v=v: a.update({k: v}) for v in (longer, np.zeros(array.shape, np.int8))
+        ]
     for key in settings:
         changes += [lambda s, a, k=key: s.pop(k), lambda s, a, k=key: s.update({k: [[]]})]
     for change in changes:
