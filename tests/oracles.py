@@ -58,7 +58,7 @@ def libsvm_scores(X, Y, X_new, sample_weight=None, costs=None, **options):
     columns = []
     for label, y in enumerate(Y.T):
         weight = {} if costs is None else {"class_weight": {0: 1, 1: costs[label]}}
-        machine = SVC(**{"tol": 1e-6, "max_iter": 10**7, **weight, **options}).fit(X, y, sample_weight=sample_weight)
+        machine = SVC(**{"tol": 1e-5, **weight, **options}).fit(X, y, sample_weight=sample_weight)
         columns.append(machine.decision_function(X_new))
     return np.column_stack(columns)
 

@@ -77,7 +77,7 @@ class Engine:
     def block(self, rows: Rows, start: int, size: int, *, named: bool) -> Block:
         """`size` rows from `start`, padded by repeating the last, since a kernel may be NaN at zero."""
         index = rows.index.take(np.arange(start, start + size), mode="clip")
-        ids = index if named else np.full(size, -1, np.int32)
+        ids = replace(rows, index=index).ids if named else np.full(size, -1, np.int32)
         if isinstance(self.kernel, Precomputed):
             return Block((rows.values, index), rows.norms[:1], ids)
         values = rows.values[index]

@@ -60,7 +60,7 @@ def matrix(kernel: Any, X: Any, Z: Any = None, *, dtype: Any = "float32") -> jax
     engine = engine_within(budget - needed, kernel, rows, chosen)
     K = engine.zeros(shape, dtype)
     if Z is None:
-        K = engine.matrix(K, rows)
+        K = engine.matrix(K, rows.with_twins())
     else:
         K = engine.fill(K, np.arange(shape[0]), frame.rows(kernel, left), rows, named=False)
     with workers.scope(chosen[0]):

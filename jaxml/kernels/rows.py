@@ -25,12 +25,36 @@ class Rows:
     norms: np.ndarray  # the squared length of each row of `values`
     index: np.ndarray
     multiply_sparse: bool = False  # otherwise each block is made dense
+    twins: np.ndarray | None = None  # for each row of `values`, the first row that equals it
 
     def __len__(self) -> int:
         return len(self.index)
 
     def take(self, positions: Any) -> Rows:
         return replace(self, index=self.index[positions])
+
+    def with_twins(self) -> Rows:
+        """Finds equal rows by a random projection. Their kernel values then round alike, and so cancel."""
+        values = self.values
+        if sparse.issparse(values):  # a column's factor comes from its index, as the width may be huge
+            factors = _scrambled(values.indices)
+            keys = np.bincount(_owners(values), factors * values.data, values.shape[0])
+        else:
+            keys = np.einsum("ij,j->i", values, _scrambled(np.arange(values.shape[1])))
+        _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+        twins = first[group].astype(np.int32)
+        # Rows that differ only far below the size of another feature share a key, so compare them.
+        for later in np.array_split(
+            copies := np.flatnonzero(twins != np.arange(len(keys))), 1 + len(copies) // 256
+        ):
+            differ = later[(values[later] != values[twins[later]]).sum(axis=1) > 0]
+            twins[differ] = differ
+        return replace(self, twins=twins) if len(copies) else self
+
+    @property
+    def ids(self) -> np.ndarray:
+        """A number for each row, which equal rows share."""
+        return self.index if self.twins is None else self.twins[self.index]
 
     @property
     def bytes_per_row(self) -> int:
@@ -94,8 +118,17 @@ class Frame:
 def squared_lengths(values: Features) -> np.ndarray:
     if isinstance(values, np.ndarray):
         return np.einsum("ij,ij->i", values, values)
-    owner = np.repeat(np.arange(values.shape[0]), np.diff(values.indptr))
-    return np.bincount(owner, np.square(values.data), values.shape[0]).astype(values.dtype)
+    return np.bincount(_owners(values), np.square(values.data), values.shape[0]).astype(values.dtype)
+
+
+def _scrambled(columns: np.ndarray) -> np.ndarray:
+    """Factors between 1 and 2 with no simple relation between them."""
+    return 1.5 + np.sin(np.sqrt(columns + 2.0) * 1e6) / 2
+
+
+def _owners(values: sparse.csr_array) -> np.ndarray:
+    """The row of each non-zero."""
+    return np.repeat(np.arange(values.shape[0]), np.diff(values.indptr))
 
 
 def _only_columns(X: sparse.csr_array, columns: np.ndarray) -> sparse.csr_array:

@@ -34,7 +34,7 @@ class NonZeros:
 
 @pytree
 class Block:
-    """Some rows. Two with the same id, 0 or more, are one row, and so lie at a distance of exactly 0."""
+    """Some rows. Two with the same id, 0 or more, are equal, and so lie at a distance of exactly 0."""
 
     values: Any  # (rows, features), dense or NonZeros; None when the host formed the products
     norms: Any  # (rows,) squared lengths

@@ -58,9 +58,7 @@ def measure(problem: Problem, coef: Any, gradient: Any, diagonal: Any) -> Standi
     xp = coef.__array_namespace__()
     highest = xp.where(coef > problem.lower, gradient, -np.inf).max()
     lowest = xp.where(coef < problem.upper, gradient, np.inf).min()
-    size = xp.where(coef != 0, abs(diagonal), 0).astype(coef.dtype)
-    # Each kernel value is off by about its last digit, and the errors of a row add up as a random walk.
-    noise = np.finfo(diagonal.dtype).eps * xp.sqrt(size.max()) * xp.sqrt((coef * coef * size).sum())
+    noise = rounding(coef, diagonal)
     objective = (coef * (gradient - problem.y)).sum() / 2
     middle = xp.where(
         xp.isfinite(lowest), xp.where(xp.isfinite(highest), (highest + lowest) / 2, lowest), highest
@@ -68,6 +66,13 @@ def measure(problem: Problem, coef: Any, gradient: Any, diagonal: Any) -> Standi
     return Standing(
         xp.maximum(highest - lowest, 0), xp.where(xp.isfinite(middle), middle, 0), objective, noise
     )
+
+
+def rounding(coef: Any, diagonal: Any) -> Any:
+    """Each kernel value is off by about its last digit, and the errors of a row add up as a random walk."""
+    xp = coef.__array_namespace__()
+    size = xp.where(coef != 0, abs(diagonal), 0).astype(coef.dtype)
+    return np.finfo(diagonal.dtype).eps * xp.sqrt(size.max()) * xp.sqrt((coef * coef * size).sum())
 
 
 def target(noise: Any, tol: Any) -> Any:

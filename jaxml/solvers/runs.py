@@ -47,7 +47,11 @@ class Outcome(NamedTuple):
 class Run:
     """Holds a label's state between compiled calls, and applies the stopping rule to it."""
 
-    def __init__(self, key: int, task: Task, diagonal: np.ndarray, stop: Stop, schedule: Schedule) -> None:
+    def __init__(
+        self, key: int, task: Task, diagonal: np.ndarray, stop: Stop, schedule: Schedule, twins: Any = None
+    ) -> None:
+        """`twins` gives, for each row, the position of the first row that equals it."""
+        self.twins = twins
         self.key, self.watch, self.diagonal, self.stop = key, task.watch, diagonal, stop
         self.problem = Problem(*(padded(part, len(diagonal)) for part in task.problem))
         coef = np.zeros(len(diagonal))
@@ -97,6 +101,10 @@ class Run:
     def _measure(self, state: dual.DualState) -> None:
         with np.errstate(all="ignore"):  # an overflow becomes a status
             self.standing = optimality.measure(self.problem, state.coef, state.gradient, self.diagonal)
+            if self.twins is not None and self.standing.noise > self.stop.tol:
+                # Equal rows with opposite labels have huge coefficients, whose errors cancel.
+                net = np.bincount(self.twins, state.coef[: len(self.twins)], len(self.diagonal))
+                self.standing = self.standing._replace(noise=optimality.rounding(net, self.diagonal))
         self.state = dual.resume(state, self.standing)
 
     def _verdict(self) -> Status:

@@ -40,11 +40,11 @@ class Solver:
         """
         if not tasks:
             return []
-        plan, diagonal = self.plan, self._diagonal
+        plan, diagonal, twins = self.plan, self._diagonal, self._twins
         mine: dict[int, Outcome] = {}
 
         def begin(key: int) -> Run:
-            return Run(key, tasks[key](), diagonal, stop, plan.schedule)
+            return Run(key, tasks[key](), diagonal, stop, plan.schedule, twins)
 
         def report(finished: int) -> None:
             team.check()
@@ -101,6 +101,13 @@ class Solver:
         if not np.isfinite(diagonal).all():
             raise overflow(diagonal.dtype)
         return diagonal
+
+    @cached_property
+    def _twins(self) -> np.ndarray | None:
+        if self.rows.twins is None:
+            return None
+        _, first, group = np.unique(self.rows.ids, return_index=True, return_inverse=True)
+        return first[group]
 
     @cached_property
     def _caches(self) -> dict[Device, RowCache]:

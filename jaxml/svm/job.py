@@ -86,7 +86,8 @@ class Job:
         centred = kernel.shift_invariant or isinstance(kernel, Linear)
         counted = self.X[self.kept] if centred and len(self.kept) < self.X.shape[0] else self.X
         frame = Frame.fit(kernel, counted, self.dtype, centred=centred)
-        return Space(kernel, frame, frame.rows(kernel, self.X).take(self.kept))
+        rows = frame.rows(kernel, self.X).take(self.kept)
+        return Space(kernel, frame, rows if isinstance(kernel, Precomputed) else rows.with_twins())
 
     def held_bytes(self, space: Space, rows_per_label: int | None = None) -> int:
         """What training holds beside the solver: copies of the input, and the results at their largest."""
@@ -109,7 +110,7 @@ def check_symmetric(K: Features, name: str) -> None:
             f"{name} has shape {K.shape}, but must be square: every training row against every other."
         )
     # One random product exposes a transposed or shuffled matrix without a second copy of it.
-    probe = np.random.default_rng(0).standard_normal(K.shape[0]).astype(K.dtype) / max(K.shape[0], 1)
+    probe = np.random.default_rng(0).standard_normal((K.shape[0],)).astype(K.dtype) / max(K.shape[0], 1)
     rows, columns = K @ probe, K.T @ probe
     scale = max(float(K.max()), -float(K.min())) * float(np.linalg.norm(probe))
     if np.abs(rows - columns).max() > 1e-3 * scale:

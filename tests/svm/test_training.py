@@ -57,10 +57,19 @@ def test_reversed_rows_and_an_offset_change_nothing():
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_equal_rows_with_opposite_labels_end_at_once(dtype):
-    with pytest.warns(ConvergenceWarning, match="precision limit"):
-        model = svm.train([[0], [0], [1], [1]], [[1], [0], [1], [0]], C=1e10, tol=1e-15, dtype=dtype)
+    model = svm.train([[0], [0], [1], [1]], [[1], [0], [1], [0]], C=1e10, tol=1e-15, dtype=dtype)
+    assert model.dual_coef[:, 0].tolist() == [1e10, -1e10, 1e10, -1e10]
     assert model.report.steps[0] < 100
     assert np.isfinite(svm.decision_function(model, LINE)).all()
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_contradicting_copies_of_long_rows_cost_float32_no_accuracy(form):
+    rows = (np.random.default_rng(0).random((100, 900)) < 0.6).astype(float)
+    rows, y = np.vstack([rows, rows[:20]]), np.append(Y[:100, 0], 1 - Y[:20, 0])
+    model = svm.train(form(rows), y[:, None], kernel=kernels.RBF(0.01), C=1e4)
+    K = np.exp(-0.01 * np.square(rows[:, None] - rows).sum(axis=2))
+    assert violation(K, 2 * y - 1, all_coefficients(model, 120)[:, 0], model.bias[0], 1e4) <= 1e-3
 
 
 def test_a_tol_below_float32_is_never_reported_as_reached():
