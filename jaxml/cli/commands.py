@@ -14,7 +14,13 @@ from jaxml.cli.messages import reporting
 _KERNELS = ("rbf", "linear", "polynomial", "sigmoid", "laplacian", "chi_squared", "precomputed")
 _METRICS = ("micro_f1", "macro_f1", "example_f1", "hamming_loss")
 _PATH = click.Path(readable=False)
-_file, _model = click.argument("file", type=_PATH), click.argument("model", type=_PATH)
+_file = click.argument("file", type=_PATH)
+
+
+def _scoring(function: Any) -> Any:
+    """The arguments and flags of a command that applies a model to a file."""
+    placing = section("Options", flags.DEVICE, flags.MEMORY, flags.QUIET)
+    return click.argument("model", type=_PATH)(_file(placing(flags.deciding(flags.reading(function)))))
 
 
 class _Group(click.Group):
@@ -89,20 +95,14 @@ def train(**given: Any) -> None:
 
 
 @jaxml.command()
-@_model
-@_file
 @section(
     "Options",
     flag("-o --output", "Write here; a name ending in .jsonl gives JSON Lines.", _PATH, "PATH"),
     flag("--scores", "Add every label's raw score."),
     flag("--probabilities", "Add every label's probability, from a model trained with --tune."),
     flags.JSON_LINES,
-    flags.DEVICE,
-    flags.MEMORY,
-    flags.QUIET,
 )
-@flags.deciding
-@flags.reading
+@_scoring
 def predict(**given: Any) -> None:
     """Label each row of FILE, as CSV or JSON Lines."""
     with reporting():
@@ -112,19 +112,13 @@ def predict(**given: Any) -> None:
 
 
 @jaxml.command()
-@_model
-@_file
 @section(
     "Options",
     flags.JSON,
     flag("--report", "Also write one self-contained HTML page with plots.", _PATH, "PATH"),
     flag("--convention", "How empty rows and labels count [sklearn]", ("sklearn", "mulan")),
-    flags.DEVICE,
-    flags.MEMORY,
-    flags.QUIET,
 )
-@flags.deciding
-@flags.reading
+@_scoring
 def evaluate(**given: Any) -> None:
     """Measure a model against the labels of FILE."""
     with reporting():

@@ -73,4 +73,6 @@ def test_the_plotted_numbers_are_scikit_learns():
     assert set(zip(*plots.curve(relevant, tied), strict=True)) <= set(zip(recall, precision, strict=True))
     assert plots.curve(relevant, tied)[0][-1] == 1
     mean, share, _ = plots.binned(relevant, chances, 0, 1)
-    np.testing.assert_allclose([share, mean], calibration_curve(relevant, chances, n_bins=10))
+    np.testing.assert_allclose(
+        [share, mean], calibration_curve(relevant, chances, n_bins=10, strategy="uniform")
+    )

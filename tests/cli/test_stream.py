@@ -89,6 +89,19 @@ def test_resuming_takes_up_appended_rows_and_refuses_other_ones(length, command,
     np.testing.assert_allclose(jaxml.load("state").coef, jaxml.load("whole").coef, atol=1e-4)
 
 
+def test_sparse_rows_resume_too(command, here, monkeypatch):
+    rng = np.random.default_rng(0)
+    picks = np.sort([rng.choice(40, 3, replace=False) + 1 for _ in range(128)])
+    (here / "rows.svm").write_text("".join(f"{a % 3} {a}:1 {b}:2 {c}:0.5\n" for a, b, c in picks))
+    line = "stream rows.svm --n-hidden 12 --warm-up 4"
+    command(f"{line} -o whole")
+    with monkeypatch.context() as patch:
+        stop_at(patch, 64, KeyboardInterrupt)
+        command(f"{line} -o state", 130)
+    assert command("stream rows.svm -o state --resume").stdout.splitlines()[1].startswith("65,")
+    assert (here / "state").read_bytes() == (here / "whole").read_bytes()
+
+
 def test_a_stopped_stream_is_not_overwritten_by_mistake(command, rows, monkeypatch):
     stop_at(monkeypatch, 96, KeyboardInterrupt)
     command(f"{STREAM} -o state", 130)
