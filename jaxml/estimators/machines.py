@@ -45,7 +45,11 @@ class Machine(Classifier):
         return tags
 
     def _margins(self, X: Any) -> np.ndarray:
-        return svm.decision_function(self.model_, X, **self._placement()) - self.model_.thresholds
+        return self._scores(X) - self.model_.thresholds
+
+    def _scores(self, X: Any) -> np.ndarray:
+        """In float64, so that what follows from distinct scores stays distinct."""
+        return svm.decision_function(self.model_, X, **self._placement()).astype(np.float64)
 
     def _labels(self, X: Any) -> np.ndarray:
         return svm.predict(self.model_, X, **self._placement())

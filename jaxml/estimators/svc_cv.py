@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxml import svm
+from jaxml import calibration, svm
 from jaxml.estimators.classifier import as_seed
 from jaxml.estimators.machines import Machine
 from jaxml.estimators.targets import Targets
@@ -116,8 +116,9 @@ class MultiLabelSVCCV(Machine):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each label's probability, or each class's. `predict` follows the tuned thresholds, not 0.5."""
-        X = self._features(X)
-        return self._targets.probabilities(svm.predict_proba(self.model_, X, **self._placement()))
+        scores = self._scores(self._features(X))
+        sigmoids: Any = self.model_.calibration
+        return self._targets.probabilities(calibration.probabilities(scores, *sigmoids))
 
     def _keep_results(self, results: Any, factor: float) -> None:
         self.cv_results_ = results | {"C": results["C"] / factor}

@@ -1,0 +1,69 @@
+import pytest
+from sklearn.utils.estimator_checks import (
+    check_dataframe_column_names_consistency,
+    estimator_checks_generator,
+)
+
+from jaxml import MultiLabelSVC, MultiLabelSVCCV, OnlineELMClassifier
+
+WEIGHTS = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+# Whether these fail depends on their random data, which differs between versions of scikit-learn.
+CUT_AT_HALF = ["check_classifiers_train", "check_classifier_multioutput"]
+EXPECTED_FAILURES = {
+    MultiLabelSVC: dict.fromkeys(
+        WEIGHTS,
+        'It asks for 7 digits, and gamma="scale" ignores weights, as in SVC. It passes below, with '
+        "a fixed gamma in float64.",
+    ),
+    MultiLabelSVCCV: {
+        **dict.fromkeys(WEIGHTS, "It asks for 7 digits of fits that stop at a tolerance."),
+        **dict.fromkeys(CUT_AT_HALF, "Tuned thresholds need not lie at a probability of 0.5."),
+        "check_class_weight_classifiers": "Tuned thresholds undo the shift that a class weight gives.",
+    },
+    OnlineELMClassifier: dict.fromkeys(
+        WEIGHTS,
+        "It shuffles the rows, and the learnt threshold depends on their order. It passes below, with a "
+        "fixed threshold in float64.",
+    ),
+}
+ESTIMATORS = [
+    MultiLabelSVC(),
+    MultiLabelSVCCV(gamma="scale", C=[1, 4], class_weight=None),
+    OnlineELMClassifier(n_hidden=32),
+]
+CHECKS = [pair for estimator in ESTIMATORS for pair in estimator_checks_generator(estimator)]
+
+# The checks provoke warnings on purpose, and are written for Python's default filters.
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def name(value):
+    return value.func.__name__ if hasattr(value, "func") else type(value).__name__
+
+
+@pytest.mark.parametrize(("estimator", "check"), CHECKS, ids=name)
+def test_scikit_learns_checks_pass(estimator, check, request):
+    if reason := EXPECTED_FAILURES[type(estimator)].get(name(check)):
+        strict = name(check) not in CUT_AT_HALF
+        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=strict))
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        MultiLabelSVC(gamma=0.2, tol=1e-11, dtype="float64"),
+        OnlineELMClassifier(n_hidden=32, threshold=0.0, dtype="float64"),
+    ],
+    ids=name,
+)
+def test_a_weight_equals_repeating_the_row(estimator):
+    checks = [check for _, check in estimator_checks_generator(estimator) if name(check) in WEIGHTS]
+    assert len(checks) == 2
+    for check in checks:
+        check(estimator)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=name)
+def test_feature_names_are_kept_and_enforced(estimator):
+    check_dataframe_column_names_consistency(name(estimator), estimator)
