@@ -1,4 +1,5 @@
 import contextlib
+import dataclasses
 import functools
 import os
 
@@ -6,6 +7,7 @@ import jax
 import pytest
 
 from bench import data
+from jaxml.solvers import schedule
 
 
 @pytest.fixture(scope="session")
@@ -42,3 +44,10 @@ def compilations():
             jax.monitoring.unregister_event_duration_listener(listen)
 
     return record
+
+
+@pytest.fixture(params=["all rows", "working sets"])
+def either_round(request, monkeypatch):
+    """Runs a test with each kind of round, since small problems would only ever meet the first."""
+    if request.param == "working sets":
+        monkeypatch.setattr(schedule, "CPU", dataclasses.replace(schedule.CPU, whole_rows=0))

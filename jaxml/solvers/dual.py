@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 # A round ends when its set's gap is this share of the whole gap. Solving a set further is wasted,
 # since the next rows to enter will move it again.
 _SHARE_OF_GAP = 0.3
+# The same for a round on all rows, which ends only to shift the gradient back to where keys are precise.
+_SHARE_OF_WHOLE_GAP = 0.02
 
 
 class DualState(NamedTuple):
@@ -55,9 +57,10 @@ def advance(
 ) -> DualState:
     """A bounded number of rounds, which leave the state as it is once its gap is at most `target`."""
     rounds = schedule.rounds(len(state.coef))
+    whole = len(state.coef) <= schedule.whole_rows and not isinstance(K, matrix.Share)
 
     def turn(state: DualState) -> DualState:
-        return _round(K, box, state, target, max_steps, schedule)
+        return (_whole_round if whole else _round)(K, box, state, target, max_steps, schedule)
 
     def unfinished(carry: tuple[Array, DualState]) -> Array:
         done, state = carry
@@ -68,6 +71,33 @@ def advance(
     return lax.while_loop(unfinished, lambda carry: (carry[0] + 1, turn(carry[1])), (jnp.int32(0), state))[1]
 
 
+def _whole_round(
+    K: Array, box: tuple[Array, Array], state: DualState, target: Array, max_steps: Array, schedule: Schedule
+) -> DualState:
+    """A small problem is its own working set, with nothing to choose, gather or bring up to date."""
+    enough = jnp.maximum(0.9 * target, _SHARE_OF_WHOLE_GAP * state.gap)
+    allowed = _allowed_steps(state, target, max_steps, schedule)
+    coef, shifted, steps = pairs.optimise(
+        K, state.coef, state.gradient - state.level, box, enough, allowed, schedule
+    )
+    above = jnp.where(coef > box[0], shifted, -jnp.inf).max()
+    below = jnp.where(coef < box[1], -shifted, -jnp.inf).max()
+    return _moved(state, coef, shifted + state.level, above, below, steps)
+
+
+def _allowed_steps(state: DualState, target: Array, max_steps: Array, schedule: Schedule) -> Array:
+    allowed = jnp.minimum(schedule.steps, max_steps - state.steps)
+    return jnp.where(state.gap > target, allowed, 0) if schedule.fixed_trips else allowed
+
+
+def _moved(
+    state: DualState, coef: Array, gradient: Array, above: Array, below: Array, steps: Array
+) -> DualState:
+    """The state after a round whose worst pair lies that far above and below the old level."""
+    level = jnp.where(jnp.isfinite(above - below), state.level + (above - below) / 2, state.level)
+    return DualState(coef, gradient, state.working, above + below, level, state.steps + steps)
+
+
 def _round(
     K: Array, box: tuple[Array, Array], state: DualState, target: Array, max_steps: Array, schedule: Schedule
 ) -> DualState:
@@ -76,14 +106,13 @@ def _round(
     repeated = jnp.where(rows[:, None] == rows, position[:, None], size).min(axis=0) < position
     before = matrix.take(state.coef, rows)
     lower, upper = (jnp.where(repeated, before, matrix.take(bound, rows)) for bound in box)
-    allowed = jnp.minimum(schedule.steps, max_steps - state.steps)
-    after, steps = pairs.optimise(
+    after, _, steps = pairs.optimise(
         matrix.block(K, rows, at_once=schedule.fixed_trips),
         before,
         matrix.take(state.gradient, rows) - state.level,
         (lower, upper),
         jnp.maximum(target / 2, _SHARE_OF_GAP * state.gap),
-        jnp.where(state.gap > target, allowed, 0) if schedule.fixed_trips else allowed,
+        _allowed_steps(state, target, max_steps, schedule),
         schedule,
     )
     written = jnp.where(repeated, len(state.coef), rows)
@@ -100,9 +129,7 @@ def _round(
 
     entering, (below, above) = _worst_rows(coef, gradient - state.level, box, size // 4)
     working = jnp.concatenate([entering, rows[: size // 2]])
-    return DualState(
-        coef, gradient, working, above + below, state.level + (above - below) / 2, state.steps + steps
-    )
+    return _moved(state._replace(working=working), coef, gradient, above, below, steps)
 
 
 def _worst_rows(coef: Array, gradient: Array, box: tuple[Array, Array], groups: int) -> tuple[Array, Array]:

@@ -51,8 +51,8 @@ def optimise(
     target: Float[Array, ""],
     allowed: Int[Array, ""],
     schedule: Schedule,
-) -> tuple[Float[Array, " set"], Int[Array, ""]]:
-    """The coefficients once the gap is at most `target` or `allowed` steps are taken, and the steps.
+) -> tuple[Float[Array, " set"], Float[Array, " set"], Int[Array, ""]]:
+    """Coefficients, gradient and steps, once the gap is at most `target` or `allowed` steps are taken.
 
     The gradient should be shifted so that the violating rows lie around 0, where keys are precise.
     """
@@ -73,17 +73,15 @@ def optimise(
         # A coefficient that reaches its bound is set to it, so that it does not stay free by rounding.
         risen = jnp.where(length >= upper - coef, upper, coef + length)
         fallen = jnp.where(length >= coef - lower, lower, coef - length)
-        return jnp.where(
-            position == i, risen, jnp.where(position == j, fallen, coef)
-        ), gradient + length * towards
+        coef = jnp.where(position == i, risen, jnp.where(position == j, fallen, coef))
+        return coef, gradient + length * towards
 
     def choose(coef: Array, gradient: Array) -> tuple[Array, Array]:
         wishes = keys.pack(-gradient, coef < upper, position, size)
         rising, lowest = _best(wishes, gradient, together=schedule.fixed_trips)
         i, slope = keys.position(rising, size), gradient - lowest
-        gain = slope.astype(block.dtype) ** 2 / jnp.maximum(
-            at(diagonal, i) + diagonal - 2 * at(block, i), _FLAT
-        )
+        curvature = jnp.maximum(at(diagonal, i) + diagonal - 2 * at(block, i), _FLAT)
+        gain = slope.astype(block.dtype) ** 2 / curvature
         # Only pairs that break the target compete, so the lack of a winner is the stopping rule.
         violating = (coef > lower) & (slope > target) & (rising != keys.NONE)
         return rising, keys.pack(gain, violating, position, size).max()
@@ -98,4 +96,4 @@ def optimise(
         walk = lax.fori_loop(0, schedule.steps + 1, lambda _, walk: step(walk), walk, unroll=_UNROLLED)
     else:
         walk = lax.while_loop(unfinished, step, walk)
-    return walk.coef, walk.steps
+    return walk.coef, walk.gradient, walk.steps

@@ -77,6 +77,18 @@ def _advance(size: int, dtype: np.dtype, schedule: Schedule, place: Place, stack
         return jit(advance_function(schedule, stacked), place).lower(*arguments).compile()
 
 
+@functools.lru_cache(_KEPT)
+def prepare(size: int, dtype: Any, schedule: Schedule, device: Place) -> None:
+    """Compiles what solving on a whole matrix will call."""
+    advance(size, dtype, schedule, device)
+    if not schedule.fixed_trips:
+        slots = size + matrix.ROWS_PER_PASS
+        K = jax.ShapeDtypeStruct((size, size), dtype, sharding=jax.sharding.SingleDeviceSharding(device))
+        with workers.scope(device):
+            lane = np.zeros(size), np.zeros(slots, np.int32), np.zeros(slots), np.int32(0)
+            jit(matrix.add_rows, device).lower(K, *lane).compile()
+
+
 times_lanes = jax.vmap(matrix.times, in_axes=(None, 0))
 
 

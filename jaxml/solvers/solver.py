@@ -130,7 +130,7 @@ class Solver:
         devices = list(dict.fromkeys(plan.engine.seats))
         with ThreadPoolExecutor(1) as compiler, team_of(plan.devices) as team:
             for device in devices:
-                compiler.submit(programs.advance, plan.size, dtype, plan.schedule, device)
+                compiler.submit(programs.prepare, plan.size, dtype, plan.schedule, device)
             K = spreading.matrix(
                 team, plan.engine, plan.engine.zeros((plan.size, plan.size), dtype), self.rows
             )

@@ -10,6 +10,7 @@ X, Y = tagged()
 K, y = KERNELS["rbf"][1](X, X), 2.0 * Y[:, 0] - 1
 
 
+@pytest.mark.usefixtures("either_round")
 def test_a_drifted_gradient_cannot_fake_convergence(monkeypatch):
     visit, drifted = lanes._visit, []
 

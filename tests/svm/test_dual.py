@@ -25,9 +25,10 @@ def test_one_label_or_many_match_libsvm(run, labels):
     np.testing.assert_allclose(K @ solution.coef + solution.bias, EXPECTED[:, labels], atol=5e-3)
 
 
+@pytest.mark.usefixtures("either_round")
 def test_vmap_spans_labels_and_values_of_c():
     costs = np.array([0.1, 5, 40])
-    solution = jax.jit(jax.vmap(solve, in_axes=(None, 1, 0)))(K, SIGNS, costs)
+    solution = jax.jit(jax.vmap(lambda *each: solve(*each), in_axes=(None, 1, 0)))(K, SIGNS, costs)
     for label, C in enumerate(costs):
         coef, bias = np.asarray(solution.coef[label], np.float64), float(solution.bias[label])
         assert violation(K, SIGNS[:, label], coef, bias, C) <= 1e-3
@@ -41,6 +42,7 @@ def test_tracing_in_float64_reaches_a_tight_tol():
     assert violation(K, SIGNS[:, 0], solution.coef, solution.bias, 5) <= 1e-10
 
 
+@pytest.mark.usefixtures("either_round")
 def test_a_traced_solve_ends_with_a_status_where_it_cannot_converge():
     run = jax.jit(lambda K, tol, limit: solve(K, SIGNS[:, 0], tol=tol, max_steps=limit))
     spoilt = np.where(np.eye(150), K, np.nan)

@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 
 import numpy as np
@@ -7,6 +8,7 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.svm import SVC
 
 from jaxml import kernels, svm
+from jaxml.solvers import schedule
 from tests.oracles import KERNELS, all_coefficients, dense, documents, libsvm_scores, tagged, violation
 
 CLASSIC = {"rbf": kernels.RBF(), "poly": kernels.Polynomial(), "linear": kernels.Linear()}
@@ -15,7 +17,9 @@ CLASSIC = {"rbf": kernels.RBF(), "poly": kernels.Polynomial(), "linear": kernels
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("kernel", CLASSIC)
 @pytest.mark.parametrize("name", ["yeast", "scene", "enron", "medical"])
-def test_scores_match_libsvm_on_real_data(real_data, name, kernel, weighted):
+def test_scores_match_libsvm_on_real_data(real_data, name, kernel, weighted, monkeypatch):
+    if weighted:  # half of the cases take the rounds of a large problem
+        monkeypatch.setattr(schedule, "CPU", dataclasses.replace(schedule.CPU, whole_rows=0))
     X, Y, X_test, _ = real_data(name)
     by_frequency = np.argsort(Y.sum(axis=0))
     Y = Y[:, by_frequency[[len(by_frequency) // 3, 2 * len(by_frequency) // 3, -1]]]
@@ -44,6 +48,7 @@ def test_the_defaults_are_those_of_svc(data, kernel):
 
 @pytest.mark.parametrize(("dtype", "tol"), [("float32", 1e-3), ("float64", 1e-9)])
 @pytest.mark.parametrize("name", [*KERNELS, "precomputed"])
+@pytest.mark.usefixtures("either_round")
 def test_the_optimality_conditions_hold_in_float64(name, dtype, tol):
     X, Y = tagged()
     kernel, oracle = KERNELS.get(name, (kernels.Precomputed(), KERNELS["rbf"][1]))
@@ -59,6 +64,7 @@ def test_the_optimality_conditions_hold_in_float64(name, dtype, tol):
 
 
 @pytest.mark.parametrize("C", [1e-3, 1, 1e3])
+@pytest.mark.usefixtures("either_round")
 def test_objective_scores_and_bias_match_libsvm_with_rare_positives(C):
     X = tagged(rows=200)[0]
     y = (np.argsort(np.argsort(X[:, 0] + X[:, 1] * X[:, 2])) >= 190).astype(int)
@@ -85,6 +91,7 @@ def test_balanced_means_what_it_means_in_svc():
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.usefixtures("either_round")
 def test_random_problems_keep_the_box_the_equality_and_the_order(seed):
     rng = np.random.default_rng(seed)
     rows = int(rng.integers(20, 112))

@@ -56,6 +56,7 @@ def test_reversed_rows_and_an_offset_change_nothing():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.usefixtures("either_round")
 def test_equal_rows_with_opposite_labels_end_at_once(dtype):
     model = svm.train([[0], [0], [1], [1]], [[1], [0], [1], [0]], C=1e10, tol=1e-15, dtype=dtype)
     assert model.dual_coef[:, 0].tolist() == [1e10, -1e10, 1e10, -1e10]
@@ -72,6 +73,7 @@ def test_contradicting_copies_of_long_rows_cost_float32_no_accuracy(form):
     assert violation(K, 2 * y - 1, all_coefficients(model, 120)[:, 0], model.bias[0], 1e4) <= 1e-3
 
 
+@pytest.mark.usefixtures("either_round")
 def test_a_tol_below_float32_is_never_reported_as_reached():
     with pytest.warns(ConvergenceWarning, match='labels 0, 1, 2.*dtype="float64"'):
         model = svm.train(X, Y, kernel=kernels.RBF(0.3), C=100, tol=1e-9)
@@ -81,6 +83,7 @@ def test_a_tol_below_float32_is_never_reported_as_reached():
     assert 1e-9 < violation(K, 2 * Y[:, 0] - 1, coef[:, 0], model.bias[0], 100) < 1e-3
 
 
+@pytest.mark.usefixtures("either_round")
 def test_max_steps_warns_with_the_labels(real_data):
     features, labels, _, _ = real_data("yeast")
     with pytest.warns(ConvergenceWarning, match="max_steps=5 for labels 0, 1, .* and 4 more"):
