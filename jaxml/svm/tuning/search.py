@@ -133,8 +133,9 @@ class Search:
         )
         if (reduction := self.reduction) is not None:
             # Each fold's representatives with their weights, its signs, and the proxies for polishing.
-            each_label += int((16 * reduction.allowance(support) + 5 * count).sum())
-            support = support if reduction.polish else reduction.allowance(support)
+            kept = reduction.allowance([fold.weights for fold in self.folds])
+            each_label += int((16 * kept + 5 * count).sum())
+            support = support if reduction.polish else kept
         return labels * (each_label + 12 * _SOLUTIONS_KEPT * int(support.sum())) + 12 * count * len(
             self.folds
         )
