@@ -23,7 +23,7 @@ T = TypeVar("T")
 _SHORT_BYTES = 2**14
 # This share of the items is dealt in advance, which costs no message. The rest go to whoever is
 # free, which makes up for wrong estimates and for unequal machines.
-_DEALT_SHARE = 0.5
+_DEALT_SHARE = 0.8
 
 _open: dict[tuple[int, ...], Team] = {}
 _calls: Counter[tuple[int, ...]] = Counter()

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 # Rows per factorisation. Larger blocks make larger products, and the factorisation's share grows with them.
 _CPU_BLOCK = 64
 _ACCELERATOR_BLOCK = 256
+# Threshold refreshes in one turn of their loop. More of them share kernels, and take longer to compile.
+_ACCELERATOR_UNROLL = 8
 # The weight that marks a row as padding. Padding comes last.
 PADDING = -1.0
 
@@ -78,6 +80,7 @@ def learn(
             count=count,
             rule=settings.rule,
             forgetting=settings.forgetting,
+            unroll=1 if platform == "cpu" else _ACCELERATOR_UNROLL,
         )
     given = decide(jnp.where(signs != 0, scores, -jnp.inf), cuts[:, None], settings.min_labels)
     totals, recent = monitor.record(learnt.totals, learnt.recent, given, signs, weights, count)

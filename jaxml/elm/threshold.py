@@ -57,6 +57,7 @@ def follow(
     count: Int[Array, ""],
     rule: str,
     forgetting: float,
+    unroll: int = 1,
 ) -> tuple[Array, Array, Float[Array, " rows"]]:
     """Record the first `count` rows: the new histogram, the new threshold, and the one that each row met."""
     phase = (seen % REFRESH_ROWS).astype(jnp.int32)
@@ -75,6 +76,6 @@ def follow(
         return jnp.where(ends, total * forgetting**REFRESH_ROWS, total), total[0]
 
     steps = added.reshape(n_intervals, 2, BINS), jnp.arange(n_intervals) < finished
-    histogram, at_ends = jax.lax.scan(record, histogram, steps)
+    histogram, at_ends = jax.lax.scan(record, histogram, steps, unroll=unroll)
     thresholds = jnp.concatenate([threshold[None], best_threshold(at_ends, rule)])
     return histogram, thresholds[finished], thresholds[interval]

@@ -104,10 +104,10 @@ def everything():
 
 
 def killed(victim, **options):
-    """The victim dies when it comes to solve its first label."""
+    """The victim dies once it has solved its first label."""
     board.SILENCE_SECONDS = 3.0
     if jax.process_index() == victim:
-        lanes.drive = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+        runs.Run.outcome = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
     return svm.train(X, Y, kernel=KERNEL, devices=jax.devices(), **options)
 
 
