@@ -1,0 +1,78 @@
+"""The manual's code runs, its links lead somewhere, and it names all that is public."""
+
+import builtins
+import re
+import runpy
+import sys
+import types
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+import jaxml
+from jaxml.cli.commands import jaxml as command
+from tests.oracles import tagged
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def code_of(page):
+    """A page's Python blocks. One that joins a cluster is run by the tests of the cluster example."""
+    blocks = re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+    return [block for block in blocks if "jax.distributed" not in block]
+
+
+@pytest.fixture
+def readers_own(tmp_path, monkeypatch):
+    """The data, files and model that the pages take the reader to have."""
+    monkeypatch.chdir(tmp_path)
+    X, Y = tagged()
+    table = pd.DataFrame(X, columns=list("abcdef"))
+    table["tags"] = ["|".join(np.array(["cat", "dog", "owl"])[row == 1]) for row in Y]
+    for name in ("train.csv", "test.csv", "new.csv"):
+        table.to_csv(name, index=False)
+    assert (
+        CliRunner().invoke(command, ["train", "train.csv", "--labels", "tags", "-o", "tags.jaxml"]).exit_code
+        == 0
+    )
+    given = {"X": X, "Y": Y, "X_new": X[:9], "Y_new": Y[:9], "n_features": 6, "n_labels": 3}
+    return {**given, "jaxml": jaxml, "model": jaxml.load("tags.jaxml")}
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=lambda page: page.name)
+def test_a_pages_code_runs(page, readers_own):
+    before = dict(readers_own, __builtins__=vars(builtins))
+    for block in code_of(page):
+        exec(compile(block, str(page), "exec"), readers_own)
+    assert any(value is not before.get(name) for name, value in readers_own.items())
+
+
+@pytest.mark.parametrize(
+    ("name", "printed"), [("demo", r"micro_f1 +0\.65"), ("tune", r"test macro F1 0\.\d"), ("drift", r"\.png")]
+)
+def test_an_example_runs(name, printed, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", [name])
+    runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
+    assert re.search(printed, capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_a_file_and_a_heading(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / path if path else page
+        assert target.is_file(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+
+
+def test_the_reference_names_all_that_is_public():
+    reference = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    modules = [part for name in jaxml.__all__ if isinstance(part := getattr(jaxml, name), types.ModuleType)]
+    names = {name for module in (jaxml, *modules) for name in module.__all__}
+    assert [name for name in sorted(names) if not re.search(rf"[`.]{name}[`(]", reference)] == []
