@@ -32,7 +32,7 @@ def is_traced(*trees: Any) -> bool:
 
 def precision_scope(dtype: Any) -> AbstractContextManager[Any]:
     """Enters x64 for float64 work. It belongs outside jit, and each new thread enters it again."""
-    return jax.enable_x64(True) if dtype == np.float64 else nullcontext()
+    return jax.enable_x64(True) if np.dtype(dtype) == np.float64 else nullcontext()
 
 
 def _to_host(self: Any) -> tuple[dict[str, Any], list[bool]]:
