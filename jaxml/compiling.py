@@ -20,15 +20,15 @@ _CPU_OPTIONS = {
 _NO_LIBRARY = {"xla_cpu_experimental_ynn_fusion_type": ""}
 
 
-def jit(function: Callable[..., Any], device: devices.Device, *, products: bool = False) -> Any:
-    """`jax.jit` for calls on `device` outside any trace. Say `products` if matrix products are its main cost."""
-    return _jit(function, devices.on_host(device), products)
+def jit(function: Callable[..., Any], device: devices.Device, *, library: bool = False) -> Any:
+    """`jax.jit` for calls on `device` outside any trace. `library` lets XLA call its CPU kernels."""
+    return _jit(function, devices.on_host(device), library)
 
 
 @functools.cache
-def _jit(function: Callable[..., Any], on_host: bool, products: bool) -> Any:
+def _jit(function: Callable[..., Any], on_host: bool, library: bool) -> Any:
     options = (
-        (_CPU_OPTIONS if products else _CPU_OPTIONS | _NO_LIBRARY) if on_host and _options_exist() else None
+        (_CPU_OPTIONS if library else _CPU_OPTIONS | _NO_LIBRARY) if on_host and _options_exist() else None
     )
     return jax.jit(function, compiler_options=options)
 

@@ -25,6 +25,8 @@ _ALIGNMENT = 64
 _TILE_COPIES = 5
 # A tile's side. Larger tiles cost fewer calls; on a CPU they also have to stay in the cache.
 _HOST_TILE, _DEVICE_TILE, _SMALLEST_TILE = 1008, 4096, 32
+# Up to this many features, XLA's library of CPU kernels forms products faster than its default code.
+_NARROW_FEATURES = 256
 # The height of the second, flat shape of tile. Each further shape would be another compilation.
 _FEW_ROWS = 200
 # Tiles get at most this share of a budget, and on the host at most this many bytes over all cores.
@@ -113,7 +115,8 @@ class Engine:
         operands = self.operands(left, right)
         if isinstance(self.kernel, Precomputed):
             return operands[-1]
-        values = compiling.jit(tiles.evaluate, self.seats[0])(*operands)
+        narrow = left.values.shape[1] <= _NARROW_FEATURES
+        values = compiling.jit(tiles.evaluate, self.seats[0], library=narrow)(*operands)
         # A built-in kernel is finite wherever its diagonal is. Nothing is known of the user's own.
         if isinstance(self.kernel, Custom) and not np.isfinite(values).all():
             raise overflow(values.dtype)
@@ -186,7 +189,7 @@ class Engine:
 
     def times(self, left: Block, terms: Iterator[tuple[Block, Any]] | Sequence[tuple[Block, Any]]) -> Any:
         """The sum of kernel(left, block) @ coef over one or more (block, coef) terms."""
-        add_product, total = compiling.jit(tiles.add_product, self.seats[0]), None
+        add_product, total = compiling.jit(tiles.add_product, self.seats[0], library=True), None
         for block, coef in terms:
             if total is None:
                 total = np.zeros((len(left.ids), coef.shape[1]), coef.dtype)

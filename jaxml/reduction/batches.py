@@ -11,7 +11,6 @@ import numpy as np
 
 from jaxml import compiling, workers
 from jaxml.devices import Device
-from jaxml.kernels import tiles
 from jaxml.kernels.engine import Engine, aligned_zeros
 from jaxml.kernels.rows import Rows, overflow
 from jaxml.reduction import hull
@@ -90,7 +89,7 @@ class Batcher:
         K = aligned_zeros((self.depth, self.side, self.side), blocks[0].norms.dtype)
         for values, rows in zip(K, blocks, strict=False):
             block = engine.block(rows, 0, self.side, named=True)
-            values[...] = tile(engine, block, block)
+            values[...] = np.asarray(engine.values(block, block))
             if not np.abs(values).max() < np.finfo(K.dtype).max / 4:  # a distance adds up four of them
                 raise overflow(K.dtype)
         return K
@@ -121,12 +120,6 @@ class Batcher:
                     which, grown = which[~short], hull.Hull(*(part[~short] for part in grown))
                 yield which, grown
             waiting, width = np.concatenate(cramped), min(4 * width, self.side)
-
-
-def tile(engine: Engine, left: tiles.Block, right: tiles.Block) -> np.ndarray:
-    """`Engine.values` for small tiles, whose products are quicker through XLA's library."""
-    evaluate = compiling.jit(tiles.evaluate, engine.seats[0], products=True)
-    return np.asarray(evaluate(*engine.operands(left, right)))
 
 
 def _bytes(numbers: np.ndarray) -> np.ndarray:
@@ -161,7 +154,7 @@ def _first_vertices(
     """Each class's row farthest from its mean, which is an extreme point, or else the nearest."""
     first, to_means = (
         np.zeros(len(classes.block), np.int32),
-        compiling.jit(hull.to_means, device, products=True),
+        compiling.jit(hull.to_means, device, library=True),
     )
     for block in np.unique(classes.block):
         inside = np.flatnonzero(classes.block == block)

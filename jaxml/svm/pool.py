@@ -8,7 +8,6 @@ import numpy as np
 
 from jaxml.kernels.engine import Engine
 from jaxml.kernels.rows import Rows
-from jaxml.reduction.batches import tile
 
 # A tile's height and width. Smaller ones waste less on a label with few own rows, but take more calls.
 _TILE = 112, 688
@@ -50,6 +49,6 @@ def complete(engine: Engine, matrix: np.ndarray, rows: Rows, known: int) -> None
         strip, bottom = engine.block(rows, top, height, named=True), min(top + height, len(rows))
         for left, block in zip(range(0, bottom, width), columns, strict=False):
             right = min(left + width, bottom)
-            values = tile(engine, strip, block)[: bottom - top, : right - left]
+            values = np.asarray(engine.values(strip, block))[: bottom - top, : right - left]
             matrix[left:right, top:bottom] = values.T
             matrix[top:bottom, left:right] = values
