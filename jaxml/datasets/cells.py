@@ -28,8 +28,11 @@ _GROUPED = {
     for mark, group in (".,", ",.")
 }
 _LONGEST_NUMBER = 400
-_LISTED = re.compile(r"""\s*(?:'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)"|([^,'"]++))\s*,?""")
-_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)")
+_LISTED = re.compile(r"""\s*(?:'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)"|([^,'"][^,"]*+))\s*,?""")
+_ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}|.)")
+_CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
+# NumPy 2 writes the items of a list with their types.
+_TYPED = re.compile(r"""np\.(?:str_|u?int\d+)\(('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d+)\)""")
 _BRACKETS = {"[": "]", "{": "}", "(": ")"}
 
 
@@ -108,7 +111,9 @@ def _listed(text: str) -> list[str] | None:
         return []
     if len(text) < 2 or _BRACKETS.get(text[0]) != text[-1]:
         return None
-    inner, position, items = text[1:-1].strip(), 0, []
+    inner, position, items = _TYPED.sub(r"\1", text[1:-1].strip()), 0, []
+    if -1 < inner.find(text[-1]) < inner.find(text[0]) and inner[0] not in "'\"":
+        return None  # as in [a]|[b], where the brackets belong to the tags
     while position < len(inner):
         match = _LISTED.match(inner, position)
         if not match:
@@ -120,4 +125,4 @@ def _listed(text: str) -> list[str] | None:
 
 
 def _unescaped(match: re.Match[str]) -> str:
-    return chr(int(match[1][1:], 16)) if len(match[1]) > 1 else match[1]
+    return chr(int(match[1][1:], 16)) if len(match[1]) > 1 else _CONTROLS.get(match[1], match[1])

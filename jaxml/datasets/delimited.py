@@ -11,14 +11,14 @@ import re
 from collections.abc import Iterator
 
 from jaxml.datasets import roles
-from jaxml.datasets.cells import tidy
+from jaxml.datasets.cells import looks_numeric, tidy
 from jaxml.datasets.dialect import has_header, sniff
 from jaxml.datasets.layout import Block, Found, Layout, positions
 from jaxml.datasets.limits import MAX_COLUMNS, MAX_LINE
 from jaxml.datasets.lines import Lines
 from jaxml.datasets.options import Options
 from jaxml.datasets.table import Table
-from jaxml.datasets.wording import counted, option, refusal
+from jaxml.datasets.wording import counted, option, refusal, several
 
 _TOTAL = re.compile(r"\s*(grand |sub)?totals?:?\s*", re.IGNORECASE)
 
@@ -31,6 +31,8 @@ def parse(lines: Lines, found: Found, options: Options, like: Layout | None) -> 
     if any(line.strip(f" {delimiter}") for line in above):
         found.notes.append(f"Skipped {counted(preamble, 'line')} above the table.")
     found.named = has_header(lines, sample, options, like)
+    if like and like.named and like.header and options.header is None and not found.named:
+        _note_possible_header(found, sample[0])
     heading = _split(next(lines), lines, delimiter) if found.named else None
     width, kept = _extent(heading, sample[found.named :])
     roles.assign(found, _names(heading, kept), options, like)
@@ -46,6 +48,15 @@ def parse(lines: Lines, found: Found, options: Options, like: Layout | None) -> 
         empty = False
     if empty:
         yield table.block([], [])
+
+
+def _note_possible_header(found: Found, first: list[str]) -> None:
+    """A row of words may be data, or a header whose names have all changed since training."""
+    if not any(map(looks_numeric, first)):
+        found.notes.append(
+            f"Took the first row, {several(first)}, as data, since it names no column of the training file. "
+            "If it is a header, give the columns their names from training."
+        )
 
 
 def _extent(heading: list[str] | None, rows: list[list[str]]) -> tuple[int, list[int]]:
@@ -75,8 +86,7 @@ def _records(
     margins = sorted(set(range(width)) - set(kept))
     for line in lines:
         start = lines.number
-        comment = line.startswith(("#", "```")) and line.count(delimiter) < width - 1
-        row = [] if comment else _split(line, lines, delimiter)
+        row = [] if _is_comment(line, delimiter, width) else _split(line, lines, delimiter)
         if row == heading or not (any(map(str.strip, row)) or (width == 1 and '"' in line)):
             yield None
             continue
@@ -96,6 +106,13 @@ def _records(
         if _TOTAL.fullmatch(row[0]) and not lines.live and not any(map(str.strip, lines.peek(3))):
             raise lines.refusal("is a row of totals, which would be learnt as data. Remove it.", start)
         yield start, row
+
+
+def _is_comment(line: str, delimiter: str, width: int) -> bool:
+    if not line.startswith(("#", "```")) or line.count(delimiter) >= width - 1:
+        return False
+    # A row with an id such as #12 is short of cells too, if a quoted one goes on in the next line.
+    return not (line.count('"') % 2 and f'{delimiter}"' in line)
 
 
 def _split(line: str, lines: Lines, delimiter: str) -> list[str]:

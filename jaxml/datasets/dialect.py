@@ -32,8 +32,9 @@ def sniff(lines: Lines, options: Options, like: Layout | None) -> Dialect:
     """Looks at the first lines, and on a pipe waits for no more of them than it must."""
     delimiter, default = options.delimiter, "\t" if options.format == "tsv" else ","
     first = lines.peek(1)
-    if first and like and like.columns == (cells.tidy(first[0]).strip('"'),):
-        delimiter = delimiter or default  # with one column, marks inside its text separate nothing
+    if first and like and _names_the_only_feature(first[0], like):
+        # With one column, marks inside its text separate nothing. A tab is the least likely of them.
+        delimiter = delimiter or ("\t" if like.words else default)
     if first and (declared := re.fullmatch(r'"?sep=(.)"?[,;\t ]*', first[0], re.IGNORECASE)):
         next(lines)
         delimiter = delimiter or declared[1]
@@ -51,6 +52,10 @@ def sniff(lines: Lines, options: Options, like: Layout | None) -> Dialect:
         if enough or len(text) < wanted or len(text) >= _SAMPLE_LINES:
             return dialect
         wanted = len(text) + 1
+
+
+def _names_the_only_feature(line: str, like: Layout) -> bool:
+    return [name.casefold() for name in like.columns or ()] == [cells.tidy(line).strip('"').casefold()]
 
 
 def _best(text: list[str], delimiter: str | None, default: str) -> Dialect:

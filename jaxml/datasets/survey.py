@@ -69,7 +69,13 @@ class Survey:
         if found.indexed:
             width = self._options.n_features or found.n_features or width
         if not width:
-            raise refusal(found.file, f"has no features. Check {option('labels')} and {option('format')}.")
+            remedy = f"Check {option('labels')} and {option('format')}."
+            if kinds:
+                last = list(kinds)[-1]
+                remedy = (
+                    f"Only ids are left: {several(kinds)}. To learn from one, pass {option('text', last)}."
+                )
+            raise refusal(found.file, f"has no features. {remedy}")
         layout = Layout(
             n_features=width,
             columns=columns,
@@ -114,7 +120,8 @@ class Survey:
         kind = self._kind_of_words(name, sample)
         described = {"id": "an id, not a feature", "category": "a category", "text": "text"}.get(kind)
         if described:
-            unlike = "text" if kind == "category" else "categorical"
+            wordy = kind == "id" and not ID_NAME.fullmatch(name) and not _DATE.fullmatch(sample[0])
+            unlike = "text" if kind == "category" or wordy else "categorical"
             other = option("numeric" if all(map(cells.looks_numeric, sample[:10])) else unlike, name)
             self._found.notes.append(f"Took {quoted(name)} as {described}. Pass {other} if it is not.")
         return kind
@@ -162,6 +169,8 @@ class Survey:
     def _note_doubtful_labels(self) -> None:
         if self._has_unknown and not self._has_negative:
             self._found.notes.append("No label is 0: an empty cell means not known. Write 0 for irrelevant.")
+        if joined := [tag for tag in self._tags if tag[0] + tag[-1] == "<>" and "><" in tag]:
+            self._found.notes.append(f"Took {quoted(joined[0])} as one tag. Put | between tags to split it.")
         spaced = [tag for tag in self._tags if " " in tag]
         if self._most_tags == 1 and spaced and not self._options.tag_separator:
             self._found.notes.append(

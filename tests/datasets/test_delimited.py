@@ -73,6 +73,60 @@ def test_a_cell_is_split_into_tags_and_never_into_characters(file, rows, cell):
     assert rows(data.Y) == [[1, 1], [0, 0], [0, 1], [0, 0], [None, None]]
 
 
+@pytest.mark.parametrize(
+    ("cell", "tags"),
+    [
+        ("[np.str_('cat'), np.str_('dog')]", ("cat", "dog")),
+        ("[np.int64(3), np.int64(12)]", ("3", "12")),
+        (ascii(["caf\u00e9", "\U0001f600"]), ("caf\u00e9", "\U0001f600")),
+        (repr(["a\tb", "c\u00a0d"]), ("a\tb", "c d")),
+        ("[children's, drama]", ("children's", "drama")),
+        ("[x]|[y]", ("[x]", "[y]")),
+        ("(a)|b (c)", ("(a)", "b (c)")),
+        ("['a]', '[b']", ("[b", "a]")),
+    ],
+)
+def test_tags_keep_their_spelling_however_a_list_is_written(file, cell, tags):
+    assert read(file(f'x,tags\n1,"{cell}"\n'), labels="tags").label_names == tags
+
+
+def test_tags_run_together_in_angle_brackets_are_pointed_out(file):
+    assert '"<a><b>" as one tag' in read(file("x,tags\n1,<a><b>\n2,<a>\n"), labels="tags").notes[0]
+
+
+def test_a_row_that_starts_with_a_hash_and_spans_lines_is_no_comment(file):
+    text = (
+        'id,text,tags\n#1,one two three,a\n#2,"first line\nsecond, line",b\n# a 5" note\n#3,four five six,a\n'
+    )
+    data = read(file(text), labels="tags")
+    assert list(data.ids["id"]) == ["#1", "#2", "#3"]
+    assert data.X["text"][1] == "first line\nsecond, line"
+
+
+@pytest.fixture
+def texts(file):
+    return read(file("id,text,tags\n1,one two three,a\n2,four five six,b\n"), labels="tags")
+
+
+@pytest.mark.parametrize("name", ["text", "Text"])
+def test_a_later_file_of_only_the_text_column_is_not_split_at_commas(file, texts, name):
+    data = read(file(f'{name}\nwell, one\nso, two\n"yes, ""three"""\n'), like=texts)
+    assert list(data.X["text"]) == ["well, one", "so, two", 'yes, "three"']
+
+
+def test_a_later_header_with_only_new_names_is_pointed_out(file, texts):
+    assert "as data" in read(file("key,body\na1,one two\n"), like=texts).notes[0]
+    assert not read(file("7,one two\n8,three\n"), like=texts).notes
+
+
+def test_short_titles_taken_for_ids_come_with_the_way_to_learn_from_them(file):
+    rows = [f"film {i},a\n" for i in range(30)]
+    with pytest.raises(ValueError, match='pass text="title"'):
+        read(file("title,tags\n" + "".join(rows)), labels="tags")
+    data = read(file("x,title,tags\n" + "".join(f"1,{row}" for row in rows)), labels="tags")
+    assert 'Pass text="title"' in data.notes[0]
+
+
 def test_a_tag_may_hold_a_comma_once_the_separator_is_named(file):
     path = file('x,tags\n1,"Arts, Crafts|Home"\n')
     with pytest.raises(ValueError, match=r'line 2, column "tags".*tag_separator="\|"'):
