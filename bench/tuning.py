@@ -36,7 +36,7 @@ from libmultilabel import linear
 
 X, Y, X_test = (sparse.csr_matrix(sparse.load_npz(f"{sys.argv[1]}/{n}.npz")) for n in ("X", "Y", "X_test"))
 np.random.seed(0)
-model = getattr(linear, sys.argv[2])(Y, X, options="-B 1", verbose=False)
+model = getattr(linear, sys.argv[2])(Y, X, options="-B 1 -m 1", verbose=False)
 np.save(f"{sys.argv[1]}/scores.npy", linear.predict_values(model, X_test))
 """
 
@@ -143,7 +143,9 @@ def speed(name: str, record: Record) -> None:
         "svm.tune, no early dropping, folds solved as exactly as svm.train",
         lambda: svm.tune(X, Y, search_tol=1e-3, **grid),
     )
-    run = f"one LIBSVM fit on all cores, estimated from {LIBSVM_LABELS} of {Y.shape[1]} labels"
+    run = (
+        f"one LIBSVM fit on all cores, estimated from {min(LIBSVM_LABELS, Y.shape[1])} of {Y.shape[1]} labels"
+    )
     _report(table, record, "speed", {"run": run, "seconds": _libsvm_seconds(X, Y, best)})
 
 
