@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from jaxml.kernels.engine import engine_within
 from jaxml.kernels.functions import Kernel, Linear, Precomputed
 from jaxml.kernels.rows import Frame, Rows
 from jaxml.pytrees import pytree, static
 from jaxml.schema import Schema
+from jaxml.solvers.optimality import rounding
 from jaxml.solvers.runs import Outcome
 from jaxml.svm.job import Job, Space
 from jaxml.svm.report import Report
@@ -62,7 +64,11 @@ class Model:
 
     @property
     def dual_coef(self) -> np.ndarray:
-        """(support, labels): y * alpha, or 0 where the row does not support the label."""
+        """(support, labels): y * alpha, or 0 where the row does not support the label.
+
+        If equal rows with opposite labels have coefficients so large that rounding them would move
+        the scores by more than `tol`, the first of those rows holds their sum and the others 0.
+        """
         return np.array(self._coef)
 
     @property
@@ -165,8 +171,8 @@ def assemble(
     coef = np.zeros((len(support), len(outcomes)), job.dtype)
     bias = np.zeros(len(outcomes), job.dtype)
     with np.errstate(over="ignore"):
-        for label, outcome in enumerate(outcomes):
-            coef[position[outcome.support], label], bias[label] = outcome.coef, outcome.bias
+        for label, (outcome, net) in enumerate(zip(outcomes, _netted(job, space, outcomes), strict=True)):
+            coef[position[outcome.support], label], bias[label] = net, outcome.bias
     if not (np.isfinite(coef).all() and np.isfinite(bias).all()):
         raise ValueError(
             f'The coefficients overflow {job.dtype}. Lower C or the weights, or pass dtype="float64".'
@@ -186,3 +192,20 @@ def assemble(
         _schema=job.schema,
         _min_labels=min_labels,
     )
+
+
+def _netted(job: Job, space: Space, outcomes: Sequence[Outcome]) -> Iterator[np.ndarray]:
+    """Each label's coefficients. Huge ones that cancel between equal rows do so here, before the cast."""
+    if space.rows.twins is None:
+        yield from (outcome.coef for outcome in outcomes)
+        return
+    ids = space.rows.ids
+    diagonal = engine_within(job.budget, space.kernel, space.rows, job.devices).diagonal(space.rows)
+    for outcome in outcomes:
+        coef = outcome.coef
+        if len(coef) and rounding(coef, diagonal[outcome.support]) > job.stop.tol:
+            _, first, group = np.unique(ids[outcome.support], return_index=True, return_inverse=True)
+            opposed = (np.bincount(group, coef > 0) > 0) & (np.bincount(group, coef < 0) > 0)
+            coef = np.where(opposed[group], 0, coef)
+            coef[first[opposed]] = np.bincount(group, outcome.coef)[opposed]
+        yield coef
