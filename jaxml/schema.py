@@ -69,6 +69,14 @@ def column_names(table: Any) -> tuple[str, ...] | None:
 def in_training_order(table: Any, expected: tuple[str, ...] | None, name: str) -> Any:
     """A DataFrame with its columns matched to `expected` by name. Unnamed input passes as it is."""
     given = column_names(table)
+    if expected is None and given is not None and _numbered(table.columns):
+        raise ValueError(
+            f"The columns of {name} are numbered out of order, and there are no names to match them to. "
+            f"Pass {name}.sort_index(axis=1), or {name}.to_numpy() if they are in the right order."
+        )
+    if given is None and hasattr(table, "iloc") and table.ndim == 2:
+        numbers = tuple(map(str, table.columns))
+        given = numbers if set(numbers) == set(expected or ()) else None
     if expected is None or given is None or given == expected:
         return table
     position = {column: i for i, column in enumerate(given)}
@@ -84,6 +92,28 @@ def in_training_order(table: Any, expected: tuple[str, ...] | None, name: str) -
         )
     order = [position[column] for column in expected]
     return table.iloc[:, order] if hasattr(table, "iloc") else table[:, order]
+
+
+def _numbered(columns: Any) -> bool:
+    """Whether the columns are called 0, 1, 2 and so on, in any order."""
+    return all(isinstance(c, int | np.integer) for c in columns) and set(columns) == set(range(len(columns)))
+
+
+def by_label(values: Any, names: tuple[str, ...] | None, count: int, name: str) -> Any:
+    """A Series with one value per label, put in the labels' order by its index. Other input passes."""
+    if not hasattr(values, "iloc") or values.ndim != 1 or list(values.index) == list(range(count)):
+        return values
+    if names is None and not _numbered(values.index):
+        return values
+    expected, given = names or tuple(map(str, range(count))), [str(key) for key in values.index]
+    if given == list(expected):
+        return values
+    if len(set(given)) != count or sorted(given) != sorted(expected):
+        raise ValueError(
+            f"The index of {name} ({listing(given)}) does not list each label once ({listing(expected)}). "
+            "Correct it, or pass an array in the labels' order."
+        )
+    return values.iloc[[given.index(key) for key in expected]]
 
 
 def listing(names: Sequence[str]) -> str:

@@ -64,6 +64,8 @@ class Truth:
         try:
             table = in_training_order(table, self.label_names, name)
         except ValueError:
+            if self.label_names is None:
+                raise
             unshared = sorted(set(column_names(table) or ()) ^ set(self.label_names or ()))
             fault = listing([repr(column) for column in unshared]) or "repeated names"
             raise ValueError(

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from jaxml.inputs import as_number, as_weights
-from jaxml.schema import listing
+from jaxml.schema import by_label, listing
 from jaxml.solvers.optimality import Problem
 
 
@@ -62,6 +62,7 @@ def as_class_weight(class_weight: Any, n_labels: int, names: tuple[str, ...] | N
                 "of Y, or pass an array with each label's positive-class cost."
             )
         class_weight = [class_weight.get(name, 1.0) for name in names] if names else None
+    class_weight = by_label(class_weight, names, n_labels, "class_weight")
     return as_weights(class_weight, n_labels, "class_weight", per="label")
 
 

@@ -22,6 +22,7 @@ from jaxml.kernels.functions import Precomputed
 from jaxml.kernels.rows import overflow
 from jaxml.kernels.tiles import Block, NonZeros
 from jaxml.pytrees import is_traced
+from jaxml.schema import by_label
 from jaxml.svm.model import Model
 
 # Asking the system what is free takes longer than scoring a row, so a call this small is taken to fit.
@@ -87,11 +88,12 @@ def predict(
     top_k : int
         Gives exactly the k best labels instead. Ties go to the earlier label.
     threshold : number or (labels,) array
-        Replaces the model's thresholds.
+        Replaces the model's thresholds. A Series is matched to the labels by its index.
     """
     scores = decision_function(model, X, memory_budget=memory_budget, devices=devices)
     if is_traced(threshold):
         scores = jnp.asarray(scores)
+    threshold = by_label(threshold, model.label_names, model.n_labels, "threshold")
     return decide(
         scores, model._thresholds, model._min_labels, threshold=threshold, min_labels=min_labels, top_k=top_k
     )

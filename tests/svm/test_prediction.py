@@ -129,3 +129,27 @@ def test_batches_of_any_size_need_few_compilations(model, compilations):
 def test_bad_input_is_refused_with_its_cause(model, rows, options, cause):
     with pytest.raises(ValueError, match=cause):
         svm.predict(model, rows, **options)
+
+
+def test_numbered_columns_in_another_order_are_matched_or_refused(model):
+    table = pd.DataFrame(X)
+    backwards = table[table.columns[::-1]]
+    with pytest.raises(ValueError, match="numbered out of order"):
+        svm.decision_function(model, backwards)
+    trained = svm.train(backwards, Y, kernel=kernels.RBF(0.3), C=10)
+    np.testing.assert_allclose(
+        svm.decision_function(trained, table), svm.decision_function(trained, backwards), atol=1e-6
+    )
+
+
+@pytest.mark.parametrize("names", [[0, 1, 2], ["a", "b", "c"]])
+def test_a_series_of_thresholds_or_costs_is_matched_by_its_index(names):
+    costs = pd.Series([1.0, 2.0, 9.0], names)
+    model, plain = (
+        svm.train(X, pd.DataFrame(Y, columns=names), class_weight=c) for c in (costs[::-1], costs.to_numpy())
+    )
+    np.testing.assert_array_equal(model.bias, plain.bias)
+    cuts = pd.Series([-99, 99, 99], names)[::-1]
+    assert svm.predict(model, X, threshold=cuts).sum(axis=0).tolist() == [len(X), 0, 0]
+    with pytest.raises(ValueError, match="does not list each label once"):
+        svm.predict(model, X, threshold=cuts[1:])
