@@ -48,7 +48,14 @@ def checkpoint() -> None:
 @contextmanager
 def scope(device: Device) -> Iterator[None]:
     """Where concrete work runs: on `device`, with float64 available, outside any trace of the caller's."""
-    with jax.enable_x64(True), jax.default_device(device), jax.core.eval_context():
+    with (
+        jax.enable_x64(True),
+        jax.default_device(device),
+        jax.core.eval_context(),
+        # A caller's strict promotion rules are meant for the caller's own code.
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+    ):
         yield
 
 

@@ -138,12 +138,21 @@ class ChiSquared(Kernel):
 
 @dataclass(frozen=True)
 class Custom(Kernel):
-    """Any symmetric JAX function of two vectors that returns a scalar. A bare function works too."""
+    """Any symmetric JAX function of two vectors that returns a scalar. A bare function works too.
+
+    It is compiled once, with the values that it reads then. For other values make a new function.
+    """
 
     function: Callable[[Array, Array], Array]
 
     def __call__(self, x: Array, z: Array) -> Array:
-        value = jnp.asarray(self.function(x, z))
+        try:
+            value = jnp.asarray(self.function(x, z))
+        except (jax.errors.TracerArrayConversionError, jax.errors.ConcretizationTypeError) as error:
+            raise ValueError(
+                "JAX cannot trace the kernel function. Write it with jax.numpy, and with jnp.where for "
+                "an if, or compute the matrix yourself and pass kernels.Precomputed()."
+            ) from error
         if value.shape != ():
             raise ValueError(
                 f"The kernel function returned shape {value.shape}. "

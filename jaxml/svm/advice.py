@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,7 +20,7 @@ from jaxml.svm.job import Space
 # Rows whose squared spread is less than this share of their squared length look alike to a kernel
 # that cannot be centred: float32 keeps about one digit of what tells them apart.
 _LEAST_SPREAD = 1e-6
-_PACKAGE = str(Path(__file__).parents[1])
+_PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 
 
 def on_outcomes(outcomes: Sequence[Outcome], schema: Schema, stop: Stop, dtype: np.dtype) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from scipy import sparse
 
@@ -13,7 +14,8 @@ from jaxml import memory
 from jaxml.cluster.team import team_of
 from jaxml.devices import Device
 from jaxml.inputs import Features, as_count, as_dtype, as_features, as_number, as_signs, as_weights
-from jaxml.kernels.functions import Kernel, Linear, Precomputed, fitted
+from jaxml.kernels.functions import Custom, Kernel, Linear, Precomputed, fitted
+from jaxml.kernels.gram import matrix
 from jaxml.kernels.rows import Frame, Rows
 from jaxml.pytrees import is_traced
 from jaxml.schema import Schema, column_names
@@ -21,6 +23,8 @@ from jaxml.solvers.runs import Stop
 
 # Steps are counted in int32, with room for the last round.
 _MOST_STEPS = 2**31 - 2**16
+# The rows on which a user's kernel is tried both ways round. They fill the smallest tile.
+_PROBED_ROWS = 16
 
 
 class Space(NamedTuple):
@@ -81,6 +85,10 @@ class Job:
     def space(self, kernel: Kernel) -> Space:
         if isinstance(kernel, Precomputed):
             check_symmetric(self.X, "A precomputed kernel X")
+        if isinstance(kernel, Custom):
+            probed = self.kept[:: -(-len(self.kept) // _PROBED_ROWS)]
+            with jax.default_device(device_choice.local(self.devices)[0]):
+                _check_function(kernel, self.X[probed], self.dtype)
         kernel = fitted(kernel, self.X)
         # With a bias the coefficients add up to zero, so a linear model ignores a shift as well.
         centred = kernel.shift_invariant or isinstance(kernel, Linear)
@@ -102,6 +110,14 @@ def as_stop(tol: Any, max_steps: Any, rows: int) -> Stop:
     """With no `max_steps`, LIBSVM's own limit applies."""
     steps = max(10**7, 100 * rows) if max_steps is None else as_count(max_steps, "max_steps", at_least=1)
     return Stop(as_number(tol, "tol", above=0), min(steps, _MOST_STEPS))
+
+
+def _check_function(kernel: Custom, rows: Features, dtype: np.dtype) -> None:
+    K = np.asarray(matrix(kernel, rows, rows, dtype=dtype))
+    if np.abs(K - K.T).max() > 1e-3 * np.abs(K).max():
+        raise ValueError(
+            "The kernel function is not symmetric. Make k(x, z) equal k(z, x), as their mean does."
+        )
 
 
 def check_symmetric(K: Features, name: str) -> None:

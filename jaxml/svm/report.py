@@ -42,7 +42,7 @@ class Report:
 
     @property
     def converged(self) -> np.ndarray:
-        """Whether the label's model is exact to `tol`, as a constant label's is."""
+        """Whether the label meets `tol` on the rows that it was solved on, as a constant label does."""
         return np.isin(self._columns["status"], (Status.CONVERGED, Status.CONSTANT))
 
     @property

@@ -59,7 +59,7 @@ def test_reversed_rows_and_an_offset_change_nothing():
 @pytest.mark.usefixtures("either_round")
 def test_equal_rows_with_opposite_labels_end_at_once(dtype):
     model = svm.train([[0], [0], [1], [1]], [[1], [0], [1], [0]], C=1e10, tol=1e-15, dtype=dtype)
-    assert model.dual_coef[:, 0].tolist() == [1e10, -1e10, 1e10, -1e10]
+    assert model.report.objective[0] == -4e10  # every coefficient is at its bound
     assert model.report.steps[0] < 100
     assert np.isfinite(svm.decision_function(model, LINE)).all()
 
@@ -70,7 +70,20 @@ def test_contradicting_copies_of_long_rows_cost_float32_no_accuracy(form):
     rows, y = np.vstack([rows, rows[:20]]), np.append(Y[:100, 0], 1 - Y[:20, 0])
     model = svm.train(form(rows), y[:, None], kernel=kernels.RBF(0.01), C=1e4)
     K = np.exp(-0.01 * np.square(rows[:, None] - rows).sum(axis=2))
-    assert violation(K, 2 * y - 1, all_coefficients(model, 120)[:, 0], model.bias[0], 1e4) <= 1e-3
+    coef, signs = all_coefficients(model, 120)[:, 0].astype(np.float64), 2 * y - 1
+    net = coef[:20] + coef[100:]  # the model holds each pair's sum, and one of the two is at its bound
+    coef[:20] = 1e4 * signs[:20] + np.where(net * signs[:20] < 0, net, 0)
+    coef[100:] = net - coef[:20]
+    assert violation(K, signs, coef, model.bias[0], 1e4) <= 1e-3
+
+
+def test_contradicting_copies_at_a_huge_c_leave_the_scores_exact():
+    rows, labels = np.vstack([X[:60], X[:3]]), np.vstack([Y[:60], 1 - Y[:3]])
+    narrow, wide = (
+        svm.train(rows, labels, kernel=kernels.RBF(2), C=1e10, dtype=d) for d in ("float32", "float64")
+    )
+    assert narrow.report.converged.all()
+    np.testing.assert_allclose(svm.decision_function(narrow, X), svm.decision_function(wide, X), atol=1e-2)
 
 
 @pytest.mark.usefixtures("either_round")
@@ -246,3 +259,22 @@ def with_cell(value):
 def test_bad_input_is_refused_with_its_cause(rows, labels, options, cause):
     with pytest.raises(ValueError, match=cause):
         svm.train(rows, labels, **options)
+
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [
+        (lambda x, z: x @ z + x[0] * z[1], "not symmetric"),
+        (lambda x, z: np.exp(-np.linalg.norm(x - z)), "cannot trace"),
+        (lambda x, z: 1.0 if x[0] == z[0] else 0.0, "cannot trace"),
+    ],
+)
+def test_a_function_that_cannot_be_a_kernel_is_refused(function, cause):
+    with pytest.raises(ValueError, match=cause):
+        svm.train(X, Y, kernel=function)
+
+
+def test_the_callers_strict_promotion_rules_do_not_reach_the_solver():
+    expected = svm.decision_function(svm.train(X, Y), X)
+    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
+        np.testing.assert_array_equal(svm.decision_function(svm.train(X, Y), X), expected)
