@@ -79,6 +79,9 @@ class Run:
 
     def review(self, state: dual.DualState) -> None:
         """Takes the state after some steps. If it looks final, a check falls due."""
+        if state.gap <= self.target:  # the check will measure it
+            self.state, self.check_due = state, True
+            return
         self._measure(state)
         self.ledger = optimality.record(self.ledger, self.standing)
         self.check_due = self._verdict() != Status.RUNNING
