@@ -49,7 +49,7 @@ def as_floats(values: Any, name: str) -> np.ndarray:
         if hasattr(values, "iloc") and np.asarray(values).dtype == object:
             values = values.to_numpy(dtype=object, na_value=np.nan)  # pandas' NA has no float value
         if isinstance(values, np.ma.MaskedArray):
-            values = values.astype(np.float64).filled(np.nan)
+            values = np.ma.filled(values.astype(np.float64), np.nan)
         array = np.asarray(values)
         if array.dtype.kind in "cmMSU":
             raise TypeError(f"its type is {array.dtype}")
@@ -66,7 +66,7 @@ def as_features(X: Any, dtype: np.dtype, name: str = "X") -> Features:
     Float64 values are not cast yet, so that they can be centred first. The result may share the
     caller's memory: copy what outlives the call.
     """
-    if hasattr(X, "iloc") and hasattr(X, "sparse") and all(t.fill_value == 0 for t in X.dtypes):
+    if hasattr(X, "iloc") and X.size and hasattr(X, "sparse") and all(t.fill_value == 0 for t in X.dtypes):
         X = X.sparse.to_coo()
     matrix = X if sparse.issparse(X) else as_floats(X, name)
     if matrix.ndim != 2:

@@ -15,6 +15,9 @@ from jaxml.pytrees import pytree, static
 # What one kernel value costs from sparse rows, counted in dense features: a fixed part, and a part
 # for each feature that the two rows share. Measured on a CPU; it only picks the faster of two ways.
 _SPARSE_FIXED_COST, _SPARSE_MATCH_COST = 600, 250
+# A median is taken over this many rows, and replaces the mean when their squared distance is this
+# many times a typical row's. Below that, the mean costs at most two digits.
+_ROWS_FOR_MEDIAN, _MOST_PULL = 64, 100
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,9 @@ class Rows:
     def with_twins(self) -> Rows:
         """Finds equal rows by a random projection. Their kernel values then round alike, and so cancel."""
         values = self.values
-        if sparse.issparse(values):  # a column's factor comes from its index, as the width may be huge
+        if not isinstance(
+            values, np.ndarray
+        ):  # a column's factor comes from its index, as the width may be huge
             factors = _scrambled(values.indices)
             keys = np.bincount(_owners(values), factors * values.data, values.shape[0])
         else:
@@ -76,13 +81,13 @@ class Frame:
     def fit(cls, kernel: Kernel, X: Features, dtype: np.dtype, *, centred: bool) -> Frame:
         """Centring comes before the cast, because |x|^2 + |z|^2 - 2 x.z loses an offset's digits."""
         if isinstance(X, np.ndarray):
-            return cls(X.mean(axis=0, dtype=np.float64) if centred and len(X) else None, None, dtype.name)
+            return cls(_middle(X) if centred and len(X) else None, None, dtype.name)
         used, counts = np.unique(X.indices, return_counts=True)
         centre = None
         # Centring only the columns that are mostly filled at most doubles the non-zeros.
         if centred and len(filled := used[2 * counts > X.shape[0]]):
             centre = np.zeros(X.shape[1])
-            centre[filled] = X[:, filled].astype(np.float64).sum(axis=0) / X.shape[0]
+            centre[filled] = _middle(X[:, filled])
         matches = np.square(counts / max(X.shape[0], 1)).sum()
         cheaper = len(used) and _SPARSE_FIXED_COST + _SPARSE_MATCH_COST * matches < X.shape[1]
         return cls(centre, used if cheaper and isinstance(kernel, ProductKernel) else None, dtype.name)
@@ -113,6 +118,19 @@ class Frame:
             return np.subtract(X, centre, out=np.empty(X.shape, self.dtype), casting="same_kind")
         offsets = sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(centre[None])
         return (X - offsets).astype(self.dtype)
+
+
+def _middle(X: Features) -> np.ndarray:
+    """The mean, unless outliers have pulled it far from most rows: then a median."""
+    sample = X[:: 1 + X.shape[0] // _ROWS_FOR_MEDIAN].astype(np.float64)
+    if isinstance(X, np.ndarray):
+        mean = X.mean(axis=0, dtype=np.float64)
+    else:
+        mean, sample = X.astype(np.float64).sum(axis=0) / X.shape[0], sparse.csr_array(sample).toarray()
+    median = np.median(sample, axis=0)
+    with np.errstate(over="ignore"):
+        typical = np.median(squared_lengths(sample - median))
+        return median if np.square(mean - median).sum() > _MOST_PULL * typical else mean
 
 
 def squared_lengths(values: Features) -> np.ndarray:

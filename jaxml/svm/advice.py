@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from jaxml.kernels.functions import Polynomial, Sigmoid
+from jaxml.kernels.functions import RBF, Polynomial, Sigmoid
 from jaxml.schema import Schema
 from jaxml.solvers.optimality import Status
 from jaxml.solvers.runs import Outcome, Stop
@@ -20,6 +20,8 @@ from jaxml.svm.job import Space
 # Rows whose squared spread is less than this share of their squared length look alike to a kernel
 # that cannot be centred: float32 keeps about one digit of what tells them apart.
 _LEAST_SPREAD = 1e-6
+# The error in an RBF value from which scores may be off by a hundredth.
+_MOST_RBF_ERROR = 1e-3
 _PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 
 
@@ -46,6 +48,8 @@ def on_outcomes(outcomes: Sequence[Outcome], schema: Schema, stop: Stop, dtype: 
 
 
 def on_scaling(space: Space) -> None:
+    if isinstance(space.kernel, RBF):
+        _on_distances(space.kernel.gamma, space.rows.norms[space.rows.index])
     if not isinstance(space.kernel, Polynomial | Sigmoid):
         return
     rows = space.rows
@@ -57,6 +61,17 @@ def on_scaling(space: Space) -> None:
         warn(
             "The rows lie so far from the origin, next to their spread, that this kernel can hardly "
             "tell them apart. Scale the features to mean 0 and variance 1, for example with StandardScaler."
+        )
+
+
+def _on_distances(gamma: float, norms: np.ndarray) -> None:
+    """|x|^2 + |z|^2 - 2 x.z is off by the last digit of the longer row, however near the two are."""
+    if gamma * float(np.finfo(norms.dtype).eps) * float(norms.max()) > _MOST_RBF_ERROR:
+        wider = ', or pass dtype="float64"' if norms.dtype == np.float32 else ""
+        warn(
+            f"Some rows lie so far from the rest, for gamma={gamma:g}, that {norms.dtype} blurs their "
+            "distances, and scores may be inexact even where a label converged. Scale the features, "
+            f"mend outliers or lower gamma{wider}."
         )
 
 

@@ -278,3 +278,13 @@ def test_the_callers_strict_promotion_rules_do_not_reach_the_solver():
     expected = svm.decision_function(svm.train(X, Y), X)
     with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
         np.testing.assert_array_equal(svm.decision_function(svm.train(X, Y), X), expected)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_an_outlier_is_warned_of_and_spoils_no_other_row(form):
+    rows = X.copy()
+    rows[0, 0] = 99999
+    with pytest.warns(UserWarning, match='far from the rest.*dtype="float64"'):
+        narrow = svm.train(form(rows), Y, kernel=kernels.RBF(0.3))
+    wide = svm.train(rows, Y, kernel=kernels.RBF(0.3), dtype="float64")
+    np.testing.assert_allclose(svm.decision_function(narrow, X), svm.decision_function(wide, X), atol=1e-2)
