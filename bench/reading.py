@@ -1,6 +1,6 @@
 """Time and peak memory of `datasets.read` for each format, beside scikit-learn's LIBSVM reader.
 
-    python -m bench.reading [--megabytes 10 100]
+    python -m bench.reading [--megabytes 10 100] [--json FILE]
 
 The files are synthetic. Each is read once in a fresh process, after its imports. Memory is how far
 the peak resident size rose during the read.
@@ -9,9 +9,6 @@ the peak resident size rose during the read.
 import argparse
 import functools
 import io
-import multiprocessing
-import resource
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -22,6 +19,8 @@ import numpy as np
 import psutil
 from scipy.io import savemat
 
+from bench.processes import in_fresh_process, peak_bytes
+from bench.tables import Record, Table
 from jaxml import datasets
 
 ROWS, FEATURES, LABELS = 200, 100, 20  # the block of rows that is repeated to fill a file
@@ -39,6 +38,14 @@ CASES = [
     (".mat", "rows.mat", "whole"),
 ]
 LABEL_COLUMNS = {"rows.csv": LABELS, "text.csv": "tags"}
+COLUMNS = {
+    "Format": "{format}",
+    "File, MB": "{megabytes:.0f}",
+    "Seconds": "{seconds:.2f}",
+    "CPU seconds": "{cpu_seconds:.2f}",
+    "MB/s": "{rate:.0f}",
+    "Peak memory, MB": "{peak_megabytes:.0f}",
+}
 
 
 def arff_header(width: int) -> str:
@@ -93,39 +100,37 @@ def reader(path: Path, how: str) -> Callable[[], Any]:
     return functools.partial(datasets.read, path, labels=LABEL_COLUMNS.get(path.name))
 
 
-def peak_bytes() -> int:
-    status = Path("/proc/self/status")
-    if status.exists():  # getrusage would carry over the parent's peak
-        return int(status.read_text().partition("VmHWM:")[2].split()[0]) * 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-
-
-def measure(path: Path, how: str) -> tuple[float, float, float]:
-    """Seconds on the clock, seconds of CPU, and megabytes."""
-    read = reader(path, how)
+def measure(path: Path, how: str) -> dict[str, float]:
+    read, megabytes = reader(path, how), path.stat().st_size / 1e6
     before, start, cpu = psutil.Process().memory_info().rss, time.perf_counter(), time.process_time()
     read()
-    return time.perf_counter() - start, time.process_time() - cpu, (peak_bytes() - before) / 1e6
+    seconds = time.perf_counter() - start
+    return {
+        "megabytes": megabytes,
+        "seconds": seconds,
+        "cpu_seconds": time.process_time() - cpu,
+        "rate": megabytes / seconds,
+        "peak_megabytes": (peak_bytes() - before) / 1e6,
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--megabytes", type=int, nargs="+", default=[10, 100])
-    sizes = parser.parse_args().megabytes
-    print("| Format | File, MB | Seconds | CPU seconds | MB/s | Peak memory, MB |\n|---|---|---|---|---|---|")
-    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        for title, name, how in CASES:
-            for size in sizes:
-                with tempfile.TemporaryDirectory() as folder:
-                    path = Path(folder) / name
-                    write(path, size * 10**6)
-                    written = path.stat().st_size / 1e6
-                    seconds, cpu, memory = pool.apply(measure, (path, how))
-                figures = (
-                    f"{written:.0f} | {seconds:.2f} | {cpu:.2f} | {written / seconds:.0f} | {memory:.0f}"
-                )
-                print(f"| {title} | {figures} |", flush=True)
+    parser.add_argument("--json", type=Path, help="write the JSON here")
+    arguments = parser.parse_args()
+    record, table = Record("reading", arguments.json), Table("Reading", COLUMNS)
+    for title, name, how in CASES:
+        for size in arguments.megabytes:
+            with tempfile.TemporaryDirectory() as folder:
+                path = Path(folder) / name
+                write(path, size * 10**6)
+                row = {"format": title} | in_fresh_process(measure, path, how)
+            table.add(row)
+            record.add("reading", row)
 
 
 if __name__ == "__main__":
-    main()
+    from bench import reading  # a fresh process cannot find a function that was defined in __main__
+
+    reading.main()

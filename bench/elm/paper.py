@@ -24,6 +24,8 @@ FIRST_BLOCK = UNITS = RECIPE["n_hidden"]
 # One set of trees serves all labels, so their cost grows with the label count; corel5k has 374.
 FOREST_TREES = 30
 SEEDS = 3
+# A seed on corel5k takes about as long as one on all the other sets together.
+FEWER_SEEDS = {"corel5k": 2}
 
 
 def tables() -> Tables:
@@ -32,7 +34,7 @@ def tables() -> Tables:
     for name in PAPER_SETS:
         yield f"{name}: the published split", _compare(name, optional)
     yield (
-        f"Hamming loss at threshold 0 under cross-validation, over {SEEDS} seeds",
+        "Hamming loss at threshold 0 under cross-validation",
         [_consistency(name) for name in PAPER_SETS],
     )
 
@@ -100,10 +102,11 @@ def _test(learner: Any, data: Split, train_seconds: float) -> dict[str, float]:
 def _consistency(name: str) -> dict[str, Any]:
     X_train, Y_train, X_test, Y_test = load(name)
     X = (sparse.vstack if sparse.issparse(X_train) else np.vstack)([X_train, X_test])
-    Y, row = np.vstack([Y_train, Y_test]), {"set": name}
-    for learner, settings in (("defaults", {}), ("recipe", RECIPE)):
+    Y, seeds = np.vstack([Y_train, Y_test]), FEWER_SEEDS.get(name, SEEDS)
+    row: dict[str, Any] = {"set": name, "seeds": seeds}
+    for learner, settings in (("defaults", {"threshold": 0.0}), ("recipe", RECIPE)):
         for n_folds in (5, 10):
-            losses = [_cross_validate(X, Y, n_folds, seed, settings) for seed in range(SEEDS)]
+            losses = [_cross_validate(X, Y, n_folds, seed, settings) for seed in range(seeds)]
             row[f"{learner} {n_folds}-fold"] = float(np.mean(losses))
             row[f"sd {learner} {n_folds}"] = float(np.std(losses, ddof=1))
     return row
@@ -113,5 +116,5 @@ def _cross_validate(X: Any, Y: np.ndarray, n_folds: int, seed: int, settings: di
     errors = 0
     for train, test in KFold(n_folds, shuffle=True, random_state=seed).split(Y):
         state = elm.train(X[train], Y[train], seed=seed, **settings)
-        errors += np.count_nonzero(elm.predict(state, X[test], threshold=0) != Y[test])
+        errors += np.count_nonzero(elm.predict(state, X[test]) != Y[test])
     return errors / Y.size
