@@ -13,6 +13,7 @@ from jaxml.cli.files import check_output, name_of, need_labels, options_of
 from jaxml.cli.flags import given
 from jaxml.cli.messages import say
 from jaxml.cli.tables import print_facts, print_json, print_table, records
+from jaxml.datasets.wording import counted
 from jaxml.storage.atomic import replacing
 
 
@@ -24,6 +25,12 @@ def run(flags: dict[str, Any]) -> None:
     Y, labels, scores, differences = _gathered(model, flags, options)
     convention = given(flags, "convention")
     overall = {"rows": len(Y), **metrics.evaluate(Y, labels, scores, **convention)}
+    empty = int((~(Y != 0).any(axis=1) & ~labels.any(axis=1)).sum())
+    if empty and flags["convention"] is None:
+        say(
+            f"{counted(empty, 'row')} rightly got no labels, which the example metrics count as 0. "
+            "Pass --convention mulan to count that as 1."
+        )
     by_label = records(
         metrics.per_label(Y, labels, scores, **convention) | {"label": models.label_names(model)}
     )

@@ -72,6 +72,13 @@ def test_later_files_need_no_labels_and_no_rows(command, here):
     assert command("predict plain.jaxml -", input="id,size,speed,colour\n").stdout == "row,id,labels\n"
 
 
+def test_evaluate_says_why_rows_without_labels_lower_the_example_metrics(command, here):
+    empty = (datasets.read("test.csv", labels="tags").Y.sum(axis=1) == 0).sum()
+    line = "evaluate elm.jaxml test.csv --threshold 99"
+    assert f"{empty} rows rightly got no labels" in command(line).stderr
+    assert "rightly" not in command(f"{line} --convention mulan").stderr
+
+
 def test_evaluate_agrees_with_scikit_learn(command, here):
     model = jaxml.load("tuned.jaxml")
     test = datasets.read("test.csv", like=model)
