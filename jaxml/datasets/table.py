@@ -163,10 +163,12 @@ class Table:
 
 def _plain_floats(grid: np.ndarray, decimal: str) -> np.ndarray | None:
     """The fast way, for cells that are all bare numbers."""
+    text = "\0".join(grid.ravel().tolist())
+    if "_" in text:  # Python would read the code 2020_01 as 202001
+        return None
     try:
         if decimal == "." or not grid.size:
             return grid.astype(np.float64)
-        text = "\0".join(grid.flat)
         if "." in text:
             return None
         return np.array(text.replace(",", ".").split("\0"), np.float64).reshape(grid.shape)

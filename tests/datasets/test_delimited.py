@@ -90,6 +90,11 @@ def test_tags_keep_their_spelling_however_a_list_is_written(file, cell, tags):
     assert read(file(f'x,tags\n1,"{cell}"\n'), labels="tags").label_names == tags
 
 
+def test_digits_joined_by_an_underscore_are_no_number(file):
+    with pytest.raises(ValueError, match='"2020_01" is not a number'):
+        read(file("x,y\n1,1\n2,0\n2020_01,1\n"), labels="y")
+
+
 def test_tags_run_together_in_angle_brackets_are_pointed_out(file):
     assert '"<a><b>" as one tag' in read(file("x,tags\n1,<a><b>\n2,<a>\n"), labels="tags").notes[0]
 
