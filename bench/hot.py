@@ -38,7 +38,7 @@ class Call(NamedTuple):
         def placed(leaf: Any) -> Any:
             if not isinstance(leaf, jax.ShapeDtypeStruct) or leaf.sharding is not None or device is None:
                 return leaf
-            return leaf.update(sharding=jax.sharding.SingleDeviceSharding(device))
+            return leaf.update(sharding=jax.sharding.make_single_device_sharding(device))
 
         with jax.enable_x64(True):
             return self.function.trace(*jax.tree.map(placed, self.arguments))

@@ -83,7 +83,9 @@ def prepare(size: int, dtype: Any, schedule: Schedule, device: Place) -> None:
     advance(size, dtype, schedule, device)
     if not schedule.fixed_trips:
         slots = size + matrix.ROWS_PER_PASS
-        K = jax.ShapeDtypeStruct((size, size), dtype, sharding=jax.sharding.SingleDeviceSharding(device))
+        K = jax.ShapeDtypeStruct(
+            (size, size), dtype, sharding=jax.sharding.make_single_device_sharding(device)
+        )
         with workers.scope(device):
             lane = np.zeros(size), np.zeros(slots, np.int32), np.zeros(slots), np.int32(0)
             jit(matrix.add_rows, device).lower(K, *lane).compile()
