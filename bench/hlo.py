@@ -45,7 +45,9 @@ def launches(text: str) -> Body:
             elif operation == "call":
                 read(_named("to_apply", details), body)
             elif operation == "conditional":
-                read(min(_arms(details), key=lambda arm: sum(part.kernels for part in read(arm, Body()))), body)
+                read(
+                    min(_arms(details), key=lambda arm: sum(part.kernels for part in read(arm, Body()))), body
+                )
                 body.branches += 1
             elif operation not in _FREE and not operation.endswith("-done"):
                 body.kernels += 1
