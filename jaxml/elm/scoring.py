@@ -14,7 +14,7 @@ from jaxml.elm import feeding
 from jaxml.elm.layer import Layer, Projected, activate, prepare_traced
 from jaxml.elm.state import State, working_dtype
 from jaxml.pytrees import is_traced
-from jaxml.schema import in_training_order
+from jaxml.schema import by_label, in_training_order
 from jaxml.solvers.rls import dot
 
 if TYPE_CHECKING:
@@ -77,6 +77,7 @@ def predict(
     scores = decision_function(state, X)
     if is_traced(threshold):
         scores = jnp.asarray(scores)
+    threshold = by_label(threshold, state.label_names, state.n_labels, "threshold")
     stored = state._learnt.threshold, state._settings.min_labels
     return decide(scores, *stored, threshold=threshold, min_labels=min_labels, top_k=top_k)
 

@@ -37,10 +37,10 @@ class RowCache:
             asked[rows] += 1
         self.demand = self.demand / 2 + asked
         self._serve(np.flatnonzero(self.held >= 0), totals, weights)
-        missing = np.setdiff1d(np.flatnonzero(asked), self.held)
-        missing = missing[
-            np.argsort(self.demand[missing], kind="stable")
-        ]  # the most wanted come last and stay
+        asked[self.held[self.held >= 0]] = 0
+        missing = np.flatnonzero(asked)
+        # The most wanted come last, and so stay.
+        missing = missing[np.argsort(self.demand[missing], kind="stable")]
         # Three quarters of the cache keep the rows most in demand. Missing ones pass through the rest.
         passage = max(-(-len(self.held) // 4), int((self.held < 0).sum()))
         for start in range(0, len(missing), passage):

@@ -64,3 +64,10 @@ def test_the_defaults_reach_their_quality_on_dense_features_and_on_text(real_dat
     learnt = [metrics.evaluate(Y_test, elm.predict(state, X_test, min_labels=1)) for state in states]
     assert np.mean([result["hamming_loss"] for result in at_zero]) <= hamming
     assert np.mean([result["micro_f1"] for result in learnt]) >= micro_f1
+
+
+def test_a_series_of_thresholds_is_matched_to_the_labels_by_name():
+    rng = np.random.default_rng(0)
+    X, Y = rng.normal(size=(20, 3)), pd.DataFrame(rng.integers(2, size=(20, 2)), columns=["a", "b"])
+    labels = elm.predict(elm.train(X, Y, n_hidden=8), X, threshold=pd.Series({"b": -99, "a": 99}))
+    assert labels.tolist() == [[0, 1]] * 20
