@@ -1,9 +1,10 @@
 """Warm training time of two processes on one core each, against one process on one core.
 
-    python -m bench.scaling [--data bibtex] [--repeats 5]
+    python -m bench.scaling [--data bibtex] [--repeats 3] [--rounds 3]
 
-The processes talk over loopback. Each arrangement fits once to compile, and its time is the median of
-the fits that follow. Exits with 1 if the speed-up misses its target or the models differ.
+The processes talk over loopback. The arrangements take turns, so that a slow spell of the machine falls
+on both. Each turn fits once to compile and times the fits that follow; medians are compared.
+Exits with 1 if the speed-up misses its target or the models differ.
 """
 
 import argparse
@@ -51,15 +52,17 @@ def measure(name: str, repeats: int, count: int) -> tuple[float, np.ndarray]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", default="bibtex", help="a set's name, or the path of an .npz file")
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.worker:
         return work(options.data, options.repeats)
     if not hasattr(os, "sched_setaffinity") or len(os.sched_getaffinity(0)) < 2:
         raise SystemExit("This benchmark needs Linux, to pin processes to cores, and two cores.")
-    (alone, expected), (together, scores) = (measure(options.data, options.repeats, n) for n in (1, 2))
-    difference = np.abs(scores - expected).max()
+    turns = [measure(options.data, options.repeats, count) for count in (1, 2) * options.rounds]
+    alone, together = (statistics.median(seconds for seconds, _ in turns[first::2]) for first in (0, 1))
+    difference = max(np.abs(scores - turns[0][1]).max() for _, scores in turns)
     print(f"speed-up {alone / together:.2f}x (target {TARGET}x), scores differ by at most {difference:.1e}")
     raise SystemExit(int(alone / together < TARGET or difference > 5 * TOL))
 

@@ -28,7 +28,7 @@ class Schedule:
 
 
 # A vmapped loop runs until its slowest lane ends, and lanes gain a CPU nothing: each core takes one label.
-CPU = Schedule(lanes=1, working_set=128, fixed_trips=False, whole_rows=2048)
+CPU = Schedule(lanes=1, working_set=128, fixed_trips=False, whole_rows=3584)
 # A GPU pays for each launch and for each loop condition that goes back to the host, and hardly for width.
 GPU = Schedule(lanes=128, working_set=512, fixed_trips=True)
 
