@@ -1,6 +1,8 @@
 import pytest
+from sklearn.base import clone
 from sklearn.utils.estimator_checks import (
     check_dataframe_column_names_consistency,
+    check_methods_subset_invariance,
     estimator_checks_generator,
 )
 
@@ -9,13 +11,22 @@ from jaxml import MultiLabelSVC, MultiLabelSVCCV, OnlineELMClassifier
 WEIGHTS = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
 # Whether these fail depends on their random data, which differs between versions of scikit-learn.
 CUT_AT_HALF = ["check_classifiers_train", "check_classifier_multioutput"]
+# Whether this fails depends on the processor.
+BATCHES = {
+    "check_methods_subset_invariance": "It asks for 7 digits, and float32 products round differently in "
+    "tiles of another shape. It passes below, in float64."
+}
 EXPECTED_FAILURES = {
-    MultiLabelSVC: dict.fromkeys(
-        WEIGHTS,
-        'It asks for 7 digits, and gamma="scale" ignores weights, as in SVC. It passes below, with '
-        "a fixed gamma in float64.",
-    ),
+    MultiLabelSVC: {
+        **BATCHES,
+        **dict.fromkeys(
+            WEIGHTS,
+            'It asks for 7 digits, and gamma="scale" ignores weights, as in SVC. It passes below, with '
+            "a fixed gamma in float64.",
+        ),
+    },
     MultiLabelSVCCV: {
+        **BATCHES,
         **dict.fromkeys(WEIGHTS, "It asks for 7 digits of fits that stop at a tolerance."),
         **dict.fromkeys(CUT_AT_HALF, "Tuned thresholds need not lie at a probability of 0.5."),
         "check_class_weight_classifiers": "Tuned thresholds undo the shift that a class weight gives.",
@@ -44,7 +55,7 @@ def name(value):
 @pytest.mark.parametrize(("estimator", "check"), CHECKS, ids=name)
 def test_scikit_learns_checks_pass(estimator, check, request):
     if reason := EXPECTED_FAILURES[type(estimator)].get(name(check)):
-        strict = name(check) not in CUT_AT_HALF
+        strict = name(check) not in [*CUT_AT_HALF, *BATCHES]
         request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=strict))
     check(estimator)
 
@@ -62,6 +73,11 @@ def test_a_weight_equals_repeating_the_row(estimator):
     assert len(checks) == 2
     for check in checks:
         check(estimator)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS[:2], ids=name)
+def test_a_row_scores_the_same_alone_and_in_a_batch(estimator):
+    check_methods_subset_invariance(name(estimator), clone(estimator).set_params(dtype="float64"))
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=name)

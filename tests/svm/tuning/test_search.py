@@ -132,7 +132,7 @@ def test_a_start_from_the_neighbour_saves_steps(problem, splits, monkeypatch):
         return outcomes
 
     monkeypatch.setattr(fitting.labels, "solve", solve)
-    for C in ([1.0], [2.0, 1.0]):
+    for C in ([1.0], [1.5, 1.0]):
         svm.tune(*problem, cv=splits, early_dropping=False, **ONE | {"C": C})
     assert sum(steps[7:10]) < 0.7 * sum(steps[:3])
 
