@@ -11,8 +11,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxml import compiling
 from jaxml.decisions import decide
-from jaxml.elm import monitor, threshold
+from jaxml.elm import feeding, monitor, threshold
 from jaxml.elm.counters import count_up
 from jaxml.elm.layer import Layer, Projected, activate
 from jaxml.elm.state import Learnt, Settings, State, smallest_ridge
@@ -101,17 +102,21 @@ def learn_concrete(
     state: State, learnt: Learnt, rows: Any, labels: Any, platform: str
 ) -> tuple[Learnt, Array]:
     """`learn` outside tracing. There a lone row's state can share its largest arrays with the one before."""
-    lone_row = len(labels) == 1 and state.restore_every is None
-    after, scores = learn(
-        state._layer, state._ridge, learnt, rows, labels, state._settings, platform, lone_row
-    )
-    if not lone_row:
-        return after, scores
+    arguments = state._layer, state._ridge, learnt, rows, labels, state._settings
+    if len(labels) > 1 or state.restore_every is not None:
+        return learn(*arguments, platform)
+    # One row's products are too small to repay waking a thread pool.
+    after, scores = compiling.jit(_lone_row(platform), feeding.device_of(state._layer))(*arguments)
     fit = replace(after.fit, root=learnt.fit.root, coef=learnt.fit.coef)
     # With one row waiting this changes nothing, but it compiles with the first row and not in mid-stream.
     if int(np.asarray(fit.waiting)) in (1, len(fit.gains)):
         fit = _settle_when_full(fit)
     return replace(after, fit=fit), scores
+
+
+@functools.cache
+def _lone_row(platform: str) -> Any:
+    return functools.partial(learn, platform=platform, lone_row=True)
 
 
 def _absorb_all(fit: rls.Fit, data: tuple[Array, ...], block: int) -> tuple[rls.Fit, Array]:
