@@ -67,22 +67,26 @@ def run(work: Callable[[Device], None], seats: Sequence[Device]) -> None:
     if len(seats) == 1:
         with scope(seats[0]):
             return work(seats[0])
-    stop = threading.Event()
+    seated, stop = threading.Event(), threading.Event()
 
     def sit(device: Device) -> None:
         _thread.stop = stop
+        seated.wait()  # Ctrl-C while threads are being started could leave a busy one that nobody waits for
+        checkpoint()
         with scope(device):
             work(device)
 
     with ThreadPoolExecutor(len(seats), thread_name_prefix="jaxml") as pool:
         try:
             pending = {pool.submit(sit, device) for device in seats}
+            seated.set()
             while pending:
                 done, pending = wait(pending, _POLL_SECONDS, FIRST_EXCEPTION)
                 for future in done:
                     future.result()
         finally:
             stop.set()
+            seated.set()
     return None
 
 
