@@ -1,4 +1,4 @@
-"""How many bytes a call may use."""
+"""How many bytes a call may use, and host arrays that XLA can use without a copy."""
 
 from __future__ import annotations
 
@@ -9,11 +9,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from jaxml.devices import Device
 
 # The share of free memory that a call plans to use. The rest is for the compiler, the allocator's
 # slack and other programs.
 _SHARE_OF_FREE = 0.8
+# XLA uses a host array in place when it starts on a multiple of this many bytes.
+_ALIGNMENT = 64
 _UNITS = {"": 1, "b": 1} | {
     f"{prefix}{suffix}": base**power
     for power, prefix in enumerate("kmgt", start=1)
@@ -88,6 +92,14 @@ def _entry(path: Path, key: str) -> int:
     if key not in words:
         raise LookupError(key)
     return int(words[words.index(key) + 1])
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Zeros that XLA can read in place. NumPy asks for huge pages, which XLA's allocator does not."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + _ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % _ALIGNMENT
+    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def show(size: float) -> str:

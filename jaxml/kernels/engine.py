@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 from typing import Any
 
 import jax
@@ -16,11 +15,11 @@ from jaxml import compiling, devices, workers
 from jaxml.devices import Device
 from jaxml.kernels import tiles
 from jaxml.kernels.functions import Custom, Kernel, Precomputed, ProductKernel
+from jaxml.kernels.products import SPARSE_TERMS, HostSparse, NonZeros
 from jaxml.kernels.rows import Rows, overflow
-from jaxml.kernels.tiles import Block, NonZeros
+from jaxml.kernels.tiles import Block
+from jaxml.memory import aligned_zeros
 
-# XLA uses a host array in place, without a copy, when it starts on a multiple of this many bytes.
-_ALIGNMENT = 64
 # A tile exists this many times over at its peak: products (sparse ones with indices) and values.
 _TILE_COPIES = 5
 # A tile's side. Larger tiles cost fewer calls; on a CPU they also have to stay in the cache.
@@ -29,6 +28,8 @@ _HOST_TILE, _DEVICE_TILE, _SMALLEST_TILE = 1008, 4096, 32
 _NARROW_FEATURES = 256
 # The height of the second, flat shape of tile. Each further shape would be another compilation.
 _FEW_ROWS = 200
+# A tile is mirrored in bands of this many rows, which stay in a CPU's cache.
+_MIRRORED_ROWS = 256
 # Tiles get at most this share of a budget, and on the host at most this many bytes over all cores.
 _TILE_SHARE, _MOST_HOST_BYTES = 0.125, 2**29
 
@@ -64,7 +65,7 @@ class Engine:
             terms = self.tile * rows.values.shape[1]
             size += item * max(terms, min(self.tile * terms, tiles.TERMS_AT_ONCE))
         elif rows.multiply_sparse and not self.on_host:
-            size += item * (2 * self.tile * rows.values.shape[1] + 16 * tiles.TERMS_AT_ONCE)
+            size += item * (2 * self.tile * rows.values.shape[1] + SPARSE_TERMS)
         return size + 4 * self.tile * rows.bytes_per_row  # two blocks, each on the host and the device
 
     def side(self, count: int) -> int:
@@ -76,6 +77,9 @@ class Engine:
         short = 16 if self.on_host else 0
         return min(self.tile, -(-(even + short) // 128) * 128 - short)
 
+    def _skips_zeros(self, values: sparse.csr_array) -> bool:
+        return self.on_host and isinstance(self.kernel, ProductKernel) and HostSparse.pays(values)
+
     def block(self, rows: Rows, start: int, size: int, *, named: bool) -> Block:
         """`size` rows from `start`, padded by repeating the last, since a kernel may be NaN at zero."""
         index = rows.index.take(np.arange(start, start + size), mode="clip")
@@ -84,9 +88,9 @@ class Engine:
             return Block((rows.values, index), rows.norms[:1], ids)
         values = rows.values[index]
         if sparse.issparse(values) and not rows.multiply_sparse:
-            values = values.toarray()
+            values = HostSparse(values) if self._skips_zeros(rows.values) else values.toarray()
         elif sparse.issparse(values) and not self.on_host:
-            values = _non_zeros(values)
+            values = NonZeros.of(values)
         return Block(values, rows.norms[index], ids)
 
     def blocks(self, rows: Rows, size: int, *, named: bool) -> Iterator[Block]:
@@ -94,7 +98,9 @@ class Engine:
 
     def place(self, block: Block, device: Device) -> Block:
         """Moves a block that will be used many times to where its tiles are computed."""
-        stays = isinstance(self.kernel, Precomputed) or sparse.issparse(block.values)
+        stays = isinstance(self.kernel, Precomputed) or isinstance(
+            block.values, sparse.csr_array | HostSparse
+        )
         return block if stays else jax.device_put(block, device)
 
     def operands(self, left: Block, right: Block) -> tuple[Kernel, Block, Block, Any]:
@@ -106,7 +112,7 @@ class Engine:
         elif sparse.issparse(left.values):
             given = left.values @ right.values.T
         else:
-            return self.kernel, left, right, None
+            return self.kernel, *_facing(left, right), None
         given = (given.toarray() if sparse.issparse(given) else given).astype(left.norms.dtype, copy=False)
         return self.kernel, replace(left, values=None), replace(right, values=None), given
 
@@ -149,42 +155,45 @@ class Engine:
         count, side = len(rows), self.side(len(matrix))
 
         def fill(start: int, device: Device) -> None:
-            left, down = self.block(rows, start, side, named=True), slice(start, min(start + side, count))
+            right = self.block(rows, start, side, named=True)
             for other in range(0, start + 1, side):
-                right = left if other == start else self.block(rows, other, side, named=True)
-                values = np.asarray(self.values(left, right))
-                across = slice(other, min(other + side, count))
-                _copy_corner(values, matrix[down, across])
-                if other != start:
-                    _copy_corner(values.T, matrix[across, down])
+                left = right if other == start else self.block(rows, other, side, named=True)
+                put_mirrored(matrix[:count, :count], self.values(left, right), other, start)
 
         workers.each(fill, range(0, count, side)[::-1], self.seats)
         return matrix
 
     def fill(self, out: Any, slots: np.ndarray, left: Rows, right: Rows, *, named: bool) -> Any:
         """Writes the kernel of `left` with `right` to rows `slots` of `out`, consuming a device array."""
-        height, width = self.side(len(out)), self.side(out.shape[1])
-        if self.on_host and len(left) < 4 * height:  # few rows would leave much of a tall tile unused
-            height = min(height, self.side(_FEW_ROWS))
-        in_place = isinstance(out, np.ndarray)
+        width, in_place = self.side(out.shape[1]), isinstance(out, np.ndarray)
 
-        def write(corner: tuple[int, int], device: Device) -> None:
+        def write(top: int, strip: Block, across: int) -> None:
             nonlocal out
-            down, across = corner
-            blocks = (
-                self.block(left, down, height, named=named),
-                self.block(right, across, width, named=named),
-            )
-            values, into = self.values(*blocks), slots[down : down + height]
+            values = self.values(strip, self.block(right, across, width, named=named))
+            into = slots[top : top + len(strip.ids)]
             if in_place:
                 count = min(width, len(right) - across)
                 out[into, across : across + count] = np.asarray(values)[: len(into), :count]
             else:
-                into = np.concatenate([into, len(out) + np.arange(height - len(into))])
+                into = np.concatenate([into, len(out) + np.arange(len(strip.ids) - len(into))])
                 out = tiles.write(out, values, into, across).block_until_ready()  # or tiles would pile up
 
-        corners = list(product(range(0, len(left), height), range(0, len(right), width)))
-        workers.each(write, corners, self.seats if in_place else [out.device])
+        def strips() -> Iterator[tuple[int, Block]]:
+            tall, top = self.side(len(out)), 0
+            flat = min(tall, self.side(_FEW_ROWS)) if self.on_host else tall
+            while top < len(left):  # few rows would leave much of a tall tile unused
+                height = tall if len(left) - top > tall - flat else flat
+                yield top, self.block(left, top, height, named=named)
+                top += height
+
+        def drain(device: Device) -> None:
+            for tile in queue:
+                write(*tile)
+
+        queue = workers.Queue(
+            (*strip, across) for strip in strips() for across in range(0, len(right), width)
+        )
+        workers.run(drain, self.seats if in_place else [out.device])
         return out
 
     def times(self, left: Block, terms: Iterator[tuple[Block, Any]] | Sequence[tuple[Block, Any]]) -> Any:
@@ -193,8 +202,10 @@ class Engine:
         for block, coef in terms:
             if total is None:
                 total = np.zeros((len(left.ids), coef.shape[1]), coef.dtype)
-            total = add_product(total, coef, *self.operands(left, block))
-            total.block_until_ready()  # or queued calls would pile up, each with its blocks
+            if sparse.issparse(coef):
+                total += np.asarray(self.values(left, block)) @ coef
+            else:  # it waits, or queued calls would pile up, each with its blocks
+                total = add_product(total, coef, *self.operands(left, block)).block_until_ready()
         return np.asarray(total)
 
 
@@ -216,20 +227,21 @@ def padded_size(count: int) -> int:
     return max(1, -(-count // step)) * step
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """Zeros that XLA can read in place. NumPy asks for huge pages, which XLA's allocator does not."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + _ALIGNMENT, np.uint8)
-    start = -raw.ctypes.data % _ALIGNMENT
-    return raw[start : start + size].view(dtype).reshape(shape)
+def put_mirrored(matrix: np.ndarray, tile: Any, top: int, left: int) -> None:
+    """Writes a tile and its mirror image into a symmetric matrix. What overhangs the matrix is dropped."""
+    tile = np.asarray(tile)[: len(matrix) - top, : len(matrix) - left]
+    across = slice(left, left + tile.shape[1])
+    for start in range(0, len(tile), _MIRRORED_ROWS):
+        band = tile[start : start + _MIRRORED_ROWS]
+        down = slice(top + start, top + start + len(band))
+        matrix[down, across] = band
+        if top != left or tile.shape[0] != tile.shape[1]:
+            matrix[across, down] = band.T
 
 
-def _copy_corner(values: np.ndarray, out: np.ndarray) -> None:
-    out[...] = values[: out.shape[0], : out.shape[1]]
-
-
-def _non_zeros(block: sparse.csr_array) -> NonZeros:
-    entries = block.tocoo()
-    padding = (0, max(1024, 1 << entries.nnz.bit_length()) - entries.nnz)
-    row, column = (np.pad(part.astype(np.int32), padding) for part in entries.coords)
-    return NonZeros(row, column, np.pad(entries.data, padding), block.shape)
+def _facing(left: Block, right: Block) -> tuple[Block, Block]:
+    """The blocks, with sparse ones in the form for their side."""
+    gathers = isinstance(right.values, HostSparse)
+    if isinstance(left.values, HostSparse):
+        left = replace(left, values=left.values.left if gathers else left.values.block.toarray())
+    return left, replace(right, values=right.values.right) if gathers else right

@@ -9,34 +9,22 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxml.kernels.functions import Kernel, Precomputed, ProductKernel
-from jaxml.pytrees import pytree, static
+from jaxml.kernels.products import products
+from jaxml.pytrees import pytree
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float
 
-# Kernels with no product form hold this many (row, row, feature) terms at once, and sparse
-# products this many (non-zero, row) terms: more is faster on a GPU, fewer stay in a CPU's cache.
+# Kernels with no product form hold this many (row, row, feature) terms at once: more is faster on
+# a GPU, fewer stay in a CPU's cache.
 TERMS_AT_ONCE = 2**20
-
-
-@pytree
-class NonZeros:
-    """A sparse block in coordinate form, padded with zeros."""
-
-    row: Any
-    column: Any
-    value: Any
-    shape: tuple[int, int] = static()
-
-    def dense(self) -> Float[Array, "rows features"]:
-        return jnp.zeros(self.shape, self.value.dtype).at[self.row, self.column].add(self.value)
 
 
 @pytree
 class Block:
     """Some rows. Two with the same id, 0 or more, are equal, and so lie at a distance of exactly 0."""
 
-    values: Any  # (rows, features), dense or NonZeros; None when the host formed the products
+    values: Any  # (rows, features), dense or in a form from `products`; None when SciPy formed those
     norms: Any  # (rows,) squared lengths
     ids: Any  # (rows,)
 
@@ -51,32 +39,15 @@ def evaluate(kernel: Kernel, left: Block, right: Block, given: Any = None) -> Fl
         return given
     if not isinstance(kernel, ProductKernel):
         return _pair_by_pair(kernel, left.values, right.values).astype(left.norms.dtype)
-    products = _products(left.values, right.values) if given is None else given
+    inner = products(left.values, right.values) if given is None else given
     same = (left.ids[:, None] == right.ids) & (right.ids >= 0)
-    products = jnp.where(same, right.norms, products)
-    return kernel.from_products(products, left.norms[:, None], right.norms).astype(left.norms.dtype)
+    inner = jnp.where(same, right.norms, inner)
+    return kernel.from_products(inner, left.norms[:, None], right.norms).astype(left.norms.dtype)
 
 
 def _pair_by_pair(kernel: Kernel, left: Array, right: Array) -> Array:
     batch = max(1, min(len(left), TERMS_AT_ONCE // max(right.size, 1)))
     return lax.map(lambda x: jax.vmap(lambda z: kernel(x, z))(right), left, batch_size=batch)
-
-
-def _products(left: Any, right: Any) -> Array:
-    if not isinstance(right, NonZeros):
-        return jnp.matmul(left, right.T, precision="highest")
-    # Each non-zero on the right gathers one feature of the whole left block, made dense.
-    features = (left.dense() if isinstance(left, NonZeros) else left).T
-    step = max(1, min(len(right.value), 16 * TERMS_AT_ONCE // features.shape[1]))
-    parts = [
-        jnp.pad(p, (0, -len(p) % step)).reshape(-1, step) for p in (right.row, right.column, right.value)
-    ]
-
-    def add(total: Array, part: list[Array]) -> tuple[Array, None]:
-        row, column, value = part
-        return total.at[row].add(value[:, None] * features[column]), None
-
-    return lax.scan(add, jnp.zeros((right.shape[0], features.shape[1]), features.dtype), parts)[0].T
 
 
 def map_rows(function: Any, X: Float[Array, "rows features"], width: int) -> Array:

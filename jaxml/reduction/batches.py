@@ -11,8 +11,9 @@ import numpy as np
 
 from jaxml import compiling, workers
 from jaxml.devices import Device
-from jaxml.kernels.engine import Engine, aligned_zeros
+from jaxml.kernels.engine import Engine
 from jaxml.kernels.rows import Rows, overflow
+from jaxml.memory import aligned_zeros
 from jaxml.reduction import hull
 
 # The vertices that a hull has room for, under quotas and at first under epsilon. Every step pays for

@@ -14,8 +14,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxml.indexing import at
 from jaxml.solvers.matrix import take
-from jaxml.solvers.pairs import at
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Bool, Float, Int

@@ -85,6 +85,7 @@ def _choose(run: Run, recent: np.ndarray, size: int) -> np.ndarray:
     without them the blocks zig-zag.
     """
     coef, gradient, (lower, upper) = np.asarray(run.state.coef), np.asarray(run.state.gradient), run.box
+    size = _rows_wanted(min((coef < upper).sum(), (coef > lower).sum()), size)
     random = np.random.default_rng(int(run.state.steps))
     turn = np.full(len(coef), np.inf)
     for able, wish in ((coef < upper, gradient), (coef > lower, -gradient)):
@@ -100,6 +101,12 @@ def _choose(run: Run, recent: np.ndarray, size: int) -> np.ndarray:
     turn[recent[np.argsort(distance)[: size // 2]]] = -1
     rows = np.flatnonzero(turn < np.inf)
     return np.sort(rows[np.argsort(turn[rows])[:size]])
+
+
+def _rows_wanted(movable: int, size: int) -> int:
+    """Twice the rows that can move in the rarer direction, in thirds of `size`. A block costs its square."""
+    third = -(-size // 3)
+    return min(size, third * -(-2 * max(movable, 1) // third))
 
 
 def _descend(

@@ -12,7 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxml.solvers import keys, matrix, pairs
+from jaxml.indexing import take
+from jaxml.solvers import matrix, pairs, selection
 from jaxml.solvers.optimality import Standing
 from jaxml.solvers.schedule import Schedule
 
@@ -78,7 +79,7 @@ def _whole_round(
     enough = jnp.maximum(0.9 * target, _SHARE_OF_WHOLE_GAP * state.gap)
     allowed = _allowed_steps(state, target, max_steps, schedule)
     coef, shifted, steps = pairs.optimise(
-        K, state.coef, state.gradient - state.level, box, enough, allowed, schedule
+        pairs.Block.of(K), state.coef, state.gradient - state.level, box, enough, allowed, schedule
     )
     above = jnp.where(coef > box[0], shifted, -jnp.inf).max()
     below = jnp.where(coef < box[1], -shifted, -jnp.inf).max()
@@ -102,16 +103,16 @@ def _round(
     K: Array, box: tuple[Array, Array], state: DualState, target: Array, max_steps: Array, schedule: Schedule
 ) -> DualState:
     rows, size = state.working, len(state.working)
-    position = jnp.arange(size, dtype=jnp.int32)
+    position = np.arange(size, dtype=np.int32)
     repeated = jnp.where(rows[:, None] == rows, position[:, None], size).min(axis=0) < position
-    before = matrix.take(state.coef, rows)
-    lower, upper = (jnp.where(repeated, before, matrix.take(bound, rows)) for bound in box)
+    before = take(state.coef, rows)
+    lower, upper = (jnp.where(repeated, before, take(bound, rows)) for bound in box)
     after, _, steps = pairs.optimise(
         matrix.block(K, rows, at_once=schedule.fixed_trips),
         before,
-        matrix.take(state.gradient, rows) - state.level,
+        take(state.gradient, rows) - state.level,
         (lower, upper),
-        jnp.maximum(target / 2, _SHARE_OF_GAP * state.gap),
+        jnp.maximum(target, 2 * _SHARE_OF_GAP * state.gap) / 2,
         _allowed_steps(state, target, max_steps, schedule),
         schedule,
     )
@@ -123,28 +124,10 @@ def _round(
     changed, free = after != before, (after > lower) & (after < upper)
     rank = jnp.where(changed, 1, 3).astype(jnp.int32) - free + repeated
     order = lax.rem(lax.sort(rank * size + position, is_stable=False), jnp.int32(size))
-    rows, change = matrix.take(rows, order), matrix.take(after - before, order)
+    rows, change = take(rows, order), take(after - before, order)
     count = None if schedule.fixed_trips else changed.sum(dtype=jnp.int32)
     gradient = matrix.add_rows(K, state.gradient, rows, change, count)
 
-    entering, (below, above) = _worst_rows(coef, gradient - state.level, box, size // 4)
+    entering, (below, above) = selection.worst_rows(coef, gradient, state.level, box, schedule)
     working = jnp.concatenate([entering, rows[: size // 2]])
     return _moved(state._replace(working=working), coef, gradient, above, below, steps)
-
-
-def _worst_rows(coef: Array, gradient: Array, box: tuple[Array, Array], groups: int) -> tuple[Array, Array]:
-    """The row that most wants to rise and to fall in each of `groups` interleaved groups.
-
-    That is nearly a top k, holds the worst pair, and needs plain reductions only. Also returns how
-    far that pair's gradients lie below and above 0.
-    """
-    depth = -(-len(coef) // groups)
-    layer = lax.broadcasted_iota(jnp.int32, (depth, groups), 0)
-
-    def winners(wish: Array, able: Array) -> Array:
-        wish, able = (jnp.pad(part, (0, -len(coef) % groups)).reshape(depth, groups) for part in (wish, able))
-        return keys.pack(wish, able, layer, depth).max(axis=0)
-
-    best = jnp.stack([winners(-gradient, coef < box[1]), winners(gradient, coef > box[0])])
-    rows = keys.position(best, depth) * groups + jnp.arange(groups, dtype=jnp.int32)
-    return jnp.minimum(rows, len(coef) - 1).ravel(), keys.value(best.max(axis=1)).astype(coef.dtype)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 NONE = np.int32(-(2**31))  # below every other key; its position is 0 and its value is NaN
 
 
-def pack(values: Array, eligible: Array, positions: Array, count: int) -> Array:
+def pack(values: Array, eligible: Array, positions: Array | np.ndarray, count: int) -> Array:
     """Keys for values at positions below `count`."""
     bits = _flip_negatives(lax.bitcast_convert_type(values.astype(jnp.float32), jnp.int32))
     return jnp.where(eligible, (bits & ~_mask(count)) | positions, NONE)

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jax.numpy as jnp
 from jax import lax
 
-from jaxml.solvers.pairs import at
+from jaxml.indexing import at, take
+from jaxml.solvers.pairs import Block
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float, Int
 
-# Rows added in one pass over the total: more save passes, but pad further and compile for longer.
-ROWS_PER_PASS = 16
+# Rows added in one pass over the total, on a CPU and on a GPU: more save passes, but compile for longer.
+ROWS_PER_PASS, _ROWS_PER_FIXED_PASS = 8, 16
 # Rows in each partial product of `times`. Only the sum of the parts is compensated, so float32 takes
 # the fewest. Float64 can afford larger parts, which save passes over the total and need more scratch.
 _FEWEST_PER_PART, _MOST_PER_PART = 32, 512
@@ -29,25 +30,17 @@ class Share(NamedTuple):
     columns: Float[Array, "rows share"]
 
 
-def take(values: Array, *index: Array) -> Array:
-    """values[index] for indices known to be valid."""
-    return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
-
-
-def block(
-    K: Float[Array, "rows rows"] | Share, rows: Int[Array, " set"], *, at_once: bool
-) -> Float[Array, "set set"]:
-    """K[rows][:, rows]. A CPU is faster row by row, as it then needs no index for each entry."""
-
-    def entries(K: Array, these: Array) -> Array:
-        return take(K, rows[:, None], these) if at_once else lax.map(lambda i: take(at(K, i), these), rows)
-
-    if not isinstance(K, Share):
-        return entries(K, rows)
-    width = K.columns.shape[1]
-    here = rows - lax.axis_index(AXIS) * width
-    inside = (here >= 0) & (here < width)
-    return lax.psum(jnp.where(inside, entries(K.columns, jnp.where(inside, here, 0)), 0), AXIS)
+def block(K: Float[Array, "rows rows"] | Share, rows: Int[Array, " set"], *, at_once: bool) -> Block:
+    """K[rows][:, rows]. Unless `at_once`, a row is read when a step needs it, as many never are."""
+    if isinstance(K, Share):
+        width = K.columns.shape[1]
+        here = rows - lax.axis_index(AXIS) * width
+        inside = (here >= 0) & (here < width)
+        mine = take(K.columns, rows[:, None], jnp.where(inside, here, 0))
+        return Block.of(lax.psum(jnp.where(inside, mine, 0), AXIS))
+    if at_once:
+        return Block.of(take(K, rows[:, None], rows))
+    return Block(lambda i: take(at(K, at(rows, i)), rows), take(K, rows, rows))
 
 
 def add_rows(
@@ -62,19 +55,19 @@ def add_rows(
         added = add_rows(K.columns, jnp.zeros(K.columns.shape[1], total.dtype), rows, weights, count)
         return total + lax.all_gather(added, AXIS, tiled=True)
 
+    size = _ROWS_PER_FIXED_PASS if count is None else ROWS_PER_PASS
+
     def add(carry: tuple[Array, Array]) -> tuple[Array, Array]:
         done, total = carry
-        these_rows, these_weights = (
-            lax.dynamic_slice_in_dim(part, done, ROWS_PER_PASS, allow_negative_indices=False)
-            for part in (rows, weights)
-        )
-        for slot in range(ROWS_PER_PASS):
-            total += these_weights[slot] * at(K, these_rows[slot])
-        return done + ROWS_PER_PASS, total
+        for slot in range(size):
+            # Slots past the count read the last row again, which costs the memory nothing.
+            row = at(rows, done + slot if count is None else jnp.minimum(done + slot, count - 1))
+            total += at(weights, done + slot) * at(K, row)
+        return done + size, total
 
     start = jnp.int32(0), total
     if count is None:  # one sum over all the rows would make XLA copy them out first
-        return lax.fori_loop(0, len(rows) // ROWS_PER_PASS, lambda _, carry: add(carry), start)[1]
+        return lax.fori_loop(0, len(rows) // size, lambda _, carry: add(carry), start)[1]
     return lax.while_loop(lambda carry: carry[0] < count, add, start)[1]
 
 

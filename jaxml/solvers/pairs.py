@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
+from jaxml.indexing import at
 from jaxml.solvers import keys
 from jaxml.solvers.schedule import Schedule
 
@@ -19,17 +22,24 @@ _FLAT = 1e-12
 _UNROLLED = 4
 
 
+class Block(NamedTuple):
+    """The kernel of a set of rows with themselves."""
+
+    row: Callable[[Array], Float[Array, " set"]]
+    diagonal: Float[Array, " set"]
+
+    @classmethod
+    def of(cls, values: Float[Array, "set set"]) -> Block:
+        return cls(lambda i: at(values, i), jnp.diagonal(values))
+
+
 class _Walk(NamedTuple):
     coef: Float[Array, " set"]
     gradient: Float[Array, " set"]
     rising: Int[Array, ""]  # the next pair, as keys
     falling: Int[Array, ""]
+    row: Float[Array, " set"]  # the kernel row of the one that rises
     steps: Int[Array, ""]
-
-
-def at(values: Array, index: Any) -> Array:
-    """values[index], without the code for negative indices."""
-    return lax.dynamic_index_in_dim(values, index, keepdims=False, allow_negative_indices=False)
 
 
 def _best(ranks: Int[Array, " set"], values: Float[Array, " set"], *, together: bool) -> tuple[Array, Array]:
@@ -44,7 +54,7 @@ def _best(ranks: Int[Array, " set"], values: Float[Array, " set"], *, together: 
 
 
 def optimise(
-    block: Float[Array, "set set"],
+    block: Block,
     coef: Float[Array, " set"],
     gradient: Float[Array, " set"],
     box: tuple[Array, Array],
@@ -57,8 +67,8 @@ def optimise(
     The gradient should be shifted so that the violating rows lie around 0, where keys are precise.
     """
     lower, upper = box
-    size = len(coef)
-    diagonal, position = jnp.diagonal(block), jnp.arange(size, dtype=jnp.int32)
+    size, diagonal = len(coef), block.diagonal
+    position = np.arange(size, dtype=np.int32)
 
     def unfinished(walk: _Walk) -> Array:
         return (walk.falling >= 0) & (walk.steps < allowed)
@@ -66,32 +76,35 @@ def optimise(
     def move(walk: _Walk) -> tuple[Array, Array]:
         coef, gradient = walk.coef, walk.gradient
         i, j = keys.position(walk.rising, size), keys.position(walk.falling, size)
-        towards = at(block, i).astype(coef.dtype) - at(block, j)
-        unbounded = (at(gradient, j) - at(gradient, i)) / jnp.maximum(at(towards, i) - at(towards, j), _FLAT)
+        across = at(walk.row, j).astype(coef.dtype)
+        curvature = jnp.maximum((at(diagonal, i) - across) + (at(diagonal, j) - across), _FLAT)
+        unbounded = (at(gradient, j) - at(gradient, i)) / curvature
         length = jnp.minimum(unbounded, jnp.minimum(at(upper, i) - at(coef, i), at(coef, j) - at(lower, j)))
         length = jnp.where(unfinished(walk), length, 0) if schedule.fixed_trips else length
         # A coefficient that reaches its bound is set to it, so that it does not stay free by rounding.
         risen = jnp.where(length >= upper - coef, upper, coef + length)
         fallen = jnp.where(length >= coef - lower, lower, coef - length)
         coef = jnp.where(position == i, risen, jnp.where(position == j, fallen, coef))
-        return coef, gradient + length * towards
+        return coef, gradient + length * (walk.row.astype(coef.dtype) - block.row(j))
 
-    def choose(coef: Array, gradient: Array) -> tuple[Array, Array]:
+    def choose(coef: Array, gradient: Array) -> tuple[Array, Array, Array]:
         wishes = keys.pack(-gradient, coef < upper, position, size)
         rising, lowest = _best(wishes, gradient, together=schedule.fixed_trips)
         i, slope = keys.position(rising, size), gradient - lowest
-        curvature = jnp.maximum(at(diagonal, i) + diagonal - 2 * at(block, i), _FLAT)
-        gain = slope.astype(block.dtype) ** 2 / curvature
+        row = block.row(i)
+        curvature = jnp.maximum(at(diagonal, i) + diagonal - 2 * row, _FLAT)
+        gain = slope.astype(row.dtype) ** 2 / curvature
         # Only pairs that break the target compete, so the lack of a winner is the stopping rule.
         violating = (coef > lower) & (slope > target) & (rising != keys.NONE)
-        return rising, keys.pack(gain, violating, position, size).max()
+        return rising, keys.pack(gain, violating, position, size).max(), row
 
     def step(walk: _Walk) -> _Walk:
         coef, gradient = move(walk)
-        return _Walk(coef, gradient, *choose(coef, gradient), walk.steps + unfinished(walk))
+        taken = unfinished(walk) if schedule.fixed_trips else 1
+        return _Walk(coef, gradient, *choose(coef, gradient), walk.steps + taken)
 
     # The first step pairs row 0 with itself. It only chooses, which spares compiling `choose` twice.
-    walk = _Walk(coef, gradient, jnp.int32(0), jnp.int32(0), jnp.int32(-1))
+    walk = _Walk(coef, gradient, jnp.int32(0), jnp.int32(0), diagonal, jnp.int32(-1))
     if schedule.fixed_trips:
         walk = lax.fori_loop(0, schedule.steps + 1, lambda _, walk: step(walk), walk, unroll=_UNROLLED)
     else:

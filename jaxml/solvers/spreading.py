@@ -11,9 +11,10 @@ from jaxml import workers
 from jaxml.cluster import transport
 from jaxml.cluster.team import Team
 from jaxml.devices import Device
-from jaxml.kernels.engine import Engine, aligned_zeros
+from jaxml.kernels.engine import Engine, put_mirrored
 from jaxml.kernels.functions import Precomputed
 from jaxml.kernels.rows import Rows
+from jaxml.memory import aligned_zeros
 from jaxml.solvers.optimality import Status
 from jaxml.solvers.runs import Outcome
 
@@ -33,15 +34,12 @@ def matrix(team: Team, engine: Engine, K: Any, rows: Rows) -> Any:
     spans = [slice(start, min(start + side, count)) for start in range(0, count, side)]
     tiles = [(down, across) for place, down in enumerate(spans) for across in spans[: place + 1]]
 
-    def put(tile: tuple[slice, slice], values: np.ndarray) -> None:
-        down, across = tile
-        K[down, across] = values = values[: down.stop - down.start, : across.stop - across.start]
-        if down != across:
-            K[across, down] = values.T
+    def put(tile: tuple[slice, slice], values: Any) -> None:
+        put_mirrored(K[:count, :count], values, tile[0].start, tile[1].start)
 
     def compute(tile: tuple[slice, slice], _: Device) -> None:
         team.check()
-        put(tile, np.asarray(engine.values(*(engine.block(rows, s.start, side, named=True) for s in tile))))
+        put(tile, engine.values(*(engine.block(rows, span.start, side, named=True) for span in tile)))
 
     # Tiles that do not fill a last turn are computed by all, who would otherwise only wait.
     sent = len(tiles) - len(tiles) % team.size

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxml.kernels.engine import Engine
+from jaxml.kernels.engine import Engine, put_mirrored
 from jaxml.kernels.rows import Rows
 
 # A tile's height and width. Smaller ones waste less on a label with few own rows, but take more calls.
@@ -48,7 +48,4 @@ def complete(engine: Engine, matrix: np.ndarray, rows: Rows, known: int) -> None
     for top in range(known, len(rows), height):
         strip, bottom = engine.block(rows, top, height, named=True), min(top + height, len(rows))
         for left, block in zip(range(0, bottom, width), columns, strict=False):
-            right = min(left + width, bottom)
-            values = np.asarray(engine.values(strip, block))[: bottom - top, : right - left]
-            matrix[left:right, top:bottom] = values.T
-            matrix[top:bottom, left:right] = values
+            put_mirrored(matrix[:bottom, :bottom], engine.values(strip, block), top, left)

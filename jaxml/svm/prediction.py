@@ -17,16 +17,19 @@ from jaxml.decisions import decide
 from jaxml.devices import Device
 from jaxml.inputs import Features
 from jaxml.kernels import tiles
-from jaxml.kernels.engine import Engine, engine_within
+from jaxml.kernels.engine import Engine, engine_within, padded_size
 from jaxml.kernels.functions import Precomputed
+from jaxml.kernels.products import NonZeros
 from jaxml.kernels.rows import overflow
-from jaxml.kernels.tiles import Block, NonZeros
+from jaxml.kernels.tiles import Block
 from jaxml.pytrees import is_traced
 from jaxml.schema import by_label
 from jaxml.svm.model import Model
 
 # Asking the system what is free takes longer than scoring a row, so a call this small is taken to fit.
 _SMALL_CALL_ROWS, _SMALL_CALL_BUDGET = 16, 2**30
+# A lone row on a CPU waits for memory, so coefficients with at most this share of non-zeros are kept sparse.
+_THIN_SHARE = 0.2
 
 
 @joint
@@ -140,16 +143,17 @@ def _add_expansion(
     keep = needed + len(support) * (support.bytes_per_row + coef[0].nbytes) <= budget
     height = engine.side(X.shape[0])
     # A few rows leave room for a wider tile, and so for fewer calls.
-    width = min(
-        engine.side(len(support)) * (8 if keep and height <= 16 else 1), -(-len(support) // 128) * 128
-    )
+    widest = engine.tile**2 // _SMALL_CALL_ROWS if keep and height <= _SMALL_CALL_ROWS else 0
+    width = min(max(engine.side(len(support)), widest), padded_size(len(support)))
+    lone = keep and engine.on_host and height == 1
 
     def add(start: int, device: Device) -> None:
         rows = model._frame.rows(model._kernel, X[start : start + height])
-        block = engine.place(engine.block(rows, 0, height, named=False), device)
-        terms = _terms(model, engine, width, device)
+        block = engine.block(rows, 0, height, named=False)
+        block = block if engine.on_host else engine.place(block, device)
+        terms = _terms(model, engine, width, device, lone=lone)
         if keep:
-            if (key := (device, width, engine.on_host)) not in model._placed:
+            if (key := (device, width, engine.on_host, lone)) not in model._placed:
                 model._placed[key] = list(terms)
             terms = model._placed[key]
         scores[start : start + height] += engine.times(block, terms)[: len(rows)]
@@ -157,15 +161,15 @@ def _add_expansion(
     workers.each(add, range(0, X.shape[0], height), engine.seats)
 
 
-def _terms(model: Model, engine: Engine, width: int, device: Device) -> Any:
+def _terms(model: Model, engine: Engine, width: int, device: Device, *, lone: bool) -> Any:
     """Blocks of support vectors with their coefficients, which are zero where a block is padded."""
     coef = np.asarray(model._coef)
+    thin = lone and np.count_nonzero(coef) < _THIN_SHARE * coef.size
     for step, block in enumerate(engine.blocks(model._rows, width, named=False)):
         part = coef[step * width : (step + 1) * width]
-        yield (
-            engine.place(block, device),
-            jax.device_put(np.pad(part, ((0, width - len(part)), (0, 0))), device),
-        )
+        part = np.pad(part, ((0, width - len(part)), (0, 0)))
+        placed = sparse.csc_array(part, dtype=np.float64) if thin else jax.device_put(part, device)
+        yield engine.place(block, device), placed
 
 
 def _traced(model: Model, X: Any) -> jax.Array:
