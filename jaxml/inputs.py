@@ -10,6 +10,10 @@ import numpy as np
 from scipy import sparse
 
 Features: TypeAlias = np.ndarray | sparse.csr_array
+_ENCODERS = {
+    "X": " For a file's text or categories, pass datasets.prepare(data).transform(data.X).",
+    "Y": " For a file's column of tags, pass datasets.read(path, labels=...).Y.",
+}
 
 
 def as_dtype(dtype: Any) -> np.dtype:
@@ -57,6 +61,7 @@ def as_floats(values: Any, name: str) -> np.ndarray:
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"{name} is not a rectangular array of real numbers ({error}). Encode it as numbers first."
+            + _ENCODERS.get(name, "")
         ) from None
 
 

@@ -21,6 +21,8 @@ _UNREADABLE = {
     b"\x89HDF": "an HDF5 file",
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard",
 }
+# The end of a safetensors header's length, and the start of its JSON.
+_SAFETENSORS_AT, _SAFETENSORS = 5, b'\0\0\0{"'
 _SUFFIXES = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".arff": "arff", ".mat": "mat", ".npz": "npz"}
 _SUFFIXES |= dict.fromkeys([".svm", ".libsvm", ".svmlight"], "libsvm")
 _LIBSVM_ROW = re.compile(r"(?:[-+0-9., \t]*[ \t])?(?:qid:\S+\s+)?[0-9]+:[^\s,;:]+(?:\s+[0-9]+:|\s*$|\s*#)")
@@ -41,6 +43,8 @@ def parsed(
     for magic, kind in _UNREADABLE.items():
         if head.startswith(magic):
             raise refusal(source.name, f"is {kind}, which is not read. Save it as CSV or .npz.")
+    if head[_SAFETENSORS_AT:].startswith(_SAFETENSORS):
+        raise refusal(source.name, "is a saved model or another safetensors file. Pass a file of rows here.")
     by_name = _SUFFIXES.get(source.plain_name.suffix.lower())
     by_magic = next((kind for magic, kind in _MAGICS.items() if head.startswith(magic)), None)
     chosen = options.format or by_magic or by_name

@@ -229,6 +229,8 @@ def _separated(X: Any, layout: Layout) -> tuple[Features, list[list[Any]]]:
         X = (X.iloc if hasattr(X, "iloc") else X)[:, [at[name] for name in layout.columns]]
     if not hasattr(X, "shape"):
         X = np.array(X, dtype=object)
+    if len(X.shape) == 1 and layout.n_features == 1:  # such as a list of texts
+        X = X.to_frame() if hasattr(X, "to_frame") else X.reshape(-1, 1)
     if len(X.shape) != 2 or X.shape[1] != layout.n_features:
         raise ValueError(
             f"X has shape {X.shape}, but the training data had {counted(layout.n_features, 'column')}. "

@@ -133,3 +133,13 @@ def test_other_columns_are_refused(mixed):
         prepare(mixed).transform(mixed.X.drop(columns="colour"))
     with pytest.raises(ValueError, match="had 3 columns"):
         prepare(mixed).transform(np.zeros((1, 2)))
+
+
+def test_a_lone_text_column_can_be_given_as_a_list_or_a_series():
+    texts = ["a red fox runs", "the blue fox sleeps", "a red bird sings"]
+    rows = "".join(f"{text},tag{row}\n" for row, text in enumerate(texts))
+    preparation = prepare(read(io.BytesIO(f"text,tags\n{rows}".encode()), labels="tags"))
+    expected = TfidfVectorizer().fit_transform(texts).toarray()
+    for given in (texts, np.array(texts), pd.Series(texts, name="text")):
+        values = preparation.transform(given).toarray()
+        np.testing.assert_allclose(values @ values.T, expected @ expected.T, atol=1e-6)
