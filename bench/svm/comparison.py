@@ -39,7 +39,7 @@ _QUALITY = {
 }
 _RIVALS = {"LIBSVM": "libsvm", "intelex": "intelex", "Fastest peer": "fastest"}
 # Each time, and the one that stands for it where a long call was not repeated.
-_MEASURES = {
+MEASURES = {
     "train": ("Training, compilation included", "train"),
     "train_warm": ("Training, warm", "train"),
     "predict": ("Prediction, compilation included", "predict"),
@@ -74,7 +74,7 @@ def compare(runner: Runner, problem: Problem, budgets: list[str | None]) -> list
 
 def summarise(runner: Runner, ratios: list[dict[str, Any]], usual: list[Problem]) -> None:
     """One table for each kind of time. `usual` are the problems of the geometric mean."""
-    for measure, (title, _) in _MEASURES.items():
+    for measure, (title, _) in MEASURES.items():
         if rows := [row for row in ratios if row["measure"] == measure]:
             columns = {"Problem".ljust(42): "{problem}", "Contender  ": "{contender}", "Time": "{time:.3f}"}
             columns |= {heading: f"{{{key}:.1f}}x" for heading, key in _RIVALS.items()}
@@ -87,6 +87,11 @@ def summarise(runner: Runner, ratios: list[dict[str, Any]], usual: list[Problem]
                 runner.record.add("ratios", rows[-1] | {"measure": measure})
             for row in rows:
                 table.add(row)
+
+
+def time_of(peer: dict[str, Any], measure: str) -> float | None:
+    """A peer's warm time is the better of its two calls."""
+    return min((peer[key] for key in (measure, MEASURES[measure][1]) if key in peer), default=None)
 
 
 def _run(
@@ -124,16 +129,12 @@ def _show_quality(runner: Runner, problem: Problem, split: data.Split, results: 
 
 def _ratios(problem: Problem, name: str, results: dict[str, Result], asked: tuple[str, ...]) -> list[Any]:
     rows, peers = [], {peer: results[peer].figures for peer in asked if peer in results}
-    for measure, (_, otherwise) in _MEASURES.items():
+    for measure in MEASURES:
         if (time := results[name].figures.get(measure)) is None:
             continue
         row = {"problem": str(problem), "contender": name, "measure": measure, "time": time}
-        # A peer's warm time is the better of its two calls.
-        times = {
-            peer: min(figures[key] for key in (measure, otherwise) if key in figures)
-            for peer, figures in peers.items()
-            if otherwise in figures
-        }
+        found = {peer: time_of(figures, measure) for peer, figures in peers.items()}
+        times = {peer: seconds for peer, seconds in found.items() if seconds is not None}
         if times:
             fastest = min(times, key=times.__getitem__)
             row |= {peer: seconds / time for peer, seconds in (times | {"fastest": times[fastest]}).items()}
