@@ -22,6 +22,7 @@ def test_update_under_jit_equals_batch_ridge(p):
 def test_under_jit_a_bad_block_changes_nothing_and_is_counted(p, part, value):
     block = [array[:70].astype(np.float32) for array in (p.X, p.Y, p.weights + 1)]
     before = update(p.init(), *block[:2], sample_weight=block[2])
+    jax.block_until_ready(before)  # the call reads its arguments in place
     block[part][66] = value
     after = update(before, *block[:2], sample_weight=block[2])
     same = jax.tree.leaves_with_path(jax.tree.map(np.array_equal, before, after))
