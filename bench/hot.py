@@ -11,6 +11,7 @@ import numpy as np
 from jaxml import elm, kernels
 from jaxml.elm import feeding, scoring, step
 from jaxml.kernels import tiles
+from jaxml.kernels.products import NonZeros
 from jaxml.kernels.rows import Rows
 from jaxml.reduction import batches, hull
 from jaxml.schema import Schema
@@ -86,9 +87,7 @@ def training(shape: Shape, layout: Plan) -> dict[str, Call]:
 def others(shape: Shape, side: int, hidden: int) -> dict[str, Call]:
     """Sparse and pairwise tiles, prediction, reduction and the stream learner."""
     dense, index = _block(array(np.float32, side, shape.features)), array(np.int32, 64 * side)
-    text = replace(
-        dense, values=tiles.NonZeros(index, index, array(np.float32, 64 * side), (side, 10 * side))
-    )
+    text = replace(dense, values=NonZeros(index, index, array(np.float32, 64 * side), (side, 10 * side)))
     scores, evaluate = array(np.float32, side, shape.labels), jax.jit(tiles.evaluate)
     number = array(np.int32, 128)
     goals = hull.Goal(number, array(bool, 128, 304), number, number, array(np.float32, 128))

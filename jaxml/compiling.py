@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -18,11 +19,13 @@ _CPU_OPTIONS = {
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
 }
 _NO_LIBRARY = {"xla_cpu_experimental_ynn_fusion_type": ""}
+_lock = threading.Lock()
 
 
 def jit(function: Callable[..., Any], device: devices.Device, *, library: bool = False) -> Any:
     """`jax.jit` for calls on `device` outside any trace. `library` lets XLA call its CPU kernels."""
-    return _jit(function, devices.on_host(device), library)
+    with _lock:  # or two threads could each make a function, and compile it
+        return _jit(function, devices.on_host(device), library)
 
 
 @functools.cache

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from itertools import chain, islice
 from typing import Generic, TypeVar
 
 import jax
@@ -52,9 +53,10 @@ def scope(device: Device) -> Iterator[None]:
         jax.enable_x64(True),
         jax.default_device(device),
         jax.core.eval_context(),
-        # A caller's strict promotion rules are meant for the caller's own code.
+        # A caller's strict rules are meant for the caller's own code.
         jax.numpy_rank_promotion("allow"),
         jax.numpy_dtype_promotion("standard"),
+        jax.transfer_guard("allow"),
     ):
         yield
 
@@ -90,13 +92,15 @@ def run(work: Callable[[Device], None], seats: Sequence[Device]) -> None:
     return None
 
 
-def each(work: Callable[[T, Device], None], items: Sequence[T], seats: Sequence[Device]) -> None:
+def each(work: Callable[[T, Device], None], items: Iterable[T], seats: Sequence[Device]) -> None:
     """Calls `work(item, device)` once for every item, in order, on whichever seat is free."""
-    queue = Queue(items)
+    rest = iter(items)
+    first = list(islice(rest, len(seats)))  # a seat with no item needs no thread
+    queue = Queue(chain(first, rest))
 
     def drain(device: Device) -> None:
         for item in queue:
             work(item, device)
 
-    if len(items):
-        run(drain, seats[: len(items)])
+    if first:
+        run(drain, seats[: len(first)])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +15,7 @@ from jaxml import compiling, devices, workers
 from jaxml.devices import Device
 from jaxml.kernels import tiles
 from jaxml.kernels.functions import Custom, Kernel, Precomputed, ProductKernel
-from jaxml.kernels.products import SPARSE_TERMS, HostSparse, NonZeros
+from jaxml.kernels.products import SPARSE_TERMS, HostSparse, NonZeros, facing
 from jaxml.kernels.rows import Rows, overflow
 from jaxml.kernels.tiles import Block
 from jaxml.memory import aligned_zeros
@@ -97,10 +97,13 @@ class Engine:
         return (self.block(rows, start, size, named=named) for start in range(0, len(rows), size))
 
     def place(self, block: Block, device: Device) -> Block:
-        """Moves a block that will be used many times to where its tiles are computed."""
-        stays = isinstance(self.kernel, Precomputed) or isinstance(
-            block.values, sparse.csr_array | HostSparse
-        )
+        """Moves a block that will be used many times to where its tiles are computed.
+
+        On the host it can then stand only on the right of a tile.
+        """
+        if isinstance(block.values, HostSparse):
+            block = replace(block, values=block.values.right)
+        stays = isinstance(self.kernel, Precomputed) or sparse.issparse(block.values)
         return block if stays else jax.device_put(block, device)
 
     def operands(self, left: Block, right: Block) -> tuple[Kernel, Block, Block, Any]:
@@ -112,7 +115,8 @@ class Engine:
         elif sparse.issparse(left.values):
             given = left.values @ right.values.T
         else:
-            return self.kernel, *_facing(left, right), None
+            forms = facing(left.values, right.values)
+            return self.kernel, replace(left, values=forms[0]), replace(right, values=forms[1]), None
         given = (given.toarray() if sparse.issparse(given) else given).astype(left.norms.dtype, copy=False)
         return self.kernel, replace(left, values=None), replace(right, values=None), given
 
@@ -167,8 +171,9 @@ class Engine:
         """Writes the kernel of `left` with `right` to rows `slots` of `out`, consuming a device array."""
         width, in_place = self.side(out.shape[1]), isinstance(out, np.ndarray)
 
-        def write(top: int, strip: Block, across: int) -> None:
+        def write(corner: tuple[int, Block, int], device: Device) -> None:
             nonlocal out
+            top, strip, across = corner
             values = self.values(strip, self.block(right, across, width, named=named))
             into = slots[top : top + len(strip.ids)]
             if in_place:
@@ -181,23 +186,18 @@ class Engine:
         def strips() -> Iterator[tuple[int, Block]]:
             tall, top = self.side(len(out)), 0
             flat = min(tall, self.side(_FEW_ROWS)) if self.on_host else tall
-            while top < len(left):  # few rows would leave much of a tall tile unused
+            while top < len(left):
+                # Few rows would leave much of a tall tile unused.
                 height = tall if len(left) - top > tall - flat else flat
                 yield top, self.block(left, top, height, named=named)
                 top += height
 
-        def drain(device: Device) -> None:
-            for tile in queue:
-                write(*tile)
-
-        queue = workers.Queue(
-            (*strip, across) for strip in strips() for across in range(0, len(right), width)
-        )
-        workers.run(drain, self.seats if in_place else [out.device])
+        corners = ((*strip, across) for strip in strips() for across in range(0, len(right), width))
+        workers.each(write, corners, self.seats if in_place else [out.device])
         return out
 
-    def times(self, left: Block, terms: Iterator[tuple[Block, Any]] | Sequence[tuple[Block, Any]]) -> Any:
-        """The sum of kernel(left, block) @ coef over one or more (block, coef) terms."""
+    def times(self, left: Block, terms: Iterable[tuple[Block, Any]]) -> Any:
+        """The sum of kernel(left, block) @ coef over one or more terms. On the host coef may be sparse."""
         add_product, total = compiling.jit(tiles.add_product, self.seats[0], library=True), None
         for block, coef in terms:
             if total is None:
@@ -237,11 +237,3 @@ def put_mirrored(matrix: np.ndarray, tile: Any, top: int, left: int) -> None:
         matrix[down, across] = band
         if top != left or tile.shape[0] != tile.shape[1]:
             matrix[across, down] = band.T
-
-
-def _facing(left: Block, right: Block) -> tuple[Block, Block]:
-    """The blocks, with sparse ones in the form for their side."""
-    gathers = isinstance(right.values, HostSparse)
-    if isinstance(left.values, HostSparse):
-        left = replace(left, values=left.values.left if gathers else left.values.block.toarray())
-    return left, replace(right, values=right.values.right) if gathers else right

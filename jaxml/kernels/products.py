@@ -1,4 +1,10 @@
-"""The inner products of two blocks of rows, for each form that a block can take."""
+"""The inner products of two blocks of rows, for each form that a block can take.
+
+Rows                                            On a CPU            On an accelerator
+dense, or sparse with many non-zeros            an array            an array
+sparse (`HostSparse.pays`)                      `HostSparse`        an array
+very wide and sparse (`Rows.multiply_sparse`)   CSR, by SciPy       `NonZeros`
+"""
 
 from __future__ import annotations
 
@@ -20,7 +26,7 @@ if TYPE_CHECKING:
 # An accelerator holds this many (non-zero, row) terms at once.
 SPARSE_TERMS = 2**24
 # A CPU adds this many non-zeros of a row in one pass. More save passes, and pad short rows further.
-_PER_PASS = 16
+_PER_PASS = 8
 # What a non-zero costs a CPU, counted in dense features. It only picks the faster of two ways.
 _NON_ZERO_COST = 4
 
@@ -84,6 +90,14 @@ class HostSparse:
     @cached_property
     def right(self) -> ByFeature:
         return ByFeature(self.block.T.toarray(out=aligned_zeros(self.shape[::-1], self.block.dtype)))
+
+
+def facing(left: Any, right: Any) -> tuple[Any, Any]:
+    """Two blocks as `products` takes them: each `HostSparse` in the form for its side."""
+    right = right.right if isinstance(right, HostSparse) else right
+    if isinstance(left, HostSparse):
+        left = left.left if isinstance(right, ByFeature) else left.block.toarray()
+    return left, right
 
 
 def products(left: Any, right: Any) -> Float[Array, "left right"]:

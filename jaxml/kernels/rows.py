@@ -27,7 +27,7 @@ class Rows:
     values: Features
     norms: np.ndarray  # the squared length of each row of `values`
     index: np.ndarray
-    multiply_sparse: bool = False  # otherwise each block is made dense
+    multiply_sparse: bool = False  # too wide for any block to be made dense
     twins: np.ndarray | None = None  # for each row of `values`, the first row that equals it
 
     def __len__(self) -> int:

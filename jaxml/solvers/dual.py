@@ -79,7 +79,7 @@ def _whole_round(
     enough = jnp.maximum(0.9 * target, _SHARE_OF_WHOLE_GAP * state.gap)
     allowed = _allowed_steps(state, target, max_steps, schedule)
     coef, shifted, steps = pairs.optimise(
-        pairs.Block.of(K), state.coef, state.gradient - state.level, box, enough, allowed, schedule
+        pairs.SetKernel.of(K), state.coef, state.gradient - state.level, box, enough, allowed, schedule
     )
     above = jnp.where(coef > box[0], shifted, -jnp.inf).max()
     below = jnp.where(coef < box[1], -shifted, -jnp.inf).max()
@@ -112,7 +112,7 @@ def _round(
         before,
         take(state.gradient, rows) - state.level,
         (lower, upper),
-        jnp.maximum(target, 2 * _SHARE_OF_GAP * state.gap) / 2,
+        jnp.maximum(target / 2, _SHARE_OF_GAP * state.gap),
         _allowed_steps(state, target, max_steps, schedule),
         schedule,
     )

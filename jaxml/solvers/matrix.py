@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxml.indexing import at, take
-from jaxml.solvers.pairs import Block
+from jaxml.solvers.pairs import SetKernel
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float, Int
@@ -30,17 +30,17 @@ class Share(NamedTuple):
     columns: Float[Array, "rows share"]
 
 
-def block(K: Float[Array, "rows rows"] | Share, rows: Int[Array, " set"], *, at_once: bool) -> Block:
+def block(K: Float[Array, "rows rows"] | Share, rows: Int[Array, " set"], *, at_once: bool) -> SetKernel:
     """K[rows][:, rows]. Unless `at_once`, a row is read when a step needs it, as many never are."""
     if isinstance(K, Share):
         width = K.columns.shape[1]
         here = rows - lax.axis_index(AXIS) * width
         inside = (here >= 0) & (here < width)
         mine = take(K.columns, rows[:, None], jnp.where(inside, here, 0))
-        return Block.of(lax.psum(jnp.where(inside, mine, 0), AXIS))
+        return SetKernel.of(lax.psum(jnp.where(inside, mine, 0), AXIS))
     if at_once:
-        return Block.of(take(K, rows[:, None], rows))
-    return Block(lambda i: take(at(K, at(rows, i)), rows), take(K, rows, rows))
+        return SetKernel.of(take(K, rows[:, None], rows))
+    return SetKernel(lambda i: take(at(K, at(rows, i)), rows), take(K, rows, rows))
 
 
 def add_rows(

@@ -94,11 +94,12 @@ def verdict(now: Standing, ledger: Ledger, tol: Any, out_of_steps: Any) -> Any:
     """The status, which is final only when `now` was measured on a recomputed gradient."""
     xp = now.gap.__array_namespace__()
     stalled = (ledger.idle >= _PATIENCE) | (ledger.misses >= _MISSES_ALLOWED)
-    status = xp.where(out_of_steps, Status.MAX_STEPS, Status.RUNNING)
-    status = xp.where(stalled | (now.gap <= target(now.noise, tol)), Status.PRECISION_LIMIT, status)
-    status = xp.where((now.gap <= tol) & (now.noise <= tol), Status.CONVERGED, status)
+    # NumPy takes several times as long over an enum as over an int.
+    status = xp.where(out_of_steps, int(Status.MAX_STEPS), int(Status.RUNNING))
+    status = xp.where(stalled | (now.gap <= target(now.noise, tol)), int(Status.PRECISION_LIMIT), status)
+    status = xp.where((now.gap <= tol) & (now.noise <= tol), int(Status.CONVERGED), status)
     # Any NaN or infinity in the gradient reaches the objective, even beside a coefficient of zero.
-    return xp.where(xp.isfinite(now.objective), status, Status.NOT_FINITE)
+    return xp.where(xp.isfinite(now.objective), status, int(Status.NOT_FINITE))
 
 
 def bias(problem: Problem, coef: Any, gradient: Any, now: Standing) -> Any:

@@ -22,14 +22,14 @@ _FLAT = 1e-12
 _UNROLLED = 4
 
 
-class Block(NamedTuple):
+class SetKernel(NamedTuple):
     """The kernel of a set of rows with themselves."""
 
     row: Callable[[Array], Float[Array, " set"]]
     diagonal: Float[Array, " set"]
 
     @classmethod
-    def of(cls, values: Float[Array, "set set"]) -> Block:
+    def of(cls, values: Float[Array, "set set"]) -> SetKernel:
         return cls(lambda i: at(values, i), jnp.diagonal(values))
 
 
@@ -54,7 +54,7 @@ def _best(ranks: Int[Array, " set"], values: Float[Array, " set"], *, together: 
 
 
 def optimise(
-    block: Block,
+    block: SetKernel,
     coef: Float[Array, " set"],
     gradient: Float[Array, " set"],
     box: tuple[Array, Array],

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any
 
 import jax
@@ -12,6 +14,7 @@ import numpy as np
 from jax.sharding import NamedSharding
 
 from jaxml import compiling, workers
+from jaxml.devices import Device
 from jaxml.solvers import dual, matrix, shards
 from jaxml.solvers.schedule import Schedule
 
@@ -77,18 +80,29 @@ def _advance(size: int, dtype: np.dtype, schedule: Schedule, place: Place, stack
         return jit(advance_function(schedule, stacked), place).lower(*arguments).compile()
 
 
+@contextmanager
+def preparing(size: int, dtype: Any, schedule: Schedule, devices: Sequence[Device]) -> Iterator[None]:
+    """Compiles what solving on a whole matrix will call, on other threads, while the caller computes it."""
+    with ThreadPoolExecutor(2, thread_name_prefix="jaxml") as pool:
+        jobs: list[Future[Any]] = [pool.submit(advance, size, dtype, schedule, device) for device in devices]
+        if not schedule.fixed_trips:
+            jobs += [pool.submit(_prepare_products, size, dtype, device) for device in devices]
+        yield
+    for job in jobs:
+        job.result()
+
+
 @functools.lru_cache(_KEPT)
-def prepare(size: int, dtype: Any, schedule: Schedule, device: Place) -> None:
-    """Compiles what solving on a whole matrix will call."""
-    advance(size, dtype, schedule, device)
-    if not schedule.fixed_trips:
-        slots = size + matrix.ROWS_PER_PASS
-        K = jax.ShapeDtypeStruct(
-            (size, size), dtype, sharding=jax.sharding.make_single_device_sharding(device)
-        )
-        with workers.scope(device):
-            lane = np.zeros(size), np.zeros(slots, np.int32), np.zeros(slots), np.int32(0)
-            jit(matrix.add_rows, device).lower(K, *lane).compile()
+def _prepare_products(size: int, dtype: Any, device: Device) -> None:
+    K = jax.ShapeDtypeStruct((size, size), dtype, sharding=jax.sharding.make_single_device_sharding(device))
+    with workers.scope(device):
+        jit(matrix.add_rows, device).lower(*_row_sum(K, np.zeros(0), np.zeros(0))).compile()
+
+
+def _row_sum(K: Any, rows: np.ndarray, values: np.ndarray) -> tuple[Any, ...]:
+    """The arguments of `matrix.add_rows` for values @ K[rows], in shapes that do not depend on the rows."""
+    slots = K.shape[0] + matrix.ROWS_PER_PASS
+    return K, np.zeros(K.shape[1]), padded(rows, slots, np.int32), padded(values, slots), np.int32(len(rows))
 
 
 times_lanes = jax.vmap(matrix.times, in_axes=(None, 0))
@@ -102,11 +116,7 @@ def products(K: Any, weights: list[tuple[np.ndarray, np.ndarray]], schedule: Sch
             dense[lane, rows] = values
         return list(np.asarray(jit(times_lanes, K.device)(K, dense))[: len(weights)])
     add_rows = jit(matrix.add_rows, K.device)
-    slots, zeros = len(K) + matrix.ROWS_PER_PASS, np.zeros(K.shape[1])
-    arguments = (
-        (padded(rows, slots, np.int32), padded(v, slots), np.int32(len(rows))) for rows, v in weights
-    )
-    return [np.asarray(add_rows(K, zeros, *lane)) for lane in arguments]
+    return [np.asarray(add_rows(*_row_sum(K, rows, values))) for rows, values in weights]
 
 
 def padded(values: Any, size: int, dtype: Any = np.float64) -> np.ndarray:

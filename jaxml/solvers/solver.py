@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 import jax
@@ -128,11 +127,8 @@ class Solver:
         """The whole matrix on each device. CPU devices share one copy."""
         plan, dtype = self.plan, self.rows.norms.dtype
         devices = list(dict.fromkeys(plan.engine.seats))
-        with ThreadPoolExecutor(1) as compiler, team_of(plan.devices) as team:
-            for device in devices:
-                compiler.submit(programs.prepare, plan.size, dtype, plan.schedule, device)
-            K = spreading.matrix(
-                team, plan.engine, plan.engine.zeros((plan.size, plan.size), dtype), self.rows
-            )
+        with programs.preparing(plan.size, dtype, plan.schedule, devices), team_of(plan.devices) as team:
+            room = plan.engine.zeros((plan.size, plan.size), dtype)
+            K = spreading.matrix(team, plan.engine, room, self.rows)
         with workers.scope(devices[0]):
             return {device: jax.device_put(K, device, may_alias=True) for device in devices}

@@ -155,6 +155,10 @@ class Model:
         return Rows(values, norms, np.arange(len(norms), dtype=np.int32), self._frame.columns is not None)
 
     @cached_property
+    def _share_of_non_zeros(self) -> float:
+        return np.count_nonzero(np.asarray(self._coef)) / self._coef.size
+
+    @cached_property
     def _placed(self) -> dict[Any, Any]:
         """Blocks of support vectors that prediction has left on devices. They are no part of the tree."""
         return {}

@@ -10,26 +10,24 @@ import numpy as np
 from scipy import sparse
 
 from jaxml import devices as device_choice
-from jaxml import memory, workers
+from jaxml import memory
 from jaxml.calibration import probabilities
 from jaxml.cluster.team import Team, joint, team_of
 from jaxml.decisions import decide
 from jaxml.devices import Device
 from jaxml.inputs import Features
 from jaxml.kernels import tiles
-from jaxml.kernels.engine import Engine, engine_within, padded_size
 from jaxml.kernels.functions import Precomputed
 from jaxml.kernels.products import NonZeros
 from jaxml.kernels.rows import overflow
 from jaxml.kernels.tiles import Block
 from jaxml.pytrees import is_traced
 from jaxml.schema import by_label
+from jaxml.svm import expansion
 from jaxml.svm.model import Model
 
-# Asking the system what is free takes longer than scoring a row, so a call this small is taken to fit.
-_SMALL_CALL_ROWS, _SMALL_CALL_BUDGET = 16, 2**30
-# A lone row on a CPU waits for memory, so coefficients with at most this share of non-zeros are kept sparse.
-_THIN_SHARE = 0.2
+# Asking the system what is free takes longer than scoring a row, so a few rows are taken to have this much.
+_SMALL_CALL_BUDGET = 2**30
 
 
 @joint
@@ -59,12 +57,12 @@ def decision_function(
     scores = np.tile(np.asarray(model._bias), (features.shape[0], 1))
     chosen, asked = device_choice.resolve(devices), memory.parse(memory_budget)
     if len(scores) and len(model._support):
-        small = asked is None and len(scores) <= _SMALL_CALL_ROWS
+        small = asked is None and len(scores) <= expansion.FEW_ROWS
         here = device_choice.local(chosen)
         budget = _SMALL_CALL_BUDGET if small else min(memory.budget(asked, device) for device in here)
         with team_of(chosen) as team:
             if team.size == 1:
-                _add_expansion(scores, model, features, here, budget)
+                expansion.add(scores, model, features, here, budget)
             else:
                 scores = _shared_scores(team, scores, model, features, here, budget)
     if not np.isfinite(scores).all():
@@ -126,50 +124,8 @@ def _shared_scores(
     team.require_same({"X": X, "the model": (model._support, model._coef, model._bias)})
     run = slice(*(len(scores) * rank // team.size for rank in (team.rank, team.rank + 1)))
     if len(mine := scores[run]):
-        _add_expansion(mine, model, X[run], here, budget)
+        expansion.add(mine, model, X[run], here, budget)
     return np.concatenate([theirs for (theirs,) in team.gather([mine])])
-
-
-def _add_expansion(
-    scores: np.ndarray, model: Model, X: Features, chosen: tuple[Device, ...], budget: int
-) -> None:
-    support, coef = model._rows, np.asarray(model._coef)
-    engine = engine_within(budget, model._kernel, support, chosen)
-    # Each seat also holds a block's coefficients and scores, and its rows on their way into the frame.
-    row_bytes = 3 * coef[0].nbytes + 16 * (X.size // X.shape[0] + 1)
-    needed = engine.scratch_bytes(support) + engine.sharing * engine.tile * row_bytes
-    if needed > budget:
-        raise memory.too_small("Prediction", needed, budget)
-    keep = needed + len(support) * (support.bytes_per_row + coef[0].nbytes) <= budget
-    height = engine.side(X.shape[0])
-    # A few rows leave room for a wider tile, and so for fewer calls.
-    widest = engine.tile**2 // _SMALL_CALL_ROWS if keep and height <= _SMALL_CALL_ROWS else 0
-    width = min(max(engine.side(len(support)), widest), padded_size(len(support)))
-    lone = keep and engine.on_host and height == 1
-
-    def add(start: int, device: Device) -> None:
-        rows = model._frame.rows(model._kernel, X[start : start + height])
-        block = engine.block(rows, 0, height, named=False)
-        block = block if engine.on_host else engine.place(block, device)
-        terms = _terms(model, engine, width, device, lone=lone)
-        if keep:
-            if (key := (device, width, engine.on_host, lone)) not in model._placed:
-                model._placed[key] = list(terms)
-            terms = model._placed[key]
-        scores[start : start + height] += engine.times(block, terms)[: len(rows)]
-
-    workers.each(add, range(0, X.shape[0], height), engine.seats)
-
-
-def _terms(model: Model, engine: Engine, width: int, device: Device, *, lone: bool) -> Any:
-    """Blocks of support vectors with their coefficients, which are zero where a block is padded."""
-    coef = np.asarray(model._coef)
-    thin = lone and np.count_nonzero(coef) < _THIN_SHARE * coef.size
-    for step, block in enumerate(engine.blocks(model._rows, width, named=False)):
-        part = coef[step * width : (step + 1) * width]
-        part = np.pad(part, ((0, width - len(part)), (0, 0)))
-        placed = sparse.csc_array(part, dtype=np.float64) if thin else jax.device_put(part, device)
-        yield engine.place(block, device), placed
 
 
 def _traced(model: Model, X: Any) -> jax.Array:
@@ -190,10 +146,10 @@ def _traced(model: Model, X: Any) -> jax.Array:
         vectors = vectors.dense() if frame.columns is None else vectors
     support = Block(jax.tree.map(jnp.asarray, vectors), jnp.asarray(model._norms), jnp.full(len(coef), -1))
 
-    def expansion(part: jax.Array) -> jax.Array:
+    def score(part: jax.Array) -> jax.Array:
         block = tiles.dense_block((part if frame.centre is None else part - frame.centre).astype(coef.dtype))
         if frame.columns is not None:
             block = Block(block.values[:, frame.columns], block.norms, block.ids)
         return jnp.matmul(tiles.evaluate(model._kernel, block, support), coef, precision="highest")
 
-    return tiles.map_rows(expansion, X, len(coef)) + model._bias
+    return tiles.map_rows(score, X, len(coef)) + model._bias

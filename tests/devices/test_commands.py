@@ -13,7 +13,6 @@ from bench import gpu_check, loopback
 # What a machine with a card may lack.
 OPTIONAL = [
     "click",
-    "hypothesis",
     "jaxtyping",
     "matplotlib",
     "pandas",

@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 
 from bench.gpu_stages import generated
 from jaxml import devices, elm, kernels, svm
-from jaxml.kernels import tiles
+from jaxml.kernels.products import NonZeros
 from jaxml.solvers import programs, schedule, solver
 
 X, Y, X_TEST, _ = generated(600, 12, 4)
@@ -58,8 +58,8 @@ def test_a_matrix_that_does_not_fit_gives_libsvms_models(plans, monkeypatch, bud
 
 def test_sparse_kernels_are_computed_on_the_device(monkeypatch):
     text = sparse.random_array((len(X), 5000), density=0.002, format="csr", rng=0)
-    seen, dense = [], tiles.NonZeros.dense
-    monkeypatch.setattr(tiles.NonZeros, "dense", lambda self: seen.append(self.shape) or dense(self))
+    seen, dense = [], NonZeros.dense
+    monkeypatch.setattr(NonZeros, "dense", lambda self: seen.append(self.shape) or dense(self))
     assert_libsvm(svm.train(text, Y, kernel=KERNEL), text, Y, text[:100] * 0.9)
     assert seen
 

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxml.solvers import keys, matrix
+from jaxml.solvers import keys, matrix, schedule, selection
 
 
 @pytest.mark.parametrize("shift", [-10, 0, 10])
@@ -24,3 +24,26 @@ def test_the_compensated_product_is_closer_than_a_running_float32_sum():
     exact = np.array([math.fsum(column) for column in K.T.astype(np.float64) * coef])
     running = np.cumsum(K * coef[:, None], axis=0)[-1]
     assert np.abs(jax.jit(matrix.times)(K, coef) - exact).max() < np.abs(running - exact).max() / 20
+
+
+@pytest.mark.parametrize("layout", [schedule.CPU, schedule.GPU])
+@pytest.mark.parametrize("count", [130, 512, 1000, 4737])
+def test_the_entering_rows_are_the_worst_of_each_interleaved_group(layout, count):
+    rng, groups = np.random.default_rng(count), layout.working_set // 4
+    coef, gradient = np.float32([rng.choice([0, 0.5, 1], count), rng.permutation(count) / 8])
+    level, box = gradient.mean(), (np.zeros(count), np.ones(count))
+    rows, distances = selection.worst_rows(coef, gradient, level, box, layout)
+    wishes = np.where(coef < 1, level - gradient, -np.inf), np.where(coef > 0, gradient - level, -np.inf)
+    for wish, chosen, distance in zip(wishes, np.reshape(rows, (2, groups)), distances, strict=True):
+        best = np.array([wish[group::groups].max() for group in range(groups)])
+        np.testing.assert_array_equal(wish[chosen][best > -np.inf], best[best > -np.inf])
+        assert distance == pytest.approx(wish.max(), rel=1e-4)
+
+
+@pytest.mark.parametrize("count", [0, 1, 8, 13, 32, None])
+def test_adding_rows_is_a_product_with_the_weights_before_the_count(count):
+    rng = np.random.default_rng(0)
+    K, rows, weights = rng.random((50, 70)), rng.permutation(50)[:32], rng.normal(size=32)
+    weights[32 if count is None else count :] = 0
+    total = jax.jit(matrix.add_rows)(K, np.ones(70), rows, weights, count)
+    np.testing.assert_allclose(total, 1 + weights @ K[rows], atol=1e-5)

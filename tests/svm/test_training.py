@@ -274,9 +274,13 @@ def test_a_function_that_cannot_be_a_kernel_is_refused(function, cause):
         svm.train(X, Y, kernel=function)
 
 
-def test_the_callers_strict_promotion_rules_do_not_reach_the_solver():
+def test_the_callers_strict_rules_do_not_reach_the_solver():
     expected = svm.decision_function(svm.train(X, Y), X)
-    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
+    with (
+        jax.numpy_rank_promotion("raise"),
+        jax.numpy_dtype_promotion("strict"),
+        jax.transfer_guard("disallow"),
+    ):
         np.testing.assert_array_equal(svm.decision_function(svm.train(X, Y), X), expected)
 
 
