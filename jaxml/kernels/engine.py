@@ -171,28 +171,29 @@ class Engine:
         """Writes the kernel of `left` with `right` to rows `slots` of `out`, consuming a device array."""
         width, in_place = self.side(out.shape[1]), isinstance(out, np.ndarray)
 
-        def write(corner: tuple[int, Block, int], device: Device) -> None:
+        tall = self.side(len(out))
+        flat = min(tall, self.side(_FEW_ROWS)) if self.on_host else tall
+
+        def strips(first: int) -> dict[int, Block]:
+            """The next `tall` rows by their tops, in flat strips if a tall one would be mostly unused."""
+            end = min(first + tall, len(left))
+            height = tall if end - first > tall - flat else flat
+            return {top: self.block(left, top, height, named=named) for top in range(first, end, height)}
+
+        def write(corner: tuple[dict[int, Block], int], device: Device) -> None:
             nonlocal out
-            top, strip, across = corner
-            values = self.values(strip, self.block(right, across, width, named=named))
-            into = slots[top : top + len(strip.ids)]
-            if in_place:
-                count = min(width, len(right) - across)
-                out[into, across : across + count] = np.asarray(values)[: len(into), :count]
-            else:
-                into = np.concatenate([into, len(out) + np.arange(len(strip.ids) - len(into))])
-                out = tiles.write(out, values, into, across).block_until_ready()  # or tiles would pile up
+            across = corner[1]
+            columns, count = self.block(right, across, width, named=named), min(width, len(right) - across)
+            for top, strip in corner[0].items():
+                values, into = self.values(strip, columns), slots[top : top + len(strip.ids)]
+                if in_place:
+                    out[into, across : across + count] = np.asarray(values)[: len(into), :count]
+                else:
+                    into = np.concatenate([into, len(out) + np.arange(tall - len(into))])
+                    out = tiles.write(out, values, into, across).block_until_ready()  # or tiles pile up
 
-        def strips() -> Iterator[tuple[int, Block]]:
-            tall, top = self.side(len(out)), 0
-            flat = min(tall, self.side(_FEW_ROWS)) if self.on_host else tall
-            while top < len(left):
-                # Few rows would leave much of a tall tile unused.
-                height = tall if len(left) - top > tall - flat else flat
-                yield top, self.block(left, top, height, named=named)
-                top += height
-
-        corners = ((*strip, across) for strip in strips() for across in range(0, len(right), width))
+        bands = map(strips, range(0, len(left), tall))
+        corners = ((band, across) for band in bands for across in range(0, len(right), width))
         workers.each(write, corners, self.seats if in_place else [out.device])
         return out
 

@@ -28,6 +28,9 @@ from jaxml.solvers.schedule import Schedule
 _SHARE_OF_GAP = 0.15
 # The most calls spent on one block, so that a block at its precision limit still comes up for review.
 _CALLS_PER_BLOCK = 8
+# A row that is not in the cache waits this many times as long for its turn. Labels then tend to move the
+# same rows in the same sweep, and fewer are computed. Much more makes for poor blocks, and so for more.
+_DELAY = 8
 
 _stack = jax.jit(jnp.stack)
 
@@ -58,13 +61,15 @@ def _solve_blocks(
     states: list[Any] = [None] * len(runs)
     changes: list[Any] = [None] * len(runs)
     queue = workers.Queue(enumerate(runs))
+    delay = np.full(len(runs[0].diagonal), _DELAY)
+    delay[cache.held[cache.held >= 0]] = 1
 
     def work(device: Device) -> None:
         engine, schedule = cache.engine.alone(device), cache.schedule
         rooms = [engine.zeros((size, size), cache.rows.norms.dtype) for _ in range(schedule.lanes)]
         while group := list(islice(queue, schedule.lanes)):
             for lane, (_, run) in enumerate(group):
-                recent[run.key] = _choose(run, recent[run.key], size)
+                recent[run.key] = _choose(run, recent[run.key], size, delay)
                 rooms[lane] = engine.matrix(rooms[lane], cache.rows.take(recent[run.key]))
             ends = _descend(rooms, [(run, recent[run.key]) for _, run in group], schedule, device)
             for (place, run), end in zip(group, ends, strict=True):
@@ -78,11 +83,11 @@ def _solve_blocks(
     return states, changes
 
 
-def _choose(run: Run, recent: np.ndarray, size: int) -> np.ndarray:
+def _choose(run: Run, recent: np.ndarray, size: int, delay: np.ndarray) -> np.ndarray:
     """Up to `size` rows: half of the last block, and those that most want to rise or fall.
 
     The rows that stay are those nearest to the margin. They hold the solution in place, and
-    without them the blocks zig-zag.
+    without them the blocks zig-zag. `delay` is a factor on each row's place in the queue.
     """
     coef, gradient, (lower, upper) = np.asarray(run.state.coef), np.asarray(run.state.gradient), run.box
     size = _rows_wanted(min((coef < upper).sum(), (coef > lower).sum()), size)
@@ -92,10 +97,10 @@ def _choose(run: Run, recent: np.ndarray, size: int) -> np.ndarray:
         rows = np.flatnonzero(able)
         if not len(recent):  # the first gradients all tie, and sorted data would give a block of neighbours
             rows = random.permutation(rows)
-        if len(rows) > size:
-            rows = rows[np.argpartition(wish[rows], size)[:size]]
+        if len(rows) > (most := _DELAY * size):
+            rows = rows[np.argpartition(wish[rows], most)[:most]]
         rows = rows[np.argsort(wish[rows])]
-        turn[rows] = np.minimum(turn[rows], np.arange(len(rows)))
+        turn[rows] = np.minimum(turn[rows], np.arange(len(rows)) * delay[rows])
     free = (coef[recent] > lower[recent]) & (coef[recent] < upper[recent])
     distance = np.where(free, -random.random(len(recent)), abs(gradient[recent] - run.standing.level))
     turn[recent[np.argsort(distance)[: size // 2]]] = -1
