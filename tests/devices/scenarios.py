@@ -84,7 +84,7 @@ def everything():
             found["bulk"] = pair.gather([np.arange(1_200_000 * me + 3.0), np.array("text")])[1]
     found["copies"], found["sharded"] = fit(), fit(memory_budget=QUARTER)
     found["tuned"] = svm.tune(X, Y, **SEARCH, devices=everywhere)
-    with spying(svm.prediction, "_add_expansion") as expansions:
+    with spying(svm.expansion, "add") as expansions:
         found["scores"] = svm.decision_function(found["copies"]["model"], X_TEST, devices=everywhere)
     found["rows scored"] = len(expansions[0].args[0])
     found["one score"] = svm.decision_function(found["copies"]["model"], X_TEST[:1], devices=everywhere)
