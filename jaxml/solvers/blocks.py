@@ -39,7 +39,7 @@ def drive(cache: RowCache, runs: Sequence[Run], size: int, tick: Tick) -> Iterat
     """Yields the runs that have ended after each round of checks. Blocks have `size` rows."""
     recent = {run.key: np.zeros(0, int) for run in runs}
     while runs:
-        while ready := [run for run in runs if run.status == Status.RUNNING and not run.check_due]:
+        while ready := [run for run in runs if run.ready]:
             states, changes = _solve_blocks(cache, ready, recent, size, tick)
             cache.add_products([state.gradient for state in states], changes, tick)  # type: ignore[misc]
             for run, state in zip(ready, states, strict=True):

@@ -12,7 +12,7 @@ from jaxml.devices import Device
 from jaxml.kernels.engine import Engine
 from jaxml.kernels.rows import Rows
 from jaxml.progress import Tick
-from jaxml.solvers import programs
+from jaxml.solvers import sweeps
 from jaxml.solvers.runs import Sparse
 from jaxml.solvers.schedule import Schedule
 
@@ -61,16 +61,17 @@ class RowCache:
         with workers.scope(self.device):
             values = jax.device_put(self.values, self.device, may_alias=True)
 
-        def add(first: int, device: Device) -> None:
-            group = slice(first, first + self.schedule.lanes)
+        def add(group: slice, device: Device) -> None:
             present = [
                 (slot_of[rows][slot_of[rows] >= 0], v[slot_of[rows] >= 0]) for rows, v in weights[group]
             ]
             if any(len(rows) for rows, _ in present):
                 for total, product in zip(
-                    totals[group], programs.products(values, present, self.schedule), strict=True
+                    totals[group], sweeps.products(values, present, self.schedule), strict=True
                 ):
                     total += product
 
         seats = [seat for seat in self.engine.seats if seat == self.device]
-        workers.each(add, range(0, len(weights), self.schedule.lanes), seats)
+        # Labels come hardest first, so they are dealt out in turn, to as many groups for each seat.
+        groups = len(seats) * -(-len(weights) // (len(seats) * self.schedule.sweep_labels))
+        workers.each(add, (slice(first, None, groups) for first in range(groups)), seats)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import count, islice
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxml import workers
-from jaxml.solvers import programs
+from jaxml.solvers import programs, sweeps
 from jaxml.solvers.dual import DualState
 from jaxml.solvers.optimality import Status
 from jaxml.solvers.runs import Run
@@ -26,17 +26,25 @@ _CALLS_PER_VISIT = 8
 def drive(K: jax.Array, waiting: Iterator[Run], schedule: Schedule) -> Iterator[list[Run]]:
     """Yields the runs that have ended, possibly none, after each visit to the device."""
     runs: list[Run] = []
-    while runs := runs + list(islice(waiting, schedule.lanes - len(runs))):
+    for visit in count(1):
         workers.checkpoint()
-        if ready := [run for run in runs if run.status == Status.RUNNING and not run.check_due]:
+        room = min(schedule.lanes - len(_ready(runs)), schedule.sweep_labels - len(runs))
+        runs += islice(waiting, max(room, 0))
+        if not runs:
+            return
+        if ready := _ready(runs)[: schedule.lanes]:
             for run, state in zip(ready, _visit(K, ready, schedule), strict=True):
                 run.review(state)
-        if due := [run for run in runs if run.check_due]:
-            products = programs.products(K, [run.nonzero for run in due], schedule)
+        if (due := [run for run in runs if run.check_due]) and not (ready and visit % schedule.visits):
+            products = sweeps.products(K, [run.nonzero for run in due], schedule)
             for run, product in zip(due, products, strict=True):
                 run.check(product)
         yield [run for run in runs if run.status != Status.RUNNING]
         runs = [run for run in runs if run.status == Status.RUNNING]
+
+
+def _ready(runs: list[Run]) -> list[Run]:
+    return [run for run in runs if run.ready]
 
 
 def _visit(K: jax.Array, runs: list[Run], schedule: Schedule) -> list[Any]:

@@ -30,6 +30,14 @@ class Share(NamedTuple):
     columns: Float[Array, "rows share"]
 
 
+class Passes(NamedTuple):
+    """Each pass adds some weighted rows to the total of one label."""
+
+    label: Any  # (passes,)
+    rows: Any  # (passes, ROWS_PER_PASS)
+    weights: Any
+
+
 def block(K: Float[Array, "rows rows"] | Share, rows: Int[Array, " set"], *, at_once: bool) -> SetKernel:
     """K[rows][:, rows]. Unless `at_once`, a row is read when a step needs it, as many never are."""
     if isinstance(K, Share):
@@ -69,6 +77,27 @@ def add_rows(
     if count is None:  # one sum over all the rows would make XLA copy them out first
         return lax.fori_loop(0, len(rows) // size, lambda _, carry: add(carry), start)[1]
     return lax.while_loop(lambda carry: carry[0] < count, add, start)[1]
+
+
+def add_passes(
+    K: Float[Array, "rows columns"] | Share,
+    totals: Float[Array, "labels columns"],
+    passes: Passes,
+    count: Any,
+) -> Float[Array, "labels columns"]:
+    """The totals after the first `count` passes."""
+    if isinstance(K, Share):
+        added = add_passes(K.columns, jnp.zeros_like(totals[:, : K.columns.shape[1]]), passes, count)
+        return totals + lax.all_gather(added, AXIS, axis=1, tiled=True)
+
+    def add(turn: Array, totals: Array) -> Array:
+        label, rows, weights = (at(part, turn) for part in passes)
+        total = at(totals, label)
+        for slot in range(ROWS_PER_PASS):
+            total += weights[slot] * at(K, rows[slot])
+        return lax.dynamic_update_index_in_dim(totals, total, label, 0, allow_negative_indices=False)
+
+    return lax.fori_loop(jnp.int32(0), count, add, totals)
 
 
 def rows_per_part(rows: int, dtype: Any) -> int:

@@ -24,6 +24,8 @@ from jaxml.solvers.schedule import Schedule
 _BLOCK_SIDES, _FEWEST_CACHED = (2048, 1024, 512, 256, 128), 32
 # The shares of what is left that blocks, and then the labels in flight, may take from the cache.
 _BLOCK_SHARE, _LABEL_SHARE = 0.25, 0.4
+# The same for the labels that wait for a sweep.
+_SWEEP_SHARE = 0.125
 # A device's share of the columns is a multiple of this, which keeps its rows aligned.
 _COLUMN_MULTIPLE = 128
 
@@ -102,26 +104,40 @@ def _resident(base: Plan, budget: int, item: int, labels: int) -> Plan:
     shares, threads = (len(base.devices), 1) if base.sharded else (1, base.engine.sharing)
     held, lane = base.bytes + item * base.size**2 // shares, lane_bytes(base.schedule, base.size, item)
     schedule = _with_lanes(base.schedule, labels, (budget - held) / lane)
-    return replace(base, schedule=schedule, bytes=held + threads * schedule.lanes * lane)
+    return _with_sweeps(
+        replace(base, schedule=schedule, bytes=held + threads * schedule.lanes * lane), budget
+    )
 
 
 def _in_blocks(base: Plan, budget: int, item: int, labels: int) -> Plan:
     size, sharing, lane = base.size, base.engine.sharing, lane_bytes(base.schedule, base.size, item)
     schedule = _with_lanes(base.schedule, labels, _BLOCK_SHARE * (budget - base.bytes) / lane)
-    held = base.bytes + sharing * schedule.lanes * lane
+    base = _with_sweeps(replace(base, schedule=schedule), budget)
+    schedule, held = base.schedule, base.bytes + sharing * schedule.lanes * lane
     copies = sharing * (1 if schedule.lanes == 1 else 2 * schedule.lanes)  # lanes' blocks are then stacked
     room = _BLOCK_SHARE * (budget - held) / copies
     block = next((s for s in _BLOCK_SIDES if item * s**2 <= room and s < size), _BLOCK_SIDES[-1])
     held += copies * item * block**2
-    waiting_bytes = VECTORS_PER_RUN * 8 * size // 2  # between calls, a run has no arguments or results
-    at_once = max(1, min(labels, int(_LABEL_SHARE * (budget - held) // waiting_bytes)))
-    held += at_once * waiting_bytes
+    at_once = max(1, min(labels, int(_LABEL_SHARE * (budget - held) // _waiting_bytes(size))))
+    held += at_once * _waiting_bytes(size)
     cached = max(_FEWEST_CACHED, min(size, (budget - held) // (item * size)))
     cached -= cached % (1 << max(0, cached.bit_length() - 4))  # free memory varies, and each size compiles
     held += cached * item * size
-    return replace(
-        base, schedule=schedule, bytes=held, block=block, cached_rows=cached, labels_at_once=at_once
-    )
+    return replace(base, bytes=held, block=block, cached_rows=cached, labels_at_once=at_once)
+
+
+def _with_sweeps(base: Plan, budget: int) -> Plan:
+    """Labels wait for each other to share a sweep only where memory is plentiful, and never on shards."""
+    schedule = base.schedule
+    waiting = base.engine.sharing * (schedule.sweep_labels - schedule.lanes) * 2 * _waiting_bytes(base.size)
+    if base.sharded or waiting > _SWEEP_SHARE * (budget - base.bytes):
+        return replace(base, schedule=replace(schedule, visits=1))
+    return replace(base, bytes=base.bytes + waiting)
+
+
+def _waiting_bytes(size: int) -> int:
+    """Between calls, a run has no arguments or results."""
+    return VECTORS_PER_RUN * 8 * size // 2
 
 
 def lane_bytes(schedule: Schedule, size: int, item: int) -> int:

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import functools
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -14,14 +12,13 @@ import numpy as np
 from jax.sharding import NamedSharding
 
 from jaxml import compiling, workers
-from jaxml.devices import Device
 from jaxml.solvers import dual, matrix, shards
 from jaxml.solvers.schedule import Schedule
 
 Place = Any  # a device, or the sharding of a matrix that is split over several
 
 # Compiled functions kept alive. Each holds a few megabytes.
-_KEPT = 64
+KEPT = 64
 _lock = threading.Lock()
 
 
@@ -71,7 +68,7 @@ def advance(
         return _advance(size, np.dtype(dtype), schedule, place, stacked)
 
 
-@functools.lru_cache(_KEPT)
+@functools.lru_cache(KEPT)
 def _advance(size: int, dtype: np.dtype, schedule: Schedule, place: Place, stacked: bool) -> Any:
     arguments, device = advance_arguments(size, dtype, schedule, stacked), place
     if isinstance(place, NamedSharding):
@@ -80,43 +77,7 @@ def _advance(size: int, dtype: np.dtype, schedule: Schedule, place: Place, stack
         return jit(advance_function(schedule, stacked), place).lower(*arguments).compile()
 
 
-@contextmanager
-def preparing(size: int, dtype: Any, schedule: Schedule, devices: Sequence[Device]) -> Iterator[None]:
-    """Compiles what solving on a whole matrix will call, on other threads, while the caller computes it."""
-    with ThreadPoolExecutor(2, thread_name_prefix="jaxml") as pool:
-        jobs: list[Future[Any]] = [pool.submit(advance, size, dtype, schedule, device) for device in devices]
-        if not schedule.fixed_trips:
-            jobs += [pool.submit(_prepare_products, size, dtype, device) for device in devices]
-        yield
-    for job in jobs:
-        job.result()
-
-
-@functools.lru_cache(_KEPT)
-def _prepare_products(size: int, dtype: Any, device: Device) -> None:
-    K = jax.ShapeDtypeStruct((size, size), dtype, sharding=jax.sharding.make_single_device_sharding(device))
-    with workers.scope(device):
-        jit(matrix.add_rows, device).lower(*_row_sum(K, np.zeros(0), np.zeros(0))).compile()
-
-
-def _row_sum(K: Any, rows: np.ndarray, values: np.ndarray) -> tuple[Any, ...]:
-    """The arguments of `matrix.add_rows` for values @ K[rows], in shapes that do not depend on the rows."""
-    slots = K.shape[0] + matrix.ROWS_PER_PASS
-    return K, np.zeros(K.shape[1]), padded(rows, slots, np.int32), padded(values, slots), np.int32(len(rows))
-
-
 times_lanes = jax.vmap(matrix.times, in_axes=(None, 0))
-
-
-def products(K: Any, weights: list[tuple[np.ndarray, np.ndarray]], schedule: Schedule) -> list[np.ndarray]:
-    """values @ K[rows] in float64, for each (rows, values) of up to `schedule.lanes`."""
-    if schedule.fixed_trips:
-        dense = np.zeros((schedule.lanes, len(K)))
-        for lane, (rows, values) in enumerate(weights):
-            dense[lane, rows] = values
-        return list(np.asarray(jit(times_lanes, K.device)(K, dense))[: len(weights)])
-    add_rows = jit(matrix.add_rows, K.device)
-    return [np.asarray(add_rows(*_row_sum(K, rows, values))) for rows, values in weights]
 
 
 def padded(values: Any, size: int, dtype: Any = np.float64) -> np.ndarray:

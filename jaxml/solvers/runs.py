@@ -65,6 +65,11 @@ class Run:
             self.check(0.0)
 
     @property
+    def ready(self) -> bool:
+        """Whether it is waiting for steps."""
+        return self.status == Status.RUNNING and not self.check_due
+
+    @property
     def box(self) -> tuple[np.ndarray, np.ndarray]:
         return self.problem.lower, self.problem.upper
 

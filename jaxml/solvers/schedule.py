@@ -16,6 +16,12 @@ class Schedule:
     working_set: int  # rows that a round optimises: more need fewer rounds, but each step costs more
     fixed_trips: bool  # every loop runs a count known at compile time, and idle turns are masked
     whole_rows: int = 0  # up to this many rows, steps on all of them cost less than choosing a set
+    visits: int = 1  # to the device between checks: the labels that finish meanwhile share one sweep
+
+    @property
+    def sweep_labels(self) -> int:
+        """The most labels in one sweep of the matrix, which is also the most that a thread has in hand."""
+        return self.lanes * self.visits
 
     def rounds(self, rows: int) -> int:
         """Rounds in one compiled call. Ctrl-C and progress wait for a call to end."""
@@ -28,7 +34,7 @@ class Schedule:
 
 
 # A vmapped loop runs until its slowest lane ends, and lanes gain a CPU nothing: each core takes one label.
-CPU = Schedule(lanes=1, working_set=128, fixed_trips=False, whole_rows=3584)
+CPU = Schedule(lanes=1, working_set=128, fixed_trips=False, whole_rows=3584, visits=16)
 # A GPU pays for each launch and for each loop condition that goes back to the host, and hardly for width.
 GPU = Schedule(lanes=128, working_set=512, fixed_trips=True)
 

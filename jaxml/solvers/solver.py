@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cached_property
+from typing import Any
 
 import jax
 import numpy as np
@@ -13,7 +16,7 @@ from jaxml.cluster.team import Team, team_of
 from jaxml.devices import Device
 from jaxml.kernels.rows import Rows, overflow
 from jaxml.progress import Tick, no_tick
-from jaxml.solvers import blocks, lanes, programs, shards, spreading
+from jaxml.solvers import blocks, lanes, programs, shards, spreading, sweeps
 from jaxml.solvers.cache import RowCache
 from jaxml.solvers.optimality import Status
 from jaxml.solvers.plan import Plan
@@ -127,8 +130,21 @@ class Solver:
         """The whole matrix on each device. CPU devices share one copy."""
         plan, dtype = self.plan, self.rows.norms.dtype
         devices = list(dict.fromkeys(plan.engine.seats))
-        with programs.preparing(plan.size, dtype, plan.schedule, devices), team_of(plan.devices) as team:
+        with _compiling(plan, dtype, devices), team_of(plan.devices) as team:
             room = plan.engine.zeros((plan.size, plan.size), dtype)
             K = spreading.matrix(team, plan.engine, room, self.rows)
         with workers.scope(devices[0]):
             return {device: jax.device_put(K, device, may_alias=True) for device in devices}
+
+
+@contextmanager
+def _compiling(plan: Plan, dtype: Any, devices: Sequence[Device]) -> Iterator[None]:
+    """Compiles what solving on a whole matrix will call, on other threads, while the caller computes it."""
+    shapes = plan.size, dtype, plan.schedule
+    with ThreadPoolExecutor(2, thread_name_prefix="jaxml") as pool:
+        jobs: list[Future[Any]] = [pool.submit(programs.advance, *shapes, device) for device in devices]
+        if not plan.schedule.fixed_trips:
+            jobs += [pool.submit(sweeps.prepare, *shapes, device) for device in devices]
+        yield
+    for job in jobs:
+        job.result()
