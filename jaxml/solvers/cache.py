@@ -73,5 +73,6 @@ class RowCache:
 
         seats = [seat for seat in self.engine.seats if seat == self.device]
         # Labels come hardest first, so they are dealt out in turn, to as many groups for each seat.
-        groups = len(seats) * -(-len(weights) // (len(seats) * self.schedule.sweep_labels))
+        each = -(-len(weights) // (len(seats) * self.schedule.sweep_labels))
+        groups = min(len(weights), each * len(seats))
         workers.each(add, (slice(first, None, groups) for first in range(groups)), seats)

@@ -104,15 +104,15 @@ def _resident(base: Plan, budget: int, item: int, labels: int) -> Plan:
     shares, threads = (len(base.devices), 1) if base.sharded else (1, base.engine.sharing)
     held, lane = base.bytes + item * base.size**2 // shares, lane_bytes(base.schedule, base.size, item)
     schedule = _with_lanes(base.schedule, labels, (budget - held) / lane)
-    return _with_sweeps(
-        replace(base, schedule=schedule, bytes=held + threads * schedule.lanes * lane), budget
-    )
+    base = replace(base, schedule=schedule, bytes=held + threads * schedule.lanes * lane)
+    return _with_sweeps(base, budget, labels, each=2 * _waiting_bytes(base.size))
 
 
 def _in_blocks(base: Plan, budget: int, item: int, labels: int) -> Plan:
     size, sharing, lane = base.size, base.engine.sharing, lane_bytes(base.schedule, base.size, item)
     schedule = _with_lanes(base.schedule, labels, _BLOCK_SHARE * (budget - base.bytes) / lane)
-    base = _with_sweeps(replace(base, schedule=schedule), budget)
+    # The runs themselves are counted below, which leaves their part of a sweep's arguments and results.
+    base = _with_sweeps(replace(base, schedule=schedule), budget, labels, each=_waiting_bytes(size))
     schedule, held = base.schedule, base.bytes + sharing * schedule.lanes * lane
     copies = sharing * (1 if schedule.lanes == 1 else 2 * schedule.lanes)  # lanes' blocks are then stacked
     room = _BLOCK_SHARE * (budget - held) / copies
@@ -126,11 +126,11 @@ def _in_blocks(base: Plan, budget: int, item: int, labels: int) -> Plan:
     return replace(base, bytes=held, block=block, cached_rows=cached, labels_at_once=at_once)
 
 
-def _with_sweeps(base: Plan, budget: int) -> Plan:
-    """Labels wait for each other to share a sweep only where memory is plentiful, and never on shards."""
+def _with_sweeps(base: Plan, budget: int, labels: int, *, each: int) -> Plan:
+    """Labels wait to share a sweep, at `each` bytes, only where memory is plentiful, and never on shards."""
     schedule = base.schedule
-    waiting = base.engine.sharing * (schedule.sweep_labels - schedule.lanes) * 2 * _waiting_bytes(base.size)
-    if base.sharded or waiting > _SWEEP_SHARE * (budget - base.bytes):
+    waiting = base.engine.sharing * (schedule.sweep_labels - schedule.lanes) * each
+    if labels == 1 or base.sharded or waiting > _SWEEP_SHARE * (budget - base.bytes):
         return replace(base, schedule=replace(schedule, visits=1))
     return replace(base, bytes=base.bytes + waiting)
 

@@ -39,7 +39,7 @@ class Gathered:
         """For `labels` labels of up to `most` rows each, while the caller holds `held` bytes."""
         self.job, self.rows, count = job, space.rows, len(space.rows)
 
-        def planned(size: int) -> Plan:
+        def planned(size: int, labels: int = labels) -> Plan:
             return plan(job.budget, held, space.kernel, self.rows.take(np.arange(size)), labels, job.devices)
 
         def whole(size: int) -> bool:
@@ -58,12 +58,12 @@ class Gathered:
         elif _SHARE_COMPUTED * labels * most**2 >= count**2 and whole(count):
             self.size = count
         elif whole(roomy) and roomy < count:
-            self.size, first = roomy, planned(roomy)
+            self.size, first = roomy, planned(roomy, labels=1)
             each = item * first.size**2 + first.size * self.rows.bytes_per_row
             self.seats = min(
                 len(first.engine.seats), (job.budget - first.bytes + item * first.size**2) // each
             )
-        self.plan = planned(self.size)
+        self.plan = planned(self.size, 1 if self.seats else labels)  # a seat solves one label at a time
 
     @contextmanager
     def compiling(self) -> Iterator[None]:

@@ -4,8 +4,10 @@ import jax
 import numpy as np
 import pytest
 
-from jaxml import devices, svm, workers
+from jaxml import devices, kernels, svm, workers
+from jaxml.kernels.rows import Rows
 from jaxml.solvers import schedule, sweeps
+from jaxml.solvers.plan import plan
 from tests.oracles import tagged
 
 
@@ -36,3 +38,17 @@ def test_labels_share_sweeps_and_end_as_they_do_alone(monkeypatch):
     alone = svm.train(X, Y, devices="cpu")
     assert max(sizes) == 1
     np.testing.assert_array_equal(svm.decision_function(shared, X), svm.decision_function(alone, X))
+
+
+@pytest.mark.parametrize("budget", [700 << 20, 4 << 30])
+def test_one_label_sets_no_memory_aside_for_others_to_wait_in(monkeypatch, budget):
+    rows = Rows(np.zeros((20_000, 6), np.float32), np.zeros(20_000, np.float32), np.arange(20_000))
+    monkeypatch.setattr(devices, "seats", tuple)
+
+    def planned(labels):
+        return plan(budget, 0, kernels.RBF(1.0), rows, labels, jax.devices("cpu")[:1])
+
+    one = planned(1)
+    assert planned(100).schedule.sweep_labels > 1
+    monkeypatch.setattr(schedule, "CPU", replace(schedule.CPU, visits=1))
+    assert (one.bytes, one.cached_rows) == (planned(1).bytes, planned(1).cached_rows)
