@@ -36,7 +36,10 @@ def test_a_block_of_long_rows_among_short_ones_loses_no_non_zero():
     assert HostSparse.pays(rows)
     K = np.asarray(kernels.matrix(kernel, rows))
     np.testing.assert_allclose(K, oracle(rows, rows), atol=1e-5)
-    np.testing.assert_allclose(kernels.matrix(kernel, rows[:1300], rows), K[:1300], atol=1e-6)
+    top = np.asarray(kernels.matrix(kernel, rows[:1300], rows))
+    np.testing.assert_allclose(top, oracle(rows[:1300], rows), atol=1e-5)
+    others = ~np.eye(*top.shape, dtype=bool)  # only K knows which rows are the same, and makes those exact
+    np.testing.assert_allclose(top[others], K[:1300][others], atol=1e-6)
 
 
 @pytest.mark.parametrize("form", [sparse.csr_array, dense])
