@@ -2,6 +2,7 @@ import contextlib
 import dataclasses
 import functools
 import os
+import signal
 
 import jax
 import pytest
@@ -44,6 +45,14 @@ def compilations():
             jax.monitoring.unregister_event_duration_listener(listen)
 
     return record
+
+
+@pytest.fixture
+def ctrl_c():
+    """Lets SIGINT raise KeyboardInterrupt, which it does not in a shell's background job."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture(params=["all rows", "working sets"])

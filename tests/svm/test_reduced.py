@@ -203,7 +203,7 @@ def test_progress_covers_both_stages(data, capsys):
     assert re.search(r"Reducing: 100%.*960/960.*Training: 100%.*4/4", capsys.readouterr().err, re.DOTALL)
 
 
-def test_ctrl_c_stops_the_reduction_and_leaves_no_thread(data, monkeypatch):
+def test_ctrl_c_stops_the_reduction_and_leaves_no_thread(data, monkeypatch, ctrl_c):
     X, Y, _ = data
     reduce, calls, threads = Batcher.reduce, [], set(threading.enumerate())
 

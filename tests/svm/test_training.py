@@ -105,7 +105,7 @@ def test_max_steps_warns_with_the_labels(real_data):
     assert set(model.report.status) == {"max_steps"}
 
 
-def test_ctrl_c_stops_every_thread_after_its_current_call(monkeypatch):
+def test_ctrl_c_stops_every_thread_after_its_current_call(monkeypatch, ctrl_c):
     calls, visit, first = [], lanes._visit, threading.Lock()
 
     def interrupting(*arguments):
