@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import math
 import numbers
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -100,6 +102,19 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     raw = np.zeros(size + _ALIGNMENT, np.uint8)
     start = -raw.ctypes.data % _ALIGNMENT
     return raw[start : start + size].view(dtype).reshape(shape)
+
+
+@contextmanager
+def released() -> Iterator[None]:
+    """Decorates a call whose host matrix must be gone when it returns.
+
+    JAX keeps an array that it read in place until its next call or the next garbage collection. Until
+    then, another fit would find that much less memory free.
+    """
+    try:
+        yield
+    finally:
+        gc.collect(0)
 
 
 def show(size: float) -> str:

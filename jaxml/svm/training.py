@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from jaxml import memory
 from jaxml.cluster.team import joint
 from jaxml.devices import describe
 from jaxml.inputs import as_count, as_number
@@ -25,6 +26,7 @@ _DEFAULT_KERNEL = RBF()
 
 
 @joint
+@memory.released()
 def train(
     X: Any,
     Y: Any,

@@ -1,3 +1,4 @@
+import gc
 import re
 import tracemalloc
 
@@ -54,6 +55,29 @@ def test_training_stays_within_a_budget_far_below_the_matrix():
     )
     scores = svm.decision_function(svm.train(X, Y, memory_budget="4MiB"), X)
     np.testing.assert_allclose(scores, libsvm_scores(X, Y, X), atol=1e-2)
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda: svm.train(X, Y),
+        lambda: svm.train(X, Y, memory_budget="12MiB"),
+        lambda: svm.tune(X, Y, C=[1.0], gamma=[0.1]),
+        lambda: svm.solve_dual(np.eye(1000), np.ones(1000), -1, 1),
+    ],
+    ids=["whole", "blocks", "tune", "dual"],
+)
+def test_the_matrix_is_freed_by_the_time_that_a_fit_returns(fit):
+    fit()
+    gc.disable()  # a chance collection would hide the fault
+    tracemalloc.start()
+    try:
+        fit()
+        held, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert held < peak / 10
 
 
 def test_the_default_budget_follows_the_free_memory(monkeypatch):

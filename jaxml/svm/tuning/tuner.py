@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxml import memory
 from jaxml.cluster.team import joint
 from jaxml.inputs import as_count, as_number
 from jaxml.kernels.functions import RBF, as_kernel
@@ -26,6 +27,7 @@ _DEFAULT_KERNEL = RBF()
 
 
 @joint
+@memory.released()
 def tune(
     X: Any,
     Y: Any,
