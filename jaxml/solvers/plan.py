@@ -26,6 +26,8 @@ _BLOCK_SIDES, _FEWEST_CACHED = (2048, 1024, 512, 256, 128), 32
 _BLOCK_SHARE, _LABEL_SHARE = 0.25, 0.4
 # The same for the labels that wait for a sweep.
 _SWEEP_SHARE = 0.125
+# Sweeps of the cache are many and short. Wider ones are no faster, and leave more holes in the heap.
+_VISITS_IN_BLOCKS = 4
 # A device's share of the columns is a multiple of this, which keeps its rows aligned.
 _COLUMN_MULTIPLE = 128
 
@@ -111,6 +113,7 @@ def _resident(base: Plan, budget: int, item: int, labels: int) -> Plan:
 def _in_blocks(base: Plan, budget: int, item: int, labels: int) -> Plan:
     size, sharing, lane = base.size, base.engine.sharing, lane_bytes(base.schedule, base.size, item)
     schedule = _with_lanes(base.schedule, labels, _BLOCK_SHARE * (budget - base.bytes) / lane)
+    schedule = replace(schedule, visits=min(schedule.visits, _VISITS_IN_BLOCKS))
     # The runs themselves are counted below, which leaves their part of a sweep's arguments and results.
     base = _with_sweeps(replace(base, schedule=schedule), budget, labels, each=_waiting_bytes(size))
     schedule, held = base.schedule, base.bytes + sharing * schedule.lanes * lane
