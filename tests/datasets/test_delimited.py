@@ -177,6 +177,21 @@ def test_spellings_that_may_be_slips_are_pointed_out(file):
     assert data.notes == ('Tags such as "Dog" and "dog" count as different.',)
 
 
+@pytest.mark.parametrize(
+    ("body", "count", "line"),
+    [
+        (",-,,\n1,2,red,a\n2,3,red,b\n", "1 row", 2),
+        ("1,2,red,a\n2,,,b\n3,4,red,a\n4,NA,?,b\n", "2 rows", 3),
+        ("1,2,,a\n2,,red,b\n", None, None),
+    ],
+)
+def test_rows_without_any_feature_are_kept_and_pointed_out(file, body, count, line):
+    data = read(file("id,x,colour,tags\n" + body), labels="tags", ids="id", categorical="colour")
+    note = f"Kept {count} in which every feature is missing, starting at line {line}."
+    assert len(data) == body.count("\n")
+    assert data.notes == ((f"{note} Remove any that is not data.",) if count else ())
+
+
 def test_options_overrule_what_a_column_looks_like(file, rows):
     path = file("id,zip,code,junk,y\n5,01,a,x,1\n6,02,b,3,0\n")
     data = read(path, labels="y", numeric="id", categorical="zip", ids="code", ignore="junk")
