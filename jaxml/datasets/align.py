@@ -20,6 +20,7 @@ from jaxml.datasets.wording import counted, option, quoted, refusal, several
 
 # After this many reports of one kind the rest go unsaid, so that an endless stream stays quiet.
 _MOST_REPORTED = 1000
+_DASHES = "-\u2013\u2014"
 
 
 class Aligner:
@@ -38,8 +39,10 @@ class Aligner:
         self._label_at = {name: j for j, name in enumerate(layout.label_names)}
         self._reported: dict[str, set[Any]] = {}
         self._differences: list[str] = []
+        self._met_hollow_row = False
 
     def dataset(self, block: Block) -> Dataset:
+        self._note_hollow_row(block)
         X = self._indexed(block) if self._found.indexed else self._columns(block)
         Y = self._labels(block.labels)
         rows = block.numbers.shape[0]
@@ -54,6 +57,20 @@ class Aligner:
             seen.update(new)
             listed = several(new) if isinstance(new[0], str) else several(map(str, new)).replace('"', "")
             self._differences.append(f"{self._found.file}: {message}: {listed}.")
+
+    def _note_hollow_row(self, block: Block) -> None:
+        """A row without features, such as dashes under the header, would pass for an average row."""
+        if self._met_hollow_row or not block.lines or not isinstance(block.numbers, np.ndarray):
+            return
+        hollow = np.flatnonzero(np.isnan(block.numbers).all(axis=1)).tolist()
+        for name in block.words.keys() - self._id_columns:
+            hollow = [row for row in hollow if not (block.words[name][row] or "").strip(_DASHES)]
+        if hollow:
+            self._met_hollow_row = True
+            self._found.notes.append(
+                f"Kept rows whose features are all gaps or dashes, first on line {block.lines[hollow[0]]}. "
+                "Remove any that is not data."
+            )
 
     @functools.cached_property
     def _id_columns(self) -> list[str]:

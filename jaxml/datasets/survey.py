@@ -13,7 +13,7 @@ from jaxml.datasets.layout import Block, Found, Layout, WordColumn, positions
 from jaxml.datasets.limits import MAX_LABELS
 from jaxml.datasets.options import Options
 from jaxml.datasets.table import ID_NAME
-from jaxml.datasets.wording import counted, option, quoted, refusal, several
+from jaxml.datasets.wording import option, quoted, refusal, several
 
 # A column of words is judged on this many cells, which bounds memory.
 _SAMPLE = 10_000
@@ -37,7 +37,7 @@ class Survey:
         self._not_binary: set[str] = set()
         self._tags: dict[str, None] = {}
         self._width, self._has_index_zero, self._has_negative, self._has_unknown = 0, False, False, False
-        self._most_tags, self._hollow_rows, self._first_hollow_line = 0, 0, 0
+        self._most_tags = 0
         for block in blocks:
             self._see(block)
 
@@ -51,7 +51,6 @@ class Survey:
             sample += filled[: _SAMPLE - len(sample)]
             if name not in self._not_binary and not all(cells.number(c, ".") in (0, 1) for c in set(filled)):
                 self._not_binary.add(name)
-        self._count_hollow_rows(block)
         if isinstance(block.labels, list):
             self._tags.update((tag, None) for row in block.labels for tag in row or ())
             self._most_tags = max([self._most_tags, *(len(row) for row in block.labels if row)])
@@ -59,18 +58,6 @@ class Survey:
         elif block.labels is not None:
             self._has_negative |= bool((block.labels == 0).any())
             self._has_unknown |= bool(np.isnan(block.labels).any())
-
-    def _count_hollow_rows(self, block: Block) -> None:
-        """A row without any feature, such as dashes under the header, is learnt as an average row."""
-        if not block.lines or not isinstance(block.numbers, np.ndarray):
-            return
-        hollow = np.flatnonzero(np.isnan(block.numbers).all(axis=1)).tolist()
-        for name, column in block.words.items():
-            if self._found.kinds.get(name) != "id":
-                hollow = [row for row in hollow if column[row] is None]
-        if hollow and not self._hollow_rows:
-            self._first_hollow_line = block.lines[hollow[0]]
-        self._hollow_rows += len(hollow)
 
     def layout(self, *, complete: bool) -> Layout:
         """`complete` says that all rows were seen, so that the labels can be put in order."""
@@ -107,11 +94,6 @@ class Survey:
             decimal=found.decimal,
             index_base=base,
         )
-        if self._hollow_rows:
-            found.notes.append(
-                f"Kept {counted(self._hollow_rows, 'row')} in which every feature is missing, "
-                f"starting at line {self._first_hollow_line}. Remove any that is not data."
-            )
         if complete:
             self._note_doubtful_labels()
             self._note_near_twins("Tags", self._tags)

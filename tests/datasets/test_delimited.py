@@ -1,8 +1,9 @@
 import csv
+import re
 
 import pytest
 
-from jaxml.datasets import read
+from jaxml.datasets import read, read_blocks
 from jaxml.datasets.wording import spelt_as_flags
 
 CLEAN = "size,café,a,b\n1.5,2000,1,0\n-0.25,3,0,1\n4,,1,1\n"
@@ -178,18 +179,23 @@ def test_spellings_that_may_be_slips_are_pointed_out(file):
 
 
 @pytest.mark.parametrize(
-    ("body", "count", "line"),
+    ("body", "line"),
     [
-        (",-,,\n1,2,red,a\n2,3,red,b\n", "1 row", 2),
-        ("1,2,red,a\n2,,,b\n3,4,red,a\n4,NA,?,b\n", "2 rows", 3),
-        ("1,2,,a\n2,,red,b\n", None, None),
+        (",-,,\n1,2,red,a\n2,3,red,b\n", 2),
+        ("-,-,-,-\n1,2,red,a\n2,3,red,b\n", 2),
+        ("1,2,red,a\n2,,,b\n3,4,red,a\n4,NA,?,b\n", 3),
+        ("1,2,,a\n2,,red,b\n3,,none,b\n", None),
     ],
 )
-def test_rows_without_any_feature_are_kept_and_pointed_out(file, body, count, line):
-    data = read(file("id,x,colour,tags\n" + body), labels="tags", ids="id", categorical="colour")
-    note = f"Kept {count} in which every feature is missing, starting at line {line}."
-    assert len(data) == body.count("\n")
-    assert data.notes == ((f"{note} Remove any that is not data.",) if count else ())
+def test_rows_without_any_feature_are_kept_and_pointed_out(file, trickle, body, line):
+    def pointed_out(*parts):
+        assert sum(map(len, parts)) == body.count("\n")
+        return [int(n) for part in parts for n in re.findall(r"dashes, first on line (\d+)", str(part.notes))]
+
+    text, lines = "id,x,colour,tags\n" + body, [line] if line else []
+    data = read(file(text), labels="tags")
+    assert pointed_out(data) == pointed_out(read(file(text), like=data)) == lines
+    assert pointed_out(*read_blocks(trickle(text.splitlines(keepends=True)), like=data)) == lines
 
 
 def test_options_overrule_what_a_column_looks_like(file, rows):
