@@ -2,24 +2,33 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import math
 import numbers
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 
 from jaxml.devices import Device
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 # The share of free memory that a call plans to use. The rest is for the compiler, the allocator's
 # slack and other programs.
 _SHARE_OF_FREE = 0.8
 # XLA uses a host array in place when it starts on a multiple of this many bytes.
 _ALIGNMENT = 64
+# The arrays that `released` waits for, and the most seconds that it waits.
+_ALIVE: ContextVar[WeakValueDictionary[int, np.ndarray] | None] = ContextVar("alive", default=None)
+_PATIENCE = 0.5
 _UNITS = {"": 1, "b": 1} | {
     f"{prefix}{suffix}": base**power
     for power, prefix in enumerate("kmgt", start=1)
@@ -100,21 +109,36 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """Zeros that XLA can read in place. NumPy asks for huge pages, which XLA's allocator does not."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + _ALIGNMENT, np.uint8)
+    if (alive := _ALIVE.get()) is not None:
+        alive[id(raw)] = raw
     start = -raw.ctypes.data % _ALIGNMENT
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
-@contextmanager
-def released() -> Iterator[None]:
+def released(function: Callable[P, T]) -> Callable[P, T]:
     """Decorates a call whose host matrix must be gone when it returns.
 
     JAX keeps an array that it read in place until its next call or the next garbage collection. Until
-    then, another fit would find that much less memory free.
+    then, another fit would find that much less memory free. XLA's threads may also let go of it a little
+    after their result is ready, so collection is repeated.
     """
-    try:
-        yield
-    finally:
-        gc.collect(0)
+
+    @functools.wraps(function)
+    def call(*args: P.args, **options: P.kwargs) -> T:
+        alive: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
+        token = _ALIVE.set(alive)
+        try:
+            result = function(*args, **options)
+        finally:
+            _ALIVE.reset(token)
+            gc.collect(0)
+        deadline = time.monotonic() + _PATIENCE
+        while alive and time.monotonic() < deadline:
+            time.sleep(0.001)
+            gc.collect(0)
+        return result
+
+    return call
 
 
 def show(size: float) -> str:

@@ -1,3 +1,5 @@
+import threading
+import weakref
 from types import SimpleNamespace
 
 import pytest
@@ -54,3 +56,15 @@ def test_an_accelerator_is_budgeted_against_its_pool():
         300,
         800,
     )
+
+
+def test_a_call_waits_for_another_thread_to_let_go_of_its_matrix(monkeypatch):
+    monkeypatch.setattr(memory, "_PATIENCE", 60)
+
+    @memory.released
+    def fit():
+        held = [memory.aligned_zeros((8, 8), "float32")]
+        threading.Timer(0.2, held.clear).start()
+        return weakref.ref(held[0].base)
+
+    assert fit()() is None

@@ -87,7 +87,7 @@ def solve_dual(
     return solution if y.ndim == 2 else jax.tree.map(lambda leaf: leaf[..., 0][()], solution)
 
 
-@memory.released()
+@memory.released
 def _concrete(K: Any, columns: Problem, stop: Stop) -> DualSolution:
     chosen, kernel = devices.resolve(), Precomputed()
     rows = Frame(None, None, K.dtype.name).rows(kernel, K)

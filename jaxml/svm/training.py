@@ -26,7 +26,7 @@ _DEFAULT_KERNEL = RBF()
 
 
 @joint
-@memory.released()
+@memory.released
 def train(
     X: Any,
     Y: Any,

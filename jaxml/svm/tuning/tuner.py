@@ -27,7 +27,7 @@ _DEFAULT_KERNEL = RBF()
 
 
 @joint
-@memory.released()
+@memory.released
 def tune(
     X: Any,
     Y: Any,
