@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxml import devices, workers
+from jaxml import devices, memory, workers
 from jaxml.devices import Device
 from jaxml.progress import Tick
 from jaxml.solvers.optimality import Problem
@@ -69,6 +69,7 @@ class Gathered:
     def compiling(self) -> Iterator[None]:
         """Compiles the solver on another thread meanwhile, by solving a problem of two rows."""
 
+        @memory.released
         def rehearse(device: Device) -> None:
             y = np.array([-1.0, 1.0])
             task = Task(Problem(y, np.minimum(y, 0), np.maximum(y, 0)))
@@ -104,6 +105,7 @@ class Gathered:
         prefix = {i: pool.prefix(subset) for i, subset in subsets.items()}
         queue = workers.Queue(sorted(subsets, key=lambda i: -prefix[i]))
 
+        @memory.released
         def work(device: Device) -> None:
             engine, room, fresh = self.plan.engine.alone(device), self._room(), True
             for i in queue:
@@ -116,15 +118,18 @@ class Gathered:
             workers.run(work, self.plan.engine.seats[: min(self.seats, len(subsets))])
 
     def _in_groups(self, subsets: dict[int, np.ndarray], solve_on: Callable[..., None]) -> None:
+        @memory.released
+        def solve_group(group: list[int], layout: np.ndarray) -> None:
+            places = {i: np.searchsorted(layout, subsets[i]) for i in group}
+            solve_on(Solver(self.plan, self.rows.take(layout)), layout, places)
+
         waiting = list(subsets)
         while waiting:
             used, group = np.zeros(len(self.rows), bool), []
             while waiting and used.sum() + np.count_nonzero(~used[subsets[waiting[0]]]) <= self.size:
                 used[subsets[waiting[0]]] = True
                 group.append(waiting.pop(0))
-            layout = np.flatnonzero(used)
-            places = {i: np.searchsorted(layout, subsets[i]) for i in group}
-            solve_on(Solver(self.plan, self.rows.take(layout)), layout, places)
+            solve_group(group, np.flatnonzero(used))
 
     def _room(self) -> np.ndarray:
         return self.plan.engine.zeros((self.plan.size, self.plan.size), self.rows.norms.dtype)
