@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -148,6 +149,7 @@ class Engine:
     def zeros(self, shape: tuple[int, int], dtype: Any) -> Any:
         """Room for kernel values: a NumPy array on the host, else an array on the first seat's device."""
         if self.on_host:
+            gc.collect(0)  # JAX may still hold the room that this one replaces
             return aligned_zeros(shape, dtype)
         with workers.scope(self.seats[0]):
             return jnp.zeros(shape, dtype, device=self.seats[0])

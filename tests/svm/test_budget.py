@@ -80,6 +80,12 @@ def test_the_matrix_is_freed_by_the_time_that_a_fit_returns(fit):
     assert held < peak / 10
 
 
+def test_tuning_has_one_matrix_at_a_time_when_two_do_not_fit():
+    rows = np.random.default_rng(0).normal(size=(1500, 8))
+    labels, options = rows[:, :2] > 0, {"C": [1.0], "gamma": [0.05, 5.0], "memory_budget": "15MiB"}
+    assert 4 * 1500**2 < peak_bytes(lambda: svm.tune(rows, labels, **options)) < 15 * 2**20
+
+
 def test_the_default_budget_follows_the_free_memory(monkeypatch):
     monkeypatch.setattr(memory, "free", lambda device: 5 * 2**20)
     assert peak_bytes(lambda: svm.train(X, Y)) < 5 * 2**20
