@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import jax
 
 from bench import capacity, data, hlo, hot
-from jaxml import memory
+from jaxml.runtime import memory
 from jaxml.solvers.plan import Plan
 
 MEDIAMILL, LARGE = hot.Shape(30993, 120, 101), hot.Shape(100_000, 120, 101)

@@ -15,7 +15,8 @@ import numpy as np
 from scipy import sparse
 
 from bench import data
-from jaxml import devices, elm, kernels, svm
+from jaxml import elm, kernels, svm
+from jaxml.runtime import devices
 
 Findings = Iterator[dict[str, Any]]
 

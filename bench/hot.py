@@ -10,9 +10,9 @@ import numpy as np
 
 from jaxml import elm, kernels
 from jaxml.elm import feeding, scoring, step
-from jaxml.kernels import tiles
-from jaxml.kernels.products import NonZeros
-from jaxml.kernels.rows import Rows
+from jaxml.matrices import tiles
+from jaxml.matrices.products import NonZeros
+from jaxml.matrices.rows import Rows
 from jaxml.reduction import batches, hull
 from jaxml.schema import Schema
 from jaxml.solvers import programs, shards

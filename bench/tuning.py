@@ -19,7 +19,8 @@ from sklearn.svm import SVC
 from bench import data, machine
 from bench.svm import sampling
 from bench.tables import Record, Table
-from jaxml import folds, kernels, metrics, svm
+from jaxml import kernels, metrics, svm
+from jaxml.decisions import folds
 
 PARTS = ("quality", "linear", "speed")
 SETS = ("yeast", "scene", "emotions", "enron", "medical", "eukaryotego", "bibtex", "corel5k", "rcv1subset1")

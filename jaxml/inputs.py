@@ -150,3 +150,9 @@ def as_weights(weights: Any, count: int, name: str = "sample_weight", per: str =
     if bad.size:
         raise ValueError(f"{name}[{bad[0]}] is {values[bad[0]]:g}. Pass finite values of 0 or more.")
     return values
+
+
+def as_observations(weights: np.ndarray) -> np.ndarray:
+    """Weights of which 2 still means two rows, while ones scaled to sum to 1 do not make every label rare."""
+    used = weights[weights > 0]
+    return weights / min(1.0, used.mean()) if used.size else weights

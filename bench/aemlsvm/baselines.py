@@ -54,8 +54,8 @@ class RandomControl(Jaxml):
 
     def fit(self, X: Any, Y: np.ndarray) -> Any:
         # `svm.train` has no way to give each label its own rows and weights, so this takes its steps.
-        from jaxml.devices import describe
-        from jaxml.progress import no_tick
+        from jaxml.runtime.devices import describe
+        from jaxml.runtime.progress import no_tick
         from jaxml.svm.gathered import Gathered
         from jaxml.svm.job import Job
         from jaxml.svm.labels import Label

@@ -7,8 +7,8 @@ from typing import Any
 import click
 import jax
 
-from jaxml import devices, memory
 from jaxml.cli.tables import print_facts, print_json, print_table
+from jaxml.runtime import devices, memory
 
 
 def run(flags: dict[str, Any]) -> None:

@@ -14,8 +14,8 @@ from jaxml.cli.flags import given
 from jaxml.cli.messages import translated
 from jaxml.datasets import Dataset, Preparation, reader
 from jaxml.datasets.options import Options
-from jaxml.decisions import decide
-from jaxml.devices import resolve
+from jaxml.decisions.rule import decide
+from jaxml.runtime.devices import resolve
 from jaxml.schema import Schema
 from jaxml.storage import files, kernel
 

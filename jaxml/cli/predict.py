@@ -7,13 +7,13 @@ import sys
 from dataclasses import replace
 from typing import Any
 
-from jaxml.calibration import probabilities
 from jaxml.cli import models
 from jaxml.cli.answers import Answers
 from jaxml.cli.files import check_output, options_of
 from jaxml.cli.messages import say
 from jaxml.datasets import reader
 from jaxml.datasets.wording import counted
+from jaxml.decisions.calibration import probabilities
 from jaxml.storage.atomic import replacing
 
 

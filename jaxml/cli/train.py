@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxml import elm, memory, svm
+from jaxml import elm, svm
 from jaxml.cli import models
 from jaxml.cli.files import check_output, need_labels, noted, options_of
 from jaxml.cli.flags import given
@@ -17,6 +17,7 @@ from jaxml.cli.messages import flag, say, translated, warn
 from jaxml.cli.tables import print_facts
 from jaxml.datasets import prepare, reader
 from jaxml.datasets.wording import counted
+from jaxml.runtime import memory
 from jaxml.storage import files, kernel
 
 _PARAMETERS = ("gamma", "degree", "coef0")

@@ -14,7 +14,7 @@ import numpy as np
 
 from jaxml.cluster import transport
 from jaxml.cluster.board import Board, lost
-from jaxml.devices import Device, resolve
+from jaxml.runtime.devices import Device, resolve
 
 P = ParamSpec("P")
 T = TypeVar("T")

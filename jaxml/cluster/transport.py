@@ -13,8 +13,8 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from scipy import sparse
 
-from jaxml import workers
-from jaxml.devices import Device
+from jaxml.runtime import threads
+from jaxml.runtime.devices import Device
 
 # Bytes travel in pieces of one of these sizes. Each size compiles, and each gap between two costs padding.
 _PIECES = (2**17, 2**20, 2**23)
@@ -53,7 +53,7 @@ def all_gather(mine: Any, leaders: tuple[Device, ...]) -> np.ndarray:
     """Every process's array of this one shape, stacked. `leaders` has one device of each process."""
     (here,) = (device for device in leaders if device.process_index == jax.process_index())
     split, collect = _gathering(leaders)
-    with workers.scope(here):
+    with threads.scope(here):
         part = jax.device_put(mine, here, may_alias=True)
         whole = jax.make_array_from_single_device_arrays(
             (len(leaders) * len(part), *part.shape[1:]), split, [part]

@@ -9,14 +9,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxml.devices import local, resolve
 from jaxml.elm import monitor, scaling
 from jaxml.elm.counters import as_counter
 from jaxml.elm.layer import ACTIVATIONS, draw
 from jaxml.elm.state import Learnt, Settings, State, columns_for, restoring_period
 from jaxml.elm.threshold import BINS, RULES
 from jaxml.inputs import as_count, as_dtype, as_features, as_number, as_weights
-from jaxml.pytrees import precision_scope
+from jaxml.runtime.devices import local, resolve
+from jaxml.runtime.pytrees import precision_scope
 from jaxml.schema import Schema, column_names, in_training_order
 from jaxml.solvers.rls import fit_of
 

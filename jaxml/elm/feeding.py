@@ -12,10 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from jaxml import devices
 from jaxml.elm.layer import Layer, Projected
 from jaxml.inputs import Features
-from jaxml.pytrees import precision_scope
+from jaxml.runtime import devices
+from jaxml.runtime.pytrees import precision_scope
 
 if TYPE_CHECKING:
     from jaxtyping import Array

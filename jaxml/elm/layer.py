@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxml.elm.counters import as_sum
-from jaxml.pytrees import pytree, static
+from jaxml.runtime.pytrees import pytree, static
 from jaxml.solvers.rls import dot
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ from jaxml.elm.feeding import device_of
 from jaxml.elm.state import State, columns_for, working_dtype
 from jaxml.elm.threshold import best_threshold
 from jaxml.inputs import as_count, as_floats
-from jaxml.pytrees import is_traced
+from jaxml.runtime.pytrees import is_traced
 from jaxml.solvers import rls, rls_algebra
 
 # Lowering the ridge by some factor multiplies the fit's rounding error by it. Eps may grow to this.

@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from jaxml.decisions import decide
+from jaxml.decisions.rule import decide
 from jaxml.elm import feeding
 from jaxml.elm.layer import Layer, Projected, activate, prepare_traced
 from jaxml.elm.state import State, working_dtype
-from jaxml.pytrees import is_traced
+from jaxml.runtime.pytrees import is_traced
 from jaxml.schema import by_label, in_training_order
 from jaxml.solvers.rls import dot
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxml.elm.counters import read_counter
 from jaxml.elm.layer import Layer
-from jaxml.pytrees import pytree, static
+from jaxml.runtime.pytrees import pytree, static
 from jaxml.schema import Schema
 from jaxml.solvers.rls import Fit
 

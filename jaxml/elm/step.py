@@ -11,12 +11,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxml import compiling
-from jaxml.decisions import decide
+from jaxml.decisions.rule import decide
 from jaxml.elm import feeding, monitor, threshold
 from jaxml.elm.counters import count_up
 from jaxml.elm.layer import Layer, Projected, activate
 from jaxml.elm.state import Learnt, Settings, State, smallest_ridge
+from jaxml.runtime import compiling
 from jaxml.solvers import rls
 
 if TYPE_CHECKING:

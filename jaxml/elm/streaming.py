@@ -17,7 +17,7 @@ from jaxml.elm.revision import add_labels
 from jaxml.elm.scoring import traced_rows
 from jaxml.elm.state import State, smallest_ridge, working_dtype
 from jaxml.inputs import Features, as_signs, as_weights
-from jaxml.pytrees import is_traced
+from jaxml.runtime.pytrees import is_traced
 from jaxml.schema import column_names, in_training_order
 
 

@@ -11,13 +11,13 @@ import jax
 import numpy as np
 
 from jaxml.cluster.team import Team, joint, team_of
-from jaxml.devices import Device, local, resolve
 from jaxml.elm.creation import init
 from jaxml.elm.revision import merge
 from jaxml.elm.state import State
 from jaxml.elm.streaming import known_rows, learn_checked
 from jaxml.inputs import Features, as_count, as_dtype, as_features, as_signs, as_weights
-from jaxml.pytrees import precision_scope
+from jaxml.runtime.devices import Device, local, resolve
+from jaxml.runtime.pytrees import precision_scope
 from jaxml.schema import column_names, in_training_order
 
 # The rows that each device learns between two chances for Ctrl-C. Fewer leave devices waiting more often.

@@ -7,7 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxml import calibration, svm
+from jaxml import svm
+from jaxml.decisions import calibration
 from jaxml.estimators.classifier import as_seed
 from jaxml.estimators.machines import Machine
 from jaxml.estimators.targets import Targets

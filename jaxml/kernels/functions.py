@@ -16,7 +16,7 @@ import numpy as np
 from scipy import sparse
 
 from jaxml.inputs import as_count, as_number
-from jaxml.pytrees import is_traced
+from jaxml.runtime.pytrees import is_traced
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float

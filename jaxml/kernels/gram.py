@@ -9,13 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from jaxml import devices, memory, workers
 from jaxml.inputs import as_dtype, as_features
-from jaxml.kernels import tiles
-from jaxml.kernels.engine import engine_within
 from jaxml.kernels.functions import Kernel, Precomputed, as_kernel, fitted
-from jaxml.kernels.rows import Frame, overflow
-from jaxml.pytrees import is_traced
+from jaxml.matrices import tiles
+from jaxml.matrices.engine import engine_within
+from jaxml.matrices.rows import Frame, overflow
+from jaxml.runtime import devices, memory, threads
+from jaxml.runtime.pytrees import is_traced
 from jaxml.schema import column_names, in_training_order
 
 
@@ -63,7 +63,7 @@ def matrix(kernel: Any, X: Any, Z: Any = None, *, dtype: Any = "float32") -> jax
         K = engine.matrix(K, rows.with_twins())
     else:
         K = engine.fill(K, np.arange(shape[0]), frame.rows(kernel, left), rows, named=False)
-    with workers.scope(chosen[0]):
+    with threads.scope(chosen[0]):
         if K.size and not (np.isfinite(float(K.min())) and np.isfinite(float(K.max()))):
             raise overflow(dtype)
         return jax.device_put(K, may_alias=True)

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jaxml import compiling, workers
-from jaxml.devices import Device
-from jaxml.kernels.engine import Engine
-from jaxml.kernels.rows import Rows, overflow
-from jaxml.memory import aligned_zeros
+from jaxml.matrices.engine import Engine
+from jaxml.matrices.rows import Rows, overflow
 from jaxml.reduction import hull
+from jaxml.runtime import compiling, threads
+from jaxml.runtime.devices import Device
+from jaxml.runtime.memory import aligned_zeros
 
 # The vertices that a hull has room for, under quotas and at first under epsilon. Every step pays for
 # all of them, used or not.
@@ -108,7 +108,7 @@ class Batcher:
         while len(waiting):
             lanes, cramped = max(1, self.lanes * WIDTH // max(width, WIDTH)), []
             for start in range(0, len(waiting), lanes):
-                workers.checkpoint()
+                threads.checkpoint()
                 which = waiting[start : start + lanes]
                 batch = which.take(np.arange(lanes), mode="clip")
                 block, members, quota = classes.take(batch)

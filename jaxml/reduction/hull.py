@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxml.indexing import at, take
+from jaxml.runtime.indexing import at, take
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Bool, Float, Int

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from jaxml.devices import Device
-from jaxml.kernels.engine import engine_within
 from jaxml.kernels.functions import Kernel
-from jaxml.kernels.rows import Rows
+from jaxml.matrices.engine import engine_within
+from jaxml.matrices.rows import Rows
 from jaxml.reduction.batches import Batcher
 from jaxml.reduction.selection import Selector
+from jaxml.runtime.devices import Device
 
 # Blocks in a stack and hulls in a call. More spread a call's cost; on a CPU they must stay in the cache.
 _ON_HOST, _ON_DEVICE = (8, 16), (32, 1024)

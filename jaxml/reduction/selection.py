@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxml import workers
-from jaxml.devices import Device
-from jaxml.kernels.engine import Engine
-from jaxml.kernels.rows import Rows
-from jaxml.progress import Tick, no_tick
+from jaxml.matrices.engine import Engine
+from jaxml.matrices.rows import Rows
 from jaxml.reduction import quotas
 from jaxml.reduction.batches import Batcher, Classes
+from jaxml.runtime import threads
+from jaxml.runtime.devices import Device
+from jaxml.runtime.progress import Tick, no_tick
 
 _SIGNS = np.array([-1, 1], np.int8)
 
@@ -110,7 +110,7 @@ class Selector:
                     proxy[rows] = vertices  # type: ignore[index]
             tick(sum(map(len, stack)))
 
-        workers.each(reduce, range(0, len(blocks), depth), self.engine.seats)
+        threads.each(reduce, range(0, len(blocks), depth), self.engine.seats)
         kept = []
         for own, residual, proxy in zip(found, residuals.max(axis=0), proxies, strict=True):
             rows, beta = map(np.concatenate, zip(*own, strict=True))

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from jaxml import workers
-from jaxml.kernels.engine import Engine
 from jaxml.kernels.functions import Precomputed, ProductKernel
-from jaxml.kernels.rows import Rows
+from jaxml.matrices.engine import Engine
+from jaxml.matrices.rows import Rows
+from jaxml.runtime import threads
 
 
 def blocks(engine: Engine, rows: Rows, group_size: int, block_size: int) -> list[np.ndarray]:
@@ -49,7 +49,7 @@ def _column(engine: Engine, rows: Rows, anchor: Rows) -> np.ndarray:
         times = operator.matmul if sparse.issparse(values) else functools.partial(np.einsum, "ij,j")
         products = np.concatenate([times(values[part], vector) for part in parts])
         return kernel.from_products(products, rows.norms[rows.index], rows.norms[at])  # type: ignore[arg-type, return-value]
-    with workers.scope(engine.seats[0]):
+    with threads.scope(engine.seats[0]):
         left = engine.block(anchor, 0, 1, named=True)
         others = engine.blocks(rows, engine.tile, named=True)
         parts = [np.asarray(engine.values(left, right))[0] for right in others]

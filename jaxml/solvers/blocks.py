@@ -14,9 +14,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxml import workers
-from jaxml.devices import Device
-from jaxml.progress import Tick
+from jaxml.runtime import threads
+from jaxml.runtime.devices import Device
+from jaxml.runtime.progress import Tick
 from jaxml.solvers import dual, lanes
 from jaxml.solvers.cache import RowCache
 from jaxml.solvers.optimality import Status
@@ -60,7 +60,7 @@ def _solve_blocks(
     """Each run's next state, with its old gradient, and the change of its coefficients. Updates `recent`."""
     states: list[Any] = [None] * len(runs)
     changes: list[Any] = [None] * len(runs)
-    queue = workers.Queue(enumerate(runs))
+    queue = threads.Queue(enumerate(runs))
     delay = np.full(len(runs[0].diagonal), _DELAY)
     delay[cache.held[cache.held >= 0]] = 1
 
@@ -79,7 +79,7 @@ def _solve_blocks(
                 changes[place] = rows[change != 0], change[change != 0]
             tick(0)
 
-    workers.run(work, cache.engine.seats[: len(runs)])
+    threads.run(work, cache.engine.seats[: len(runs)])
     return states, changes
 
 

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
-from jaxml import workers
-from jaxml.devices import Device
-from jaxml.kernels.engine import Engine
-from jaxml.kernels.rows import Rows
-from jaxml.progress import Tick
+from jaxml.matrices.engine import Engine
+from jaxml.matrices.rows import Rows
+from jaxml.runtime import threads
+from jaxml.runtime.devices import Device
+from jaxml.runtime.progress import Tick
 from jaxml.solvers import sweeps
 from jaxml.solvers.runs import Sparse
 from jaxml.solvers.schedule import Schedule
@@ -58,7 +58,7 @@ class RowCache:
     def _serve(self, slots: np.ndarray, totals: Sequence[np.ndarray], weights: Sequence[Sparse]) -> None:
         slot_of = np.full(len(self.rows), -1)
         slot_of[self.held[slots]] = slots
-        with workers.scope(self.device):
+        with threads.scope(self.device):
             values = jax.device_put(self.values, self.device, may_alias=True)
 
         def add(group: slice, device: Device) -> None:
@@ -75,4 +75,4 @@ class RowCache:
         # Labels come hardest first, so they are dealt out in turn, to as many groups for each seat.
         each = -(-len(weights) // (len(seats) * self.schedule.sweep_labels))
         groups = min(len(weights), each * len(seats))
-        workers.each(add, (slice(first, None, groups) for first in range(groups)), seats)
+        threads.each(add, (slice(first, None, groups) for first in range(groups)), seats)

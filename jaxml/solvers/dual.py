@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxml.indexing import take
+from jaxml.runtime.indexing import take
 from jaxml.solvers import matrix, pairs, selection
 from jaxml.solvers.optimality import Standing
 from jaxml.solvers.schedule import Schedule

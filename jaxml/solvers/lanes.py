@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxml import workers
+from jaxml.runtime import threads
 from jaxml.solvers import programs, sweeps
 from jaxml.solvers.dual import DualState
 from jaxml.solvers.optimality import Status
@@ -27,7 +27,7 @@ def drive(K: jax.Array, waiting: Iterator[Run], schedule: Schedule) -> Iterator[
     """Yields the runs that have ended, possibly none, after each visit to the device."""
     runs: list[Run] = []
     for visit in count(1):
-        workers.checkpoint()
+        threads.checkpoint()
         room = min(schedule.lanes - len(_ready(runs)), schedule.sweep_labels - len(runs))
         runs += islice(waiting, max(room, 0))
         if not runs:
@@ -69,7 +69,7 @@ def advance(
         arguments = programs.beside(K, jax.tree.map(np.asarray, arguments))
     box, state, *ends = arguments
     for call in range(calls):
-        workers.checkpoint()
+        threads.checkpoint()
         state = chunk(K, box, state, *ends)
         if call + 1 < calls:
             gap, steps = jax.device_get((state.gap, state.steps))

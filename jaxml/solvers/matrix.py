@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jax.numpy as jnp
 from jax import lax
 
-from jaxml.indexing import at, take
+from jaxml.runtime.indexing import at, take
 from jaxml.solvers.pairs import SetKernel
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxml.indexing import at
+from jaxml.runtime.indexing import at
 from jaxml.solvers import keys
 from jaxml.solvers.schedule import Schedule
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jaxml import devices as device_choice
-from jaxml import memory
 from jaxml.cluster.team import team_of
-from jaxml.devices import Device
-from jaxml.kernels.engine import Engine, engine_within, padded_size
 from jaxml.kernels.functions import Kernel
-from jaxml.kernels.rows import Rows
+from jaxml.matrices.engine import Engine, engine_within, padded_size
+from jaxml.matrices.rows import Rows
+from jaxml.runtime import devices as device_choice
+from jaxml.runtime import memory
+from jaxml.runtime.devices import Device
 from jaxml.solvers import schedule as schedules
 from jaxml.solvers.matrix import rows_per_part
 from jaxml.solvers.runs import VECTORS_PER_RUN

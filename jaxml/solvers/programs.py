@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jax.sharding import NamedSharding
 
-from jaxml import compiling, workers
+from jaxml.runtime import compiling, threads
 from jaxml.solvers import dual, matrix, shards
 from jaxml.solvers.schedule import Schedule
 
@@ -73,7 +73,7 @@ def _advance(size: int, dtype: np.dtype, schedule: Schedule, place: Place, stack
     arguments, device = advance_arguments(size, dtype, schedule, stacked), place
     if isinstance(place, NamedSharding):
         arguments, device = placed(arguments, place), place.mesh.local_devices[0]
-    with workers.scope(device):
+    with threads.scope(device):
         return jit(advance_function(schedule, stacked), place).lower(*arguments).compile()
 
 

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import solve_triangular
 
-from jaxml.pytrees import pytree
+from jaxml.runtime.pytrees import pytree
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float, Int

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from jaxml import devices
-from jaxml.devices import Device
+from jaxml.runtime import devices
+from jaxml.runtime.devices import Device
 
 
 @dataclass(frozen=True)

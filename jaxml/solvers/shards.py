@@ -14,11 +14,11 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxml import compiling, workers
-from jaxml import devices as device_choice
-from jaxml.devices import Device
-from jaxml.kernels.engine import Engine
-from jaxml.kernels.rows import Rows
+from jaxml.matrices.engine import Engine
+from jaxml.matrices.rows import Rows
+from jaxml.runtime import compiling, threads
+from jaxml.runtime import devices as device_choice
+from jaxml.runtime.devices import Device
 from jaxml.solvers.matrix import AXIS, Share
 
 
@@ -58,6 +58,6 @@ def matrix(engine: Engine, rows: Rows, size: int, devices: Sequence[Device]) -> 
         shares[device] = jax.device_put(share, device, may_alias=True)
 
     # On the host one share already keeps every core busy.
-    workers.each(fill, here, here[:1] if engine.on_host else here)
-    with workers.scope(here[0]):
+    threads.each(fill, here, here[:1] if engine.on_host else here)
+    with threads.scope(here[0]):
         return jax.make_array_from_single_device_arrays((size, size), by_columns(devices), [*shares.values()])

@@ -11,11 +11,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxml import workers
 from jaxml.cluster.team import Team, team_of
-from jaxml.devices import Device
-from jaxml.kernels.rows import Rows, overflow
-from jaxml.progress import Tick, no_tick
+from jaxml.matrices.rows import Rows, overflow
+from jaxml.runtime import threads
+from jaxml.runtime.devices import Device
+from jaxml.runtime.progress import Tick, no_tick
 from jaxml.solvers import blocks, lanes, programs, shards, spreading, sweeps
 from jaxml.solvers.cache import RowCache
 from jaxml.solvers.optimality import Status
@@ -72,8 +72,8 @@ class Solver:
         return [outcomes[key] for key in range(len(tasks))]
 
     def _on_copies(self, team: Team, count: int, begin: _Begin, collect: _Collect) -> None:
-        matrices, queue = self._matrices, workers.Queue(team.claims(count))
-        workers.run(
+        matrices, queue = self._matrices, threads.Queue(team.claims(count))
+        threads.run(
             lambda device: collect(lanes.drive(matrices[device], map(begin, queue), self.plan.schedule)),
             self.plan.engine.seats[:count],
         )
@@ -81,7 +81,7 @@ class Solver:
     def _on_shards(self, team: Team, count: int, begin: _Begin, collect: _Collect) -> None:
         K = self._shards
         team.meet()
-        with workers.scope(self.plan.engine.seats[0]):
+        with threads.scope(self.plan.engine.seats[0]):
             collect(lanes.drive(K, map(begin, range(count)), self.plan.schedule))
 
     def _in_blocks(self, keys: list[int], begin: _Begin, collect: _Collect, tick: Tick) -> None:
@@ -93,7 +93,7 @@ class Solver:
                 batch = own[first : first + plan.labels_at_once]
                 collect(blocks.drive(caches[device], [*map(begin, batch)], plan.block, tick))
 
-        workers.run(sweep, list(caches))
+        threads.run(sweep, list(caches))
 
     @cached_property
     def _diagonal(self) -> np.ndarray:
@@ -133,7 +133,7 @@ class Solver:
         with _compiling(plan, dtype, devices), team_of(plan.devices) as team:
             room = plan.engine.zeros((plan.size, plan.size), dtype)
             K = spreading.matrix(team, plan.engine, room, self.rows)
-        with workers.scope(devices[0]):
+        with threads.scope(devices[0]):
             return {device: jax.device_put(K, device, may_alias=True) for device in devices}
 
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from jaxml import workers
 from jaxml.cluster import transport
 from jaxml.cluster.team import Team
-from jaxml.devices import Device
-from jaxml.kernels.engine import Engine, put_mirrored
 from jaxml.kernels.functions import Precomputed
-from jaxml.kernels.rows import Rows
-from jaxml.memory import aligned_zeros
+from jaxml.matrices.engine import Engine, put_mirrored
+from jaxml.matrices.rows import Rows
+from jaxml.runtime import threads
+from jaxml.runtime.devices import Device
+from jaxml.runtime.memory import aligned_zeros
 from jaxml.solvers.optimality import Status
 from jaxml.solvers.runs import Outcome
 
@@ -43,7 +43,7 @@ def matrix(team: Team, engine: Engine, K: Any, rows: Rows) -> Any:
 
     # Tiles that do not fill a last turn are computed by all, who would otherwise only wait.
     sent = len(tiles) - len(tiles) % team.size
-    workers.each(compute, tiles[team.rank : sent : team.size] + tiles[sent:], engine.seats)
+    threads.each(compute, tiles[team.rank : sent : team.size] + tiles[sent:], engine.seats)
     team.meet()
     outgoing = aligned_zeros((side, side), K.dtype)
     for first in range(0, sent, team.size):

@@ -9,8 +9,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxml import workers
-from jaxml.devices import Device
+from jaxml.runtime import threads
+from jaxml.runtime.devices import Device
 from jaxml.solvers import matrix, programs
 from jaxml.solvers.matrix import ROWS_PER_PASS, Passes
 from jaxml.solvers.runs import Sparse
@@ -28,7 +28,7 @@ def products(K: Any, weights: Sequence[Sparse], schedule: Schedule) -> list[np.n
         add_passes, passes = programs.jit(matrix.add_passes, K.device), _passes(weights)
         totals = np.zeros((schedule.sweep_labels, K.shape[1]))
         for first in range(0, len(passes.label), _per_call(len(K))):
-            workers.checkpoint()
+            threads.checkpoint()
             totals = np.asarray(add_passes(K, totals, *_one_call(passes, first, len(K))))
     return list(np.asarray(totals)[: len(weights)])
 
@@ -38,7 +38,7 @@ def prepare(size: int, dtype: Any, schedule: Schedule, device: Device) -> None:
     """Compiles `products` for a CPU from shapes alone."""
     K = jax.ShapeDtypeStruct((size, size), dtype, sharding=jax.sharding.make_single_device_sharding(device))
     totals, no_passes = np.zeros((schedule.sweep_labels, size)), _passes([(np.zeros(0, int), np.zeros(0))])
-    with workers.scope(device):
+    with threads.scope(device):
         programs.jit(matrix.add_passes, device).lower(K, totals, *_one_call(no_passes, 0, size)).compile()
 
 

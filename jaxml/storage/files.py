@@ -9,9 +9,9 @@ from typing import Any
 import jax
 
 import jaxml
-from jaxml.devices import local, resolve
 from jaxml.kernels.functions import Custom
-from jaxml.pytrees import is_traced, precision_scope
+from jaxml.runtime.devices import local, resolve
+from jaxml.runtime.pytrees import is_traced, precision_scope
 from jaxml.storage import atomic, bookmark, container, elm, svm
 from jaxml.storage.bookmark import Bookmark
 from jaxml.storage.container import Damaged

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from jaxml import kernels
 from jaxml.kernels.functions import Kernel, as_kernel
-from jaxml.pytrees import precision_scope
+from jaxml.runtime.pytrees import precision_scope
 from jaxml.storage.contents import Contents, count, number, one_of
 
 # Each kernel's name in a file, its class and its parameters.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxml.kernels.functions import Custom, Kernel, Precomputed
-from jaxml.kernels.rows import Frame
+from jaxml.matrices.rows import Frame
 from jaxml.solvers.optimality import Status
 from jaxml.storage import columns, kernel
 from jaxml.storage.contents import (

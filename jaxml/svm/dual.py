@@ -9,11 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxml import devices, memory
 from jaxml.inputs import as_features, as_floats
 from jaxml.kernels.functions import Precomputed
-from jaxml.kernels.rows import Frame
-from jaxml.pytrees import is_traced, pytree
+from jaxml.matrices.rows import Frame
+from jaxml.runtime import devices, memory
+from jaxml.runtime.pytrees import is_traced, pytree
 from jaxml.schema import Schema
 from jaxml.solvers import schedule, traced
 from jaxml.solvers.optimality import Problem, Status

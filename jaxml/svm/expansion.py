@@ -9,11 +9,11 @@ import jax
 import numpy as np
 from scipy import sparse
 
-from jaxml import memory, workers
-from jaxml.devices import Device
 from jaxml.inputs import Features
-from jaxml.kernels.engine import Engine, engine_within, padded_size
-from jaxml.kernels.tiles import Block
+from jaxml.matrices.engine import Engine, engine_within, padded_size
+from jaxml.matrices.tiles import Block
+from jaxml.runtime import memory, threads
+from jaxml.runtime.devices import Device
 from jaxml.svm.model import Model
 
 # Up to this many rows leave room for a much wider tile, and so for fewer calls.
@@ -48,7 +48,7 @@ def add(scores: np.ndarray, model: Model, X: Features, chosen: tuple[Device, ...
         )
         scores[start : start + height] += engine.times(block, terms)[: len(rows)]
 
-    workers.each(add_rows, starts, engine.seats)
+    threads.each(add_rows, starts, engine.seats)
 
 
 def _even_width(count: int, most: int) -> int:
@@ -61,7 +61,7 @@ def _kept(model: Model, engine: Engine, width: int, height: int, device: Device)
     placed, layout = model._placed, (device, width, engine.on_host)
     thin = engine.on_host and height == 1 and model._share_of_non_zeros < _THIN_SHARE
     if layout not in placed or (layout, thin) not in placed:
-        with workers.scope(device):
+        with threads.scope(device):
             placed[layout] = placed.get(layout) or list(_vectors(model, engine, width, device))
             placed[layout, thin] = list(_coefficients(model, width, device, thin=thin))
     return list(zip(placed[layout], placed[layout, thin], strict=True))

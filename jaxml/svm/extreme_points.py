@@ -10,7 +10,7 @@ from scipy import sparse
 
 from jaxml.inputs import as_count, as_number
 from jaxml.kernels.functions import RBF, as_kernel
-from jaxml.progress import bar
+from jaxml.runtime.progress import bar
 from jaxml.svm.job import Job
 from jaxml.svm.reducer import Reducer, Rule, planned
 

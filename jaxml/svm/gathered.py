@@ -11,9 +11,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxml import devices, memory, workers
-from jaxml.devices import Device
-from jaxml.progress import Tick
+from jaxml.runtime import devices, memory, threads
+from jaxml.runtime.devices import Device
+from jaxml.runtime.progress import Tick
 from jaxml.solvers.optimality import Problem
 from jaxml.solvers.plan import Plan, plan
 from jaxml.solvers.runs import Outcome, Stop, Task
@@ -73,7 +73,7 @@ class Gathered:
         def rehearse(device: Device) -> None:
             y = np.array([-1.0, 1.0])
             task = Task(Problem(y, np.minimum(y, 0), np.maximum(y, 0)))
-            with workers.scope(device):
+            with threads.scope(device):
                 self._solver(self._room(), np.zeros(2, int), device).solve([lambda: task], Stop(1.0, 1))
 
         with ThreadPoolExecutor(1) as compiler:
@@ -103,7 +103,7 @@ class Gathered:
         """Each seat keeps one matrix. Prefixes only get shorter, so each label finds its own in place."""
         pool = Pool(list(subsets.values()), len(self.rows), min(self.plan.size, len(self.rows)))
         prefix = {i: pool.prefix(subset) for i, subset in subsets.items()}
-        queue = workers.Queue(sorted(subsets, key=lambda i: -prefix[i]))
+        queue = threads.Queue(sorted(subsets, key=lambda i: -prefix[i]))
 
         @memory.released
         def work(device: Device) -> None:
@@ -115,7 +115,7 @@ class Gathered:
                 fresh = False
 
         if subsets:
-            workers.run(work, self.plan.engine.seats[: min(self.seats, len(subsets))])
+            threads.run(work, self.plan.engine.seats[: min(self.seats, len(subsets))])
 
     def _in_groups(self, subsets: dict[int, np.ndarray], solve_on: Callable[..., None]) -> None:
         @memory.released

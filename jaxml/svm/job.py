@@ -9,15 +9,15 @@ import jax
 import numpy as np
 from scipy import sparse
 
-from jaxml import devices as device_choice
-from jaxml import memory
 from jaxml.cluster.team import team_of
-from jaxml.devices import Device
 from jaxml.inputs import Features, as_count, as_dtype, as_features, as_number, as_signs, as_weights
 from jaxml.kernels.functions import Custom, Kernel, Linear, Precomputed, fitted
 from jaxml.kernels.gram import matrix
-from jaxml.kernels.rows import Frame, Rows
-from jaxml.pytrees import is_traced
+from jaxml.matrices.rows import Frame, Rows
+from jaxml.runtime import devices as device_choice
+from jaxml.runtime import memory
+from jaxml.runtime.devices import Device
+from jaxml.runtime.pytrees import is_traced
 from jaxml.schema import Schema, column_names
 from jaxml.solvers.runs import Stop
 

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from jaxml.cluster.team import team_of
-from jaxml.progress import Tick
+from jaxml.runtime.progress import Tick
 from jaxml.solvers.optimality import Status
 from jaxml.solvers.runs import Outcome, Stop, Task
 from jaxml.solvers.solver import Solver

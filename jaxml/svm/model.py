@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from jaxml.kernels.engine import engine_within
 from jaxml.kernels.functions import Kernel, Linear, Precomputed
-from jaxml.kernels.rows import Frame, Rows
-from jaxml.pytrees import pytree, static
+from jaxml.matrices.engine import engine_within
+from jaxml.matrices.rows import Frame, Rows
+from jaxml.runtime.pytrees import pytree, static
 from jaxml.schema import Schema
 from jaxml.solvers.optimality import rounding
 from jaxml.solvers.runs import Outcome

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxml.kernels.engine import Engine, put_mirrored
-from jaxml.kernels.rows import Rows
+from jaxml.matrices.engine import Engine, put_mirrored
+from jaxml.matrices.rows import Rows
 
 # A tile's height and width. Smaller ones waste less on a label with few own rows, but take more calls.
 _TILE = 112, 688

@@ -9,19 +9,19 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from jaxml import devices as device_choice
-from jaxml import memory
-from jaxml.calibration import probabilities
 from jaxml.cluster.team import Team, joint, team_of
-from jaxml.decisions import decide
-from jaxml.devices import Device
+from jaxml.decisions.calibration import probabilities
+from jaxml.decisions.rule import decide
 from jaxml.inputs import Features
-from jaxml.kernels import tiles
 from jaxml.kernels.functions import Precomputed
-from jaxml.kernels.products import NonZeros
-from jaxml.kernels.rows import overflow
-from jaxml.kernels.tiles import Block
-from jaxml.pytrees import is_traced
+from jaxml.matrices import tiles
+from jaxml.matrices.products import NonZeros
+from jaxml.matrices.rows import overflow
+from jaxml.matrices.tiles import Block
+from jaxml.runtime import devices as device_choice
+from jaxml.runtime import memory
+from jaxml.runtime.devices import Device
+from jaxml.runtime.pytrees import is_traced
 from jaxml.schema import by_label
 from jaxml.svm import expansion
 from jaxml.svm.model import Model

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxml.cluster.team import Team, team_of
-from jaxml.progress import Tick, no_tick
 from jaxml.reduction.selection import Kept
+from jaxml.runtime.progress import Tick, no_tick
 from jaxml.solvers.plan import Plan, plan
 from jaxml.solvers.runs import Outcome, Sparse, Task
 from jaxml.solvers.solver import Solver

@@ -9,11 +9,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from jaxml import devices, memory
-from jaxml.progress import Tick, no_tick
 from jaxml.reduction import split
 from jaxml.reduction.plan import selector_within
 from jaxml.reduction.selection import Kept
+from jaxml.runtime import devices, memory
+from jaxml.runtime.progress import Tick, no_tick
 from jaxml.svm.job import Job, Space
 
 T = TypeVar("T")

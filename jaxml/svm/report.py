@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxml.pytrees import pytree
+from jaxml.runtime.pytrees import pytree
 from jaxml.solvers.optimality import Status
 from jaxml.solvers.runs import Outcome
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from jaxml import memory
 from jaxml.cluster.team import joint
-from jaxml.devices import describe
 from jaxml.inputs import as_count, as_number
 from jaxml.kernels.functions import RBF, as_kernel
-from jaxml.progress import bar
+from jaxml.runtime import memory
+from jaxml.runtime.devices import describe
+from jaxml.runtime.progress import bar
 from jaxml.solvers.plan import plan
 from jaxml.solvers.runs import Outcome
 from jaxml.solvers.solver import Solver

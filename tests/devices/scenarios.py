@@ -15,9 +15,10 @@ import psutil
 
 from bench import loopback
 from bench.gpu_stages import generated
-from jaxml import devices, elm, kernels, svm
+from jaxml import elm, kernels, svm
 from jaxml.cluster import board, team
-from jaxml.kernels.engine import Engine
+from jaxml.matrices.engine import Engine
+from jaxml.runtime import devices
 from jaxml.solvers import lanes, runs, schedule, solver
 
 # Seven labels divide evenly among neither two processes nor four devices, and nor do 1001 rows.

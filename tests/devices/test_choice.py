@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 from bench import capacity, hot
-from jaxml import devices, elm, svm
+from jaxml import elm, svm
 from jaxml.cluster.team import Team
+from jaxml.runtime import devices
 
 X, Y = np.eye(4), np.eye(4)[:, :2]
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from bench import hlo, hot
-from jaxml import devices
+from jaxml.runtime import devices
 
 SHAPE = hot.Shape(30993, 120, 101)
 

@@ -10,8 +10,9 @@ from scipy import sparse
 from sklearn.svm import SVC
 
 from bench.gpu_stages import generated
-from jaxml import devices, elm, kernels, svm
-from jaxml.kernels.products import NonZeros
+from jaxml import elm, kernels, svm
+from jaxml.matrices.products import NonZeros
+from jaxml.runtime import devices
 from jaxml.solvers import programs, schedule, solver
 
 X, Y, X_TEST, _ = generated(600, 12, 4)

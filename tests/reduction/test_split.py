@@ -4,8 +4,8 @@ import pytest
 from scipy import sparse
 
 from jaxml import kernels
-from jaxml.kernels.engine import engine_within
-from jaxml.kernels.rows import Frame
+from jaxml.matrices.engine import engine_within
+from jaxml.matrices.rows import Frame
 from jaxml.reduction import split
 
 

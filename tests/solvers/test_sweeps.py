@@ -4,8 +4,9 @@ import jax
 import numpy as np
 import pytest
 
-from jaxml import devices, kernels, svm, workers
-from jaxml.kernels.rows import Rows
+from jaxml import kernels, svm
+from jaxml.matrices.rows import Rows
+from jaxml.runtime import devices, threads
 from jaxml.solvers import schedule, sweeps
 from jaxml.solvers.plan import plan
 from tests.oracles import tagged
@@ -17,7 +18,7 @@ def test_a_sweep_gives_each_label_its_own_product(layout, counts):
     rng = np.random.default_rng(0)
     K = rng.random((3000, 40), np.float32)
     weights = [(rng.permutation(3000)[:count], rng.normal(size=count)) for count in counts]
-    with workers.scope(jax.devices()[0]):
+    with threads.scope(jax.devices()[0]):
         products = sweeps.products(jax.device_put(K), weights, layout)
     np.testing.assert_allclose(products, [values @ K[rows] for rows, values in weights], rtol=0, atol=1e-11)
 

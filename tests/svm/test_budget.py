@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
 
-from jaxml import kernels, memory, svm
-from jaxml.kernels.engine import Engine
+from jaxml import kernels, svm
+from jaxml.matrices.engine import Engine
+from jaxml.runtime import memory
 from jaxml.solvers.cache import RowCache
 from tests.oracles import KERNELS, documents, libsvm_scores, tagged
 

@@ -9,8 +9,9 @@ from scipy import sparse
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
-from jaxml import devices, kernels, metrics, svm
+from jaxml import kernels, metrics, svm
 from jaxml.reduction.batches import Batcher
+from jaxml.runtime import devices
 from jaxml.solvers.runs import Outcome
 from jaxml.solvers.solver import Solver
 from jaxml.svm import gathered, reduced

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxml import devices
 from jaxml.cluster.team import team_of
 from jaxml.kernels.functions import Kernel
-from jaxml.progress import Tick
+from jaxml.runtime import devices
+from jaxml.runtime.progress import Tick
 from jaxml.solvers.optimality import Status
 from jaxml.solvers.plan import plan
 from jaxml.solvers.runs import Outcome, Stop, Task

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxml.inputs import as_number
-from jaxml.kernels.engine import engine_within
 from jaxml.kernels.functions import RBF, Kernel, Laplacian, fitted
+from jaxml.matrices.engine import engine_within
 from jaxml.svm.costs import DEC, ClassWeight, as_class_weight
 from jaxml.svm.job import Job, Space
 

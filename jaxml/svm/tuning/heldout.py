@@ -7,15 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxml import calibration
-from jaxml.decisions import decide
-from jaxml.evidence import as_observations
+from jaxml.decisions import calibration, thresholds
+from jaxml.decisions.rule import decide
+from jaxml.inputs import as_observations
 from jaxml.metrics.blocks import Truth
 from jaxml.metrics.sets import set_metrics
 from jaxml.svm.job import Job
 from jaxml.svm.labels import CONSTANT_SCORE
 from jaxml.svm.tuning.splits import Fold
-from jaxml.thresholds import tuning as thresholds
 
 # Thresholds and calibration take at most this much for each held-out cell, in sorted and summed copies.
 BYTES_PER_CELL = 128

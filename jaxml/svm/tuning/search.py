@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxml.kernels.functions import Kernel
-from jaxml.progress import Tick
+from jaxml.runtime.progress import Tick
 from jaxml.solvers.optimality import Status
 from jaxml.svm.costs import DEC
 from jaxml.svm.extreme_points import ExtremePoints

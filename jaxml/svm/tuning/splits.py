@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxml import folds
 from jaxml.cluster.team import team_of
+from jaxml.decisions import folds
 from jaxml.inputs import as_count
 from jaxml.svm.job import Job
 

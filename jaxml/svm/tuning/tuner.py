@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from jaxml import memory
 from jaxml.cluster.team import joint
+from jaxml.decisions.thresholds import check_choices
 from jaxml.inputs import as_count, as_number
 from jaxml.kernels.functions import RBF, as_kernel
-from jaxml.progress import bar
+from jaxml.runtime import memory
+from jaxml.runtime.progress import bar
 from jaxml.solvers.optimality import Status
 from jaxml.svm import advice
 from jaxml.svm.extreme_points import ExtremePoints, as_reduction
@@ -21,7 +22,6 @@ from jaxml.svm.tuning.grid import Grid
 from jaxml.svm.tuning.heldout import Goal
 from jaxml.svm.tuning.search import Search, Trial
 from jaxml.svm.tuning.splits import as_folds
-from jaxml.thresholds.tuning import check_choices
 
 _DEFAULT_KERNEL = RBF()
 

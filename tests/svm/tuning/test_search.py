@@ -11,7 +11,7 @@ from sklearn.model_selection import GroupKFold, RepeatedKFold, TimeSeriesSplit
 from sklearn.svm import SVC
 
 from jaxml import kernels, svm, thresholds
-from jaxml.kernels.engine import Engine
+from jaxml.matrices.engine import Engine
 from jaxml.svm.tuning import fitting
 
 ONE = {"gamma": 0.2, "C": 1.0, "class_weight": None}

@@ -16,7 +16,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from jaxml.devices import Device
+from jaxml.runtime.devices import Device
 
 P = ParamSpec("P")
 T = TypeVar("T")

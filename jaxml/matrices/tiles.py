@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxml.kernels.functions import Kernel, Precomputed, ProductKernel
-from jaxml.kernels.products import products
-from jaxml.pytrees import pytree
+from jaxml.matrices.products import products
+from jaxml.runtime.pytrees import pytree
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float

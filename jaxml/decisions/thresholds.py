@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from jaxml.decisions.labelwise import label_cuts
+from jaxml.decisions.sweep import METRICS, best_cut, cardinality_cut
 from jaxml.inputs import as_count
 from jaxml.metrics.blocks import Truth
 from jaxml.schema import column_names
-from jaxml.thresholds.labelwise import label_cuts
-from jaxml.thresholds.sweep import METRICS, best_cut, cardinality_cut
 
 METHODS = ("per_label", "global", "cardinality")
 

@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 
 import jax
 
-from jaxml.devices import Device
+from jaxml.runtime.devices import Device
 
 T = TypeVar("T")
 

@@ -5,10 +5,10 @@ import pytest
 from scipy import sparse
 
 from jaxml import metrics, thresholds
-from jaxml.decisions import decide
+from jaxml.decisions.rule import decide
+from jaxml.decisions.sweep import METRICS, best_cut
+from jaxml.decisions.thresholds import METHODS
 from jaxml.inputs import as_signs
-from jaxml.thresholds.sweep import METRICS, best_cut
-from jaxml.thresholds.tuning import METHODS
 
 
 def messy(seed):

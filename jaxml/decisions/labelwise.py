@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from jaxml.evidence import as_observations
+from jaxml.decisions.sweep import Descent, best_cut, best_labels, cell_weights, marked
+from jaxml.inputs import as_observations
 from jaxml.metrics.sets import ratio
-from jaxml.thresholds.sweep import Descent, best_cut, best_labels, cell_weights, marked
 
 # A label with this many positives goes half way from the global cut to its own. More is steadier, but
 # slower to follow a real difference. Macro F1 depends on rare labels, so they must be free to move.

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from jaxml import memory
+from jaxml.runtime import memory
 
 
 @pytest.mark.parametrize(

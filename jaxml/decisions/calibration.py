@@ -15,8 +15,8 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.special import expit, logit
 
-from jaxml.evidence import as_observations
-from jaxml.pytrees import precision_scope
+from jaxml.inputs import as_observations
+from jaxml.runtime.pytrees import precision_scope
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Bool, Float

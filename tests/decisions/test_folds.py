@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from jaxml import folds
+from jaxml.decisions import folds
 from jaxml.inputs import as_signs
 
 

@@ -6,8 +6,8 @@ import pytest
 from scipy import sparse
 
 from jaxml import kernels, svm
-from jaxml.kernels.engine import put_mirrored
-from jaxml.kernels.products import HostSparse
+from jaxml.matrices.engine import put_mirrored
+from jaxml.matrices.products import HostSparse
 from tests.oracles import KERNELS, dense, libsvm_scores
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxml.decisions import decide
+from jaxml.decisions.rule import decide
 from jaxml.metrics.sets import ratio
 
 METRICS = ("micro_f1", "macro_f1", "example_f1", "hamming_loss")

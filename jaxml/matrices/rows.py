@@ -10,7 +10,7 @@ from scipy import sparse
 
 from jaxml.inputs import Features
 from jaxml.kernels.functions import ChiSquared, Kernel, Precomputed, ProductKernel
-from jaxml.pytrees import pytree, static
+from jaxml.runtime.pytrees import pytree, static
 
 # What one kernel value costs from sparse rows, counted in dense features: a fixed part, and a part
 # for each feature that the two rows share. Measured on a CPU; it only picks the faster of two ways.

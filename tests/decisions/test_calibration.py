@@ -5,7 +5,7 @@ from scipy import optimize
 from scipy.special import expit
 from sklearn.metrics import log_loss
 
-from jaxml import calibration
+from jaxml.decisions import calibration
 
 ROWS, LABELS = 400, 7
 ONES = np.ones(ROWS)

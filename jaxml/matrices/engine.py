@@ -12,14 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from jaxml import compiling, devices, workers
-from jaxml.devices import Device
-from jaxml.kernels import tiles
 from jaxml.kernels.functions import Custom, Kernel, Precomputed, ProductKernel
-from jaxml.kernels.products import SPARSE_TERMS, HostSparse, NonZeros, facing
-from jaxml.kernels.rows import Rows, overflow
-from jaxml.kernels.tiles import Block
-from jaxml.memory import aligned_zeros
+from jaxml.matrices import tiles
+from jaxml.matrices.products import SPARSE_TERMS, HostSparse, NonZeros, facing
+from jaxml.matrices.rows import Rows, overflow
+from jaxml.matrices.tiles import Block
+from jaxml.runtime import compiling, devices, threads
+from jaxml.runtime.devices import Device
+from jaxml.runtime.memory import aligned_zeros
 
 # A tile exists this many times over at its peak: products (sparse ones with indices) and values.
 _TILE_COPIES = 5
@@ -109,7 +109,7 @@ class Engine:
 
     def operands(self, left: Block, right: Block) -> tuple[Kernel, Block, Block, Any]:
         """The arguments of a tile function. Precomputed values and SciPy's products are formed here."""
-        workers.checkpoint()
+        threads.checkpoint()
         if isinstance(self.kernel, Precomputed):
             (matrix, rows), (_, columns) = left.values, right.values
             given = matrix[np.ix_(rows, columns)]
@@ -141,7 +141,7 @@ class Engine:
             with np.errstate(all="ignore"):
                 norms = rows.norms[rows.index]
                 return self.kernel.from_products(norms, norms, norms)  # type: ignore[return-value, arg-type]
-        with workers.scope(self.seats[0]):
+        with threads.scope(self.seats[0]):
             blocks = self.blocks(rows, self.side(len(rows)), named=False)
             parts = [np.asarray(tiles.diagonal(self.kernel, block.values)) for block in blocks]
         return np.concatenate(parts)[: len(rows)]
@@ -151,7 +151,7 @@ class Engine:
         if self.on_host:
             gc.collect(0)  # JAX may still hold the room that this one replaces
             return aligned_zeros(shape, dtype)
-        with workers.scope(self.seats[0]):
+        with threads.scope(self.seats[0]):
             return jnp.zeros(shape, dtype, device=self.seats[0])
 
     def matrix(self, matrix: Any, rows: Rows) -> Any:
@@ -166,7 +166,7 @@ class Engine:
                 left = right if other == start else self.block(rows, other, side, named=True)
                 put_mirrored(matrix[:count, :count], self.values(left, right), other, start)
 
-        workers.each(fill, range(0, count, side)[::-1], self.seats)
+        threads.each(fill, range(0, count, side)[::-1], self.seats)
         return matrix
 
     def fill(self, out: Any, slots: np.ndarray, left: Rows, right: Rows, *, named: bool) -> Any:
@@ -196,7 +196,7 @@ class Engine:
 
         bands = map(strips, range(0, len(left), tall))
         corners = ((band, across) for band in bands for across in range(0, len(right), width))
-        workers.each(write, corners, self.seats if in_place else [out.device])
+        threads.each(write, corners, self.seats if in_place else [out.device])
         return out
 
     def times(self, left: Block, terms: Iterable[tuple[Block, Any]]) -> Any:

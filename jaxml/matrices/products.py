@@ -16,9 +16,9 @@ import numpy as np
 from jax import lax
 from scipy import sparse
 
-from jaxml.indexing import at
-from jaxml.memory import aligned_zeros
-from jaxml.pytrees import pytree, static
+from jaxml.runtime.indexing import at
+from jaxml.runtime.memory import aligned_zeros
+from jaxml.runtime.pytrees import pytree, static
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float

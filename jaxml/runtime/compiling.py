@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxml import devices
+from jaxml.runtime import devices
 
 # By default XLA's CPU backend spreads each operation over a thread pool and splits each reduction
 # in two. Our threads already fill the cores, and fused reductions halve the cost of a solver step.

@@ -1,0 +1,1 @@
+"""From scores to decisions, for any learner: folds, thresholds, calibration and the rule itself."""
