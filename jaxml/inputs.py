@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import numbers
+import warnings
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,8 +14,9 @@ from scipy import sparse
 Features: TypeAlias = np.ndarray | sparse.csr_array
 _ENCODERS = {
     "X": " For a file's text or categories, pass datasets.prepare(data).transform(data.X).",
-    "Y": " For a file's column of tags, pass datasets.read(path, labels=...).Y.",
+    "Y": " Pass a list of tags for each row, or datasets.read(source, labels=...).Y.",
 }
+_LISTS = (list, tuple, set, frozenset, np.ndarray)
 
 
 def as_dtype(dtype: Any) -> np.dtype:
@@ -47,8 +50,84 @@ def as_count(value: Any, name: str, *, at_least: int = 0) -> int:
     raise ValueError(f"{name} is {value!r}. Pass a whole number of at least {at_least}.")
 
 
+def as_table(rows: Any) -> Any:
+    """A dict for one row, a dict of columns or a list of dicts as a DataFrame; an Arrow array as a list."""
+    if hasattr(type(rows), "to_pylist") and not hasattr(rows, "shape"):
+        rows = rows.to_pylist()
+    is_dicts = isinstance(rows, list | tuple) and len(rows) > 0 and isinstance(rows[0], Mapping)
+    if sparse.issparse(rows) or not (is_dicts or isinstance(rows, Mapping)):
+        return rows
+    import pandas as pd
+
+    if is_dicts:
+        if odd := [i for i, row in enumerate(rows) if not isinstance(row, Mapping)]:
+            raise ValueError(f"Row {odd[0]} is a {type(rows[odd[0]]).__name__} among dicts. Make it a dict.")
+        return pd.DataFrame(
+            list(map(dict, rows)), dtype=object
+        )  # so that whole numbers beside gaps stay whole
+    if rows and all(map(pd.api.types.is_list_like, rows.values())):
+        return pd.DataFrame({name: pd.Series(list(values)) for name, values in _same_lengths(rows).items()})
+    return as_table([rows])
+
+
+def _same_lengths(columns: Mapping[Any, Any]) -> Mapping[Any, Any]:
+    if len(set(map(len, columns.values()))) > 1:
+        raise ValueError("The dict's columns differ in length. Give each one value per row.")
+    return columns
+
+
+def check_same_rows(X: Any, Y: Any) -> None:
+    """Rows are paired by position, which is seldom meant if pandas indexes say otherwise."""
+    if not (hasattr(X, "iloc") and hasattr(Y, "iloc")) or len(X) != len(Y) or X.index.equals(Y.index):
+        return
+    if X.index.isin(Y.index).all() and Y.index.isin(X.index).all():
+        warnings.warn(
+            "The index of X and that of Y hold the same values in another order, but rows are paired by "
+            "position. Pass Y.loc[X.index], or Y.to_numpy() if the order is right.",
+            stacklevel=3,
+        )
+
+
+def is_tag_lists(Y: Any) -> bool:
+    """Whether each row lists its tags. Lists of 0 and 1, and numbers in rows of one length, are a matrix."""
+    if not (isinstance(Y, Sequence) or len(getattr(Y, "shape", ())) == 1) or sparse.issparse(Y):
+        return False
+    if getattr(getattr(Y, "dtype", None), "kind", "O") != "O":
+        return False
+    rows = [row for row in _listed(Y) if row is not None]
+    if not rows or not all(isinstance(row, _LISTS) and getattr(row, "ndim", 1) == 1 for row in rows):
+        return False
+    first = next((next(iter(row)) for row in rows if len(row)), None)
+    if isinstance(first, str) or isinstance(rows[0], set | frozenset):
+        return True
+    if len(set(map(len, rows))) == 1 or not isinstance(first, numbers.Integral):
+        return False
+    return any(not len(row) for row in rows) or any(tag not in (0, 1, -1) for row in rows for tag in row)
+
+
+def _listed(rows: Any) -> Any:
+    return rows.to_list() if hasattr(rows, "to_list") else rows
+
+
+def tags_in(Y: Any) -> tuple[str, ...]:
+    """The tags in lists of tags, in the order of their columns."""
+    tags = {str(tag) for row in _listed(Y) if row is not None for tag in row}
+    return tuple(sorted(tags, key=int if all(tag.isdecimal() for tag in tags) else None))
+
+
+def tag_matrix(Y: Any, names: Sequence[str]) -> np.ndarray:
+    """Lists of tags as indicators of `names`, which has them all. None is a row that is not known."""
+    at, matrix = {name: j for j, name in enumerate(names)}, np.zeros((len(Y), len(names)), np.float32)
+    for i, row in enumerate(_listed(Y)):
+        matrix[i, slice(None) if row is None else [at[str(tag)] for tag in row]] = (
+            np.nan if row is None else 1
+        )
+    return matrix
+
+
 def as_floats(values: Any, name: str) -> np.ndarray:
     """A dense float32 or float64 array of any shape, which may hold NaN and may be the caller's own."""
+    values = as_table(values)
     try:
         if hasattr(values, "iloc") and np.asarray(values).dtype == object:
             values = values.to_numpy(dtype=object, na_value=np.nan)  # pandas' NA has no float value
@@ -113,6 +192,8 @@ def _unusable_value(matrix: Features, dtype: np.dtype, name: str) -> ValueError:
 
 def as_signs(Y: Any, n_rows: int | None = None, name: str = "Y") -> np.ndarray:
     """An indicator matrix as int8 (rows, labels): +1 relevant, -1 irrelevant, 0 not known."""
+    if is_tag_lists(Y):
+        Y = tag_matrix(Y, tags_in(Y))
     values = as_floats(Y.toarray() if sparse.issparse(Y) else Y, name)
     if values.ndim != 2 or values.shape[1] == 0:
         raise ValueError(

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from jaxml.inputs import Features, as_features
+from jaxml.inputs import Features, as_features, as_table, is_tag_lists, tag_matrix, tags_in
 
 # A message lists this many names and counts the rest.
 _NAMES_SHOWN = 10
@@ -59,17 +59,29 @@ class Schema:
 
 
 def column_names(table: Any) -> tuple[str, ...] | None:
-    """A DataFrame's column names, unless they are only positions; None for any other input."""
-    columns = list(getattr(table, "columns", ()))
+    """A table's column names, unless they are only positions; the tags of lists of tags; else None."""
+    if is_tag_lists(table):
+        return tags_in(table)
+    table = as_table(table)
+    columns = list(getattr(table, "column_names" if _is_arrow(table) else "columns", ()))
     if not columns or columns == list(range(len(columns))):
         return None
     return tuple(str(column) for column in columns)
 
 
+def _is_arrow(table: Any) -> bool:
+    return hasattr(type(table), "column_names")
+
+
 def in_training_order(table: Any, expected: tuple[str, ...] | None, name: str) -> Any:
     """A DataFrame with its columns matched to `expected` by name. Unnamed input passes as it is."""
+    table = as_table(table)
     given = column_names(table)
-    if expected is None and given is not None and _numbered(table.columns):
+    if is_tag_lists(table):
+        if new := [repr(tag) for tag in given or () if expected is not None and tag not in expected]:
+            raise ValueError(f"{name} has tags that training did not have: {listing(new)}. Leave them out.")
+        return table if expected is None else tag_matrix(table, expected)
+    if expected is None and given is not None and hasattr(table, "iloc") and _numbered(table.columns):
         raise ValueError(
             f"The columns of {name} are numbered out of order, and there are no names to match them to. "
             f"Pass {name}.sort_index(axis=1), or {name}.to_numpy() if they are in the right order."
@@ -91,7 +103,7 @@ def in_training_order(table: Any, expected: tuple[str, ...] | None, name: str) -
             "Pass the same columns."
         )
     order = [position[column] for column in expected]
-    return table.iloc[:, order] if hasattr(table, "iloc") else table[:, order]
+    return table.select(order) if _is_arrow(table) else getattr(table, "iloc", table)[:, order]
 
 
 def _numbered(columns: Any) -> bool:

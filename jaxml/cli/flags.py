@@ -100,6 +100,7 @@ reading = section(
     _columns("--numeric", "Columns to take as numbers."),
     _columns("--categorical", "Columns to take as categories."),
     _columns("--text", "Columns to take as text."),
+    flag("--missing", "A further word that means a missing value.", str, "WORD", multiple=True),
     flag("--format", "The input's format", ("csv", "tsv", "arff", "libsvm", "npz", "mat")),
     flag("--split", "The part of an .npz or .mat file", ("train", "test")),
     flag("--header/--no-header", "Whether the first row names the columns."),
@@ -125,6 +126,12 @@ ELM = (
 )
 LEARNING = (
     flag("--scale", "How numeric columns are scaled [auto]", ("auto", "standard", "range", "none")),
+    flag(
+        "--terms", "What to count in text: any of words, pairs and characters, or none. [words]", str, "LIST"
+    ),
+    flag(
+        "--embedder", "Also embed text, with this model from the Hugging Face hub or a folder.", str, "NAME"
+    ),
     flag("--min-labels", "Add a row's best labels until it has this many.", Count(0)),
     flag("--seed", "Decides the folds and the hidden layer. [0]", Count(0)),
     flag("--dtype", "The precision [float32]", ("float32", "float64")),

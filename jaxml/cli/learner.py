@@ -26,6 +26,7 @@ from jaxml.storage.bookmark import Bookmark
 DEFAULT_WARM_UP = 1024
 # Smaller steps would answer better during the warm-up, and each may cost a compilation.
 _GROWTH = 4
+_PREPARING = ("scale", "terms", "embedder")
 
 
 @dataclass(frozen=True)
@@ -91,11 +92,11 @@ class Learner:
                 f"None of the first {len(data):,} rows has labels. Check --labels and --warm-up."
             )
         settings.pop("warm_up", None)
-        preparation = prepare(data, scale=settings.pop("scale", "auto"))
+        preparation = prepare(data, **{name: settings.pop(name) for name in _PREPARING if name in settings})
         X = preparation.transform(data.X)
         with translated():
             state = elm.train(X, data.Y, unknown="skip", devices=self.device, **settings)
-        return replace(self, state=models.with_preparation(state, preparation))
+        return replace(self, state=preparation.attach(state))
 
 
 def _with_labels(state: elm.State, names: tuple[str, ...]) -> elm.State:

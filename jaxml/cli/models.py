@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,20 +11,14 @@ from jaxml import elm, svm
 from jaxml.cli.files import noted
 from jaxml.cli.flags import given
 from jaxml.cli.messages import translated
-from jaxml.datasets import Dataset, Preparation, reader
+from jaxml.datasets import Dataset, reader
 from jaxml.datasets.options import Options
 from jaxml.decisions.rule import decide
 from jaxml.runtime.devices import resolve
-from jaxml.schema import Schema
 from jaxml.storage import files, kernel
 
 # A block has at most this many rows, and this many scores or dense features. More would gain no speed.
 _BLOCK_ROWS, _BLOCK_CELLS = 8192, 2**22
-
-
-def with_preparation(model: Any, preparation: Preparation) -> Any:
-    """The model, taking rows as the file has them."""
-    return replace(model, _schema=Schema(preparation.n_features, None, preparation.label_names, preparation))
 
 
 def check_device(flags: dict[str, Any]) -> None:

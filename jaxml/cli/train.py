@@ -42,7 +42,7 @@ def run(flags: dict[str, Any]) -> None:
     sizes = map(counted, (*data.X.shape, Y.shape[1]), ("row", "feature", "label"))
     say("Read {}, {} and {}.".format(*sizes))
     scale = flags["scale"] or ("none" if flags["kernel"] in _UNSCALED_KERNELS else "auto")
-    preparation = prepare(data, scale=scale)
+    preparation = prepare(data, scale=scale, **given(flags, "terms", "embedder"))
     say(*preparation.describe())
     if flags["elm"] and (gaps := int(np.isnan(Y).any(axis=1).sum())):
         warn(
@@ -51,7 +51,7 @@ def run(flags: dict[str, Any]) -> None:
     started, X, named = time.monotonic(), preparation.transform(data.X), _Named(Y, data.label_names)
     del data
     with translated():
-        model = models.with_preparation(fit(X, named), preparation)
+        model = preparation.attach(fit(X, named))
     files.save(model, flags["output"])
     say(f"Trained in {time.monotonic() - started:.1f} s and saved to {flags['output']}.")
     facts = models.facts(model)

@@ -16,7 +16,7 @@ from jaxml.datasets.layout import Block, Found, Layout, Tags, positions
 from jaxml.datasets.libsvm import line_of
 from jaxml.datasets.limits import MAX_DENSE_CELLS
 from jaxml.datasets.survey import check_label_count
-from jaxml.datasets.wording import counted, option, quoted, refusal, several
+from jaxml.datasets.wording import counted, option, place, quoted, refusal, several
 
 # After this many reports of one kind the rest go unsaid, so that an endless stream stays quiet.
 _MOST_REPORTED = 1000
@@ -48,7 +48,7 @@ class Aligner:
         rows = block.numbers.shape[0]
         ids = {name: block.words.get(name, np.full(rows, None)) for name in self._id_columns}
         differences, self._differences = tuple(self._differences), []
-        return Dataset(X, Y, ids, self.layout, differences=differences)
+        return Dataset(X, Y, ids, self.layout, differences=differences, _own=self._own)
 
     def _report(self, message: str, items: Iterable[Any]) -> None:
         """Says `message` about the items that it has not been said of."""
@@ -68,8 +68,8 @@ class Aligner:
         if hollow:
             self._met_hollow_row = True
             self._found.notes.append(
-                f"Kept rows whose features are all gaps or dashes, first on line {block.lines[hollow[0]]}. "
-                "Remove any that is not data."
+                "Kept rows whose features are all gaps or dashes, first on "
+                f"{place(self._found.file, block.lines[hollow[0]])}. Remove any that is not data."
             )
 
     @functools.cached_property

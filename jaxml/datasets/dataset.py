@@ -11,6 +11,8 @@ from scipy import sparse
 
 from jaxml.datasets.layout import Layout
 
+_READ = "_jaxml_read"
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
@@ -36,6 +38,11 @@ class Dataset:
     _layout: Layout
     notes: tuple[str, ...] = ()
     differences: tuple[str, ...] = ()
+    _own: bool = True  # whether the layout came from these very rows
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.X, np.ndarray):  # a copy of X does not inherit the mark
+            object.__setattr__(self.X, _READ, "own" if self._own else "later")
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
@@ -58,6 +65,11 @@ class Dataset:
         X = self.X.iloc[rows] if hasattr(self.X, "iloc") else self.X[rows]
         ids = {name: cells[rows] for name, cells in self.ids.items()}
         return replace(self, X=X, Y=None if self.Y is None else self.Y[rows], ids=ids)
+
+
+def how_read(X: Any) -> str | None:
+    """Gives "own" for the X of a Dataset, "later" if that was read like another, and else None."""
+    return getattr(X, "__dict__", {}).get(_READ)
 
 
 def joined(blocks: Sequence[Dataset]) -> Dataset:

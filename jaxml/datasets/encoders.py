@@ -1,13 +1,8 @@
-"""Scaling of numbers, one-hot categories and TF-IDF.
-
-These are written out, and not taken from scikit-learn, because a saved model must give the same
-features under every later version of every library.
-"""
+"""Scaling of numbers, and one-hot categories."""
 
 from __future__ import annotations
 
 import collections
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -17,10 +12,8 @@ from scipy import sparse
 from jaxml.datasets import cells
 from jaxml.inputs import Features
 
-# Rarer values and words than these add width and little else.
+# Rarer values than these add width and little else.
 MOST_CATEGORIES = 1000
-MOST_WORDS = 50_000
-_WORD = re.compile(r"\w\w+")
 
 
 def fit_numbers(X: Features, scale: str) -> dict[str, np.ndarray]:
@@ -79,12 +72,9 @@ def scaled(X: Features, fitted: dict[str, np.ndarray]) -> Features:
     return dense
 
 
-def _commonest(counts: collections.Counter[str], most: int) -> tuple[str, ...]:
-    return tuple(sorted(sorted(counts, key=lambda value: (-counts[value], value))[:most]))
-
-
 def fit_categories(column: Iterable[str | None]) -> tuple[str, ...]:
-    return _commonest(collections.Counter(filter(None, column)), MOST_CATEGORIES)
+    counts = collections.Counter(filter(None, column))
+    return tuple(sorted(sorted(counts, key=lambda value: (-counts[value], value))[:MOST_CATEGORIES]))
 
 
 def one_hot(column: Sequence[Any], categories: tuple[str, ...]) -> sparse.csr_array:
@@ -101,29 +91,3 @@ def one_hot(column: Sequence[Any], categories: tuple[str, ...]) -> sparse.csr_ar
     return sparse.csr_array(
         (np.ones(starts[-1]), codes[codes >= 0], starts), shape=(len(codes), len(categories))
     )
-
-
-def _words(text: Any) -> list[str]:
-    return [] if text is None else _WORD.findall(cells.tidy(str(text)).lower())
-
-
-def fit_text(column: Sequence[str | None]) -> tuple[tuple[str, ...], np.ndarray]:
-    """The vocabulary and each word's smoothed inverse document frequency."""
-    counts = collections.Counter(word for text in column for word in set(_words(text)))
-    vocabulary = _commonest(counts, MOST_WORDS)
-    return vocabulary, np.log((1 + len(column)) / (1 + np.array([counts[w] for w in vocabulary], float))) + 1
-
-
-def tf_idf(column: Sequence[Any], position: dict[str, int], weights: np.ndarray) -> sparse.csr_array:
-    """Word counts times their weights, in rows of unit length."""
-    indices: list[int] = []
-    starts = [0]
-    for text in column:
-        indices += [position[word] for word in _words(text) if word in position]
-        starts.append(len(indices))
-    parts = np.ones(len(indices)), np.array(indices, np.int32), np.array(starts, np.int32)
-    X = sparse.csr_array(parts, shape=(len(column), len(position)))
-    X.sum_duplicates()
-    X.data *= weights[X.indices]
-    X.data /= np.repeat(np.sqrt(X.multiply(X).sum(axis=1)), np.diff(X.indptr))
-    return X

@@ -9,9 +9,9 @@ from dataclasses import replace
 from jaxml.datasets import arff, arrays, delimited, libsvm
 from jaxml.datasets.layout import Block, Found, Layout
 from jaxml.datasets.lines import Lines
-from jaxml.datasets.options import COLUMN_OPTIONS, Options
+from jaxml.datasets.options import TABLE_OPTIONS, Options
 from jaxml.datasets.source import Source, peeked
-from jaxml.datasets.wording import option, refusal
+from jaxml.datasets.wording import refusal
 
 _MAGICS = {b"PK\x03\x04": "npz", b"MATLAB 5.0 MAT-file": "mat", b"MATLAB 7.3 MAT-file": "mat"}
 _UNREADABLE = {
@@ -28,8 +28,6 @@ _SUFFIXES |= dict.fromkeys([".svm", ".libsvm", ".svmlight"], "libsvm")
 _LIBSVM_ROW = re.compile(r"(?:[-+0-9., \t]*[ \t])?(?:qid:\S+\s+)?[0-9]+:[^\s,;:]+(?:\s+[0-9]+:|\s*$|\s*#)")
 _COMMENT = re.compile(r"#+(\s|$)")
 _ONLY_LABELS = re.compile(r"[0-9, ]*")
-_TABLE_OPTIONS = (*COLUMN_OPTIONS, "tag_separator")
-_DELIMITED_OPTIONS = (*_TABLE_OPTIONS, "header", "delimiter", "decimal")
 _SNIFFED_LINES = 50
 
 
@@ -94,15 +92,11 @@ def _by_content(lines: Lines, options: Options, like: Layout | None) -> str:
 
 
 def _check_options_apply(options: Options, kind: str | None, file: str) -> None:
-    """An option that would do nothing is a mistake to point out."""
     by_format = {
-        "arff": _TABLE_OPTIONS,
+        "arff": TABLE_OPTIONS,
         "libsvm": ("index_base", "n_features"),
         "npz": ("split",),
         "mat": ("split",),
     }
-    applies = by_format.get(kind or "", _DELIMITED_OPTIONS)
-    for name in (*_DELIMITED_OPTIONS, "index_base", "n_features", "split"):
-        if name not in applies and getattr(options, name) not in (None, ()):
-            cause = f"{option(name)} means nothing in {kind}. Leave it out, or pass {option('format')}."
-            raise refusal(file, cause)
+    applies = by_format.get(kind or "", (*TABLE_OPTIONS, "header", "delimiter", "decimal"))
+    options.check_only((*applies, "format", "encoding"), kind or "", file)

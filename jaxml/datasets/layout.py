@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -31,6 +32,10 @@ class Found:
     index_base: int | None = None
     n_features: int | None = None
 
+    def note(self, note: str) -> None:
+        if note not in self.notes:
+            self.notes.append(note)
+
 
 class Block(NamedTuple):
     """Parsed rows. A column that is in `words` has a placeholder in `numbers`."""
@@ -38,7 +43,7 @@ class Block(NamedTuple):
     numbers: Features
     words: dict[str, np.ndarray]
     labels: np.ndarray | list[Tags] | None
-    lines: list[int] | None = None
+    lines: Sequence[int] | None = None
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,7 @@ class Layout:
     tag_separator: str | None = None
     decimal: str | None = None
     index_base: int | None = None
+    missing: tuple[str, ...] = ()
 
 
 def positions(count: int, first: int = 0) -> tuple[str, ...]:

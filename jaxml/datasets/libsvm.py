@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -156,7 +156,7 @@ def _first_bad(tokens: list[str]) -> int:
     return low
 
 
-def line_of(entry: int, starts: np.ndarray, numbers: list[int]) -> int:
+def line_of(entry: int, starts: np.ndarray, numbers: Sequence[int]) -> int:
     """The line that holds a stored entry of a CSR matrix."""
     return numbers[int(np.searchsorted(starts, entry, side="right")) - 1]
 

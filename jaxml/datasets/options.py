@@ -8,8 +8,9 @@ import os
 from dataclasses import dataclass, fields
 from typing import Any
 
+from jaxml.datasets.cells import tidy
 from jaxml.datasets.limits import MAX_FEATURES
-from jaxml.datasets.wording import option
+from jaxml.datasets.wording import option, refusal
 from jaxml.inputs import as_count
 
 FORMATS = ("csv", "tsv", "arff", "libsvm", "npz", "mat")
@@ -21,6 +22,7 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
     "index_base": (0, 1),
 }
 COLUMN_OPTIONS = ("ids", "ignore", "numeric", "categorical", "text")
+TABLE_OPTIONS = (*COLUMN_OPTIONS, "tag_separator", "missing")
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Options:
     numeric: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
     format: str | None = None
     split: str | None = None
     header: bool | None = None
@@ -54,12 +57,24 @@ class Options:
             raise ValueError(f"Pass either {option('labels')} or {option('tags')}, not both.")
         return cls(**values)
 
+    def check_only(self, applying: tuple[str, ...], kind: str, file: str) -> None:
+        """An option that would do nothing is a mistake to point out."""
+        for name, value in vars(self).items():
+            if name not in ("labels", "tags", *applying) and value not in (None, ()):
+                other = f", or pass {option('format')}" if "format" in applying else ""
+                raise refusal(file, f"{option(name)} means nothing in {kind}. Leave it out{other}.")
+
 
 def _checked(name: str, value: Any) -> Any:
     if name == "labels":
         return _labels(value)
     if name in COLUMN_OPTIONS:
         return _names(name, value)
+    if name == "missing":
+        words = list(value) if isinstance(value, list | tuple | set | frozenset) else [value]
+        if not all(isinstance(word, str | numbers.Real) for word in words):
+            raise ValueError(f"{option(name)} is {value!r}. Pass a word or a list of words.")
+        return tuple(sorted({tidy(str(word)).lower().removesuffix(".0") for word in words}))
     if name in _CHOICES:
         if value not in _CHOICES[name]:
             choices = ", ".join(map(repr, _CHOICES[name]))

@@ -2,27 +2,41 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import hashlib
+import itertools
 import json
-import warnings
+import os
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
 
-from jaxml.datasets import encoders, stored
-from jaxml.datasets.align import shifted
-from jaxml.datasets.dataset import Dataset
-from jaxml.datasets.layout import Layout
+from jaxml.datasets import encoders, stored, text
+from jaxml.datasets.dataset import Dataset, how_read
+from jaxml.datasets.later import separated, warn_of_blank_texts, warn_of_new_values
+from jaxml.datasets.layout import Layout, WordColumn
 from jaxml.datasets.wording import counted, option, quoted, several
-from jaxml.inputs import Features, as_floats
-from jaxml.schema import column_names
+from jaxml.inputs import Features
+from jaxml.schema import Schema
+
+Model = TypeVar("Model")
 
 # Up to this many one-hot columns are kept dense, which is faster; more would waste memory.
 _MOST_DENSE_CATEGORIES = 256
-_INDEX_BASE = "_jaxml_index_base"
+_TERMS = ("words", "pairs", "characters")
+
+
+class Part(NamedTuple):
+    """A run of prepared features. `kind` is "numbers", "category", "embedding" or one of `text.KINDS`."""
+
+    kind: str
+    column: str | None
+    span: slice
+    values: tuple[str, ...] = ()  # the categories or the vocabulary
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,26 +49,22 @@ class Preparation:
     _layout: Layout
     _scale: str
     _sparse: bool
-    _vocabularies: tuple[tuple[str, ...], ...]
+    _vocabularies: tuple[tuple[str, ...], ...]  # for each text column, one for each of `_terms`
     _arrays: dict[str, np.ndarray]
+    _terms: tuple[str, ...]
+    _embedder: str | None
 
     @property
     def n_features(self) -> int:
         """The width of what `transform` returns."""
-        words = self._layout.words
-        encoded = sum(len(column.categories) for column in words) + sum(map(len, self._vocabularies))
-        return self._layout.n_features - len(words) + encoded
+        return self._parts[-1].span.stop
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
         """Names for what `transform` returns, such as `colour=red` and `title:word`, if the file had any."""
         if not self._layout.named:
             return None
-        names, vocabularies = self._number_names(), iter(self._vocabularies)
-        for column in self._layout.words:
-            mark, values = (":", next(vocabularies)) if column.kind == "text" else ("=", column.categories)
-            names += [f"{column.name}{mark}{value}" for value in values]
-        return tuple(names)
+        return tuple(itertools.chain.from_iterable(map(self._names, self._parts)))
 
     @property
     def label_names(self) -> tuple[str, ...]:
@@ -68,28 +78,64 @@ class Preparation:
             raise ValueError("label_names repeats a name. Give each label its own.")
         return replace(self, _layout=replace(layout, label_names=names))
 
-    def transform(self, X: Any) -> Features:
-        """Prepare the `X` of a later `read`, or an array, sparse matrix or DataFrame with the same columns.
+    def attach(self, model: Model) -> Model:
+        """A model that was trained on what `transform` gave, as one that takes the rows themselves.
 
-        A DataFrame's columns are matched by name, and others in it are ignored.
+        It has the labels' names, and `jaxml.save` keeps these steps with it.
         """
-        numbers, words = _separated(_moved_to_base(X, self._layout), self._layout)
-        parts, texts = [encoders.scaled(numbers, self._arrays)], 0
+        given: Any = model
+        if not isinstance(schema := getattr(model, "_schema", None), Schema):
+            raise ValueError(f"model is a {type(model).__name__}. Pass what a learner's train returned.")
+        if schema.preparation not in (None, self):
+            raise ValueError("The model already prepares its input in another way. Use it as it is.")
+        labels = schema.label_names or self.label_names
+        if (schema.n_features, given.n_labels) != (self.n_features, len(labels) or given.n_labels):
+            raise ValueError(
+                f"The model has {schema.n_features:,} features and {given.n_labels:,} labels, "
+                f"but the preparation {self.n_features:,} and {len(labels):,}. "
+                "Train it on preparation.transform(data.X) and data.Y."
+            )
+        steps = self if labels == self.label_names else self.with_labels(labels)
+        return replace(given, _schema=Schema(self.n_features, None, labels or None, steps))
+
+    def transform(self, X: Any) -> Features:
+        """Prepare the `X` of a later `read`, or rows in memory with the same columns.
+
+        Named columns are matched by name, and others are ignored. One string or one dict is one row.
+        """
+        parts = self._encoded(X)
+        if self._sparse:
+            matrices = [sparse.csr_array(part) for part in parts]
+            return sparse.hstack(matrices, format="csr") if len(parts) > 1 else matrices[0]
+        dense = [part if isinstance(part, np.ndarray) else part.toarray() for part in parts]
+        return np.hstack(dense) if len(parts) > 1 else dense[0]
+
+    def _encoded(self, X: Any) -> list[Features]:
+        """One matrix for each of `_parts`."""
+        numbers, words = separated(X, self._layout)
+        parts, blank = [encoders.scaled(numbers, self._arrays)], []
         for column, values in zip(self._layout.words, words, strict=True):
             if column.kind == "category":
                 parts.append(encoders.one_hot(values, column.categories))
-            else:
-                parts.append(encoders.tf_idf(values, self._positions[texts], self._arrays[f"idf.{texts}"]))
-                texts += 1
-        if self._sparse:
-            matrices = [sparse.csr_array(part) for part in parts]
-            return sparse.hstack(matrices, format="csr") if words else matrices[0]
-        dense = [part if isinstance(part, np.ndarray) else part.toarray() for part in parts]
-        return np.hstack(dense) if words else dense[0]
+                if not how_read(X):
+                    warn_of_new_values(column.name, values, parts[-1])
+                continue
+            texts = _texts(values)
+            terms = [tf_idf(texts) for tf_idf in self._tf_idf[column.name]]
+            filled = np.sum([np.diff(part.indptr) > 0 for part in terms], axis=0)
+            for part in terms if len(terms) > 1 else ():  # so that the whole has unit length too
+                part.data /= np.repeat(np.sqrt(filled), np.diff(part.indptr))
+            parts += terms
+            if self._embedder:
+                parts.append(self._embed(texts))
+            blank.append([not t.strip() for t in texts] if self._embedder else np.diff(terms[0].indptr) == 0)
+        if blank and how_read(X) != "own":
+            warn_of_blank_texts(int(np.all(blank, axis=0).sum()))
+        return parts
 
     def describe(self) -> list[str]:
         """What `transform` does, one sentence to a step."""
-        layout, vocabularies = self._layout, iter(self._vocabularies)
+        layout = self._layout
         steps = [f"Leaves out the id column {quoted(name)}." for name in layout.id_columns]
         if layout.index_base is not None:
             steps.append(f"Counts feature indices from {layout.index_base}.")
@@ -98,15 +144,14 @@ class Preparation:
             steps.append(
                 f"Fills a missing number with {'its training mean' if 'fill' in self._arrays else 0}."
             )
-        for column in layout.words:
-            if column.kind == "text":
-                steps.append(
-                    f"Turns {quoted(column.name)} into TF-IDF of {counted(len(next(vocabularies)), 'word')}."
-                )
+        for kind, column, span, values in self._parts[1:]:
+            if kind == "embedding":
+                result = f"{span.stop - span.start:,} numbers by the embedder {self._embedder}"
+            elif kind == "category":
+                result = counted(len(values), "one-hot column")
             else:
-                steps.append(
-                    f"Turns {quoted(column.name)} into {counted(len(column.categories), 'one-hot column')}."
-                )
+                result = f"TF-IDF of {counted(len(values), text.KINDS[kind].noun)}"
+            steps.append(f"Turns {quoted(column or '')} into {result}.")
         return steps
 
     def _scaling(self) -> str:
@@ -122,7 +167,14 @@ class Preparation:
 
     def to_data(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """JSON-able settings and float64 arrays, from which `from_data` makes an equal Preparation."""
-        settings = stored.written(self._layout, self._scale, self._sparse, self._vocabularies)
+        settings = stored.written(
+            self._layout,
+            scale=self._scale,
+            sparse=self._sparse,
+            vocabularies=self._vocabularies,
+            terms=self._terms,
+            embedder=self._embedder,
+        )
         return settings, {name: values.copy() for name, values in self._arrays.items()}
 
     @classmethod
@@ -130,13 +182,53 @@ class Preparation:
         """The inverse of `to_data`. Raises ValueError for anything that it could not have given."""
         return cls(*stored.checked(settings, arrays))
 
-    def _number_names(self) -> list[str]:
-        worded = {column.name for column in self._layout.words}
-        return [name for name in self._layout.columns or () if name not in worded]
+    @functools.cached_property
+    def _parts(self) -> tuple[Part, ...]:
+        """The numbers come first, even if there are none."""
+        layout, vocabularies = self._layout, iter(self._vocabularies)
+        parts = [Part("numbers", None, slice(0, layout.n_features - len(layout.words)))]
+
+        def add(kind: str, column: WordColumn, values: tuple[str, ...], width: int = 0) -> None:
+            start = parts[-1].span.stop
+            parts.append(Part(kind, column.name, slice(start, start + (width or len(values))), values))
+
+        for column in layout.words:
+            if column.kind == "category":
+                add("category", column, column.categories)
+                continue
+            for kind in self._terms:
+                add(kind, column, next(vocabularies))
+            if self._embedder:
+                add("embedding", column, (), len(self._arrays["probe"]))
+        return tuple(parts)
+
+    def _names(self, part: Part) -> Iterator[str]:
+        """A part's feature names. Numbers that have none are called by their positions."""
+        numbered = map(str, range(part.span.stop - part.span.start))
+        if part.kind == "numbers":
+            worded = {column.name for column in self._layout.words}
+            return (name for name in self._layout.columns or numbered if name not in worded)
+        mark = {"category": "=", "embedding": "#"}.get(part.kind) or text.KINDS[part.kind].mark
+        return (f"{part.column}{mark}{value}" for value in part.values or numbered)
 
     @functools.cached_property
-    def _positions(self) -> list[dict[str, int]]:
-        return [{word: j for j, word in enumerate(vocabulary)} for vocabulary in self._vocabularies]
+    def _tf_idf(self) -> dict[str | None, list[text.TfIdf]]:
+        steps: dict[str | None, list[text.TfIdf]] = {part.column: [] for part in self._parts}
+        for i, part in enumerate(part for part in self._parts if part.kind in text.KINDS):
+            steps[part.column].append(
+                text.TfIdf(text.KINDS[part.kind], part.values, self._arrays[f"idf.{i}"])
+            )
+        return steps
+
+    @functools.cached_property
+    def _embed(self) -> Any:
+        from jaxml.datasets.embedding import Embedder
+
+        return Embedder.as_in_training(self._embedder or "", self._arrays["probe"])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Leaves out what is cached, such as an embedder's weights."""
+        return Preparation, tuple(getattr(self, field.name) for field in dataclasses.fields(self))
 
     @functools.cached_property
     def _digest(self) -> bytes:
@@ -157,8 +249,8 @@ class Preparation:
         return f"Preparation({self._layout.n_features} columns to {self.n_features} features)"
 
 
-def prepare(data: Dataset, *, scale: str = "auto") -> Preparation:
-    """Fit scaling, filling of gaps, one-hot categories and TF-IDF to training rows.
+def prepare(data: Dataset, *, scale: str = "auto", terms: Any = "words", embedder: Any = None) -> Preparation:
+    """Fit scaling, filling of gaps, one-hot categories and text features to training rows.
 
     Parameters
     ----------
@@ -167,6 +259,12 @@ def prepare(data: Dataset, *, scale: str = "auto") -> Preparation:
     scale : {"auto", "standard", "range", "none"}
         "standard" gives mean 0 and deviation 1, and "range" gives 0 to 1; sparse features are divided
         but never shifted. "auto" standardises dense columns, except those of 0 and 1.
+    terms : str or list of str
+        What TF-IDF counts in a text: any of "words", "pairs" (words and word pairs) and "characters"
+        (runs of 1 to 4 within a word), or "none".
+    embedder : str or path, optional
+        A sentence-transformers model, by its name on the Hugging Face hub or its folder. Each text's
+        embedding is added to its terms.
 
     Returns
     -------
@@ -176,24 +274,28 @@ def prepare(data: Dataset, *, scale: str = "auto") -> Preparation:
         raise ValueError(f"{option('scale')} is {scale!r}. Pass one of {', '.join(stored.SCALES)}.")
     if not isinstance(data, Dataset) or not len(data):
         raise ValueError("There are no rows to fit to. Pass a Dataset from datasets.read with at least one.")
-    numbers, words = _separated(data.X, data._layout)
+    terms = _checked_terms(terms, embedder)
+    numbers, words = separated(data.X, data._layout)
     with np.errstate(over="ignore", invalid="ignore"):
         arrays = encoders.fit_numbers(numbers, scale)
     if not all(np.isfinite(values).all() for values in arrays.values()):
         raise ValueError("The features hold numbers too large to average. Divide them by a constant first.")
     columns, vocabularies = [], []  # type: list[Any], list[tuple[str, ...]]
     for column, values in zip(data._layout.words, words, strict=True):
-        if column.kind == "text":
-            vocabulary, arrays[f"idf.{len(vocabularies)}"] = encoders.fit_text(values)
+        for kind in terms if column.kind == "text" else ():
+            vocabulary, arrays[f"idf.{len(vocabularies)}"] = text.fit(_texts(values), text.KINDS[kind])
             vocabularies.append(vocabulary)
         columns.append(
             replace(column, categories=() if column.kind == "text" else encoders.fit_categories(values))
         )
     wide = sum(len(column.categories) for column in columns) > _MOST_DENSE_CATEGORIES
     is_sparse = sparse.issparse(numbers) or bool(vocabularies) or wide
-    fitted = Preparation(
-        replace(data._layout, words=tuple(columns)), scale, is_sparse, tuple(vocabularies), arrays
-    )
+    layout, loaded = replace(data._layout, words=tuple(columns)), _loaded(embedder, columns)
+    if loaded:
+        arrays["probe"] = loaded.probe()
+    fitted = Preparation(layout, scale, is_sparse, tuple(vocabularies), arrays, terms, loaded and loaded.name)
+    if loaded:
+        vars(fitted)["_embed"] = loaded
     if not fitted.n_features:
         raise ValueError(
             "The feature columns hold no numbers, categories or words. Check the file's columns."
@@ -201,51 +303,32 @@ def prepare(data: Dataset, *, scale: str = "auto") -> Preparation:
     return fitted
 
 
-def remember_index_base(X: Any, base: int | None) -> None:
-    """Marks a matrix whose base and width came from its own file, so that `transform` can undo that."""
-    setattr(X, _INDEX_BASE, base)
+def _texts(values: list[Any]) -> list[str]:
+    return ["" if value is None else str(value) for value in values]
 
 
-def _moved_to_base(X: Any, layout: Layout) -> Any:
-    base = getattr(X, _INDEX_BASE, None) if sparse.issparse(X) else None
-    if base is None or layout.index_base is None:
-        return X
-    moved, outside = shifted(X, base - layout.index_base, layout.n_features)
-    if outside.size:
-        extra = counted(len(np.unique(X.indices[outside])), "feature")
-        warnings.warn(f"Left out {extra} that training did not have.", stacklevel=3)
-    return moved
-
-
-def _separated(X: Any, layout: Layout) -> tuple[Features, list[list[Any]]]:
-    """The numeric columns as a matrix, and each other column as a list with None for a gap."""
-    names = column_names(X)
-    if names and layout.columns and (layout.named or set(names) >= set(layout.columns)):
-        at = {name: j for j, name in enumerate(names)}
-        if missing := [name for name in layout.columns if name not in at]:
-            raise ValueError(f"X lacks {several(missing)}, which training had. Add the columns.")
-        if len(at) < len(names):
-            raise ValueError("X repeats a column's name. Give each column its own.")
-        X = (X.iloc if hasattr(X, "iloc") else X)[:, [at[name] for name in layout.columns]]
-    if not hasattr(X, "shape"):
-        X = np.array(X, dtype=object)
-    if len(X.shape) == 1 and layout.n_features == 1:  # such as a list of texts
-        X = X.to_frame() if hasattr(X, "to_frame") else X.reshape(-1, 1)
-    if len(X.shape) != 2 or X.shape[1] != layout.n_features:
+def _checked_terms(terms: Any, embedder: Any) -> tuple[str, ...]:
+    listed = isinstance(terms, list | tuple | set) and all(isinstance(term, str) for term in terms)
+    names = {name.strip() for name in (terms if listed else str(terms).split(","))} - {"none"}
+    if not names <= set(_TERMS) or not (names or embedder):
         raise ValueError(
-            f"X has shape {X.shape}, but the training data had {counted(layout.n_features, 'column')}. "
-            "Pass the same columns; datasets.read(path, like=...) aligns a file to them."
+            f"{option('terms')} is {terms!r}. Pass any of {several(_TERMS)}, "
+            f'or "none" together with {option("embedder")}.'
         )
-    if not layout.words:
-        if not sparse.issparse(X):
-            return as_floats(X, "X"), []
-        matrix = sparse.csr_array(X)
-        matrix.data = as_floats(matrix.data, "X")
-        return matrix, []
-    import pandas as pd
+    return tuple(name for name in _TERMS if name in names and not (name == "words" and "pairs" in names))
 
-    frame = X if hasattr(X, "iloc") else pd.DataFrame(X.toarray() if sparse.issparse(X) else np.asarray(X))
-    slot = {name: j for j, name in enumerate(layout.columns or ())}
-    worded = [slot.pop(column.name) for column in layout.words]
-    words = [frame.iloc[:, j].astype(object).to_numpy(na_value=None).tolist() for j in worded]
-    return as_floats(frame.iloc[:, list(slot.values())], "X"), words
+
+def _loaded(embedder: Any, columns: list[WordColumn]) -> Any:
+    if embedder is None:
+        return None
+    if not isinstance(embedder, str | os.PathLike) or not os.fspath(embedder):
+        raise ValueError(
+            f"{option('embedder')} is {embedder!r}. Pass a model's name on the hub, or a folder."
+        )
+    if not any(column.kind == "text" for column in columns):
+        raise ValueError(
+            f"No column is text, so {option('embedder')} has no work. Name one with {option('text')}."
+        )
+    from jaxml.datasets.embedding import Embedder
+
+    return Embedder(os.fspath(embedder))

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import itertools
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from jaxml.datasets import memory
 from jaxml.datasets.align import Aligner, check_dense
 from jaxml.datasets.dataset import Dataset, joined
 from jaxml.datasets.formats import parsed
+from jaxml.datasets.later import remember_index_base
 from jaxml.datasets.layout import Block, Found, Layout, positions
 from jaxml.datasets.options import Options
-from jaxml.datasets.preparation import Preparation, remember_index_base
+from jaxml.datasets.preparation import Preparation
 from jaxml.datasets.source import opened
 from jaxml.datasets.survey import Survey
 from jaxml.datasets.wording import refusal
@@ -57,7 +61,7 @@ def read(source: Any, *, labels: Any = None, like: Any = None, **options: Any) -
     ValueError
         If the file is damaged, ambiguous or beyond the limits. The message gives the line and a remedy.
     """
-    return _warned(whole(source, Options.checked(labels=labels, **options), layout_of(like)))
+    return _warned(whole(*_checked(source, labels=labels, **options), layout_of(like)))
 
 
 def read_blocks(
@@ -90,8 +94,34 @@ def read_blocks(
     Dataset
     """
     rows, skip = as_count(rows, "rows", at_least=1), as_count(skip, "skip")
-    checked, layout = Options.checked(**options), layout_of(like)
+    (source, checked), layout = _checked(source, **options), layout_of(like)
     return (_warned(b) for b in blocks(source, checked, layout, rows=rows, skip=skip, add_labels=add_labels))
+
+
+def _checked(source: Any, labels: Any = None, **options: Any) -> tuple[Any, Options]:
+    if memory.is_in_memory(source):
+        apart = memory.is_label_data(labels, source)
+        source, labels = (memory.Rows(source, labels), None) if apart else (memory.Rows(source), labels)
+    return source, Options.checked(labels=labels, **options)
+
+
+def from_memory(
+    X: Any, Y: Any = None, *, like: Any = None, add_labels: bool = False, **options: Any
+) -> Dataset:
+    """`read` with no doubt about what its arguments are: a string is one text, and Y holds labels."""
+    return _warned(
+        whole(memory.Rows(X, Y), Options.checked(**options), layout_of(like), add_labels=add_labels)
+    )
+
+
+@contextlib.contextmanager
+def _parser(source: Any, options: Options) -> Iterator[tuple[Callable[..., Any], bool]]:
+    """What starts the input's blocks from its beginning, and whether the input is a pipe."""
+    if isinstance(source, memory.Rows):
+        yield lambda like, live: memory.parse(source, options, like), False
+    else:
+        with opened(source) as stream:
+            yield functools.partial(parsed, stream, options), stream.start is None
 
 
 def layout_of(like: Any) -> Layout | None:
@@ -117,10 +147,10 @@ def _warned(data: Dataset) -> Dataset:
     return data
 
 
-def whole(source: Any, options: Options, like: Layout | None) -> Dataset:
+def whole(source: Any, options: Options, like: Layout | None, *, add_labels: bool = False) -> Dataset:
     """`read`, with differences left to the caller to show."""
-    with opened(source) as stream:
-        found, arriving = parsed(stream, options, like, live=False)
+    with _parser(source, options) as (parse, _):
+        found, arriving = parse(like, live=False)
         raw = list(arriving)
     rows = sum(block.numbers.shape[0] for block in raw)
     if not raw or not (rows or like):
@@ -130,24 +160,24 @@ def whole(source: Any, options: Options, like: Layout | None) -> Dataset:
         check_dense((rows, len(layout.label_names)), found.file)
     if layout.words and not isinstance(raw[0].numbers, np.ndarray):
         check_dense((rows, layout.n_features), found.file)
-    aligner = Aligner(found, layout, own=like is None, add_labels=False, base=options.index_base)
+    aligner = Aligner(found, layout, own=like is None, add_labels=add_labels, base=options.index_base)
     raw.reverse()  # so that each block is freed once it is aligned
     data = joined([aligner.dataset(raw.pop()) for _ in range(len(raw))])
     if found.indexed and like is None:
         remember_index_base(data.X, layout.index_base)
-    return replace(data, Y=data.Y if layout.label_names else None, notes=tuple(found.notes))
+    return replace(data, Y=data.Y if data.label_names else None, notes=tuple(found.notes))
 
 
 def blocks(
     source: Any, options: Options, like: Layout | None, *, rows: int, skip: int = 0, add_labels: bool = False
 ) -> Iterator[Dataset]:
     """`read_blocks`, with differences left to the caller to show."""
-    with opened(source) as stream:
-        live, layout, notes = stream.start is None, like, []
+    with _parser(source, options) as (parse, live):
+        layout, notes = like, []
         if like is None and not live:
-            found, raw = parsed(stream, options, None, live=False)
+            found, raw = parse(None, live=False)
             layout, notes = Survey(found, options, raw).layout(complete=True), found.notes
-        found, raw = parsed(stream, options, like, live=live)
+        found, raw = parse(like, live=live)
         if layout is None:
             first = list(itertools.islice(raw, 1))
             layout, raw = Survey(found, options, first).layout(complete=False), itertools.chain(first, raw)

@@ -9,11 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from jaxml.datasets import text
 from jaxml.datasets.layout import Layout, WordColumn
 from jaxml.datasets.limits import MAX_FEATURES
 
 SCALES = ("auto", "standard", "range", "none")
-_VERSION = 1
+_VERSION = 2
+# What version 1 meant by the fields that it lacks.
+_SINCE_VERSION_2 = {"missing": [], "terms": ["unmarked words"], "embedder": None}
 Vocabularies = tuple[tuple[str, ...], ...]
 
 
@@ -42,21 +45,25 @@ _VALID: dict[str, Callable[[Any], bool]] = {
     "index_base": lambda value: value is None or (type(value) is int and value in (0, 1)),
     "scale": lambda value: value in SCALES,
     "vocabularies": lambda value: isinstance(value, list) and all(map(_is_names, value)),
-    **dict.fromkeys(["id_columns", "header", "label_columns", "label_names"], _is_names),
+    "terms": lambda value: _is_names(value) and set(value) <= text.KINDS.keys(),
+    "embedder": lambda value: value is None or (isinstance(value, str) and value != ""),
+    **dict.fromkeys(["missing", "id_columns", "header", "label_columns", "label_names"], _is_names),
     **dict.fromkeys(["named", "has_tag_column", "sparse"], lambda value: isinstance(value, bool)),
 }
 
 
-def written(layout: Layout, scale: str, is_sparse: bool, vocabularies: Vocabularies) -> dict[str, Any]:
-    fields = vars(layout) | {"words": [vars(column) for column in layout.words]}
-    extra = {"version": _VERSION, "scale": scale, "sparse": is_sparse, "vocabularies": vocabularies}
-    return json.loads(json.dumps(fields | extra))  # tuples become lists, as they will come back
+def written(layout: Layout, **steps: Any) -> dict[str, Any]:
+    fields = vars(layout) | {"words": [vars(column) for column in layout.words], "version": _VERSION}
+    return json.loads(json.dumps(fields | steps))  # tuples become lists, as they will come back
 
 
-def checked(settings: Any, arrays: Any) -> tuple[Layout, str, bool, Vocabularies, dict[str, np.ndarray]]:
+def checked(settings: Any, arrays: Any) -> tuple[Any, ...]:
+    """The fields of a Preparation, in order."""
     _require(isinstance(settings, dict) and type(settings.get("version")) is int, "it has no version")
     if settings["version"] > _VERSION:
         raise ValueError("The preparation was saved by a newer jaxml. Upgrade jaxml to load it.")
+    if settings["version"] == 1 and not settings.keys() & _SINCE_VERSION_2:
+        settings = settings | _SINCE_VERSION_2 | {"version": _VERSION}
     _require(settings["version"] == _VERSION and settings.keys() == {"version", *_VALID}, "its fields differ")
     for name, is_valid in _VALID.items():
         _require(is_valid(settings[name]), f"{name} is not valid")
@@ -68,21 +75,26 @@ def checked(settings: Any, arrays: Any) -> tuple[Layout, str, bool, Vocabularies
     unnamed = layout.columns is None and not layout.named and not layout.header
     _require(unnamed or len(layout.columns or ()) == layout.n_features, "the columns do not match the width")
     _require(len(worded) == len(layout.words) and worded <= set(layout.columns or ()), "a column is unknown")
-    _require(len(vocabularies) == sum(c.kind == "text" for c in layout.words), "a vocabulary is missing")
+    terms, embedder = tuple(settings["terms"]), settings["embedder"]
+    n_texts = sum(column.kind == "text" for column in layout.words)
+    _require(len(vocabularies) == n_texts * len(terms), "a vocabulary is missing")
     fitted = _arrays(arrays, layout.n_features - len(worded), vocabularies)
-    return layout, settings["scale"], settings["sparse"], vocabularies, fitted
+    _require(("probe" in fitted) == (embedder is not None), "its embedder and that one's check do not match")
+    return layout, settings["scale"], settings["sparse"], vocabularies, fitted, terms, embedder
 
 
 def _arrays(arrays: Any, n_numbers: int, vocabularies: Vocabularies) -> dict[str, np.ndarray]:
     weights = {f"idf.{i}": len(vocabulary) for i, vocabulary in enumerate(vocabularies)}
     lengths = dict.fromkeys(["fill", "offset", "divisor"], n_numbers) | weights
+    if hasattr(arrays, "keys") and "probe" in arrays:
+        lengths["probe"] = max(np.size(arrays["probe"]), 1)
     _require(hasattr(arrays, "keys") and set(weights) <= set(arrays) <= set(lengths), "its arrays differ")
     fitted = {name: np.array(arrays[name]) for name in arrays}
     for name, values in fitted.items():
         _require(
             values.dtype == np.float64 and values.shape == (lengths[name],), f"{name} has the wrong shape"
         )
-        positive = name in ("fill", "offset") or bool((values > 0).all())
+        positive = name in ("fill", "offset", "probe") or bool((values > 0).all())
         _require(positive and bool(np.isfinite(values).all()), f"{name} holds an impossible value")
     return fitted
 

@@ -13,6 +13,7 @@ from jaxml.datasets.layout import Block, Found, Layout, WordColumn, positions
 from jaxml.datasets.limits import MAX_LABELS
 from jaxml.datasets.options import Options
 from jaxml.datasets.table import ID_NAME
+from jaxml.datasets.text import length_in_words
 from jaxml.datasets.wording import option, quoted, refusal, several
 
 # A column of words is judged on this many cells, which bounds memory.
@@ -93,6 +94,7 @@ class Survey:
             tag_separator=self._options.tag_separator,
             decimal=found.decimal,
             index_base=base,
+            missing=self._options.missing,
         )
         if complete:
             self._note_doubtful_labels()
@@ -138,7 +140,7 @@ class Survey:
             return "number" if counts else "category"
         if all(map(_DATE.fullmatch, sample)):  # later rows have later dates, which no category would know
             return "id"
-        words = sum(len(cell.split()) for cell in sample) / len(sample)
+        words = sum(map(length_in_words, sample)) / len(sample)
         if words >= _WORDS_IN_A_TEXT * (1 if varied else 2):
             return "text"
         unique = len(sample) >= _ROWS_TO_SPOT_IDS and distinct > 0.95 * len(sample)

@@ -26,6 +26,8 @@ class Table:
         self.position = {name: i for i, name in enumerate(found.header)}
         self._columns = found.columns or ()
         self._separator = options.tag_separator or (like.tag_separator if like else None)
+        self._missing = {*options.missing, *(like.missing if like else ())}
+        self._missing_numbers = [n for word in self._missing if (n := cells.number(word, ".")) is not None]
         self._negatives: set[int] = set()
         found.decimal = found.decimal or options.decimal
         for name in self._columns:
@@ -38,44 +40,62 @@ class Table:
         if not found.has_tag_column:
             found.label_names = found.label_columns
 
-    def block(self, lines: list[int], rows: Sequence[Sequence[str]]) -> Block:
+    def block(self, lines: Sequence[int], rows: Sequence[Sequence[str]]) -> Block:
         grid = np.array(rows, dtype=object).reshape(len(rows), len(self.position))
-        self._undecided = [n for n in self._undecided if not self.decide(n, grid[:, self.position[n]])]
-        kinds = self.found.kinds
-        slots = [i for i, name in enumerate(self._columns) if kinds.get(name) == "number"]
-        names = [self._columns[i] for i in slots]
-        numbers = self.numbers(grid[:, [self.position[name] for name in names]], lines, names)
-        if len(slots) < len(self._columns):
-            numbers, only_numbers = np.full((len(rows), len(self._columns)), np.nan), numbers
-            numbers[:, slots] = only_numbers
-        words = {
-            name: self.words(name, grid[:, self.position[name]])
-            for name in self._columns
-            if kinds.get(name, "number") != "number"
-        }
-        label_cells = grid[:, [self.position[name] for name in self.found.label_columns]]
-        return Block(numbers, words, self.labels(label_cells, lines), lines)
+        return self.of_columns(lines, lambda names: grid[:, [self.position[name] for name in names]], {})
 
-    def decide(self, name: str, column: np.ndarray) -> bool:
-        """Sets a column's kind by most of its first filled cells. False while it has none."""
+    def of_columns(
+        self, lines: Sequence[int], grid: Callable[[Sequence[str]], np.ndarray], ready: dict[str, np.ndarray]
+    ) -> Block:
+        """`grid` gives the cells of the named columns. Those in `ready` are numbers already."""
+        kinds = self.found.kinds
+        for name in self._undecided:
+            if name not in ready:
+                self.decide(name, grid([name])[:, 0])
+            elif not np.isnan(ready[name]).all():
+                kinds.setdefault(name, "number")
+        self._undecided = [name for name in self._undecided if name not in kinds]
+        slots = [i for i, n in enumerate(self._columns) if kinds.get(n) == "number" and n not in ready]
+        names = [self._columns[i] for i in slots]
+        numbers = self.numbers(grid(names), lines, names)
+        if len(slots) < len(self._columns):
+            numbers, only_numbers = np.full((len(lines), len(self._columns)), np.nan), numbers
+            numbers[:, slots] = only_numbers
+        words = {}
+        for i, name in enumerate(self._columns):
+            if name in ready:
+                numbers[:, i] = np.where(np.isin(ready[name], self._missing_numbers), np.nan, ready[name])
+            elif kinds.get(name, "number") != "number":
+                words[name] = self.words(name, grid([name])[:, 0])
+        return Block(numbers, words, self.labels(grid(self.found.label_columns), lines), lines)
+
+    def _blanked(self, grid: np.ndarray, gap: str = "") -> np.ndarray:
+        """The cells, with a gap for each of the caller's own words for one."""
+        if not self._missing:
+            return grid
+        gaps = {cell for cell in set(grid.flat) if cells.tidy(cell).lower() in self._missing}
+        return np.array([gap if cell in gaps else cell for cell in grid.flat], object).reshape(grid.shape)
+
+    def decide(self, name: str, column: np.ndarray) -> None:
+        """Sets a column's kind by most of its first filled cells, if it has any."""
         sample = []
-        for cell in column:
+        for cell in self._blanked(column):
             if not cells.is_gap(cell):
                 sample.append(cell)
                 if len(sample) == _KIND_SAMPLE:
                     break
         if sample:
             numeric = sum(map(cells.looks_numeric, set(sample))) * 2 >= len(set(sample))
-            self.found.kinds[name] = "number" if numeric else "words"
-        return bool(sample)
+            self.found.kinds.setdefault(name, "number" if numeric else "words")
 
     def words(self, name: str, column: np.ndarray) -> np.ndarray:
         """Tidy strings, with None for a gap. Ids keep every spelling."""
-        keep = name in self.found.categories or self.found.kinds[name] == "id"
-        gaps = {""} if keep else cells.MISSING
+        declared = {category.lower() for category in self.found.categories.get(name, ())} - {""}
+        gaps = {""} if self.found.kinds[name] == "id" else (cells.MISSING - declared) | self._missing
         return np.array([None if (w := cells.tidy(cell)).lower() in gaps else w for cell in column], object)
 
     def numbers(self, grid: np.ndarray, lines: Sequence[int], names: Sequence[str]) -> np.ndarray:
+        grid = self._blanked(grid)
         if self.found.decimal is None:
             self.found.decimal = self._decimal_mark(grid, lines, names)
         decimal = self.found.decimal or "."
@@ -88,6 +108,7 @@ class Table:
         if np.isinf(values).any():
             i, j = np.argwhere(np.isinf(values))[0]
             raise refusal(self.found.file, _why_no_number(grid[i, j], names[j], decimal), lines[i], names[j])
+        values[np.isin(values, self._missing_numbers)] = np.nan
         return values
 
     def _decimal_mark(self, grid: np.ndarray, lines: Sequence[int], names: Sequence[str]) -> str | None:
@@ -118,6 +139,7 @@ class Table:
         found = self.found
         if not found.label_columns:
             return None
+        grid = self._blanked(grid, "?")
         if self._may_be_tags and len(grid):
             values = {cells.indicator(cell) for cell in set(grid[:, 0])}
             found.has_tag_column |= None in values or not values & {0, 1, -1}
@@ -192,6 +214,6 @@ def _why_no_number(cell: str, name: str, decimal: str) -> str:
             f"Write all numbers in one way, or check {option('decimal')}."
         )
     return (
-        f"{quoted(cell)} is not a number. Correct it, or pass {option('categorical', name)} "
-        "when training to treat the column as a category."
+        f"{quoted(cell)} is not a number. Correct it, pass {option('missing', cell.strip()[:60])} "
+        f"if it stands for a gap, or pass {option('categorical', name)} when training to make a category."
     )

@@ -49,6 +49,14 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+class ByRow(str):
+    """The name of an input that has no lines. Messages count its rows, from 1."""
+
+
+def place(file: str, number: int) -> str:
+    return f"{'row' if isinstance(file, ByRow) else 'line'} {number}"
+
+
 def refusal(file: str, cause: str, line: int | None = None, column: str | None = None) -> ValueError:
-    place = file + (f", line {line}" if line else "") + (f", column {quoted(column)}" if column else "")
-    return ValueError(f"{place}: {cause}")
+    where = file + (f", {place(file, line)}" if line else "")
+    return ValueError(where + (f", column {quoted(column)}" if column else "") + f": {cause}")

@@ -11,7 +11,7 @@ SETUP = {
     **dict.fromkeys(["warm_up", "n_hidden"], count(1)),
     **dict.fromkeys(["min_labels", "seed"], count()),
     **dict.fromkeys(["ridge", "forgetting"], number()),
-    **dict.fromkeys(["scale", "activation", "dtype"], text),
+    **dict.fromkeys(["scale", "terms", "embedder", "activation", "dtype"], text),
     "threshold": lambda value: text(value) or number()(value),
 }
 

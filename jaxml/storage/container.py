@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-VERSION = 1
+VERSION = 2
 _MARK = "jaxml_format"
 # safetensors puts its metadata first, so the mark lies within this many bytes of the start.
 _HEAD_BYTES = 256

@@ -65,7 +65,8 @@ def test_auto_leaves_binary_and_empty_columns_alone():
 def test_categories_are_one_hot_and_text_is_tf_idf(mixed):
     preparation, oracle = prepare(mixed, scale="none"), TfidfVectorizer().fit(mixed.X["title"].fillna(""))
     later = pd.DataFrame({"title": ["The CAT, the bird", None], "colour": ["red", "new"], "size": [None, 2]})
-    result = preparation.transform(later.assign(id=[8, 9]).convert_dtypes()).toarray()
+    with pytest.warns(UserWarning, match='know: "new"|In 1 row the text is empty'):
+        result = preparation.transform(later.assign(id=[8, 9]).convert_dtypes()).toarray()
     assert result[:, :3].tolist() == [[3, 0, 1], [2, 0, 0]]
     np.testing.assert_allclose(result[:, 3:], oracle.transform(later["title"].fillna("")).toarray())
     words = [f"title:{word}" for word in oracle.get_feature_names_out()]
@@ -125,7 +126,7 @@ def test_damaged_data_is_refused(mixed):
         with pytest.raises(ValueError, match="damaged"):
             Preparation.from_data(*pair)
     with pytest.raises(ValueError, match="newer jaxml"):
-        Preparation.from_data(settings | {"version": 2}, arrays)
+        Preparation.from_data(settings | {"version": 3}, arrays)
 
 
 def test_other_columns_are_refused(mixed):

@@ -1,0 +1,100 @@
+"""Rows that come after training: their columns in the training order, and what is worth a warning."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from jaxml.datasets import cells, memory
+from jaxml.datasets.align import Aligner, shifted
+from jaxml.datasets.dataset import how_read
+from jaxml.datasets.layout import Layout
+from jaxml.datasets.options import Options
+from jaxml.datasets.typed import spelt
+from jaxml.datasets.wording import counted, quoted, several
+from jaxml.inputs import Features, as_floats, as_table
+from jaxml.schema import column_names
+
+_INDEX_BASE = "_jaxml_index_base"
+
+
+class BlankTexts(UserWarning):
+    """Its one argument counts the rows, so that the command can add up the blocks of a file."""
+
+    def __str__(self) -> str:
+        return (
+            f"In {counted(self.args[0], 'row')} the text is empty or has no word that training had, "
+            "so the labels there say little about it."
+        )
+
+
+def warn_of_blank_texts(count: int) -> None:
+    if count:
+        warnings.warn(BlankTexts(count), stacklevel=4)
+
+
+def warn_of_new_values(name: str, values: list[Any], one_hot: Any) -> None:
+    unmatched = {spelt(values[i]) for i in np.flatnonzero(np.diff(one_hot.indptr) == 0)}
+    if new := sorted(value for value in unmatched if value.strip().lower() not in cells.MISSING):
+        warnings.warn(
+            f"X: values of {quoted(name)} that the model does not know: {several(new)}.", stacklevel=4
+        )
+
+
+def remember_index_base(X: Any, base: int | None) -> None:
+    """Marks a matrix whose base and width came from its own file, so that `separated` can undo that."""
+    setattr(X, _INDEX_BASE, base)
+
+
+def _moved_to_base(X: Any, layout: Layout) -> Any:
+    base = getattr(X, _INDEX_BASE, None) if sparse.issparse(X) else None
+    if base is None or layout.index_base is None:
+        return X
+    moved, outside = shifted(X, base - layout.index_base, layout.n_features)
+    if outside.size:
+        extra = counted(len(np.unique(X.indices[outside])), "feature")
+        warnings.warn(f"Left out {extra} that training did not have.", stacklevel=5)
+    return moved
+
+
+def separated(X: Any, layout: Layout) -> tuple[Features, list[list[Any]]]:
+    """The numeric columns as a matrix, and each other column as a list with None for a gap."""
+    X = as_table([X] if isinstance(X, str) else _moved_to_base(X, layout))
+    names = column_names(X) if len(getattr(X, "shape", ())) == 2 else None
+    by_name = names and layout.columns and (layout.named or set(names) >= set(layout.columns))
+    if by_name and not (how_read(X) and names == layout.columns):
+        X = _as_read(X, layout)
+    if not hasattr(X, "shape"):
+        X = np.array(X, dtype=object)
+    if len(X.shape) == 1 and (layout.n_features == 1 or not X.shape[0]):  # such as a list of texts
+        X = X.to_frame() if hasattr(X, "iloc") else np.asarray(X).reshape(-1, layout.n_features)
+    if len(X.shape) != 2 or X.shape[1] != layout.n_features:
+        columns = f" ({several(layout.columns)})" if layout.named and layout.columns else ""
+        raise ValueError(
+            f"X has shape {X.shape}, but the training data had {counted(layout.n_features, 'column')}"
+            f"{columns}. Pass the same columns; datasets.read(path, like=...) aligns a file to them."
+        )
+    if not layout.words:
+        if not sparse.issparse(X):
+            return as_floats(X, "X"), []
+        matrix = sparse.csr_array(X)
+        matrix.data = as_floats(matrix.data, "X")
+        return matrix, []
+    import pandas as pd
+
+    frame = X if hasattr(X, "iloc") else pd.DataFrame(X.toarray() if sparse.issparse(X) else np.asarray(X))
+    slot = {name: j for j, name in enumerate(layout.columns or ())}
+    worded = [slot.pop(column.name) for column in layout.words]
+    words = [frame.iloc[:, j].astype(object).to_numpy(na_value=None).tolist() for j in worded]
+    return as_floats(frame.iloc[:, list(slot.values())], "X"), words
+
+
+def _as_read(X: Any, layout: Layout) -> Any:
+    """A table with named columns, after the checks that a file gets."""
+    named = replace(layout, named=True, header=layout.header or layout.columns or ())
+    found, (block,) = memory.parse(memory.Rows(X), Options(labels=False), named)
+    return Aligner(found, named, own=False, add_labels=False, base=None).dataset(block).X
