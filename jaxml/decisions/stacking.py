@@ -66,6 +66,13 @@ class Blend(NamedTuple):
 
         return _by_blocks(block, scores[0])
 
+    def loss(self, scores: Sequence[np.ndarray], cells: Cells) -> float:
+        """The log loss of all cells, as estimated from a sample."""
+        inputs = _sampled_inputs(scores, cells, self.centres, self.spreads, self.odds)
+        own = Layer(self.layer.weights, self.layer.slopes[cells.labels], self.layer.intercepts[cells.labels])
+        logits = own.logits(inputs)
+        return float(cells.weights @ np.logaddexp(0, np.where(cells.relevant, -logits, logits))) or 1e-300
+
     @property
     def used(self) -> np.ndarray:
         """Whether each member has any weight."""
@@ -114,8 +121,8 @@ def fit_blend(scores: Sequence[np.ndarray], known: Labelled, cells: Cells) -> Bl
     centres, variances = (np.array([f(part, axis=0) for part in scores]) for f in (np.mean, np.var))
     # A rare label's scores hardly vary, so it borrows some spread from the others.
     spreads = 2 * np.sqrt(variances + variances.mean(axis=1, keepdims=True) / 10) + 1e-3
-    odds, at = known.odds().astype(centres.dtype), cells.labels
-    inputs = _member_inputs([part[cells.rows, at] for part in scores], centres[:, at], spreads[:, at], odds[at])
+    odds = known.odds().astype(centres.dtype)
+    inputs = _sampled_inputs(scores, cells, centres, spreads, odds)
     # With little evidence, a label's probability is its frequency.
     prior = np.eye(len(inputs))[-2]
     layer = logistic.fit(inputs, cells, len(odds), rising=len(inputs) - 2, prior=prior)
@@ -144,6 +151,11 @@ def _member_inputs(scores: Sequence[np.ndarray], centres: Any, spreads: Any, odd
         tempered = np.arcsinh(centred / spread)
         inputs += [centred, tempered * common, tempered * (1 - common)]
     return [*inputs, odds, np.ones_like(odds)]
+
+
+def _sampled_inputs(scores: Sequence[np.ndarray], cells: Cells, *by_label: np.ndarray) -> list[Any]:
+    own = (values[..., cells.labels] for values in by_label)
+    return _member_inputs([part[cells.rows, cells.labels] for part in scores], *own)
 
 
 def _rivals(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

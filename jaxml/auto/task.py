@@ -1,0 +1,50 @@
+"""What `fit` was asked to do, checked once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxml.auto.features import Store
+from jaxml.auto.views import Parts
+from jaxml.decisions.stacking import Labelled
+from jaxml.ridge.examples import mixed, row_keys
+from jaxml.runtime.backend import Backend
+
+# More folds would train on more of the rows, at a cost that gained nothing on held-out rows.
+FOLDS = 3
+
+
+@dataclass(frozen=True)
+class Task:
+    store: Store
+    known: Labelled
+    folds: np.ndarray  # each row's; no group is in two
+    metric: str
+    seed: int
+    dtype: np.dtype
+    backend: Backend
+
+    def __len__(self) -> int:
+        return len(self.folds)
+
+    def some_rows(self, count: int, among: np.ndarray | None = None) -> np.ndarray:
+        """At most `count` random rows, in their order. The same count always gives the same rows."""
+        rows = np.arange(len(self)) if among is None else np.flatnonzero(among)
+        return np.sort(np.random.default_rng(self.seed).permutation(rows)[: max(count, 1)])
+
+
+def row_numbers(parts: Parts) -> np.ndarray:
+    """A number for each row, which rows with equal features share."""
+    keys = [mixed(row_keys(part), salt) for salt, part in enumerate(parts.values()) if part.shape[1]]
+    return np.unique(np.sum(keys, axis=0), return_inverse=True)[1]
+
+
+def dealt(groups: np.ndarray, seed: int) -> np.ndarray:
+    """Each row's fold. Groups are dealt from the largest down, and the labels play no part."""
+    sizes = np.bincount(groups)
+    order = np.random.default_rng(seed).permutation(len(sizes))
+    order = order[np.argsort(-sizes[order], kind="stable")]
+    return (np.argsort(order) % FOLDS)[groups]
