@@ -40,6 +40,9 @@ class Costs:
         self._rows, self._labels = signs.shape
         # Labels that are known in different rows cannot share a factor.
         self._patterns = len({column.tobytes() for column in np.packbits(signs.T == 0, axis=1)})
+        numbers = self.task.store.numbers
+        self._is_bag = views.is_bag(numbers)
+        self._numbers = views.non_zeros(numbers) if self._is_bag else numbers.shape[0] * numbers.shape[1]
 
     def member(self, recipe: Recipe) -> float:
         """With what it still needs prepared, and its judging."""
@@ -85,10 +88,7 @@ class Costs:
             return _EMBEDDING_WIDTH, False
         store = self.task.store
         terms = sum(_SOURCES[source][1] for source in recipe.sources) * store.characters
-        numbers = store.numbers
-        if views.is_bag(numbers):
-            return (terms + views.non_zeros(numbers)) / self._rows + store.n_categories, True
-        return terms / self._rows + numbers.shape[1] + store.n_categories, bool(recipe.sources)
+        return (terms + self._numbers) / self._rows + store.n_categories, self._is_bag or bool(recipe.sources)
 
 
 @dataclass

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
 from jaxml.auto.recipes import SOURCES
-from jaxml.auto.views import TABULAR, Key, Parts
+from jaxml.auto.views import NUMBERS, TABULAR, Key, Parts
 from jaxml.datasets.dataset import Dataset, stacked
+from jaxml.datasets.later import BlankTexts
 from jaxml.datasets.preparation import Preparation, prepare
 from jaxml.inputs import Features
 from jaxml.runtime import threads
@@ -33,6 +35,15 @@ class Store:
         self.embeds = embedder is not None
         if self.embeds:  # now, so that a mistake in its name costs no work
             self._preparations["embedding"] = prepare(data, scale="none", terms="none", embedder=embedder)
+
+    @property
+    def numbers(self) -> Features:
+        return self._parts[NUMBERS]
+
+    @property
+    def n_categories(self) -> int:
+        """How many columns hold categories."""
+        return sum(kind == "category" for kind, _ in self._parts)
 
     def has(self, source: str) -> bool:
         return any(kind == source for kind, _ in self._parts)
@@ -63,7 +74,8 @@ class Store:
     def _encoded(self, source: str | None) -> dict[Key, Features]:
         if source not in self._preparations:
             self._preparations[source] = prepare(self._data, scale="none", terms=source or "words")
-        blocks = [parts_of(self._preparations[source], X) for X in self._blocks(source)]
+        with warnings.catch_warnings(action="ignore", category=BlankTexts):  # which is meant for new rows
+            blocks = [parts_of(self._preparations[source], X) for X in self._blocks(source)]
         return {key: stacked([block[key] for block in blocks]) for key in blocks[0]}
 
     def _blocks(self, source: str | None) -> Iterator[Any]:

@@ -71,12 +71,12 @@ class Search:
 
     def _try_all(self, recipes: Iterable[Recipe], *, always: bool = False) -> None:
         """A member that the limit ends is dropped whole, so all that are compared have scored every row."""
-        with threads.deadline(lambda: self._spare() < 0):
+        with threads.until(lambda: self._spare() < 0):
             for recipe in recipes:
                 if recipe not in self.seconds and self.costs.member(recipe) <= self._spare():
                     try:
                         self._try(recipe, always=always)
-                    except memory.TooSmall:
+                    except memory.DoesNotFit:
                         if always:
                             raise
                         self.say(f"The memory budget has no room for {recipe.name(len(self.task))}.")

@@ -93,8 +93,12 @@ def block_of(key: Key) -> str:
 
 
 def is_bag(numbers: Features) -> bool:
-    filled = np.count_nonzero(numbers if isinstance(numbers, np.ndarray) else numbers.data)
-    return numbers.shape[1] >= _BAG_WIDTH and filled < _BAG_DENSITY * numbers.shape[0] * numbers.shape[1]
+    rows, width = numbers.shape
+    return width >= _BAG_WIDTH and non_zeros(numbers) < _BAG_DENSITY * rows * width
+
+
+def non_zeros(X: Features) -> int:
+    return int(np.count_nonzero(X if isinstance(X, np.ndarray) else X.data))
 
 
 def squared_lengths(X: Features) -> np.ndarray:

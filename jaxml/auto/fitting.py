@@ -1,0 +1,225 @@
+"""The public edge of `fit`."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from jaxml.auto import costs, finishing, reading
+from jaxml.auto.costs import Clock
+from jaxml.auto.features import Store
+from jaxml.auto.model import Model
+from jaxml.auto.search import Search
+from jaxml.auto.task import FOLDS, Task, dealt, row_numbers
+from jaxml.datasets.dataset import Dataset
+from jaxml.datasets.wording import counted, option
+from jaxml.decisions import expected, stacking
+from jaxml.decisions.stacking import Labelled
+from jaxml.inputs import as_count, as_dtype, as_number, as_observations, as_signs, as_weights
+from jaxml.runtime import memory, threads
+from jaxml.runtime.backend import Backend
+from jaxml.runtime.warning import warn
+from jaxml.schema import Schema
+
+# Word pairs give way to words alone when preparing them would take more than this share of the limit.
+_SHARE_FOR_PAIRS = 0.25
+# A longer time than this multiple of the limit earns a warning.
+_OVERRUN = 1.15
+# With this many copies of the average row, new rows will be copies too.
+_MANY_COPIES = 10
+# The fewest arrays of a score for each cell that any fit holds at once.
+_SCORE_COPIES = 5
+
+
+def fit(
+    X: Any,
+    Y: Any = None,
+    *,
+    metric: str | None = None,
+    time_limit: float | None = None,
+    groups: Any = None,
+    seed: int = 0,
+    embedder: Any = None,
+    like: Model | None = None,
+    sample_weight: Any = None,
+    dtype: Any = "float32",
+    memory_budget: int | str | None = None,
+    devices: Any = None,
+    progress: bool | None = None,
+    **options: Any,
+) -> Model:
+    """The best model that jaxml can make of raw rows, within a time limit.
+
+    Parameters
+    ----------
+    X : array, sparse matrix, table, list of texts, Dataset or a file's path
+        Raw: scaling, gaps, categories and text are dealt with inside the model.
+    Y : indicator matrix, lists of tags, or the names of columns of X
+        NaN means not known.
+    metric : {"micro_f1", "macro_f1", "example_f1", "hamming_loss", "exact_match"}
+        What `predict` chooses its labels for. By default "micro_f1", or the metric of `like`.
+    time_limit : seconds, optional
+        Without one, the search ends when more time no longer helps, and a seed always gives the same model.
+    groups : (rows,) array or the name of a column of X, optional
+        Rows of one group are held out together, as equal rows always are.
+    seed : int
+        Decides the folds, the landmarks and every other draw.
+    embedder : str or path, optional
+        A sentence-transformers model, whose embeddings of the texts are tried as a member.
+    like : Model, optional
+        An earlier result of `fit`. Its members are trained on these rows, with no search.
+    sample_weight, dtype, memory_budget, devices
+        As in `svm.train`. The devices must be this process's own.
+    progress : bool, optional
+        Whether to write a line to standard error for each member. By default only on a terminal.
+    **options
+        Those of `datasets.read`, such as `ignore`, `text` and `categorical`.
+
+    Returns
+    -------
+    Model
+        For `jaxml.predict`, `predict_proba` and `predict_tags`, with `estimate`, `held_out` and `results`.
+    """
+    shown = (sys.stderr is not None and sys.stderr.isatty()) if progress is None else progress
+    say = (lambda line: print(line, file=sys.stderr, flush=True)) if shown else lambda line: None
+    request = Request.checked(metric, time_limit, seed, embedder, like, dtype, memory_budget, devices)
+    data, groups = reading.rows(X, Y, groups, like, options)
+    return request.fit(data, groups, sample_weight, say)
+
+
+@dataclass(frozen=True)
+class Request:
+    """All but the rows. Its clock starts when it is made."""
+
+    metric: str
+    clock: Clock
+    seed: int
+    embedder: Any
+    like: Model | None
+    dtype: np.dtype
+    backend: Backend
+
+    @classmethod
+    def checked(
+        cls,
+        metric: Any = None,
+        time_limit: Any = None,
+        seed: Any = 0,
+        embedder: Any = None,
+        like: Any = None,
+        dtype: Any = "float32",
+        memory_budget: Any = None,
+        devices: Any = None,
+    ) -> Request:
+        clock = Clock(math.inf if time_limit is None else as_number(time_limit, option("time_limit"), above=0))
+        if like is not None:
+            if not isinstance(like, Model):
+                raise ValueError(f"{option('like')} is not a model that fit made. Pass one, or leave it out.")
+            if embedder is not None:
+                raise ValueError(f"{option('like')} has made the choices. Leave out {option('embedder')}.")
+            embedder = like._preparation._embedder
+        metric = (like.metric if like else "micro_f1") if metric is None else metric
+        if not isinstance(metric, str) or metric not in expected.METRICS:
+            raise ValueError(f"metric is {metric!r}. Pass one of {', '.join(map(repr, expected.METRICS))}.")
+        backend = Backend.of(devices, memory_budget)
+        if backend.processes.size > 1:
+            raise ValueError("fit runs in one process. Pass devices=jax.local_devices().")
+        return cls(metric, clock, as_count(seed, "seed"), embedder, like, as_dtype(dtype), backend)
+
+    def fit(
+        self, data: Dataset, groups: Any, sample_weight: Any, say: Callable[[str], None], on_ctrl_c: Any = None
+    ) -> Model:
+        """With `on_ctrl_c`, the first Ctrl-C after the first member calls it and only ends the search."""
+        signs, weights = self._labels(data, sample_weight)
+        store = Store(data, self.embedder)
+        sources = self._first_sources(store)
+        equal = row_numbers(store.parts(sources))
+        known = Labelled(signs, weights, reading.merged(equal, groups))
+        task = Task(store, known, dealt(known.groups, self.seed), self.metric, self.seed, self.dtype, self.backend)
+        search, repeats = Search(task, self.clock, say), groups is None and _mostly_copies(equal)
+        with threads.scope(self.backend.workers[0]):
+            try:
+                if self.like is None:
+                    search.explore(sources)
+                else:
+                    search.repeat([member.recipe for member in self.like._members])
+                model = _model(search, repeats)
+            except KeyboardInterrupt:
+                if on_ctrl_c is None or not search.committee.members:
+                    raise
+                on_ctrl_c()
+                model = _model(search, repeats)
+        say(f"{self.clock.elapsed:6.1f} s  {self.metric} {model.estimate:.4f} is the estimate for new rows.")
+        _advise(model, known, self.clock)
+        return model
+
+    def _labels(self, data: Dataset, sample_weight: Any) -> tuple[np.ndarray, np.ndarray]:
+        if data.Y is None:
+            raise ValueError("There are no labels. Pass them as Y, or pass the names of their columns.")
+        if (needed := _SCORE_COPIES * data.Y.size * self.dtype.itemsize) > self.backend.budget:
+            raise memory.too_small("Scoring every row and label", needed, self.backend.budget)
+        weights = as_observations(as_weights(sample_weight, len(data)))
+        signs = as_signs(data.Y) * (weights > 0)[:, None]
+        if not signs.any():
+            raise ValueError("No row has both a known label and a weight above 0. Check the labels.")
+        return signs, weights
+
+    def _first_sources(self, store: Store) -> tuple[str, ...]:
+        if self.like is not None:
+            return min((member.recipe.sources for member in self.like._members), key=len)
+        if not store.text_columns:
+            return ()
+        affordable = costs.of_source("pairs", store.characters) < _SHARE_FOR_PAIRS * self.clock.left()
+        return ("pairs",) if affordable else ("words",)
+
+
+def _mostly_copies(equal: np.ndarray) -> bool:
+    if repeats := len(equal) >= _MANY_COPIES * (equal.max() + 1):
+        warn(
+            f"The {len(equal):,} rows are copies of only {equal.max() + 1:,}. The estimate and the held-out "
+            "probabilities are for rows unlike any of these, so the model may do far better on further copies."
+        )
+    return bool(repeats)
+
+
+def _model(search: Search, repeats: bool) -> Model:
+    task, trained = search.task, search.committee.members
+    members = tuple(one.member for one in trained)
+    stack, rule, held_out, estimate = finishing.finish([one.held_out for one in trained], task, search.fitted_cells())
+    if repeats:  # what the members make of unseen rows would then be no guide to their use
+        seen = [member.scores(task.store.parts(member.recipe.sources), task.backend) for member in members]
+        stack = stacking.fit(seen, task.known, task.seed)
+        rule = expected.fit(stack.logits(seen), task.known, task.metric)
+    preparation = task.store.preparation({source for member in members for source in member.recipe.sources})
+    results = search.results()
+    return Model(
+        _members=members,
+        _stack=stack,
+        _rule=rule,
+        _estimate=np.array(estimate),
+        _tried=tuple(results.pop("member").tolist()),
+        _results=results,
+        _schema=Schema(preparation.n_features, None, preparation.label_names, preparation),
+        _metric=task.metric,
+        _held_out=expit(held_out, out=held_out),
+    )
+
+
+def _advise(model: Model, known: Labelled, clock: Clock) -> None:
+    if len(constant := np.flatnonzero(np.minimum(*known.counts()) == 0)):
+        warn(
+            f"Every known row agrees on {counted(len(constant), 'label')}, so there is nothing to learn and "
+            f"the answer is always the same: {model._schema.describe_labels(constant)}."
+        )
+    if clock.elapsed > _OVERRUN * clock.limit:
+        warn(
+            f"Even the quickest model overran the time limit of {clock.limit:g} s: it took {clock.elapsed:.1f} s. "
+            f"Raise {option('time_limit')} to give the search some room."
+        )

@@ -1,0 +1,47 @@
+"""The caller's rows as a Dataset, and their groups."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from jaxml.auto.model import Model
+from jaxml.auto.task import FOLDS
+from jaxml.datasets import reader
+from jaxml.datasets.dataset import Dataset
+from jaxml.datasets.layout import Layout
+from jaxml.datasets.wording import counted, option
+from jaxml.runtime.warning import warn
+
+
+def rows(X: Any, Y: Any, groups: Any, like: Model | None, options: dict[str, Any]) -> tuple[Dataset, Any]:
+    """The data, and a value for each row's group or None."""
+    if isinstance(X, Dataset):
+        if Y is not None or options:
+            raise ValueError("A Dataset has its labels and its kinds of column. Pass those to datasets.read.")
+        return X, groups_of(X, groups)
+    source, checked = reader._checked(X, **({"labels": Y} if Y is not None else {}), **options)
+    if isinstance(groups, str):
+        checked = replace(checked, ids=(*checked.ids, groups))
+    data = reader.whole(source, checked, layout_for(like), add_labels=True)
+    for difference in data.differences:
+        warn(difference)
+    return data, groups_of(data, groups)
+
+
+def layout_for(like: Model | None) -> Layout | None:
+    """The earlier columns and labels. Categories are found afresh."""
+    if like is None:
+        return None
+    layout = like._preparation._layout
+    return replace(layout, words=tuple(replace(column, categories=()) for column in layout.words))
+
+
+def groups_of(data: Dataset, groups: Any) -> Any:
+    if not isinstance(groups, str):
+        return groups
+    if groups not in data.ids:
+        raise ValueError(f"The groups' column {groups!r} is not among the ids. Read it with {option('ids')}.")
+    return data.ids[groups]

@@ -1,0 +1,186 @@
+"""A model of `fit` in a file. The names here are the format's, and stay when fields are renamed."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from jaxml.auto.members import Linear, Member
+from jaxml.auto.model import Model
+from jaxml.auto.recipes import KERNELS, LEARNERS, SOURCES, Recipe
+from jaxml.auto.views import NUMBERS, Key, View
+from jaxml.datasets.preparation import Preparation
+from jaxml.decisions.expected import METRICS, Rule
+from jaxml.decisions.logistic import Layer
+from jaxml.decisions.stacking import CONTEXT_INPUTS, INPUTS_PER_MEMBER, Blend, Stack
+from jaxml.kernels.functions import RBF, Exponential
+from jaxml.storage import columns, expansion
+from jaxml.storage.contents import (
+    INDEX,
+    Arrays,
+    Contents,
+    cast,
+    count,
+    mapping,
+    number,
+    one_of,
+    require,
+    text,
+)
+
+_FLAG = one_of(False, True)
+_RESULTS = {"score": "float64", "together": "float64", "seconds": "float64", "kept": "bool"}
+
+
+def _list_of(is_valid: Any) -> Any:
+    return lambda value: isinstance(value, list) and all(map(is_valid, value))
+
+
+_RECIPE = {
+    "learner": one_of(*LEARNERS),
+    "sources": _list_of(one_of(*SOURCES)),
+    "evened": _FLAG,
+    "weights": lambda value: mapping(value) and all(map(number(above=0), value.values())),
+    "learnt": _FLAG,
+    "kernel": one_of(*KERNELS),
+    "width": number(above=0),
+    "penalty": number(above=0),
+    "landmarks": count(1),
+    "passes": number(above=0, at_most=100),
+}
+
+
+def written(model: Model) -> tuple[dict[str, Any], Arrays]:
+    settings, arrays = columns.written(model._schema)
+    stack, blend, rule = model._stack, model._stack.blend, model._rule
+    dtype, keys, members = np.dtype(rule.thresholds.dtype).name, list(_widths(model._preparation)), []
+    for i, member in enumerate(model._members):
+        own, parts = _member_written(member, keys, dtype)
+        members.append(own)
+        arrays |= {f"member.{i}.{name}": array for name, array in parts.items()}
+    settings |= {
+        "dtype": dtype,
+        "n_labels": model.n_labels,
+        "metric": model.metric,
+        "rule": rule.metric,
+        "estimate": model.estimate,
+        "tried": list(model._tried),
+        "members": members,
+    }
+    numbers = {"blend.centres": blend.centres, "blend.spreads": blend.spreads, "blend.odds": blend.odds}
+    numbers |= {"context.means": stack.means, "context.links": stack.links}
+    for name, layer in ("blend", blend.layer), ("context", stack.layer):
+        numbers |= {f"{name}.weights": layer.weights, f"{name}.slopes": layer.slopes}
+        numbers[f"{name}.intercepts"] = layer.intercepts
+    arrays |= cast(numbers | {"thresholds": rule.thresholds, "bonuses": rule.bonuses}, dtype)
+    arrays |= cast({"context.informants": stack.informants, "sets": rule.sets})
+    return settings, arrays | {f"results.{n}": np.asarray(model._results[n], t) for n, t in _RESULTS.items()}
+
+
+def restored(contents: Contents) -> Model:
+    dtype, n_labels = contents.setting("dtype", one_of("float32", "float64")), contents.setting("n_labels", count(1))
+    schema = columns.restored(contents, n_labels)
+    preparation: Any = schema.preparation
+    require(preparation is not None, "it has no preparation")
+    members = tuple(
+        _member(Contents(own, contents.group(f"member.{i}.")), _widths(preparation), n_labels, dtype)
+        for i, own in enumerate(contents.setting("members", _list_of(mapping)))
+    )
+    require(members, "it has no member")
+    tried = tuple(contents.setting("tried", _list_of(text)))
+    return Model(
+        _members=members,
+        _stack=_stack(contents, len(members), n_labels, dtype),
+        _rule=_rule(contents, n_labels, dtype),
+        _estimate=np.array(contents.setting("estimate", number())),
+        _results={n: contents.array(f"results.{n}", t, len(tried), finite=False) for n, t in _RESULTS.items()},
+        _tried=tried,
+        _schema=schema,
+        _metric=contents.setting("metric", one_of(*METRICS)),
+    )
+
+
+def _widths(preparation: Preparation) -> dict[Key, int]:
+    return {(part.kind, part.column): part.span.stop - part.span.start for part in preparation._parts}
+
+
+def _member_written(member: Member, keys: list[Key], dtype: str) -> tuple[dict[str, Any], Arrays]:
+    recipe, view, scorer = member.recipe, member.view, member.scorer
+    choices = {name: getattr(recipe, name) for name in _RECIPE}
+    settings = {
+        "recipe": choices | {"sources": list(recipe.sources), "weights": dict(recipe.weights)},
+        "parts": [keys.index(key) for key in view.keys],
+        "sparse": view.is_sparse,
+        "unit_rows": view.unit_rows,
+    }
+    arrays = cast({"view.quantiles": view.quantiles, "view.scales": view.scales}, np.float64)
+    arrays |= cast({"view.columns": view.columns})
+    if isinstance(scorer, Linear):
+        data, indices, starts = scorer.weights
+        arrays |= cast({"weights.data": data, "bias": scorer.bias}, dtype)
+        return settings, arrays | cast({"weights.indices": indices, "weights.indptr": starts})
+    more, others = expansion.written(scorer)
+    return settings | more, arrays | others
+
+
+def _member(contents: Contents, widths: dict[Key, int], n_labels: int, dtype: str) -> Member:
+    recipe, view = _recipe(Contents(contents.setting("recipe", mapping), {})), _view(contents, widths)
+    require(set(recipe.sources) <= {kind for kind, _ in widths}, "a member needs what is not prepared")
+    scorer: Any
+    if recipe.learner == "linear":
+        weights = expansion.compressed_rows(contents, "weights", dtype, len(view.columns), n_labels)
+        scorer = Linear(weights, contents.array("bias", dtype, n_labels))
+    else:
+        scorer = expansion.restored(contents, len(view.columns), n_labels)
+        require(type(scorer.kernel) in (RBF, Exponential), "a member has a kernel that fit does not use")
+        require(scorer.frame.dtype == dtype, "a member has another dtype")
+    contents.finish()
+    return Member(recipe, view, scorer)
+
+
+def _recipe(contents: Contents) -> Recipe:
+    choices = {name: contents.setting(name, is_valid) for name, is_valid in _RECIPE.items()}
+    contents.finish()
+    return Recipe(**choices | {"sources": tuple(choices["sources"]), "weights": tuple(choices["weights"].items())})
+
+
+def _view(contents: Contents, widths: dict[Key, int]) -> View:
+    parts = contents.setting("parts", _list_of(one_of(*range(len(widths)))))
+    keys = tuple(list(widths)[part] for part in parts)
+    used = contents.array("view.columns", INDEX, None)
+    require(len(used) and expansion.rises(used, sum(map(widths.__getitem__, keys))), "view.columns is not valid")
+    quantiles = contents.optional("view.quantiles", "float64", None, widths[NUMBERS])
+    require(
+        quantiles is None or (len(quantiles) > 1 and (np.diff(quantiles, axis=0) >= 0).all()),
+        "view.quantiles does not rise",
+    )
+    is_sparse, unit_rows = contents.setting("sparse", _FLAG), contents.setting("unit_rows", _FLAG)
+    return View(keys, is_sparse, unit_rows, quantiles, used, contents.array("view.scales", "float64", len(used)))
+
+
+def _stack(contents: Contents, n_members: int, n_labels: int, dtype: str) -> Stack:
+    def layer(name: str, inputs: int) -> Layer:
+        sizes = {"weights": inputs, "slopes": n_labels, "intercepts": n_labels}
+        return Layer(*(contents.array(f"{name}.{part}", dtype, size) for part, size in sizes.items()))
+
+    centres, spreads = (contents.array(f"blend.{n}", dtype, n_members, n_labels) for n in ("centres", "spreads"))
+    require((spreads > 0).all(), "blend.spreads is not positive")
+    odds, informants = contents.array("blend.odds", dtype, n_labels), contents.array("context.informants", INDEX, None)
+    require(expansion.rises(informants, n_labels), "context.informants is out of order or range")
+    return Stack(
+        Blend(centres, spreads, odds, layer("blend", INPUTS_PER_MEMBER * n_members + 2)),
+        informants,
+        contents.array("context.means", dtype, len(informants)),
+        contents.array("context.links", dtype, len(informants), n_labels),
+        layer("context", CONTEXT_INPUTS),
+    )
+
+
+def _rule(contents: Contents, n_labels: int, dtype: str) -> Rule:
+    rule = Rule(contents.setting("rule", one_of(*METRICS)), contents.array("thresholds", dtype, n_labels))
+    if rule.metric != "exact_match":
+        return rule
+    sets = contents.array("sets", "uint8", None, n_labels)
+    require(len(sets) and sets.max() <= 1, "sets is not a matrix of 0 and 1")
+    return rule._replace(sets=sets, bonuses=contents.array("bonuses", dtype, len(sets)))
