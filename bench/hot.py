@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jaxml.svm.job import Job, Space
 
 from jaxml import elm, kernels
 from jaxml.elm import feeding, scoring, step
@@ -18,7 +19,6 @@ from jaxml.schema import Schema
 from jaxml.solvers import programs, shards
 from jaxml.solvers.plan import Plan, plan
 from jaxml.solvers.runs import Stop
-from jaxml.svm.job import Job, Space
 
 KERNEL = kernels.RBF(gamma=1 / 16)
 

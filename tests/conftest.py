@@ -1,13 +1,18 @@
 import contextlib
+import ctypes
 import dataclasses
 import functools
 import os
 import signal
+from pathlib import Path
+from unittest import mock
 
 import jax
 import pytest
 
 from bench import data
+from jaxml.runtime import backend
+from jaxml.runtime.buffers import HostBuffer
 from jaxml.solvers import schedule
 
 
@@ -59,4 +64,59 @@ def ctrl_c():
 def either_round(request, monkeypatch):
     """Runs a test with each kind of round, since small problems would only ever meet the first."""
     if request.param == "working sets":
-        monkeypatch.setattr(schedule, "CPU", dataclasses.replace(schedule.CPU, whole_rows=0))
+        monkeypatch.setattr(schedule, "THREADED", dataclasses.replace(schedule.THREADED, whole_rows=0))
+
+
+# The tests in these folders run in both layouts, unless they are marked `one_layout`.
+BOTH_LAYOUTS = {"elm", "kernels", "matrices", "reduction", "solvers", "svm"}
+# A CPU would spend its time on a card's padding, so the vmapped layout runs at smaller sizes here.
+# `devices/test_gpu_layout.py` has the real ones.
+SMALL_LAYOUT = dataclasses.replace(
+    backend.VMAPPED,
+    tile=512,
+    flat_tile=512,
+    hull_batch=(16, 32),
+    stream_pieces=(1, 16, 128, 1024),
+    stream_block=128,
+)
+SMALL_SCHEDULE = dataclasses.replace(schedule.VMAPPED, working_set=64)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "one_layout: runs only in the layout of the default device")
+
+
+def pytest_generate_tests(metafunc):
+    folders = metafunc.definition.path.relative_to(Path(__file__).parent).parts
+    if folders[0] in BOTH_LAYOUTS and not metafunc.definition.get_closest_marker("one_layout"):
+        metafunc.parametrize("layout", ["threaded", "vmapped"], indirect=True)
+
+
+@pytest.fixture(autouse=True)
+def layout(request, monkeypatch):
+    """The name of the layout that the test runs in, or None for the device's own."""
+    name = getattr(request, "param", None)
+    if name:
+        monkeypatch.setattr(
+            backend.Backend, "forced_layout", SMALL_LAYOUT if name == "vmapped" else backend.THREADED
+        )
+        monkeypatch.setattr(schedule, "VMAPPED", SMALL_SCHEDULE)
+    return name
+
+
+@pytest.fixture(autouse=True, scope="session")
+def traced_buffers():
+    """Shows tracemalloc the pages of a host buffer from when they are mapped until they are given back."""
+    track, untrack = ctypes.pythonapi.PyTraceMalloc_Track, ctypes.pythonapi.PyTraceMalloc_Untrack
+    make, release, domain = HostBuffer.__init__, HostBuffer.release, 7
+
+    def tracked(self, *arguments):
+        make(self, *arguments)
+        track(domain, ctypes.c_size_t(self.values.ctypes.data), ctypes.c_size_t(self.values.nbytes))
+
+    def untracked(self):
+        untrack(domain, ctypes.c_size_t(self.values.ctypes.data))
+        release(self)
+
+    with mock.patch.multiple(HostBuffer, __init__=tracked, release=untracked):
+        yield

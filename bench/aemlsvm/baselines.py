@@ -54,27 +54,28 @@ class RandomControl(Jaxml):
 
     def fit(self, X: Any, Y: np.ndarray) -> Any:
         # `svm.train` has no way to give each label its own rows and weights, so this takes its steps.
-        from jaxml.runtime.devices import describe
+        from jaxml.models.data import TrainingData
+        from jaxml.runtime.backend import Backend
         from jaxml.runtime.progress import no_tick
-        from jaxml.svm.gathered import Gathered
-        from jaxml.svm.job import Job
-        from jaxml.svm.labels import Label
-        from jaxml.svm.model import assemble
-        from jaxml.svm.report import report_of
+        from jaxml.svm import fitters, labels, subsets, training
 
-        options = {name: self.options[name] for name in ("tol", "dtype", "memory_budget")}
-        job = Job.check(X, Y, sample_weight=None, max_steps=None, devices=None, **options)
-        space, C, most = job.space(self.options["kernel"]), self.problem.C, max(self.sizes)
-        order = np.random.default_rng(0).permutation(len(Y))
-        subsets, labels = [], []
-        for column, (signs, size) in enumerate(zip(job.signs, self.sizes, strict=True)):
+        options, C, most = self.options, self.problem.C, max(self.sizes)
+        data = TrainingData.check(X, Y, None, options["dtype"], Backend.of(None, options["memory_budget"]))
+        stop, rule = labels.as_stop(options["tol"], None, data), fitters.Rule(max_rows=most)
+        fitter, order = (
+            fitters.Fitter.of(data, options["kernel"], stop, rule),
+            np.random.default_rng(0).permutation(len(Y)),
+        )
+        chosen, problems = [], []
+        for column, (signs, size) in enumerate(zip(data.signs, self.sizes, strict=True)):
             rows, weights = weighted_sample(signs, size, order)
-            subsets.append(rows)
-            labels.append(Label.of(signs[rows], weights, C, np.ones(len(job.signs)), column))
-        gathered = Gathered(job, space, most, len(labels), job.held_bytes(space, most))
-        outcomes = gathered.solve(subsets, labels, no_tick)
-        report = report_of(outcomes, job.signs, describe(job.devices), list(map(len, subsets)))
-        return assemble(job, space, outcomes, report, C, 1)
+            chosen.append(rows)
+            problems.append(labels.Label.of(signs[rows], weights, C, np.ones(len(data.signs)), column))
+        held = labels.held_bytes(fitter.matrix, len(problems), most)
+        outcomes = subsets.SubsetSolver(fitter.matrix, most, len(problems), held).solve(
+            chosen, problems, stop, no_tick
+        )
+        return training.model_of(fitter, fitters.Fit(outcomes, None, list(map(len, chosen))), C, 1)
 
 
 def weighted_sample(signs: np.ndarray, size: int, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -28,9 +28,10 @@ def run(flags: dict[str, Any]) -> None:
     print_facts(facts)
     click.echo()
     print_table([row | {"free": memory.show(size)} for row, size in zip(rows, free, strict=True)])
-    if devices.on_host(default) and not _of_kind("gpu"):
+    if not _of_kind("gpu"):
         click.echo(
-            '\nJAX finds no GPU. With an NVIDIA card, run pip install ".[cuda]" in the jaxml checkout.'
+            '\nJAX finds no GPU. With an NVIDIA card, run pip install ".[cuda13]" in the jaxml checkout, '
+            'or ".[cuda12]" for an older driver.'
         )
     return None
 

@@ -5,6 +5,8 @@ This is iterative stratification, with all the waiting rows of a label dealt at 
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 # Rows dealt together are first sorted by this many of the largest strata, which evens those out too.
@@ -12,11 +14,29 @@ import numpy as np
 _SORTED_STRATA = 8
 
 
-def assign(signs: np.ndarray, n_folds: int, seed: int = 0) -> np.ndarray:
+def as_groups(groups: Any, n_rows: int, kept: Any = slice(None)) -> np.ndarray:
+    """The caller's groups as numbers from 0, for the rows `kept`."""
+    names = np.asarray(groups)
+    if names.shape != (n_rows,):
+        raise ValueError(f"groups has shape {names.shape}. Pass one value per row: ({n_rows},).")
+    try:
+        return np.unique(names[kept], return_inverse=True)[1]
+    except TypeError:
+        raise ValueError("groups mixes types or has gaps. Pass a number or a string for each row.") from None
+
+
+def assign(signs: np.ndarray, n_folds: int, seed: int = 0, groups: np.ndarray | None = None) -> np.ndarray:
     """Each row's fold, from signs (rows, labels) of +1, -1 and 0 for not known. No fold is empty.
 
     Give a row of weight zero signs of zero, so that it cannot stand in for a positive.
     """
+    if groups is not None:
+        if (count := groups.max() + 1) < n_folds:
+            raise ValueError(f"{count} groups cannot make {n_folds} folds. Lower cv, or split the groups.")
+        # A group is dealt as one row, which has a label if any of its members does.
+        best = np.zeros((count, signs.shape[1]), np.int8)
+        np.maximum.at(best, groups, np.array([0, 2, 1], np.int8)[signs])
+        return assign(np.array([0, -1, 1], np.int8)[best], n_folds, seed)[groups]
     if not 2 <= n_folds <= len(signs):
         raise ValueError(
             f"{len(signs)} rows cannot make {n_folds} folds. Pass at least 2 folds, and a row for each."

@@ -10,6 +10,9 @@ import numpy as np
 
 from jaxml.inputs import as_count, as_floats
 
+# The size of a constant label's score: finite, and beyond any fitted score, so that it ranks first or last.
+CONSTANT_SCORE = 1e9
+
 
 def decide(
     scores: Any,

@@ -3,29 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
 from jaxml.elm.layer import Layer, Projected
 from jaxml.inputs import Features
-from jaxml.runtime import devices
+from jaxml.matrices.products import sparse_times
+from jaxml.runtime.backend import Backend, Layout
 from jaxml.runtime.pytrees import precision_scope
-
-if TYPE_CHECKING:
-    from jaxtyping import Array
-
-# Each size costs one compilation, and each gap between two costs work on padding. On a CPU, pieces of 50
-# are near full speed and fit the round batch sizes that callers choose.
-_CPU_SIZES = (1, 16, 50, 1024)
-_ACCELERATOR_SIZES = (1, 16, 256, 4096)
-# Non-zeros gathered at a time on an accelerator; the scratch is this many rows of the weights.
-_NONZEROS = 8192
 
 
 def device_of(layer: Layer) -> Any:
@@ -33,9 +22,8 @@ def device_of(layer: Layer) -> Any:
     return next(iter(layer.bias.devices() if isinstance(layer.bias, jax.Array) else jax.local_devices()))
 
 
-def platform_of(layer: Layer) -> str:
-    """Whose layout the layer's work takes."""
-    return "cpu" if devices.on_host(device_of(layer)) else "gpu"
+def layout_of(layer: Layer) -> Layout:
+    return Backend.layout_of(device_of(layer))
 
 
 @contextlib.contextmanager
@@ -45,10 +33,9 @@ def eager(dtype: Any) -> Iterator[None]:
         yield
 
 
-def pieces(n_rows: int, platform: str) -> Iterator[tuple[slice, int]]:
+def pieces(n_rows: int, layout: Layout) -> Iterator[tuple[slice, int]]:
     """Consecutive runs of rows, each with the size that it is padded to."""
-    sizes = _CPU_SIZES if platform == "cpu" else _ACCELERATOR_SIZES
-    start = 0
+    sizes, start = layout.stream_pieces, 0
     while start < n_rows:
         left = n_rows - start
         if left <= sizes[2]:
@@ -95,22 +82,4 @@ def _project(layer: Layer, X: sparse.csr_array, size: int) -> Any:
     values = X.data if layer.norm_weights is None else X.data / _norms(X, layer)[_row_of_each_value(X)]
     starts = np.concatenate([X.indptr, np.full(size - X.shape[0], X.indptr[-1])])
     padded = sparse.csr_array((values.astype(layer.weights.dtype), X.indices, starts), (size, X.shape[1]))
-    device = device_of(layer)
-    if devices.on_host(device):
-        return padded @ np.asarray(layer.weights)  # a view of the device's memory, not a copy
-    return gather_product(padded, layer.weights, device)
-
-
-def gather_product(X: sparse.csr_array, weights: Array, device: Any) -> Array:
-    """`X @ weights` on the weights' device, at a cost that follows the non-zeros."""
-    padding = (0, -X.nnz % _NONZEROS)
-    parts = _row_of_each_value(X).astype(np.int32), X.indices.astype(np.int32), X.data
-    product = jnp.zeros((X.shape[0], weights.shape[1]), weights.dtype, device=device)
-    for chunk in zip(*(np.pad(part, padding).reshape(-1, _NONZEROS) for part in parts), strict=True):
-        product = _add_nonzeros(product, weights, *chunk)
-    return product
-
-
-@functools.partial(jax.jit, donate_argnums=0)
-def _add_nonzeros(product: Array, weights: Array, rows: Array, columns: Array, values: Array) -> Array:
-    return product.at[rows].add(values[:, None] * weights[columns])
+    return sparse_times(padded, layer.weights, layout_of(layer))

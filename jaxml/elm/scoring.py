@@ -108,7 +108,7 @@ def _evaluate(state: State, X: Any, *, scores: bool) -> Any:
     features = state._schema.features(X, dtype)
     result = np.empty((features.shape[0], width), dtype)
     with feeding.eager(dtype):
-        for run, size in feeding.pieces(len(result), feeding.platform_of(layer)):
+        for run, size in feeding.pieces(len(result), feeding.layout_of(layer)):
             made = forward(layer, coef, feeding.prepare(layer, features[run], size))
             result[run] = np.asarray(made)[: run.stop - run.start, :width]
     if not np.isfinite(result).all():

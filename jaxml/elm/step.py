@@ -16,24 +16,19 @@ from jaxml.elm import feeding, monitor, threshold
 from jaxml.elm.counters import count_up
 from jaxml.elm.layer import Layer, Projected, activate
 from jaxml.elm.state import Learnt, Settings, State, smallest_ridge
-from jaxml.runtime import compiling
+from jaxml.runtime.backend import Layout, jit
 from jaxml.solvers import rls
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float, Int
 
-# Rows per factorisation. Larger blocks make larger products, and the factorisation's share grows with them.
-_CPU_BLOCK = 64
-_ACCELERATOR_BLOCK = 256
-# Threshold refreshes in one turn of their loop. More of them share kernels, and take longer to compile.
-_ACCELERATOR_UNROLL = 8
 # The weight that marks a row as padding. Padding comes last.
 PADDING = -1.0
 
 _settle_when_full = jax.jit(lambda fit: rls.settle(fit, at_least=len(fit.gains)))
 
 
-@functools.partial(jax.jit, static_argnames=("platform", "lone_row"))
+@functools.partial(jax.jit, static_argnames=("layout", "lone_row"))
 def learn(
     layer: Layer,
     ridge: Float[Array, ""],
@@ -41,7 +36,7 @@ def learn(
     rows: Float[Array, "rows features"] | Projected,
     labels: Float[Array, "rows columns+1"],
     settings: Settings,
-    platform: str,
+    layout: Layout,
     lone_row: bool = False,
 ) -> tuple[Learnt, Float[Array, "rows columns"]]:
     """Test, then train. Rows that the precision cannot carry, such as NaN, void the call, which is counted.
@@ -58,7 +53,7 @@ def learn(
     weights, H = jnp.where(live, weights, 0), jnp.where(live[:, None], H, 0)
     seen = learnt.rows_seen[0]
 
-    block = _CPU_BLOCK if platform == "cpu" else _ACCELERATOR_BLOCK
+    block = layout.stream_block
     data = H, jnp.where(signs > 0, 1, -1).astype(H.dtype), weights
     fit = learnt.fit if len(H) == 1 else rls.settle(learnt.fit)
     if lone_row:
@@ -81,7 +76,7 @@ def learn(
             count=count,
             rule=settings.rule,
             forgetting=settings.forgetting,
-            unroll=1 if platform == "cpu" else _ACCELERATOR_UNROLL,
+            unroll=layout.stream_unroll,
         )
     given = decide(jnp.where(signs != 0, scores, -jnp.inf), cuts[:, None], settings.min_labels)
     totals, recent = monitor.record(learnt.totals, learnt.recent, given, signs, weights, count)
@@ -99,14 +94,14 @@ def learn(
 
 
 def learn_concrete(
-    state: State, learnt: Learnt, rows: Any, labels: Any, platform: str
+    state: State, learnt: Learnt, rows: Any, labels: Any, layout: Layout
 ) -> tuple[Learnt, Array]:
     """`learn` outside tracing. There a lone row's state can share its largest arrays with the one before."""
     arguments = state._layer, state._ridge, learnt, rows, labels, state._settings
     if len(labels) > 1 or state.restore_every is not None:
-        return learn(*arguments, platform)
+        return learn(*arguments, layout)
     # One row's products are too small to repay waking a thread pool.
-    after, scores = compiling.jit(_lone_row(platform), feeding.device_of(state._layer))(*arguments)
+    after, scores = jit(_lone_row(layout), feeding.device_of(state._layer))(*arguments)
     fit = replace(after.fit, root=learnt.fit.root, coef=learnt.fit.coef)
     # With one row waiting this changes nothing, but it compiles with the first row and not in mid-stream.
     if int(np.asarray(fit.waiting)) in (1, len(fit.gains)):
@@ -115,8 +110,8 @@ def learn_concrete(
 
 
 @functools.cache
-def _lone_row(platform: str) -> Any:
-    return functools.partial(learn, platform=platform, lone_row=True)
+def _lone_row(layout: Layout) -> Any:
+    return functools.partial(learn, layout=layout, lone_row=True)
 
 
 def _absorb_all(fit: rls.Fit, data: tuple[Array, ...], block: int) -> tuple[rls.Fit, Array]:

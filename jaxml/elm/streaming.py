@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
@@ -17,6 +16,8 @@ from jaxml.elm.revision import add_labels
 from jaxml.elm.scoring import traced_rows
 from jaxml.elm.state import State, smallest_ridge, working_dtype
 from jaxml.inputs import Features, as_signs, as_weights
+from jaxml.runtime.backend import Backend
+from jaxml.runtime.devices import resolve
 from jaxml.runtime.pytrees import is_traced
 from jaxml.schema import column_names, in_training_order
 
@@ -103,14 +104,14 @@ def learn_checked(
 ) -> tuple[State, np.ndarray]:
     """Learn input that has passed the host's checks. `first_row` numbers the rows in a refusal."""
     layer, learnt, n_labels = state._layer, state._learnt, state._n_labels
-    platform, dtype = feeding.platform_of(layer), layer.bias.dtype
+    layout, dtype = feeding.layout_of(layer), layer.bias.dtype
     scores = np.empty((len(signs) if keep_scores else 0, n_labels), dtype)
     skipped = read_counter(learnt.skipped_blocks)
     with feeding.eager(dtype):
-        for run, size in feeding.pieces(len(signs), platform):
+        for run, size in feeding.pieces(len(signs), layout):
             rows = feeding.prepare(layer, X[run], size)
             labels = _pack(signs[run], weights[run], (size, learnt.fit.coef.shape[1] + 1), dtype)
-            learnt, made = step.learn_concrete(state, learnt, rows, labels, platform)
+            learnt, made = step.learn_concrete(state, learnt, rows, labels, layout)
             # Waiting here also keeps a long input from queueing up on the device, and lets Ctrl-C in.
             if read_counter(learnt.skipped_blocks) != skipped:
                 needed = smallest_ridge(activate(layer, rows), labels[:, -1])
@@ -191,6 +192,12 @@ def _advance_traced(state: State, X: Any, Y: Any, sample_weight: Any, dtype: np.
     parts = jnp.where(Y > 0, 1, -1).astype(dtype), spare, jnp.where(usable, weights, jnp.nan)[:, None]
     rows, labels = prepare_traced(state._layer, X), jnp.concatenate(parts, axis=1)
     learnt, scores = step.learn(
-        state._layer, state._ridge, state._learnt, rows, labels, state._settings, jax.default_backend()
+        state._layer,
+        state._ridge,
+        state._learnt,
+        rows,
+        labels,
+        state._settings,
+        Backend.layout_of(resolve()[0]),
     )
     return dataclasses.replace(state, _learnt=learnt), scores[:, : state._n_labels]

@@ -10,13 +10,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxml.cluster.team import Team, joint, team_of
 from jaxml.elm.creation import init
 from jaxml.elm.revision import merge
 from jaxml.elm.state import State
 from jaxml.elm.streaming import known_rows, learn_checked
 from jaxml.inputs import Features, as_count, as_dtype, as_features, as_signs, as_weights
 from jaxml.runtime.devices import Device, local, resolve
+from jaxml.runtime.processes import Processes, joint
 from jaxml.runtime.pytrees import precision_scope
 from jaxml.schema import column_names, in_training_order
 
@@ -80,9 +80,9 @@ def train(
     state = init(key, n_features, signs.shape[1], dtype=dtype, devices=local(targets)[:1], **settings)
     if len(targets) == 1 or state.restore_every is not None:
         return learn_checked(state, features, signs, weights, keep_scores=False)[0]
-    with team_of(targets) as team:
-        team.require_same({"X": features, "Y": signs, "sample_weight": weights, "the settings": state})
-        return _pooled(team, _learn_shards(team, state, features, signs, weights, targets))
+    processes = Processes(targets)
+    processes.require_same({"X": features, "Y": signs, "sample_weight": weights, "the settings": state})
+    return _pooled(processes, _learn_shards(state, features, signs, weights, targets))
 
 
 def _as_tuple(names: Any) -> tuple[str, ...] | None:
@@ -90,7 +90,7 @@ def _as_tuple(names: Any) -> tuple[str, ...] | None:
 
 
 def _learn_shards(
-    team: Team, state: State, X: Features, signs: np.ndarray, weights: np.ndarray, targets: tuple[Device, ...]
+    state: State, X: Features, signs: np.ndarray, weights: np.ndarray, targets: tuple[Device, ...]
 ) -> State:
     """The state of this process's rows. Each device has a run of them, in the order of the processes."""
     devices, earlier = local(targets), sum(device.process_index < jax.process_index() for device in targets)
@@ -107,15 +107,14 @@ def _learn_shards(
 
     with ThreadPoolExecutor(len(devices)) as pool:
         for done in range(0, np.diff(bounds).max(), _ROUND_ROWS):
-            team.check()
             states = list(pool.map(functools.partial(learn_round, done=done), range(len(devices))))
     return functools.reduce(merge, states)
 
 
-def _pooled(team: Team, mine: State) -> State:
+def _pooled(processes: Processes, mine: State) -> State:
     """Every process merges all of their states in one order, and so ends with the same one."""
-    if team.size == 1:
+    if processes.size == 1:
         return mine
     leaves, structure = jax.tree.flatten(mine._learnt)
-    parts = (jax.tree.unflatten(structure, theirs) for theirs in team.gather(leaves))
+    parts = (jax.tree.unflatten(structure, theirs) for theirs in processes.gather(leaves))
     return functools.reduce(merge, (dataclasses.replace(mine, _learnt=learnt) for learnt in parts))

@@ -20,6 +20,7 @@ _KERNELS: dict[str, Any] = {
     "linear": kernels.Linear,
     "poly": kernels.Polynomial,
     "sigmoid": kernels.Sigmoid,
+    "exponential": kernels.Exponential,
     "laplacian": kernels.Laplacian,
     "chi2": kernels.ChiSquared,
     "precomputed": kernels.Precomputed,

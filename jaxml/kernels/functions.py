@@ -5,74 +5,30 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy import sparse
 
-from jaxml.inputs import as_count, as_number
-from jaxml.runtime.pytrees import is_traced
+from jaxml.kernels.base import Kernel, ProductKernel
+from jaxml.runtime.pytrees import static
 
 if TYPE_CHECKING:
-    from jaxtyping import Array, Float
+    from jaxtyping import Array
 
-# Variances are summed over this many values at a time, to bound the float64 scratch.
-_VALUES_AT_ONCE = 2**16
-
-
-class Kernel:
-    """A pytree whose real parameters are leaves, so that another value compiles nothing."""
-
-    shift_invariant: ClassVar[bool] = False
-    positive_definite: ClassVar[bool] = True
-
-    def __init_subclass__(cls) -> None:
-        jax.tree_util.register_pytree_node_class(cls)
-
-    def tree_flatten(self) -> tuple[list[Any], tuple[Any, ...]]:
-        values = vars(self)
-        traced = tuple(n for n in ("gamma", "coef0") if n in values and not isinstance(values[n], str))
-        fixed = tuple(sorted(item for item in values.items() if item[0] not in traced))
-        return [values[name] for name in traced], (traced, fixed)
-
-    @classmethod
-    def tree_unflatten(cls, structure: tuple[Any, ...], leaves: Any) -> Kernel:
-        # JAX rebuilds trees with placeholders for leaves, so this goes around the checks.
-        kernel, (traced, fixed) = object.__new__(cls), structure
-        vars(kernel).update(zip(traced, leaves, strict=True), **dict(fixed))
-        return kernel
-
-    def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if name in _CHECKS and not is_traced(value):
-                object.__setattr__(self, name, _CHECKS[name](value))
-
-    def __call__(self, x: Float[Array, " features"], z: Float[Array, " features"]) -> Float[Array, ""]:
-        raise NotImplementedError
-
-
-class ProductKernel(Kernel):
-    """A function of x.z, |x|^2 and |z|^2. Its tiles are matrix products, whose cost follows the non-zeros."""
-
-    def from_products(self, xz: Array, xx: Array, zz: Array) -> Array:
-        """Also takes NumPy arrays, so that a diagonal needs no compilation."""
-        raise NotImplementedError
-
-    def __call__(self, x: Array, z: Array) -> Array:
-        return self.from_products(jnp.sum(x * z), jnp.sum(x * x), jnp.sum(z * z))
+# A squared distance below this many roundings of the two squared lengths cannot be told from 0.
+_ROUNDINGS = 8
 
 
 @dataclass(frozen=True)
-class RBF(ProductKernel):
+class RBF(ProductKernel, name="rbf"):
     """exp(-gamma |x - z|^2)"""
 
     gamma: Any = "scale"
-    shift_invariant = True
+    shift_invariant, norm = True, (2, 2)
 
     def from_products(self, xz: Array, xx: Array, zz: Array) -> Array:
         xp = xz.__array_namespace__()
@@ -80,7 +36,21 @@ class RBF(ProductKernel):
 
 
 @dataclass(frozen=True)
-class Linear(ProductKernel):
+class Exponential(ProductKernel, name="exponential"):
+    """exp(-gamma |x - z|), in the Euclidean norm. "scale" and "auto" give the roots of their usual values."""
+
+    gamma: Any = "scale"
+    shift_invariant, norm, gamma_power = True, (2, 1), 0.5
+
+    def from_products(self, xz: Array, xx: Array, zz: Array) -> Array:
+        xp, squared = xz.__array_namespace__(), xx + zz - 2 * xz
+        # The root would magnify the rounding between equal rows, and has no slope at 0.
+        apart = squared > _ROUNDINGS * np.finfo(squared.dtype).eps * (xx + zz)
+        return xp.exp(-self.gamma * apart * xp.sqrt(xp.where(apart, squared, 1)))
+
+
+@dataclass(frozen=True)
+class Linear(ProductKernel, name="linear"):
     """x.z"""
 
     def from_products(self, xz: Array, xx: Array, zz: Array) -> Array:
@@ -88,11 +58,11 @@ class Linear(ProductKernel):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Polynomial(ProductKernel):
+class Polynomial(ProductKernel, name="polynomial"):
     """(gamma x.z + coef0)^degree"""
 
     gamma: Any = "scale"
-    degree: int = 3
+    degree: int = static(default=3)
     coef0: Any = 0.0
 
     @property
@@ -104,7 +74,7 @@ class Polynomial(ProductKernel):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sigmoid(ProductKernel):
+class Sigmoid(ProductKernel, name="sigmoid"):
     """tanh(gamma x.z + coef0). It is not positive definite, so training finds a stationary point."""
 
     gamma: Any = "scale"
@@ -116,18 +86,18 @@ class Sigmoid(ProductKernel):
 
 
 @dataclass(frozen=True)
-class Laplacian(Kernel):
+class Laplacian(Kernel, name="laplacian"):
     """exp(-gamma sum |x - z|)"""
 
     gamma: Any = "auto"
-    shift_invariant = True
+    shift_invariant, norm = True, (1, 1)
 
     def __call__(self, x: Array, z: Array) -> Array:
         return jnp.exp(-self.gamma * jnp.sum(jnp.abs(x - z)))
 
 
 @dataclass(frozen=True)
-class ChiSquared(Kernel):
+class ChiSquared(Kernel, name="chi_squared"):
     """exp(-gamma sum (x - z)^2 / (x + z)), for features of 0 or more such as histograms."""
 
     gamma: Any = 1.0
@@ -135,15 +105,22 @@ class ChiSquared(Kernel):
     def __call__(self, x: Array, z: Array) -> Array:
         return jnp.exp(-self.gamma * jnp.sum((x - z) ** 2 / jnp.where(x + z > 0, x + z, 1)))
 
+    def check(self, X: Any) -> None:
+        if X.size and X.min() < 0:
+            raise ValueError(
+                f"X holds {X.min():g}, but the chi-squared kernel needs features of 0 or more. "
+                "Shift them, or choose another kernel."
+            )
+
 
 @dataclass(frozen=True)
-class Custom(Kernel):
+class Custom(Kernel, name="custom"):
     """Any symmetric JAX function of two vectors that returns a scalar. A bare function works too.
 
     It is compiled once, with the values that it reads then. For other values make a new function.
     """
 
-    function: Callable[[Array, Array], Array]
+    function: Callable[[Array, Array], Array] = static()  # noqa: RUF009
 
     def __call__(self, x: Array, z: Array) -> Array:
         try:
@@ -162,8 +139,12 @@ class Custom(Kernel):
 
 
 @dataclass(frozen=True)
-class Precomputed(Kernel):
+class Precomputed(ProductKernel, name="precomputed"):
     """X holds kernel values: (rows, rows) in training, and (new rows, training rows) afterwards."""
+
+    def from_products(self, xz: Array, xx: Array, zz: Array) -> Array:
+        """The values are the products of the rows in feature space, which are looked up and not formed."""
+        return xz
 
 
 def as_kernel(kernel: Any) -> Kernel:
@@ -174,48 +155,3 @@ def as_kernel(kernel: Any) -> Kernel:
             f"kernel is {kernel!r}. Pass a kernel such as kernels.RBF(), or a JAX function of two vectors."
         )
     return Custom(kernel)
-
-
-def fitted(kernel: Kernel, X: Any) -> Kernel:
-    """The kernel with a gamma of "scale" or "auto" replaced by its value on X."""
-    rule = getattr(kernel, "gamma", None)
-    if not isinstance(rule, str):
-        return kernel
-    if is_traced(X):
-        variance = jnp.var(X) if rule == "scale" else jnp.ones(())
-        gamma: Any = 1 / jnp.where(variance > 0, X.shape[1] * variance, 1)
-    else:
-        gamma = 1 / (X.shape[1] * (_variance(X) if rule == "scale" else 1) or 1)
-        if not 0 < gamma < np.inf:
-            raise ValueError('The variance of X is out of range, so gamma="scale" has no value. Scale X.')
-    return dataclasses.replace(kernel, gamma=gamma)  # type: ignore[type-var]
-
-
-def _variance(X: Any) -> float:
-    stored, size = X.data if sparse.issparse(X) else X.ravel("K"), max(X.shape[0] * X.shape[1], 1)
-    with np.errstate(over="ignore", invalid="ignore"):
-        mean = stored.sum(dtype=np.float64) / size
-        parts = (stored[at : at + _VALUES_AT_ONCE] - mean for at in range(0, stored.size, _VALUES_AT_ONCE))
-        return float((sum(np.square(part).sum() for part in parts) + (size - stored.size) * mean**2) / size)
-
-
-def _as_gamma(gamma: Any) -> float | str:
-    if not isinstance(gamma, str):
-        return as_number(gamma, "gamma", above=0)
-    if gamma not in ("scale", "auto"):
-        raise ValueError(f'gamma is {gamma!r}. Pass a number above 0, "scale" or "auto".')
-    return gamma
-
-
-def _as_function(function: Any) -> Any:
-    if not callable(function):
-        raise ValueError(f"The kernel function is {function!r}. Pass a JAX function of two vectors.")
-    return function
-
-
-_CHECKS: dict[str, Callable[[Any], Any]] = {
-    "gamma": _as_gamma,
-    "coef0": lambda value: as_number(value, "coef0"),
-    "degree": lambda value: as_count(value, "degree", at_least=1),
-    "function": _as_function,
-}

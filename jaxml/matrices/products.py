@@ -1,68 +1,73 @@
-"""The inner products of two blocks of rows, for each form that a block can take.
+"""The inner products of two blocks of rows, and the form that each layout gives a sparse block.
 
-Rows                                            On a CPU            On an accelerator
-dense, or sparse with many non-zeros            an array            an array
-sparse (`HostSparse.pays`)                      `HostSparse`        an array
-very wide and sparse (`Rows.multiply_sparse`)   CSR, by SciPy       `NonZeros`
+Rows                                  Threaded, on a CPU      Vmapped, on an accelerator
+dense, or sparse with many non-zeros  an array                an array
+sparse (`HostSparse.pays`)            `HostSparse`            an array
+very wide and sparse (`Rows.wide`)    CSR, by SciPy           `Wide`
+a precomputed kernel                  `Lookup`                `Lookup`
 """
 
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from scipy import sparse
 
-from jaxml.runtime.indexing import at
+from jaxml.runtime.backend import Layout
+from jaxml.runtime.indexing import at, take
 from jaxml.runtime.memory import aligned_zeros
-from jaxml.runtime.pytrees import pytree, static
+from jaxml.runtime.pytrees import pytree
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float
 
-# An accelerator holds this many (non-zero, row) terms at once.
-SPARSE_TERMS = 2**24
-# A CPU adds this many non-zeros of a row in one pass. More save passes, and pad short rows further.
+# This many non-zeros of a row are added in one pass. More save passes, and pad short rows further.
 _PER_PASS = 8
 # What a non-zero costs a CPU, counted in dense features. It only picks the faster of two ways.
 _NON_ZERO_COST = 4
+# Tiles that `ordered_product` holds at its peak: up to two pieces for each row, before and after a pass.
+_PIECE_TILES = 4
 
 
 @pytree
-class NonZeros:
-    """A sparse block for an accelerator, in coordinate form, padded with zeros."""
+class CSR:
+    """Sparse rows for compiled code, padded with zeros."""
 
-    row: Any
-    column: Any
     value: Any
-    shape: tuple[int, int] = static()
+    column: Any
+    starts: Any
 
     @classmethod
-    def of(cls, block: sparse.csr_array) -> NonZeros:
-        entries = block.tocoo()
-        padding = (0, max(1024, 1 << entries.nnz.bit_length()) - entries.nnz)
-        row, column = (np.pad(part.astype(np.int32), padding) for part in entries.coords)
-        return cls(row, column, np.pad(entries.data, padding), block.shape)
-
-    def dense(self) -> Float[Array, "rows features"]:
-        return jnp.zeros(self.shape, self.value.dtype).at[self.row, self.column].add(self.value)
+    def of(cls, block: sparse.csr_array, room: int = 1024) -> CSR:
+        """`room` is doubled until the non-zeros fit, since each size compiles."""
+        room <<= (block.nnz // room).bit_length()
+        value, column = aligned_zeros((room,), block.dtype), aligned_zeros((room,), np.int32)
+        value[: block.nnz], column[: block.nnz] = block.data, block.indices
+        return cls(value, column, block.indptr.astype(np.int32))
 
 
 @pytree
-class ByRow:
-    """A sparse left block for a CPU, in CSR form, padded with zeros."""
+class Wide:
+    """A sparse block, and the features that it uses, rising. Its cost does not depend on the others."""
 
-    starts: Any
-    column: Any
-    value: Any
+    rows: CSR
+    features: Any
+
+    @classmethod
+    def of(cls, block: sparse.csr_array) -> Wide:
+        rows, used = CSR.of(block), np.unique(block.indices).astype(np.int32)
+        padding = min(len(rows.value), block.shape[1]) + 1 - len(used)
+        return cls(rows, np.pad(used, (0, padding), constant_values=block.shape[1]))
 
 
 @pytree
 class ByFeature:
-    """A right block for a CPU, transposed and dense, so that each non-zero on the left reads one line."""
+    """A right block, transposed and dense, so that each non-zero on the left reads one line."""
 
     values: Any
 
@@ -71,7 +76,7 @@ class HostSparse:
     """A sparse block that a CPU multiplies in JAX. It makes the form for each side when first asked."""
 
     def __init__(self, block: sparse.csr_array) -> None:
-        self.block, self.shape = block, block.shape
+        self.block = block
 
     @staticmethod
     def pays(values: sparse.csr_array) -> bool:
@@ -79,36 +84,81 @@ class HostSparse:
         return _NON_ZERO_COST * (values.nnz + rows * _PER_PASS // 2) < rows * features
 
     @cached_property
-    def left(self) -> ByRow:
-        block = self.block
-        room = 1 + self.shape[0] * self.shape[1] // _NON_ZERO_COST  # each size compiles
-        room <<= (block.nnz // room).bit_length()
-        column, value = aligned_zeros((room,), np.int32), aligned_zeros((room,), block.dtype)
-        column[: block.nnz], value[: block.nnz] = block.indices, block.data
-        return ByRow(block.indptr.astype(np.int32), column, value)
+    def left(self) -> CSR:
+        return CSR.of(self.block, 1 + self.block.shape[0] * self.block.shape[1] // _NON_ZERO_COST)
 
     @cached_property
     def right(self) -> ByFeature:
-        return ByFeature(self.block.T.toarray(out=aligned_zeros(self.shape[::-1], self.block.dtype)))
+        return ByFeature(self.block.T.toarray(out=aligned_zeros(self.block.shape[::-1], self.block.dtype)))
 
 
-def facing(left: Any, right: Any) -> tuple[Any, Any]:
-    """Two blocks as `products` takes them: each `HostSparse` in the form for its side."""
-    right = right.right if isinstance(right, HostSparse) else right
+class Lookup(NamedTuple):
+    """On the left of a tile, rows of the user's matrix. On the right, its columns."""
+
+    matrix: Any
+    chosen: Any
+
+
+class Formed(NamedTuple):
+    """Products that the host has formed, in place of the left block."""
+
+    values: Any
+
+
+def sparse_form(block: sparse.csr_array, of: sparse.csr_array, wide: bool, layout: Layout) -> Any:
+    """A block of the rows `of`, as a kernel of products takes it."""
+    if layout.vmapped:
+        return Wide.of(block) if wide else block.toarray()
+    return block if wide else HostSparse(block) if HostSparse.pays(of) else block.toarray()
+
+
+def wide_scratch(rows: sparse.csr_array, tile: int, layout: Layout) -> int:
+    """The numbers that a tile of very wide rows needs beside itself."""
+    features = min(rows.shape[1], 2 * tile * (1 + rows.nnz // max(rows.shape[0], 1)))
+    return tile * (features + _PIECE_TILES * tile) if layout.vmapped else 0
+
+
+def as_right(block: Any) -> Any:
+    return block.right if isinstance(block, HostSparse) else block
+
+
+def stays_on_host(block: Any) -> bool:
+    return isinstance(block, HostSparse | Lookup) or sparse.issparse(block)
+
+
+def facing(left: Any, right: Any, dtype: np.dtype) -> tuple[Any, Any]:
+    """Two blocks as `products` takes them. What the host multiplies or looks up is done here."""
+    right = as_right(right)
     if isinstance(left, HostSparse):
-        left = left.left if isinstance(right, ByFeature) else left.block.toarray()
-    return left, right
+        return left.left if isinstance(right, ByFeature) else left.block.toarray(), right
+    if not stays_on_host(left):
+        return left, right
+    formed = left.matrix[np.ix_(left.chosen, right.chosen)] if isinstance(left, Lookup) else left @ right.T
+    return Formed((formed.toarray() if sparse.issparse(formed) else formed).astype(dtype, copy=False)), None
 
 
 def products(left: Any, right: Any) -> Float[Array, "left right"]:
-    if isinstance(left, ByRow):
+    if isinstance(left, Formed):
+        return left.values
+    if isinstance(left, CSR):
         return _row_by_row(left, right.values)
-    if isinstance(right, NonZeros):
-        return _scattered(left.dense() if isinstance(left, NonZeros) else left, right)
+    if isinstance(left, Wide):
+        return _on_shared_features(left.rows, right)
+    if isinstance(right, Lookup):
+        return left[:, right.chosen]
+    if isinstance(right, CSR):
+        return ordered_product(right, left.T).T
     return jnp.matmul(left, right.values if isinstance(right, ByFeature) else right.T, precision="highest")
 
 
-def _row_by_row(left: ByRow, features: Float[Array, "features right"]) -> Array:
+def sparse_times(X: sparse.csr_array, weights: Array, layout: Layout) -> Any:
+    """`X @ weights` where the weights are, at a cost that follows the non-zeros."""
+    if layout.vmapped:
+        return ordered_product(CSR.of(X), weights)
+    return X @ np.asarray(weights)  # a view of the device's memory, not a copy
+
+
+def _row_by_row(left: CSR, features: Float[Array, "features right"]) -> Array:
     count = len(left.starts) - 1
 
     def add(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
@@ -125,15 +175,47 @@ def _row_by_row(left: ByRow, features: Float[Array, "features right"]) -> Array:
     return lax.while_loop(lambda carry: carry[0] < count, add, first)[2]
 
 
-def _scattered(left: Float[Array, "left features"], right: NonZeros) -> Array:
-    """Each non-zero on the right gathers one feature of the whole left block."""
-    features, step = left.T, max(1, min(len(right.value), SPARSE_TERMS // len(left)))
-    parts = [
-        jnp.pad(p, (0, -len(p) % step)).reshape(-1, step) for p in (right.row, right.column, right.value)
-    ]
+@jax.jit
+def ordered_product(left: CSR, features: Float[Array, "features right"]) -> Float[Array, "left right"]:
+    """All rows at once and in a fixed order, which adding into shared cells would not keep on a GPU.
 
-    def add(total: Array, part: list[Array]) -> tuple[Array, None]:
-        row, column, value = part
-        return total.at[row].add(value[:, None] * features[column]), None
+    Long rows are cut into pieces of about the mean length, so that one of them does not set the cost.
+    """
+    rows = len(left.starts) - 1
+    passes = -(-len(left.value) // (rows * _PER_PASS))
+    length, piece = max(passes, 1) * _PER_PASS, jnp.arange(2 * rows, dtype=jnp.int32)
+    counts = jnp.maximum(1, -(-jnp.diff(left.starts) // length))
+    ends = jnp.cumsum(counts)
+    row = jnp.minimum(_place(ends, piece + 1), rows - 1)
+    earlier = piece - take(ends - counts, row)
+    first, end = take(left.starts, row) + earlier * length, take(left.starts, row + 1)
 
-    return lax.scan(add, jnp.zeros((right.shape[0], len(left)), left.dtype), parts)[0].T
+    def add(turn: Array, total: Array) -> Array:
+        for slot in range(_PER_PASS):
+            live = (entry := first + turn * _PER_PASS + slot) < end
+            value, column = (take(part, jnp.where(live, entry, 0)) for part in (left.value, left.column))
+            total += jnp.where(live, value, 0)[:, None] * take(features, column)
+        return total
+
+    def join(turn: Array, total: Array) -> Array:
+        return total + jnp.where((earlier >= 1 << turn)[:, None], jnp.roll(total, 1 << turn, axis=0), 0)
+
+    total = jnp.zeros((len(piece), features.shape[1]), features.dtype)
+    total = lax.fori_loop(0, passes, add, total) if passes else total
+    return take(lax.fori_loop(0, rows.bit_length(), join, total), ends - 1)
+
+
+def _on_shared_features(left: CSR, right: Wide) -> Array:
+    """The right block is made dense over its own features alone. The others read its last line, of zeros."""
+    rows, features, count = right.rows, right.features, len(right.rows.starts) - 1
+    entry = jnp.arange(len(rows.value), dtype=jnp.int32)
+    row = jnp.where(entry < rows.starts[-1], _place(rows.starts, entry + 1) - 1, count + entry)
+    dense = jnp.zeros((len(features), count), rows.value.dtype)
+    dense = dense.at[_place(features, rows.column), row].set(rows.value, mode="drop", unique_indices=True)
+    line = _place(features, left.column)
+    line = jnp.where(take(features, line) == left.column, line, len(features) - 1)
+    return ordered_product(CSR(left.value, line, left.starts), dense)
+
+
+def _place(rising: Array, values: Array) -> Array:
+    return jnp.searchsorted(rising, values).astype(jnp.int32)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxml.kernels.functions import Kernel, Precomputed, ProductKernel
+from jaxml.kernels.base import Kernel, ProductKernel
 from jaxml.matrices.products import products
 from jaxml.runtime.pytrees import pytree
 
@@ -24,7 +24,7 @@ TERMS_AT_ONCE = 2**20
 class Block:
     """Some rows. Two with the same id, 0 or more, are equal, and so lie at a distance of exactly 0."""
 
-    values: Any  # (rows, features), dense or in a form from `products`; None when SciPy formed those
+    values: Any  # (rows, features), dense or in a form from `products`
     norms: Any  # (rows,) squared lengths
     ids: Any  # (rows,)
 
@@ -33,15 +33,11 @@ def dense_block(values: Float[Array, "rows features"]) -> Block:
     return Block(values, jnp.sum(values * values, axis=1), jnp.full(len(values), -1))
 
 
-def evaluate(kernel: Kernel, left: Block, right: Block, given: Any = None) -> Float[Array, "left right"]:
-    """Kernel values. `given` is what the host formed: sparse products, or a precomputed tile."""
-    if isinstance(kernel, Precomputed):
-        return given
+def evaluate(kernel: Kernel, left: Block, right: Block) -> Float[Array, "left right"]:
     if not isinstance(kernel, ProductKernel):
         return _pair_by_pair(kernel, left.values, right.values).astype(left.norms.dtype)
-    inner = products(left.values, right.values) if given is None else given
     same = (left.ids[:, None] == right.ids) & (right.ids >= 0)
-    inner = jnp.where(same, right.norms, inner)
+    inner = jnp.where(same, right.norms, products(left.values, right.values))
     return kernel.from_products(inner, left.norms[:, None], right.norms).astype(left.norms.dtype)
 
 
@@ -70,10 +66,3 @@ def add_product(
 ) -> Float[Array, "left labels"]:
     """total + tile @ coef, in the precision of `coef`."""
     return total + jnp.matmul(evaluate(kernel, *operands).astype(coef.dtype), coef, precision="highest")
-
-
-@jax.jit(donate_argnums=0)
-def write(matrix: Array, values: Array, rows: Array, column: int) -> Array:
-    """Puts a tile in place. What overhangs the matrix is dropped, where a slice would be moved back."""
-    columns = column + jnp.arange(values.shape[1])
-    return matrix.at[rows[:, None], columns].set(values, mode="drop", unique_indices=True)

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jaxml.matrices.engine import Engine
-from jaxml.matrices.rows import Rows, overflow
+from jaxml.matrices.matrix import KernelMatrix
+from jaxml.matrices.rows import overflow
 from jaxml.reduction import hull
-from jaxml.runtime import compiling, threads
+from jaxml.runtime import backend, threads
 from jaxml.runtime.devices import Device
 from jaxml.runtime.memory import aligned_zeros
 
@@ -55,22 +55,22 @@ class Batcher:
     proxies: bool
 
     def bytes(self, classes_per_block: int, item: int) -> int:
-        """What one seat needs at its peak."""
+        """What one worker needs at its peak."""
         hulls = _COPIES * self.side * max(self.lanes * WIDTH, 0 if self.epsilon is None else self.side)
         pieces = classes_per_block * (1 if self.epsilon is not None else -(-self.side // WIDTH))
         bookkeeping = self.depth * self.side * (40 * classes_per_block + 4 * pieces)
         hulls += 6 * _MEANS_AT_ONCE * self.side
         return item * ((self.depth + 1) * self.side**2 + hulls) + bookkeeping
 
-    def reduce(self, engine: Engine, blocks: Sequence[Rows], weights: np.ndarray, classes: Classes) -> Hulls:
-        """`weights` is (blocks, side), and `engine` has one seat."""
+    def reduce(self, blocks: Sequence[KernelMatrix], weights: np.ndarray, classes: Classes) -> Hulls:
+        """`weights` is (blocks, side), and the blocks have one worker."""
         keys = np.column_stack(
             [np.packbits(classes.members, axis=1), _bytes(classes.block), _bytes(classes.quota)]
         )
         _, firsts, same = np.unique(
             keys.view(f"V{keys.shape[1]}")[:, 0], return_index=True, return_inverse=True
         )
-        distinct, K = classes.take(firsts), self._stack(engine, blocks)
+        distinct, K = classes.take(firsts), self._stack(blocks)
         whole = distinct.members.sum(axis=1) <= (distinct.quota if self.epsilon is None else 1)
         found = Hulls(
             weights[distinct.block] * (distinct.members & whole[:, None]),
@@ -82,15 +82,15 @@ class Batcher:
         if self.epsilon is None:
             pieces, parent = _pieces(pieces)
             owner = owner[parent]
-        for done, grown in self._grow(engine.seats[0], K, weights, pieces):
+        for done, grown in self._grow(blocks[0].backend.workers[0], K, weights, pieces):
             _record(found, owner[done], pieces.members[done], weights[pieces.block[done]], grown)
         return Hulls(*(part[same] for part in found))
 
-    def _stack(self, engine: Engine, blocks: Sequence[Rows]) -> np.ndarray:
-        K = aligned_zeros((self.depth, self.side, self.side), blocks[0].norms.dtype)
-        for values, rows in zip(K, blocks, strict=False):
-            block = engine.block(rows, 0, self.side, named=True)
-            values[...] = np.asarray(engine.values(block, block))
+    def _stack(self, blocks: Sequence[KernelMatrix]) -> np.ndarray:
+        K = aligned_zeros((self.depth, self.side, self.side), blocks[0].dtype)
+        for values, matrix in zip(K, blocks, strict=False):
+            block = matrix.block(0, self.side)
+            values[...] = np.asarray(matrix.tile(block, block))
             if not np.abs(values).max() < np.finfo(K.dtype).max / 4:  # a distance adds up four of them
                 raise overflow(K.dtype)
         return K
@@ -113,7 +113,7 @@ class Batcher:
                 batch = which.take(np.arange(lanes), mode="clip")
                 block, members, quota = classes.take(batch)
                 goals = hull.Goal._make((block, members, first[batch], quota.clip(max=width), epsilon[batch]))
-                grown = compiling.jit(hull.grower(width, settle), device)(*resident, goals)
+                grown = backend.jit(hull.grower(width, settle), device)(*resident, goals)
                 grown = hull.Hull._make(np.asarray(part)[: len(which)] for part in grown)
                 short = (classes.quota[which] > width) & (grown.distance.max(axis=1) > epsilon[which])
                 cramped.append(which[short])
@@ -155,7 +155,7 @@ def _first_vertices(
     """Each class's row farthest from its mean, which is an extreme point, or else the nearest."""
     first, to_means = (
         np.zeros(len(classes.block), np.int32),
-        compiling.jit(hull.to_means, device, library=True),
+        backend.jit(hull.to_means, device, library=True),
     )
     for block in np.unique(classes.block):
         inside = np.flatnonzero(classes.block == block)

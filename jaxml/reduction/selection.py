@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxml.matrices.engine import Engine
-from jaxml.matrices.rows import Rows
+from jaxml.matrices.matrix import KernelMatrix
 from jaxml.reduction import quotas
 from jaxml.reduction.batches import Batcher, Classes
 from jaxml.runtime import threads
@@ -32,9 +31,32 @@ class Kept(NamedTuple):
 class Selector:
     """Reduces labels over one set of rows."""
 
-    engine: Engine
+    matrix: KernelMatrix
     batcher: Batcher
-    rows: Rows
+    bytes: int  # what it needs
+
+    @classmethod
+    def within(
+        cls,
+        allowed: int,
+        matrix: KernelMatrix,
+        labels: int,
+        block_size: int,
+        epsilon: float | None,
+        proxies: bool,
+    ) -> Selector:
+        """The fastest selector within `allowed` bytes, or else the smallest."""
+        matrix, side = matrix.within(allowed), -(-block_size // 32) * 32
+        batcher = Batcher(side, *matrix.backend.layout.hull_batch, epsilon, proxies)
+        while True:
+            needed = replace(matrix, tile_side=max(matrix.tile_side, side)).scratch_bytes
+            needed += matrix.backend.sharing * batcher.bytes(2 * labels, matrix.dtype.itemsize)
+            if needed <= allowed or batcher.lanes == matrix.backend.sharing == 1:
+                return cls(matrix, batcher, needed)
+            if batcher.lanes > 1:
+                batcher = replace(batcher, depth=max(1, batcher.depth // 2), lanes=batcher.lanes // 2)
+            else:
+                matrix = matrix.on(matrix.backend.halved())
 
     def select(
         self,
@@ -96,8 +118,8 @@ class Selector:
         def reduce(start: int, device: Device) -> None:
             stack = blocks[start : start + depth]
             index, label, classes = self._classes(stack, signs, quota[:, :, start : start + depth])
-            parts = [self.rows.take(block) for block in stack]
-            hulls = self.batcher.reduce(self.engine.alone(device), parts, weights[index], classes)
+            parts = [self.matrix.alone(device).take(block) for block in stack]
+            hulls = self.batcher.reduce(parts, weights[index], classes)
             np.maximum.at(residuals[start], label, hulls.residual)
             for own, piece in zip(
                 found, _by_label(hulls.beta, hulls.beta > 0, label, index, classes, len(signs)), strict=True
@@ -110,7 +132,7 @@ class Selector:
                     proxy[rows] = vertices  # type: ignore[index]
             tick(sum(map(len, stack)))
 
-        threads.each(reduce, range(0, len(blocks), depth), self.engine.seats)
+        threads.each(reduce, range(0, len(blocks), depth), self.matrix.backend.workers)
         kept = []
         for own, residual, proxy in zip(found, residuals.max(axis=0), proxies, strict=True):
             rows, beta = map(np.concatenate, zip(*own, strict=True))

@@ -46,7 +46,8 @@ def _of_kind(kind: str) -> tuple[Device, ...]:
         return tuple(jax.local_devices(backend=kind))
     except RuntimeError:
         remedy = (
-            'With an NVIDIA card and driver, run pip install ".[cuda]" in the jaxml checkout. '
+            'With an NVIDIA card and driver, run pip install ".[cuda13]" in the jaxml checkout, or '
+            '".[cuda12]" for an older driver. '
             'Otherwise choose "cpu" or leave the device out.'
             if kind == "gpu"
             else "Add cpu to JAX_PLATFORMS or leave the device out."
@@ -65,14 +66,3 @@ def describe(devices: Sequence[Device]) -> str:
 def cores() -> int:
     """How many cores this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def on_host(device: Device) -> bool:
-    """Whether the device shares the host's memory and cores. Every choice of CPU or GPU layout asks this."""
-    return device.platform == "cpu"
-
-
-def seats(chosen: Sequence[Device]) -> tuple[Device, ...]:
-    """One entry per thread of this process: an accelerator has one, and CPU devices share out the cores."""
-    here = local(chosen)
-    return here * (max(1, cores() // len(here)) if on_host(here[0]) else 1)

@@ -2,33 +2,25 @@
 
 from __future__ import annotations
 
-import functools
-import gc
+import ctypes
 import math
 import numbers
 import re
-import time
-from collections.abc import Callable, Iterator
-from contextvars import ContextVar
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
-from weakref import WeakValueDictionary
+from typing import Any
 
 import numpy as np
 
 from jaxml.runtime.devices import Device
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 # The share of free memory that a call plans to use. The rest is for the compiler, the allocator's
 # slack and other programs.
 _SHARE_OF_FREE = 0.8
 # XLA uses a host array in place when it starts on a multiple of this many bytes.
 _ALIGNMENT = 64
-# The arrays that `released` waits for, and the most seconds that it waits.
-_ALIVE: ContextVar[WeakValueDictionary[int, np.ndarray] | None] = ContextVar("alive", default=None)
-_PATIENCE = 0.5
+# What an accelerator that cannot be asked is taken to have free. Few have less.
+_UNKNOWN_FREE = 2**32
 _UNITS = {"": 1, "b": 1} | {
     f"{prefix}{suffix}": base**power
     for power, prefix in enumerate("kmgt", start=1)
@@ -63,11 +55,34 @@ def budget(memory_budget: Any, device: Device) -> int:
 
 
 def free(device: Device) -> int:
-    """Unused bytes in an accelerator's pool, or on the host within its container's limit."""
-    pool = None if device.platform == "cpu" else device.memory_stats()
-    if pool and "bytes_limit" in pool:
-        return pool["bytes_limit"] - pool["bytes_in_use"]
-    return free_on_host()
+    """Unused bytes on an accelerator, or on the host within its container's limit."""
+    if device.platform == "cpu":
+        return free_on_host()
+    pool, on_card = device.memory_stats() or {}, _free_on_card(device)
+    if "bytes_limit" not in pool:
+        return _UNKNOWN_FREE if on_card is None else on_card
+    # JAX's pool can grow to its limit only while other programs leave the room.
+    reach = math.inf if on_card is None else pool.get("pool_bytes", pool["bytes_in_use"]) + on_card
+    return min(pool["bytes_limit"], reach) - pool["bytes_in_use"]
+
+
+def _free_on_card(device: Device) -> int | None:
+    """What NVIDIA's driver has given to no program, or None if it cannot say. JAX has no call for this."""
+    card, context = ctypes.c_int(), ctypes.c_void_p()
+    unused, total = ctypes.c_size_t(), ctypes.c_size_t()
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return None
+    if driver.cuDeviceGet(ctypes.pointer(card), device.local_hardware_id):
+        return None
+    if driver.cuDevicePrimaryCtxRetain(ctypes.pointer(context), card):
+        return None
+    if not (failed := driver.cuCtxPushCurrent_v2(context)):
+        failed = driver.cuMemGetInfo_v2(ctypes.pointer(unused), ctypes.pointer(total))
+        driver.cuCtxPopCurrent_v2(ctypes.pointer(context))
+    driver.cuDevicePrimaryCtxRelease_v2(card)
+    return None if failed else unused.value
 
 
 def free_on_host(root: Path = Path("/")) -> int:
@@ -106,39 +121,11 @@ def _entry(path: Path, key: str) -> int:
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """Zeros that XLA can read in place. NumPy asks for huge pages, which XLA's allocator does not."""
+    """Zeros that XLA can read in place."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + _ALIGNMENT, np.uint8)
-    if (alive := _ALIVE.get()) is not None:
-        alive[id(raw)] = raw
     start = -raw.ctypes.data % _ALIGNMENT
     return raw[start : start + size].view(dtype).reshape(shape)
-
-
-def released(function: Callable[P, T]) -> Callable[P, T]:
-    """Decorates a call whose host matrix must be gone when it returns.
-
-    JAX keeps an array that it read in place until its next call or the next garbage collection. Until
-    then, another fit would find that much less memory free. XLA's threads may also let go of it a little
-    after their result is ready, so collection is repeated.
-    """
-
-    @functools.wraps(function)
-    def call(*args: P.args, **options: P.kwargs) -> T:
-        alive: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
-        token = _ALIVE.set(alive)
-        try:
-            result = function(*args, **options)
-        finally:
-            _ALIVE.reset(token)
-            gc.collect(0)
-        deadline = time.monotonic() + _PATIENCE
-        while alive and time.monotonic() < deadline:
-            time.sleep(0.001)
-            gc.collect(0)
-        return result
-
-    return call
 
 
 def show(size: float) -> str:
@@ -147,9 +134,12 @@ def show(size: float) -> str:
     return f"{math.ceil(size / 1024**power * 10) / 10:g}{('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
 
 
-def too_small(work: str, needed: int, allowed: int, remedy: str = "") -> ValueError:
-    """The refusal for work that cannot fit."""
-    return ValueError(
+class DoesNotFit(ValueError):
+    """The refusal of work that needs more memory than it may have."""
+
+
+def too_small(work: str, needed: int, allowed: int, remedy: str = "") -> DoesNotFit:
+    return DoesNotFit(
         f"{work} needs at least {needed} bytes ({show(needed)}), but memory_budget and the free memory "
         f"allow {show(allowed)}. Raise memory_budget or free some memory{remedy}."
     )

@@ -61,41 +61,41 @@ def scope(device: Device) -> Iterator[None]:
         yield
 
 
-def run(work: Callable[[Device], None], seats: Sequence[Device]) -> None:
-    """Calls `work(device)` for each seat, each on a thread of its own and in its device's scope.
+def run(work: Callable[[Device], None], workers: Sequence[Device]) -> None:
+    """Calls `work(device)` for each worker, each on a thread of its own and in its device's scope.
 
     The first error, or Ctrl-C, stops the others at their next checkpoint and is raised once they end.
     """
-    if len(seats) == 1:
-        with scope(seats[0]):
-            return work(seats[0])
-    seated, stop = threading.Event(), threading.Event()
+    if len(workers) == 1:
+        with scope(workers[0]):
+            return work(workers[0])
+    started, stop = threading.Event(), threading.Event()
 
-    def sit(device: Device) -> None:
+    def start(device: Device) -> None:
         _thread.stop = stop
-        seated.wait()  # Ctrl-C while threads are being started could leave a busy one that nobody waits for
+        started.wait()  # Ctrl-C while threads are being started could leave a busy one that nobody waits for
         checkpoint()
         with scope(device):
             work(device)
 
-    with ThreadPoolExecutor(len(seats), thread_name_prefix="jaxml") as pool:
+    with ThreadPoolExecutor(len(workers), thread_name_prefix="jaxml") as pool:
         try:
-            pending = {pool.submit(sit, device) for device in seats}
-            seated.set()
+            pending = {pool.submit(start, device) for device in workers}
+            started.set()
             while pending:
                 done, pending = wait(pending, _POLL_SECONDS, FIRST_EXCEPTION)
                 for future in done:
                     future.result()
         finally:
             stop.set()
-            seated.set()
+            started.set()
     return None
 
 
-def each(work: Callable[[T, Device], None], items: Iterable[T], seats: Sequence[Device]) -> None:
-    """Calls `work(item, device)` once for every item, in order, on whichever seat is free."""
+def each(work: Callable[[T, Device], None], items: Iterable[T], workers: Sequence[Device]) -> None:
+    """Calls `work(item, device)` once for every item, in order, on whichever worker is free."""
     rest = iter(items)
-    first = list(islice(rest, len(seats)))  # a seat with no item needs no thread
+    first = list(islice(rest, len(workers)))  # a worker with no item needs no thread
     queue = Queue(chain(first, rest))
 
     def drain(device: Device) -> None:
@@ -103,4 +103,4 @@ def each(work: Callable[[T, Device], None], items: Iterable[T], seats: Sequence[
             work(item, device)
 
     if first:
-        run(drain, seats[: len(first)])
+        run(drain, workers[: len(first)])

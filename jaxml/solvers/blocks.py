@@ -6,7 +6,9 @@ the same compiled solver. Then one sweep of the row cache brings every label's g
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from itertools import islice
 from typing import Any
 
@@ -14,11 +16,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxml.runtime import threads
+from jaxml.matrices.cache import RowCache
+from jaxml.runtime import buffers, threads
+from jaxml.runtime.buffers import Buffer
 from jaxml.runtime.devices import Device
 from jaxml.runtime.progress import Tick
-from jaxml.solvers import dual, lanes
-from jaxml.solvers.cache import RowCache
+from jaxml.solvers import dual, lanes, sweeps
 from jaxml.solvers.optimality import Status
 from jaxml.solvers.programs import padded
 from jaxml.solvers.runs import Run, Sparse
@@ -35,27 +38,54 @@ _DELAY = 8
 _stack = jax.jit(jnp.stack)
 
 
-def drive(cache: RowCache, runs: Sequence[Run], size: int, tick: Tick) -> Iterator[list[Run]]:
+def drive(
+    cache: RowCache, runs: Sequence[Run], size: int, schedule: Schedule, tick: Tick
+) -> Iterator[list[Run]]:
     """Yields the runs that have ended after each round of checks. Blocks have `size` rows."""
-    recent = {run.key: np.zeros(0, int) for run in runs}
+    recent = {run.number: np.zeros(0, int) for run in runs}
     while runs:
         while ready := [run for run in runs if run.ready]:
-            states, changes = _solve_blocks(cache, ready, recent, size, tick)
-            cache.add_products([state.gradient for state in states], changes, tick)  # type: ignore[misc]
+            states, changes = _solve_blocks(cache, ready, recent, size, schedule, tick)
+            add_products(cache, [state.gradient for state in states], changes, schedule, tick)
             for run, state in zip(ready, states, strict=True):
                 run.review(state)
         # Checks wait for each other, so that they share a sweep.
         due = [run for run in runs if run.check_due]
         products = [np.zeros(len(run.diagonal)) for run in due]
-        cache.add_products(products, [run.nonzero for run in due], tick)
+        add_products(cache, products, [run.nonzero for run in due], schedule, tick)
         for run, product in zip(due, products, strict=True):
             run.check(product)
         yield [run for run in runs if run.status != Status.RUNNING]
         runs = [run for run in runs if run.status == Status.RUNNING]
 
 
+def add_products(
+    cache: RowCache, totals: Sequence[Any], weights: Sequence[Sparse], schedule: Schedule, tick: Tick
+) -> None:
+    """Adds values @ K[rows] to each total, in place. All labels are served in one sweep."""
+    asked = np.zeros(len(cache.matrix))
+    for rows, _ in weights:
+        asked[rows] += 1
+    workers = [cache.device] * cache.matrix.backend.workers.count(cache.device)
+    # Labels come hardest first, so they are dealt out in turn, to as many groups for each worker.
+    groups = min(len(weights), -(-len(weights) // (len(workers) * schedule.sweep_labels)) * len(workers))
+
+    def add(K: jax.Array, slot_of: np.ndarray, first: int, _: Device) -> None:
+        wanted = [(slot_of[rows], values) for rows, values in weights[first::groups]]
+        present = [(slots[slots >= 0], values[slots >= 0]) for slots, values in wanted]
+        if any(len(slots) for slots, _ in present):
+            for total, product in zip(
+                totals[first::groups], sweeps.products(K, present, schedule), strict=True
+            ):
+                total += product
+
+    for offered in cache.sweep(asked):
+        threads.each(functools.partial(add, *offered), range(groups), workers)
+        tick(0)
+
+
 def _solve_blocks(
-    cache: RowCache, runs: list[Run], recent: dict[int, np.ndarray], size: int, tick: Tick
+    cache: RowCache, runs: list[Run], recent: dict[int, np.ndarray], size: int, schedule: Schedule, tick: Tick
 ) -> tuple[list[dual.DualState], list[Sparse]]:
     """Each run's next state, with its old gradient, and the change of its coefficients. Updates `recent`."""
     states: list[Any] = [None] * len(runs)
@@ -65,21 +95,24 @@ def _solve_blocks(
     delay[cache.held[cache.held >= 0]] = 1
 
     def work(device: Device) -> None:
-        engine, schedule = cache.engine.alone(device), cache.schedule
-        rooms = [engine.zeros((size, size), cache.rows.norms.dtype) for _ in range(schedule.lanes)]
+        matrix = cache.matrix.alone(device)
+        own = [matrix.backend.zeros((size, size), matrix.dtype) for _ in range(schedule.lanes)]
+        for buffer in own:
+            releases.callback(buffer.release)
         while group := list(islice(queue, schedule.lanes)):
             for lane, (_, run) in enumerate(group):
-                recent[run.key] = _choose(run, recent[run.key], size, delay)
-                rooms[lane] = engine.matrix(rooms[lane], cache.rows.take(recent[run.key]))
-            ends = _descend(rooms, [(run, recent[run.key]) for _, run in group], schedule, device)
+                recent[run.number] = _choose(run, recent[run.number], size, delay)
+                matrix.take(recent[run.number]).fill_symmetric(own[lane])
+            ends = _descend(own, [(run, recent[run.number]) for _, run in group], schedule, device)
             for (place, run), end in zip(group, ends, strict=True):
-                rows, coef = recent[run.key], np.array(run.state.coef)
+                rows, coef = recent[run.number], np.array(run.state.coef)
                 change, coef[rows] = end.coef[: len(rows)] - coef[rows], end.coef[: len(rows)]
                 states[place] = run.state._replace(coef=coef, steps=end.steps)  # type: ignore[arg-type]
                 changes[place] = rows[change != 0], change[change != 0]
             tick(0)
 
-    threads.run(work, cache.engine.seats[: len(runs)])
+    with ExitStack() as releases:
+        threads.run(work, cache.matrix.backend.workers[: len(runs)])
     return states, changes
 
 
@@ -115,17 +148,19 @@ def _rows_wanted(movable: int, size: int) -> int:
 
 
 def _descend(
-    rooms: list[Any], blocks: list[tuple[Run, np.ndarray]], schedule: Schedule, device: Device
+    matrices: list[Buffer], blocks: list[tuple[Run, np.ndarray]], schedule: Schedule, device: Device
 ) -> list[Any]:
-    """The state of each run's block once it is solved. Each lane has its block's matrix in `rooms`."""
+    """The state of each run's block once it is solved. Each lane has one of `matrices`."""
+    schedule = schedule.narrowed(len(blocks))
 
     def lane(run: Run, rows: np.ndarray) -> lanes.Lane:
         coef, gradient, *box = (
-            padded(part[rows], len(rooms[0])) for part in (run.state.coef, run.state.gradient, *run.box)
+            padded(part[rows], K.shape[-1]) for part in (run.state.coef, run.state.gradient, *run.box)
         )
         state = dual.resume(dual.init(coef, gradient, schedule), run.standing)._replace(steps=run.state.steps)
         return tuple(box), state, np.maximum(run.target / 2, _SHARE_OF_GAP * run.standing.gap)
 
-    K = jax.device_put(rooms[0], device, may_alias=True) if schedule.lanes == 1 else _stack(rooms)
+    arrays = [buffers.on(matrix, device) for matrix in matrices[: schedule.lanes]]
+    K = arrays[0] if schedule.lanes == 1 else _stack(arrays)
     limit = np.int32(blocks[0][0].stop.max_steps)
     return lanes.advance(K, [lane(*block) for block in blocks], limit, schedule, calls=_CALLS_PER_BLOCK)

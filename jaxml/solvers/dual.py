@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 
 from jaxml.runtime.indexing import take
-from jaxml.solvers import matrix, pairs, selection
+from jaxml.solvers import pairs, reads, selection
 from jaxml.solvers.optimality import Standing
 from jaxml.solvers.schedule import Schedule
 
@@ -58,18 +58,18 @@ def advance(
 ) -> DualState:
     """A bounded number of rounds, which leave the state as it is once its gap is at most `target`."""
     rounds = schedule.rounds(len(state.coef))
-    whole = len(state.coef) <= schedule.whole_rows and not isinstance(K, matrix.Share)
+    whole = len(state.coef) <= schedule.whole_rows and not isinstance(K, reads.Share)
 
-    def turn(state: DualState) -> DualState:
-        return (_whole_round if whole else _round)(K, box, state, target, max_steps, schedule)
+    def turn(carry: tuple[Array, DualState]) -> tuple[Array, DualState]:
+        return carry[0] + 1, (_whole_round if whole else _round)(
+            K, box, carry[1], target, max_steps, schedule
+        )
 
     def unfinished(carry: tuple[Array, DualState]) -> Array:
         done, state = carry
         return (done < rounds) & (state.gap > target) & (state.steps < max_steps)
 
-    if schedule.fixed_trips:
-        return lax.fori_loop(0, rounds, lambda _, state: turn(state), state)
-    return lax.while_loop(unfinished, lambda carry: (carry[0] + 1, turn(carry[1])), (jnp.int32(0), state))[1]
+    return schedule.repeat(turn, (jnp.int32(0), state), unfinished, rounds, 1)[1]
 
 
 def _whole_round(
@@ -79,7 +79,7 @@ def _whole_round(
     enough = jnp.maximum(0.9 * target, _SHARE_OF_WHOLE_GAP * state.gap)
     allowed = _allowed_steps(state, target, max_steps, schedule)
     coef, shifted, steps = pairs.optimise(
-        pairs.SetKernel.of(K), state.coef, state.gradient - state.level, box, enough, allowed, schedule
+        reads.SetKernel.of(K), state.coef, state.gradient - state.level, box, enough, allowed, schedule
     )
     above = jnp.where(coef > box[0], shifted, -jnp.inf).max()
     below = jnp.where(coef < box[1], -shifted, -jnp.inf).max()
@@ -87,8 +87,7 @@ def _whole_round(
 
 
 def _allowed_steps(state: DualState, target: Array, max_steps: Array, schedule: Schedule) -> Array:
-    allowed = jnp.minimum(schedule.steps, max_steps - state.steps)
-    return jnp.where(state.gap > target, allowed, 0) if schedule.fixed_trips else allowed
+    return schedule.if_live(state.gap > target, jnp.minimum(schedule.steps, max_steps - state.steps))
 
 
 def _moved(
@@ -108,7 +107,7 @@ def _round(
     before = take(state.coef, rows)
     lower, upper = (jnp.where(repeated, before, take(bound, rows)) for bound in box)
     after, _, steps = pairs.optimise(
-        matrix.block(K, rows, at_once=schedule.fixed_trips),
+        schedule.block(K, rows),
         before,
         take(state.gradient, rows) - state.level,
         (lower, upper),
@@ -125,8 +124,7 @@ def _round(
     rank = jnp.where(changed, 1, 3).astype(jnp.int32) - free + repeated
     order = lax.rem(lax.sort(rank * size + position, is_stable=False), jnp.int32(size))
     rows, change = take(rows, order), take(after - before, order)
-    count = None if schedule.fixed_trips else changed.sum(dtype=jnp.int32)
-    gradient = matrix.add_rows(K, state.gradient, rows, change, count)
+    gradient = schedule.add_rows(K, state.gradient, rows, change, changed.sum(dtype=jnp.int32))
 
     entering, (below, above) = selection.worst_rows(coef, gradient, state.level, box, schedule)
     working = jnp.concatenate([entering, rows[: size // 2]])

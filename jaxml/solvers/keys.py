@@ -1,6 +1,6 @@
 """A maximum and its position from one plain reduction, which XLA runs much faster than an argmax.
 
-A key is an int32 that sorts like a float32 value whose last bits are replaced by a position. So the
+A sort key is an int32 that sorts like a float32 value whose last bits are replaced by a position. So the
 winner is the largest only up to those bits: good enough to choose rows, and never used to stop a run.
 """
 

@@ -18,24 +18,22 @@ from jaxml.solvers.schedule import Schedule
 
 Lane = tuple[Any, DualState, Any]  # a box, a state and the gap to reach
 
-# Lanes stay on the device for up to this many calls, with only their gaps read in between. More
-# saves transfers, and leaves finished lanes idle for longer.
-_CALLS_PER_VISIT = 8
-
 
 def drive(K: jax.Array, waiting: Iterator[Run], schedule: Schedule) -> Iterator[list[Run]]:
-    """Yields the runs that have ended, possibly none, after each visit to the device."""
+    """Yields the runs that have ended, possibly none, after each turn on the device."""
     runs: list[Run] = []
-    for visit in count(1):
+    for turn in count(1):
         threads.checkpoint()
-        room = min(schedule.lanes - len(_ready(runs)), schedule.sweep_labels - len(runs))
-        runs += islice(waiting, max(room, 0))
+        free = min(schedule.lanes - len(_ready(runs)), schedule.sweep_labels - len(runs))
+        runs += islice(waiting, max(free, 0))
         if not runs:
             return
         if ready := _ready(runs)[: schedule.lanes]:
-            for run, state in zip(ready, _visit(K, ready, schedule), strict=True):
+            for run, state in zip(ready, _turn(K, ready, schedule), strict=True):
                 run.review(state)
-        if (due := [run for run in runs if run.check_due]) and not (ready and visit % schedule.visits):
+        if (due := [run for run in runs if run.check_due]) and not (
+            ready and turn % schedule.turns_per_check
+        ):
             products = sweeps.products(K, [run.nonzero for run in due], schedule)
             for run, product in zip(due, products, strict=True):
                 run.check(product)
@@ -47,11 +45,10 @@ def _ready(runs: list[Run]) -> list[Run]:
     return [run for run in runs if run.ready]
 
 
-def _visit(K: jax.Array, runs: list[Run], schedule: Schedule) -> list[Any]:
+def _turn(K: jax.Array, runs: list[Run], schedule: Schedule) -> list[Any]:
     lanes, limit = [(run.box, run.state, run.target) for run in runs], np.int32(runs[0].stop.max_steps)
-    if schedule.fixed_trips:
-        return advance(K, lanes, limit, schedule, calls=_CALLS_PER_VISIT, left_busy=len(runs) // 2)
-    return advance(K, lanes, limit, schedule, calls=1)
+    narrow = schedule.narrowed(len(runs))
+    return advance(K, lanes, limit, narrow, calls=schedule.calls_per_turn, left_busy=len(runs) // 2)
 
 
 def advance(
@@ -65,11 +62,11 @@ def advance(
     idle = [(*lanes[0][:2], np.float64(np.inf))] * (schedule.lanes - len(lanes))
     box, state, target = lanes[0] if schedule.lanes == 1 else jax.tree.map(_stack, *lanes, *idle)
     arguments = box, state, target, limit
-    if schedule.fixed_trips:
+    if calls > 1:  # they stay on the device, and only the gaps are read in between
         arguments = programs.beside(K, jax.tree.map(np.asarray, arguments))
     box, state, *ends = arguments
     for call in range(calls):
-        threads.checkpoint()
+        programs.checkpoint(K)
         state = chunk(K, box, state, *ends)
         if call + 1 < calls:
             gap, steps = jax.device_get((state.gap, state.steps))

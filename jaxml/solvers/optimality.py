@@ -45,7 +45,7 @@ class Standing(NamedTuple):
     noise: Any  # how much the rounding of the kernel values may hide of the gap
 
 
-class Ledger(NamedTuple):
+class History(NamedTuple):
     """What the stopping rule remembers between reviews."""
 
     best_gap: Any = np.inf
@@ -80,20 +80,20 @@ def target(noise: Any, tol: Any) -> Any:
     return noise.__array_namespace__().maximum(tol, _SHARE_OF_NOISE * noise)
 
 
-def record(ledger: Ledger, now: Standing) -> Ledger:
+def record(history: History, now: Standing) -> History:
     xp = now.gap.__array_namespace__()
-    better = (now.gap < ledger.best_gap) | (now.objective < ledger.best_objective)
-    return ledger._replace(
-        best_gap=xp.minimum(now.gap, ledger.best_gap),
-        best_objective=xp.minimum(now.objective, ledger.best_objective),
-        idle=xp.where(better, 0, ledger.idle + 1),
+    better = (now.gap < history.best_gap) | (now.objective < history.best_objective)
+    return history._replace(
+        best_gap=xp.minimum(now.gap, history.best_gap),
+        best_objective=xp.minimum(now.objective, history.best_objective),
+        idle=xp.where(better, 0, history.idle + 1),
     )
 
 
-def verdict(now: Standing, ledger: Ledger, tol: Any, out_of_steps: Any) -> Any:
+def verdict(now: Standing, history: History, tol: Any, out_of_steps: Any) -> Any:
     """The status, which is final only when `now` was measured on a recomputed gradient."""
     xp = now.gap.__array_namespace__()
-    stalled = (ledger.idle >= _PATIENCE) | (ledger.misses >= _MISSES_ALLOWED)
+    stalled = (history.idle >= _PATIENCE) | (history.misses >= _MISSES_ALLOWED)
     # NumPy takes several times as long over an enum as over an int.
     status = xp.where(out_of_steps, int(Status.MAX_STEPS), int(Status.RUNNING))
     status = xp.where(stalled | (now.gap <= target(now.noise, tol)), int(Status.PRECISION_LIMIT), status)

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from jaxml.runtime.indexing import at
 from jaxml.solvers import keys
+from jaxml.solvers.reads import SetKernel
 from jaxml.solvers.schedule import Schedule
 
 if TYPE_CHECKING:
@@ -22,17 +21,6 @@ _FLAT = 1e-12
 _UNROLLED = 4
 
 
-class SetKernel(NamedTuple):
-    """The kernel of a set of rows with themselves."""
-
-    row: Callable[[Array], Float[Array, " set"]]
-    diagonal: Float[Array, " set"]
-
-    @classmethod
-    def of(cls, values: Float[Array, "set set"]) -> SetKernel:
-        return cls(lambda i: at(values, i), jnp.diagonal(values))
-
-
 class _Walk(NamedTuple):
     coef: Float[Array, " set"]
     gradient: Float[Array, " set"]
@@ -40,17 +28,6 @@ class _Walk(NamedTuple):
     falling: Int[Array, ""]
     row: Float[Array, " set"]  # the kernel row of the one that rises
     steps: Int[Array, ""]
-
-
-def _best(ranks: Int[Array, " set"], values: Float[Array, " set"], *, together: bool) -> tuple[Array, Array]:
-    """The largest key and the value at its position. One reduction for both saves a GPU a kernel."""
-    if not together:
-        return (best := ranks.max()), at(values, keys.position(best, len(ranks)))
-
-    def larger(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
-        return jnp.maximum(a[0], b[0]), jnp.where(a[0] > b[0], a[1], b[1])
-
-    return lax.reduce((ranks, values), (keys.NONE, jnp.zeros((), values.dtype)), larger, (0,))
 
 
 def optimise(
@@ -80,7 +57,7 @@ def optimise(
         curvature = jnp.maximum((at(diagonal, i) - across) + (at(diagonal, j) - across), _FLAT)
         unbounded = (at(gradient, j) - at(gradient, i)) / curvature
         length = jnp.minimum(unbounded, jnp.minimum(at(upper, i) - at(coef, i), at(coef, j) - at(lower, j)))
-        length = jnp.where(unfinished(walk), length, 0) if schedule.fixed_trips else length
+        length = schedule.if_live(unfinished(walk), length)
         # A coefficient that reaches its bound is set to it, so that it does not stay free by rounding.
         risen = jnp.where(length >= upper - coef, upper, coef + length)
         fallen = jnp.where(length >= coef - lower, lower, coef - length)
@@ -89,7 +66,7 @@ def optimise(
 
     def choose(coef: Array, gradient: Array) -> tuple[Array, Array, Array]:
         wishes = keys.pack(-gradient, coef < upper, position, size)
-        rising, lowest = _best(wishes, gradient, together=schedule.fixed_trips)
+        rising, lowest = schedule.best(wishes, gradient)
         i, slope = keys.position(rising, size), gradient - lowest
         row = block.row(i)
         curvature = jnp.maximum(at(diagonal, i) + diagonal - 2 * row, _FLAT)
@@ -100,13 +77,10 @@ def optimise(
 
     def step(walk: _Walk) -> _Walk:
         coef, gradient = move(walk)
-        taken = unfinished(walk) if schedule.fixed_trips else 1
+        taken = schedule.if_live(unfinished(walk), 1)
         return _Walk(coef, gradient, *choose(coef, gradient), walk.steps + taken)
 
     # The first step pairs row 0 with itself. It only chooses, which spares compiling `choose` twice.
     walk = _Walk(coef, gradient, jnp.int32(0), jnp.int32(0), diagonal, jnp.int32(-1))
-    if schedule.fixed_trips:
-        walk = lax.fori_loop(0, schedule.steps + 1, lambda _, walk: step(walk), walk, unroll=_UNROLLED)
-    else:
-        walk = lax.while_loop(unfinished, step, walk)
+    walk = schedule.repeat(step, walk, unfinished, schedule.steps + 1, _UNROLLED)
     return walk.coef, walk.gradient, walk.steps

@@ -3,35 +3,56 @@
 from __future__ import annotations
 
 import functools
-import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import NamedSharding
+from jax.sharding import NamedSharding, PartitionSpec
 
-from jaxml.runtime import compiling, threads
-from jaxml.solvers import dual, matrix, shards
+from jaxml.runtime import backend, threads
+from jaxml.runtime.devices import Device
+from jaxml.runtime.processes import Processes
+from jaxml.solvers import dual
+from jaxml.solvers.reads import Passes, Share
 from jaxml.solvers.schedule import Schedule
 
 Place = Any  # a device, or the sharding of a matrix that is split over several
 
 # Compiled functions kept alive. Each holds a few megabytes.
-KEPT = 64
-_lock = threading.Lock()
+_KEPT = 64
+_WHOLE = PartitionSpec()
 
 
+@functools.cache
 def jit(function: Callable[..., Any], place: Place) -> Any:
-    """Compiles a function whose first argument is a matrix at `place`."""
-    return shards.jit(function, place) if isinstance(place, NamedSharding) else compiling.jit(function, place)
+    """For a function of a matrix at `place`. Each device has the other arguments and the results whole."""
+    if not isinstance(place, NamedSharding):
+        return backend.jit(function, place)
+    mapped = jax.shard_map(
+        lambda columns, rest: function(Share(columns), *rest),
+        mesh=place.mesh,
+        in_specs=(place.spec, _WHOLE),
+        out_specs=_WHOLE,
+        check_vma=False,
+    )
+    return backend.jit(lambda K, *rest: mapped(K, rest), place.mesh.devices[0])
+
+
+def checkpoint(K: Any) -> None:
+    """Comes before each call. Those on a sharded matrix would wait for good for a process that has failed."""
+    threads.checkpoint()
+    if not K.is_fully_addressable:
+        Processes(list(K.device.mesh.devices)).meet()
 
 
 def beside(K: jax.Array, tree: Any) -> Any:
     """Host arrays, moved to each device that holds any of `K`."""
     if not isinstance(K.device, NamedSharding):
         return jax.device_put(tree, K.device)
-    whole = shards.everywhere(K.device)
+    whole = K.device.update(spec=_WHOLE)
     return jax.tree.map(lambda part: jax.make_array_from_callback(part.shape, whole, part.__getitem__), tree)
 
 
@@ -54,30 +75,56 @@ def advance_arguments(size: int, dtype: Any, schedule: Schedule, stacked: bool =
     return K, (vector, vector), state, number, jax.ShapeDtypeStruct((), np.int32)
 
 
-def placed(arguments: tuple[Any, ...], place: NamedSharding) -> tuple[Any, ...]:
-    """The shapes of a sharded matrix and of what goes with it."""
-    rest = jax.tree.map(lambda shape: shape.update(sharding=shards.everywhere(place)), arguments[1:])
+def sweep_arguments(shape: tuple[int, int], dtype: Any, schedule: Schedule) -> tuple[Any, ...]:
+    """A call reads no more than the whole matrix, since Ctrl-C waits for it to end."""
+    array, passes = jax.ShapeDtypeStruct, (-(-shape[0] // schedule.rows_per_pass), schedule.rows_per_pass)
+    work = Passes(array(passes[:1], np.int32), array(passes, np.int32), array(passes, np.float64))
+    return (
+        array(shape, dtype),
+        array((schedule.sweep_labels, shape[1]), np.float64),
+        work,
+        array((), np.int32),
+    )
+
+
+def placed(arguments: tuple[Any, ...], place: Place) -> tuple[Any, ...]:
+    """The shapes of a matrix at `place`, and of what goes with it."""
+    if not isinstance(place, NamedSharding):
+        return arguments
+    rest = jax.tree.map(lambda shape: shape.update(sharding=place.update(spec=_WHOLE)), arguments[1:])
     return arguments[0].update(sharding=place), *rest
 
 
-def advance(
-    size: int, dtype: Any, schedule: Schedule, place: Place, stacked: bool = False
-) -> Callable[..., dual.DualState]:
-    """Compiles from shapes alone, so that it can do so while the matrix is being computed."""
-    with _lock:
-        return _advance(size, np.dtype(dtype), schedule, place, stacked)
+@functools.lru_cache(_KEPT)
+def advance(size: int, dtype: np.dtype, schedule: Schedule, place: Place, stacked: bool) -> Any:
+    return _compiled(
+        advance_function(schedule, stacked), advance_arguments(size, dtype, schedule, stacked), place
+    )
 
 
-@functools.lru_cache(KEPT)
-def _advance(size: int, dtype: np.dtype, schedule: Schedule, place: Place, stacked: bool) -> Any:
-    arguments, device = advance_arguments(size, dtype, schedule, stacked), place
-    if isinstance(place, NamedSharding):
-        arguments, device = placed(arguments, place), place.mesh.local_devices[0]
-    with threads.scope(device):
-        return jit(advance_function(schedule, stacked), place).lower(*arguments).compile()
+@functools.lru_cache(_KEPT)
+def sweep(shape: tuple[int, int], dtype: np.dtype, schedule: Schedule, place: Place) -> Any:
+    return _compiled(schedule.add_passes, sweep_arguments(shape, dtype, schedule), place)
 
 
-times_lanes = jax.vmap(matrix.times, in_axes=(None, 0))
+def _compiled(function: Callable[..., Any], arguments: tuple[Any, ...], place: Place) -> Any:
+    with threads.scope(place.mesh.local_devices[0] if isinstance(place, NamedSharding) else place):
+        return jit(function, place).lower(*placed(arguments, place)).compile()
+
+
+@contextmanager
+def compiling(size: int, dtype: np.dtype, schedule: Schedule, devices: Iterable[Device]) -> Iterator[None]:
+    """Compiles what solving on a whole matrix will call, from shapes and on other threads, meanwhile."""
+    with ThreadPoolExecutor(thread_name_prefix="jaxml") as pool:
+        jobs = []
+        for device in set(devices):
+            for lanes in schedule.lane_counts:
+                narrow = schedule.narrowed(lanes)
+                jobs.append(pool.submit(advance, size, dtype, narrow, device, False))
+                jobs.append(pool.submit(sweep, (size, size), dtype, narrow, device))
+        yield
+    for job in jobs:
+        job.result()
 
 
 def padded(values: Any, size: int, dtype: Any = np.float64) -> np.ndarray:

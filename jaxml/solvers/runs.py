@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxml.inputs import as_count, as_number
 from jaxml.solvers import dual, optimality
-from jaxml.solvers.optimality import Ledger, Problem, Status
+from jaxml.solvers.optimality import History, Problem, Status
 from jaxml.solvers.programs import padded
 from jaxml.solvers.schedule import Schedule
 
@@ -16,6 +17,8 @@ from jaxml.solvers.schedule import Schedule
 Sparse = tuple[np.ndarray, np.ndarray]
 # Float64 vectors that a run holds at its peak, on the host and as arguments and results of a call.
 VECTORS_PER_RUN = 16
+# Steps are counted in int32, with room for the last round.
+_MOST_STEPS = 2**31 - 2**16
 
 
 class Task(NamedTuple):
@@ -32,9 +35,15 @@ class Stop(NamedTuple):
     tol: float
     max_steps: int
 
+    @classmethod
+    def check(cls, tol: Any, max_steps: Any, rows: int) -> Stop:
+        """With no `max_steps`, LIBSVM's own limit applies."""
+        steps = max(10**7, 100 * rows) if max_steps is None else as_count(max_steps, "max_steps", at_least=1)
+        return cls(as_number(tol, "tol", above=0), min(steps, _MOST_STEPS))
+
 
 class Outcome(NamedTuple):
-    status: Status
+    status: int  # a `Status`
     gap: float
     steps: int
     objective: float
@@ -48,17 +57,23 @@ class Run:
     """Holds a label's state between compiled calls, and applies the stopping rule to it."""
 
     def __init__(
-        self, key: int, task: Task, diagonal: np.ndarray, stop: Stop, schedule: Schedule, twins: Any = None
+        self,
+        number: int,
+        task: Task,
+        diagonal: np.ndarray,
+        stop: Stop,
+        schedule: Schedule,
+        first_equal: Any = None,
     ) -> None:
-        """`twins` gives, for each row, the position of the first row that equals it."""
-        self.twins = twins
-        self.key, self.watch, self.diagonal, self.stop = key, task.watch, diagonal, stop
+        """`first_equal` gives, for each row, the position of the first row that equals it."""
+        self.first_equal = first_equal
+        self.number, self.watch, self.diagonal, self.stop = number, task.watch, diagonal, stop
         self.problem = Problem(*(padded(part, len(diagonal)) for part in task.problem))
         coef = np.zeros(len(diagonal))
         if task.start is not None:
             coef[task.start[0]] = task.start[1]
             np.clip(coef, self.problem.lower, self.problem.upper, out=coef)
-        self.ledger, self.status = Ledger(), Status.RUNNING
+        self.history, self.status = History(), Status.RUNNING
         self.state = dual.init(coef, -self.problem.y, schedule)
         self.check_due = task.start is not None  # a start has no gradient yet
         if not self.check_due:
@@ -88,13 +103,13 @@ class Run:
             self.state, self.check_due = state, True
             return
         self._measure(state)
-        self.ledger = optimality.record(self.ledger, self.standing)
+        self.history = optimality.record(self.history, self.standing)
         self.check_due = self._verdict() != Status.RUNNING
 
     def check(self, product: Any) -> None:
         """Takes K @ coef, recomputed from the coefficients. Only this can end the run."""
         self._measure(self.state._replace(gradient=product - self.problem.y))
-        self.ledger = self.ledger._replace(misses=self.ledger.misses + 1)
+        self.history = self.history._replace(misses=self.history.misses + 1)
         self.status, self.check_due = self._verdict(), False
 
     def outcome(self) -> Outcome:
@@ -109,12 +124,12 @@ class Run:
     def _measure(self, state: dual.DualState) -> None:
         with np.errstate(all="ignore"):  # an overflow becomes a status
             self.standing = optimality.measure(self.problem, state.coef, state.gradient, self.diagonal)
-            if self.twins is not None and self.standing.noise > self.stop.tol:
+            if self.first_equal is not None and self.standing.noise > self.stop.tol:
                 # Equal rows with opposite labels have huge coefficients, whose errors cancel.
-                net = np.bincount(self.twins, state.coef[: len(self.twins)], len(self.diagonal))
+                net = np.bincount(self.first_equal, state.coef[: len(self.first_equal)], len(self.diagonal))
                 self.standing = self.standing._replace(noise=optimality.rounding(net, self.diagonal))
         self.state = dual.resume(state, self.standing)
 
     def _verdict(self) -> Status:
         out_of_steps = self.state.steps >= self.stop.max_steps
-        return Status(int(optimality.verdict(self.standing, self.ledger, self.stop.tol, out_of_steps)))
+        return Status(int(optimality.verdict(self.standing, self.history, self.stop.tol, out_of_steps)))

@@ -14,9 +14,6 @@ from jaxml.solvers.schedule import Schedule
 if TYPE_CHECKING:
     from jaxtyping import Array, Float, Int
 
-# XLA's CPU code vectorises an elementwise maximum, but not a reduction across interleaved groups. So the
-# rows are first folded this many times onto themselves. More folds leave less to reduce, and cost more calls.
-_FOLDS = 16
 _RISES = np.array([[True], [False]])
 
 
@@ -32,7 +29,7 @@ def worst_rows(
     That is nearly a top k, holds the worst pair, and needs plain maxima only. The groups are
     interleaved, so that a class whose rows lie together is spread over all of them.
     """
-    groups, folds = schedule.working_set // 4, 1 if schedule.fixed_trips else _FOLDS
+    groups, folds = schedule.working_set // 4, schedule.folds
     vectors = [jnp.pad(part, (0, -len(coef) % groups)) for part in (coef, gradient, *box)]
     depth = len(vectors[0]) // groups
     layers = -(-depth // folds)

@@ -1,25 +1,23 @@
-"""The way in to the solver: tasks go in, outcomes come out, whatever holds the kernel matrix."""
+"""The way in to the solver: tasks go in and outcomes come out, however the kernel matrix is held."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cached_property
-from typing import Any
+from dataclasses import replace
+from typing import Self
 
 import jax
 import numpy as np
 
-from jaxml.cluster.team import Team, team_of
-from jaxml.matrices.rows import Rows, overflow
-from jaxml.runtime import threads
+from jaxml.matrices.cache import RowCache
+from jaxml.matrices.rows import overflow
+from jaxml.matrices.stored import Sharded, Whole
+from jaxml.runtime import memory, threads
 from jaxml.runtime.devices import Device
 from jaxml.runtime.progress import Tick, no_tick
-from jaxml.solvers import blocks, lanes, programs, shards, spreading, sweeps
-from jaxml.solvers.cache import RowCache
+from jaxml.solvers import blocks, lanes, programs
 from jaxml.solvers.optimality import Status
-from jaxml.solvers.plan import Plan
+from jaxml.solvers.plan import Plan, plan
 from jaxml.solvers.runs import MakeTask, Outcome, Run, Stop
 
 _Begin = Callable[[int], Run]
@@ -27,124 +25,99 @@ _Collect = Callable[[Iterator[list[Run]]], None]
 
 
 class Solver:
-    """Solves any number of tasks over one set of rows. Kernel values are kept from call to call."""
+    """Solves any number of tasks over one matrix. Its values are kept from call to call, until `release`."""
 
-    def __init__(self, plan: Plan, rows: Rows, matrix: jax.Array | None = None) -> None:
-        """A caller that has the whole matrix, at the plan's size and on its one device, may pass it."""
-        self.plan, self.rows = plan, rows
-        if matrix is not None:
-            self._matrices = {matrix.device: matrix}
+    def __init__(self, plan: Plan, whole: Whole | None = None) -> None:
+        """A caller that holds the whole matrix, at the plan's size, may lend it."""
+        self.plan, self._whole = plan, whole
+        self._caches: list[RowCache] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
+    def release(self) -> None:
+        """Frees the kernel values. A later call computes them again."""
+        for held in [self._whole] if self._whole else self._caches:
+            held.release()
+        self._whole, self._caches = None, []
 
     def solve(self, tasks: Sequence[MakeTask], stop: Stop, tick: Tick = no_tick) -> list[Outcome]:
         """Outcomes in the order of `tasks`, which are started in that order: put the hardest first.
 
-        If the plan's devices belong to several processes, each makes this call and gets every outcome.
+        Each of the backend's processes makes this call and gets every outcome.
         """
         if not tasks:
             return []
-        plan, diagonal, twins = self.plan, self._diagonal, self._twins
-        mine: dict[int, Outcome] = {}
+        matrix, processes = self.plan.matrix, self.plan.matrix.backend.processes
+        if not np.isfinite(matrix.diagonal).all():
+            raise overflow(matrix.dtype)
+        diagonal, first_equal = programs.padded(matrix.diagonal, self.plan.size, matrix.dtype), None
+        if matrix.rows.first_equal is not None:
+            _, first, group = np.unique(matrix.rows.ids, return_index=True, return_inverse=True)
+            first_equal = first[group]
+        solved: dict[int, Outcome] = {}
 
-        def begin(key: int) -> Run:
-            return Run(key, tasks[key](), diagonal, stop, plan.schedule, twins)
-
-        def report(finished: int) -> None:
-            team.check()
-            tick(finished)
+        def begin(number: int) -> Run:
+            return Run(number, tasks[number](), diagonal, stop, self.plan.schedule, first_equal)
 
         def collect(endings: Iterator[list[Run]]) -> None:
             for ended in endings:
                 for run in ended:
                     if run.status == Status.NOT_FINITE:
-                        raise overflow(diagonal.dtype)
-                    mine[run.key] = run.outcome()
-                report(len(ended))
+                        raise overflow(matrix.dtype)
+                    solved[run.number] = run.outcome()
+                tick(len(ended))
 
-        with team_of(plan.devices) as team:
-            if plan.sharded:
-                self._on_shards(team, len(tasks), begin, collect)
-            elif plan.block:
-                self._in_blocks(team.deal(len(tasks)), begin, collect, report)
-            else:
-                self._on_copies(team, len(tasks), begin, collect)
-            outcomes = mine if plan.sharded else spreading.pooled(team, mine)
-        tick(len(outcomes) - len(mine))
-        return [outcomes[key] for key in range(len(tasks))]
+        mine = range(len(tasks)) if self.plan.sharded else processes.deal(len(tasks))
+        try:
+            (self._in_blocks if self.plan.block else self._on_whole)(mine, begin, collect, tick)
+        except jax.errors.JaxRuntimeError as error:
+            if "RESOURCE_EXHAUSTED" not in str(error) or processes.size > 1:
+                raise
+            self._shrink(error)
+            rest = [number for number in mine if number not in solved]
+            solved.update(zip(rest, self.solve([tasks[number] for number in rest], stop, tick), strict=True))
+        tick(len(tasks) - len(mine))
+        return [solved[number] for number in mine] if self.plan.sharded else processes.pooled(solved, Outcome)
 
-    def _on_copies(self, team: Team, count: int, begin: _Begin, collect: _Collect) -> None:
-        matrices, queue = self._matrices, threads.Queue(team.claims(count))
+    def _shrink(self, error: Exception) -> None:
+        """Plans again in half of the memory, since the device had less free than it said."""
+        self.release()
+        matrix, held = self.plan.matrix, self.plan.held
+        backend = replace(matrix.backend, budget=held + (self.plan.bytes - held) // 2)
+        try:
+            self.plan = plan(matrix.on(backend), self.plan.labels, held)
+        except memory.DoesNotFit:
+            raise MemoryError(
+                "The device ran out of memory even with the matrix in small parts. Stop other programs "
+                'that use it, or pass devices="cpu".'
+            ) from error
+
+    def _on_whole(self, numbers: Sequence[int], begin: _Begin, collect: _Collect, _: Tick) -> None:
+        plan, matrix, queue = self.plan, self.plan.matrix, threads.Queue(numbers)
+        if self._whole is None:
+            self._whole = (Sharded if plan.sharded else Whole)(matrix.backend, plan.size)
+            with programs.compiling(
+                plan.size, matrix.dtype, plan.schedule, () if plan.sharded else matrix.backend.workers
+            ):
+                self._whole.fill(matrix)
+        arrays, workers = self._whole.arrays, self._whole.workers[: max(1, len(numbers))]
         threads.run(
-            lambda device: collect(lanes.drive(matrices[device], map(begin, queue), self.plan.schedule)),
-            self.plan.engine.seats[:count],
+            lambda device: collect(lanes.drive(arrays[device], map(begin, queue), plan.schedule)), workers
         )
 
-    def _on_shards(self, team: Team, count: int, begin: _Begin, collect: _Collect) -> None:
-        K = self._shards
-        team.meet()
-        with threads.scope(self.plan.engine.seats[0]):
-            collect(lanes.drive(K, map(begin, range(count)), self.plan.schedule))
+    def _in_blocks(self, numbers: Sequence[int], begin: _Begin, collect: _Collect, tick: Tick) -> None:
+        plan, parts = self.plan, self.plan.matrix.backend.by_memory()
+        for part in parts[len(self._caches) :]:
+            self._caches.append(RowCache(plan.matrix.on(part), plan.cached_rows, plan.size))
 
-    def _in_blocks(self, keys: list[int], begin: _Begin, collect: _Collect, tick: Tick) -> None:
-        plan, caches = self.plan, self._caches
-
-        def sweep(device: Device) -> None:
-            own = keys[list(caches).index(device) :: len(caches)]
+        def solve(place: int, _: Device) -> None:
+            own = numbers[place :: len(parts)]
             for first in range(0, len(own), plan.labels_at_once):
-                batch = own[first : first + plan.labels_at_once]
-                collect(blocks.drive(caches[device], [*map(begin, batch)], plan.block, tick))
+                runs = [*map(begin, own[first : first + plan.labels_at_once])]
+                collect(blocks.drive(self._caches[place], runs, plan.block, plan.schedule, tick))
 
-        threads.run(sweep, list(caches))
-
-    @cached_property
-    def _diagonal(self) -> np.ndarray:
-        diagonal = programs.padded(
-            self.plan.engine.diagonal(self.rows), self.plan.size, self.rows.norms.dtype
-        )
-        if not np.isfinite(diagonal).all():
-            raise overflow(diagonal.dtype)
-        return diagonal
-
-    @cached_property
-    def _twins(self) -> np.ndarray | None:
-        if self.rows.twins is None:
-            return None
-        _, first, group = np.unique(self.rows.ids, return_index=True, return_inverse=True)
-        return first[group]
-
-    @cached_property
-    def _caches(self) -> dict[Device, RowCache]:
-        """One on each accelerator. CPU devices share one."""
-        plan, whole = self.plan, self.plan.engine
-        engines = [whole] if whole.on_host else map(whole.alone, whole.seats)
-        return {
-            engine.seats[0]: RowCache(engine, self.rows, plan.cached_rows, plan.size, plan.schedule)
-            for engine in engines
-        }
-
-    @cached_property
-    def _shards(self) -> jax.Array:
-        return shards.matrix(self.plan.engine, self.rows, self.plan.size, self.plan.devices)
-
-    @cached_property
-    def _matrices(self) -> dict[Device, jax.Array]:
-        """The whole matrix on each device. CPU devices share one copy."""
-        plan, dtype = self.plan, self.rows.norms.dtype
-        devices = list(dict.fromkeys(plan.engine.seats))
-        with _compiling(plan, dtype, devices), team_of(plan.devices) as team:
-            room = plan.engine.zeros((plan.size, plan.size), dtype)
-            K = spreading.matrix(team, plan.engine, room, self.rows)
-        with threads.scope(devices[0]):
-            return {device: jax.device_put(K, device, may_alias=True) for device in devices}
-
-
-@contextmanager
-def _compiling(plan: Plan, dtype: Any, devices: Sequence[Device]) -> Iterator[None]:
-    """Compiles what solving on a whole matrix will call, on other threads, while the caller computes it."""
-    shapes = plan.size, dtype, plan.schedule
-    with ThreadPoolExecutor(2, thread_name_prefix="jaxml") as pool:
-        jobs: list[Future[Any]] = [pool.submit(programs.advance, *shapes, device) for device in devices]
-        if not plan.schedule.fixed_trips:
-            jobs += [pool.submit(sweeps.prepare, *shapes, device) for device in devices]
-        yield
-    for job in jobs:
-        job.result()
+        threads.each(solve, range(len(parts)), [part.workers[0] for part in parts])

@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxml.solvers import dual, matrix, optimality
-from jaxml.solvers.optimality import Ledger, Problem, Standing, Status
+from jaxml.solvers import dual, optimality, reads
+from jaxml.solvers.optimality import History, Problem, Standing, Status
 from jaxml.solvers.schedule import Schedule
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 class _Loop(NamedTuple):
     state: dual.DualState
     standing: Standing
-    ledger: Ledger
+    history: History
     status: Any
 
 
@@ -30,20 +30,20 @@ def solve(
     """Coefficients, bias, status, gap, steps and objective. The gradient is recomputed after every call."""
     diagonal, schedule = jnp.diagonal(K), replace(schedule, lanes=1)
 
-    def check(state: dual.DualState, ledger: Ledger, claimed: Any) -> _Loop:
-        gradient = matrix.times(K, state.coef) - problem.y
+    def check(state: dual.DualState, history: History, claimed: Any) -> _Loop:
+        gradient = reads.times(K, state.coef) - problem.y
         now = optimality.measure(problem, state.coef, gradient, diagonal)
-        ledger = optimality.record(ledger, now)._replace(misses=ledger.misses + claimed)
-        status = optimality.verdict(now, ledger, tol, state.steps >= max_steps)
-        return _Loop(dual.resume(state._replace(gradient=gradient), now), now, ledger, status)
+        history = optimality.record(history, now)._replace(misses=history.misses + claimed)
+        status = optimality.verdict(now, history, tol, state.steps >= max_steps)
+        return _Loop(dual.resume(state._replace(gradient=gradient), now), now, history, status)
 
     def proceed(loop: _Loop) -> _Loop:
         target = optimality.target(loop.standing.noise, tol)
         state = dual.advance(K, (problem.lower, problem.upper), loop.state, target, max_steps, schedule)
-        return check(state, loop.ledger, state.gap <= target)
+        return check(state, loop.history, state.gap <= target)
 
     start = jax.tree.map(jnp.asarray, dual.init(jnp.zeros_like(problem.y), -problem.y, schedule))
-    first = check(start, Ledger(), jnp.int32(0))
+    first = check(start, History(), jnp.int32(0))
     state, now, _, status = lax.while_loop(lambda loop: loop.status == Status.RUNNING, proceed, first)
     bias = optimality.bias(problem, state.coef, state.gradient, now)
     return state.coef, bias, status.astype(jnp.int32), now.gap, state.steps, now.objective

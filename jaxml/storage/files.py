@@ -116,7 +116,7 @@ def _check_savable(model: Any) -> None:
         raise ValueError(f"A {type(model).__name__} cannot be saved as a model file. {remedy}")
     if is_traced(model):
         raise ValueError("A model cannot be saved while it is traced. Call save outside jit.")
-    if (model._bias if isinstance(model, svm.Model) else model._layer.bias).ndim != 1:
+    if (model._thresholds if isinstance(model, svm.Model) else model._layer.bias).ndim != 1:
         raise ValueError("This is a batch of models, as from vmap. Save each to a file of its own.")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any
 
 import jax.numpy as jnp
@@ -9,31 +10,34 @@ import numpy as np
 from scipy import sparse
 
 from jaxml import kernels
-from jaxml.kernels.functions import Kernel, as_kernel
+from jaxml.kernels.base import NAMED, Kernel
+from jaxml.kernels.functions import as_kernel
 from jaxml.runtime.pytrees import precision_scope
+from jaxml.storage.container import Damaged
 from jaxml.storage.contents import Contents, count, number, one_of
 
-# Each kernel's name in a file, its class and its parameters.
-KINDS: dict[str, tuple[Any, tuple[str, ...]]] = {
-    "rbf": (kernels.RBF, ("gamma",)),
-    "linear": (kernels.Linear, ()),
-    "polynomial": (kernels.Polynomial, ("gamma", "degree", "coef0")),
-    "sigmoid": (kernels.Sigmoid, ("gamma", "coef0")),
-    "laplacian": (kernels.Laplacian, ("gamma",)),
-    "chi_squared": (kernels.ChiSquared, ("gamma",)),
-    "precomputed": (kernels.Precomputed, ()),
-    "custom": (kernels.Custom, ()),
-}
-_PARAMETERS = {"gamma": (float, number(above=0)), "degree": (int, count(1)), "coef0": (float, number())}
+# A parameter's type in a file: whole numbers are part of a kernel's structure, and the rest are floats.
+_WHOLE, _REAL = (int, count()), (float, number())
 PROBED_VECTORS = 3
 # Another device rounds the user's function differently, by far less than this share of its largest value.
 _PROBE_TOLERANCE = 1e-3
 
 
+def parameters(kind: type[Kernel]) -> dict[str, tuple[Any, Any]]:
+    """Each parameter's type and its check."""
+    fields = () if kind is kernels.Custom else dataclasses.fields(kind)
+    return {field.name: _WHOLE if field.metadata.get("static") else _REAL for field in fields}
+
+
+KINDS = {name: (kind, tuple(parameters(kind))) for name, kind in NAMED.items()}
+
+
 def written(kernel: Kernel) -> dict[str, Any]:
-    for name, (kind, parameters) in KINDS.items():
+    for name, kind in NAMED.items():
         if type(kernel) is kind:
-            return {"kernel": name} | {p: _PARAMETERS[p][0](getattr(kernel, p)) for p in parameters}
+            return {"kernel": name} | {
+                p: cast(getattr(kernel, p)) for p, (cast, _) in parameters(kind).items()
+            }
     raise ValueError(
         f"A kernel of type {type(kernel).__name__} cannot be saved. Wrap its function in kernels.Custom."
     )
@@ -41,10 +45,13 @@ def written(kernel: Kernel) -> dict[str, Any]:
 
 def restored(contents: Contents, function: Any) -> Kernel:
     """`function` is what the caller passed as `kernel`."""
-    name = contents.setting("kernel", one_of(*KINDS))
-    kind, parameters = KINDS[name]
-    if name != "custom":
-        return kind(**{p: contents.setting(p, _PARAMETERS[p][1]) for p in parameters})
+    kind = NAMED[contents.setting("kernel", one_of(*NAMED))]
+    if kind is not kernels.Custom:
+        values = {name: contents.setting(name, check) for name, (_, check) in parameters(kind).items()}
+        try:
+            return kind(**values)
+        except ValueError as error:
+            raise Damaged(str(error).partition(". ")[0]) from None
     if function is None:
         raise ValueError(
             "The model has a custom kernel, and a file holds no code. "

@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-import inspect
-import os
-import warnings
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from scipy import sparse
 
 from jaxml.kernels.functions import RBF, Polynomial, Sigmoid
+from jaxml.matrices.matrix import KernelMatrix
+from jaxml.runtime.warning import warn, warn_unconverged
 from jaxml.schema import Schema
 from jaxml.solvers.optimality import Status
 from jaxml.solvers.runs import Outcome, Stop
-from jaxml.svm.job import Space
 
 # Rows whose squared spread is less than this share of their squared length look alike to a kernel
 # that cannot be centred: float32 keeps about one digit of what tells them apart.
 _LEAST_SPREAD = 1e-6
 # The error in an RBF value from which scores may be off by a hundredth.
 _MOST_RBF_ERROR = 1e-3
-_PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 
 
 def on_outcomes(outcomes: Sequence[Outcome], schema: Schema, stop: Stop, dtype: np.dtype) -> None:
@@ -47,12 +43,12 @@ def on_outcomes(outcomes: Sequence[Outcome], schema: Schema, stop: Stop, dtype: 
         )
 
 
-def on_scaling(space: Space) -> None:
-    if isinstance(space.kernel, RBF):
-        _on_distances(space.kernel.gamma, space.rows.norms[space.rows.index])
-    if not isinstance(space.kernel, Polynomial | Sigmoid):
+def on_scaling(matrix: KernelMatrix) -> None:
+    if isinstance(matrix.kernel, RBF):
+        _on_distances(matrix.kernel.gamma, matrix.rows.norms[matrix.rows.index])
+    if not isinstance(matrix.kernel, Polynomial | Sigmoid):
         return
-    rows = space.rows
+    rows = matrix.rows
     first, others = rows.values[rows.index[:1]], rows.values[rows.index[:: 1 + len(rows) // 64]]
     if sparse.issparse(first):
         first, others = (part[:, np.unique(others.indices)].toarray() for part in (first, others))
@@ -73,20 +69,6 @@ def _on_distances(gamma: float, norms: np.ndarray) -> None:
             "distances, and scores may be inexact even where a label converged. Scale the features, "
             f"mend outliers or lower gamma{wider}."
         )
-
-
-def warn(message: str, category: type[Warning] = UserWarning) -> None:
-    """Warns at the line that called into the package."""
-    frame, level = inspect.currentframe(), 1
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
-
-
-def warn_unconverged(message: str) -> None:
-    from sklearn.exceptions import ConvergenceWarning  # slow to import, and rarely needed
-
-    warn(message, ConvergenceWarning)
 
 
 def _named(labels: np.ndarray, schema: Schema) -> str:

@@ -11,8 +11,9 @@ import numpy as np
 
 from jaxml.inputs import as_features, as_floats
 from jaxml.kernels.functions import Precomputed
-from jaxml.matrices.rows import Frame
-from jaxml.runtime import devices, memory
+from jaxml.matrices.matrix import KernelMatrix
+from jaxml.runtime import devices
+from jaxml.runtime.backend import Backend
 from jaxml.runtime.pytrees import is_traced, pytree
 from jaxml.schema import Schema
 from jaxml.solvers import schedule, traced
@@ -21,7 +22,6 @@ from jaxml.solvers.plan import plan
 from jaxml.solvers.runs import Stop, Task
 from jaxml.solvers.solver import Solver
 from jaxml.svm import advice
-from jaxml.svm.job import as_stop, check_symmetric
 
 
 @pytree
@@ -74,7 +74,6 @@ def solve_dual(
         as_floats(*named).astype(np.float64) for named in ((y, "y"), (lower, "lower"), (upper, "upper"))
     )
     _check_shapes(K, y, lower, upper)
-    check_symmetric(K, "K")
     if not all(np.isfinite(part).all() for part in (y, lower, upper)):
         raise ValueError("y, lower and upper must be finite. Give a row that takes no part bounds of 0.")
     if (lower > 0).any() or (upper < 0).any():
@@ -83,18 +82,16 @@ def solve_dual(
             "lower = minimum(C * y, 0) and upper = maximum(C * y, 0)."
         )
     columns = Problem(*(np.broadcast_to(part, y.shape).reshape(len(y), -1).T for part in (y, lower, upper)))
-    solution = _concrete(K, columns, as_stop(tol, max_steps, len(y)))
+    solution = _concrete(K, columns, Stop.check(tol, max_steps, len(y)))
     return solution if y.ndim == 2 else jax.tree.map(lambda leaf: leaf[..., 0][()], solution)
 
 
-@memory.released
 def _concrete(K: Any, columns: Problem, stop: Stop) -> DualSolution:
-    chosen, kernel = devices.resolve(), Precomputed()
-    rows = Frame(None, None, K.dtype.name).rows(kernel, K)
-    layout = plan(memory.budget(None, chosen[0]), 20 * columns.y.size, kernel, rows, len(columns.y), chosen)
+    matrix = KernelMatrix.of(Precomputed(), K, K.dtype, Backend.of())
     tasks = [functools.partial(Task, Problem(*parts)) for parts in zip(*columns, strict=True)]
-    outcomes = Solver(layout, rows).solve(tasks, stop)
-    advice.on_outcomes(outcomes, Schema(len(rows)), stop, K.dtype)
+    with Solver(plan(matrix, len(tasks), held=20 * columns.y.size)) as solver:
+        outcomes = solver.solve(tasks, stop)
+    advice.on_outcomes(outcomes, Schema(len(matrix)), stop, K.dtype)
     coef = np.zeros(columns.y.shape[::-1])
     for label, outcome in enumerate(outcomes):
         coef[outcome.support, label] = outcome.coef
@@ -107,12 +104,12 @@ def _concrete(K: Any, columns: Problem, stop: Stop) -> DualSolution:
 def _traced(K: Any, y: Any, lower: Any, upper: Any, tol: Any, max_steps: Any) -> DualSolution:
     K, y, lower, upper = map(jnp.asarray, (K, y, lower, upper))
     _check_shapes(K, y, lower, upper)
-    stop = as_stop(1 if is_traced(tol) else tol, None if is_traced(max_steps) else max_steps, len(y))
+    stop = Stop.check(1 if is_traced(tol) else tol, None if is_traced(max_steps) else max_steps, len(y))
     limit = jnp.asarray(max_steps if is_traced(max_steps) else stop.max_steps, jnp.int32)
     wide = jax.dtypes.canonicalize_dtype(np.float64)
     K = K if K.dtype in (np.float32, np.float64) else K.astype(wide)
     problem = Problem(*(jnp.broadcast_to(part, y.shape).astype(wide) for part in (y, lower, upper)))
-    layout = schedule.for_device(devices.resolve()[0])
+    layout = schedule.of(Backend.layout_of(devices.resolve()[0]))
 
     def solve(problem: Problem) -> DualSolution:
         return DualSolution(*traced.solve(K, problem, jnp.asarray(tol, wide), limit, layout))

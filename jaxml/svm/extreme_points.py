@@ -10,8 +10,11 @@ from scipy import sparse
 
 from jaxml.inputs import as_count, as_number
 from jaxml.kernels.functions import RBF, as_kernel
+from jaxml.models.data import TrainingData
+from jaxml.runtime.backend import Backend
+from jaxml.runtime.processes import joint
 from jaxml.runtime.progress import bar
-from jaxml.svm.job import Job
+from jaxml.svm.labels import held_bytes, matrix_of
 from jaxml.svm.reducer import Reducer, Rule, planned
 
 _DEFAULT_KERNEL = RBF()
@@ -84,6 +87,7 @@ class ExtremePoints(Rule):
         if not isinstance(self.polish, bool | np.bool_):
             raise ValueError(f"polish is {self.polish!r}. Pass True or False.")
 
+    @joint
     def __call__(
         self,
         X: Any,
@@ -98,27 +102,18 @@ class ExtremePoints(Rule):
     ) -> Representatives:
         """The rows and weights that `svm.train` would solve on. The arguments are those of `svm.train`."""
         kernel = as_kernel(kernel)
-        job = Job.check(
-            X,
-            Y,
-            sample_weight=sample_weight,
-            tol=1.0,
-            max_steps=None,
-            dtype=dtype,
-            devices=devices,
-            memory_budget=memory_budget,
-        )
-        space = job.space(kernel)
-        signs, held = list(job.signs), job.held_bytes(space, int(self.allowance(list(job.signs)).max()))
-        reducer = planned(lambda job: Reducer(job, space, self, signs, held, proxies=False), job, space)
-        with bar(progress, len(job.kept), "Reducing", "row") as tick:
-            kept = reducer.select(tick)
-        rows = job.kept[np.concatenate([label.rows for label in kept])]
+        data = TrainingData.check(X, Y, sample_weight, dtype, Backend.of(devices, memory_budget))
+        matrix, signs = matrix_of(data, kernel), list(data.signs)
+        held = held_bytes(matrix, len(signs), int(self.allowance(signs).max()))
+        reducer = planned(lambda matrix: Reducer(matrix, self, signs, held, proxies=False), matrix)
+        with bar(progress, len(data.kept), "Reducing", "row") as tick:
+            kept = reducer.select(data.weights, tick)
+        rows = data.kept[np.concatenate([label.rows for label in kept])]
         ends = np.cumsum([0, *(len(label.rows) for label in kept)])
         beta = np.concatenate([label.beta for label in kept])
-        block = np.full(job.X.shape[0], -1)
+        block = np.full(data.X.shape[0], -1)
         for number, positions in enumerate(reducer.blocks):
-            block[job.kept[positions]] = number
+            block[data.kept[positions]] = number
         return Representatives(
             sparse.csc_array((beta, rows, ends), shape=(len(block), len(kept))),
             np.array([label.residual for label in kept]),

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from jaxml.cluster.team import team_of
+from jaxml.decisions.rule import CONSTANT_SCORE
+from jaxml.kernels.base import Kernel
+from jaxml.kernels.functions import Linear
+from jaxml.matrices.matrix import KernelMatrix
+from jaxml.models.data import TrainingData
 from jaxml.runtime.progress import Tick
 from jaxml.solvers.optimality import Status
 from jaxml.solvers.runs import Outcome, Stop, Task
 from jaxml.solvers.solver import Solver
 from jaxml.svm import costs
 from jaxml.svm.costs import ClassWeight
-
-# The size of a constant label's score: finite, and beyond any fitted score, so that it ranks first or last.
-CONSTANT_SCORE = 1e9
 
 
 class Label(NamedTuple):
@@ -54,14 +55,32 @@ def solve(
     solver: Solver, labels: Sequence[Label], stop: Stop, tick: Tick, task: Callable[[int], Task] | None = None
 ) -> list[Outcome]:
     """An outcome for each label. `task(i)` may stand in for `labels[i].task()`, to add a start or a watch."""
-    with team_of(solver.plan.devices) as team:
-        if team.size > 1:
-            kernel, boxes = solver.plan.engine.kernel, [(label.C, *label.costs) for label in labels]
-            # Sums differ in their last digits between machines, and a fitted gamma or cost is made of sums.
-            rounded = [f"{value:.6g}" for value in (*jax.tree.leaves(kernel), *np.ravel(boxes))]
-            team.require_same({"the kernel, C or class_weight": (type(kernel).__name__, np.array(rounded))})
+    kernel, processes = solver.plan.matrix.kernel, solver.plan.matrix.backend.processes
+    if processes.size > 1:
+        # Sums differ in their last digits between machines, and a fitted gamma or cost is made of sums.
+        numbers = [*jax.tree.leaves(kernel), *(part for label in labels for part in (label.C, *label.costs))]
+        settings = type(kernel).__name__, np.array([f"{number:.6g}" for number in numbers])
+        processes.require_same({"the kernel, C or class_weight": settings})
     order = sorted((i for i, label in enumerate(labels) if label.work > 0), key=lambda i: -labels[i].work)
     tick(len(labels) - len(order))
     makers = [labels[i].task if task is None else functools.partial(task, i) for i in order]
     solved = dict(zip(order, solver.solve(makers, stop, tick), strict=True))
     return [solved[i] if i in solved else label.constant() for i, label in enumerate(labels)]
+
+
+def held_bytes(matrix: KernelMatrix, labels: int, rows_per_label: int | None = None) -> int:
+    """What training holds beside the solver: the rows, the support vectors and the largest results."""
+    count = len(matrix)
+    results = 12 * labels * min(count, rows_per_label or count)
+    return 2 * matrix.rows.nbytes + count * (32 + labels * (1 + matrix.dtype.itemsize)) + results
+
+
+def as_stop(tol: Any, max_steps: Any, data: TrainingData) -> Stop:
+    stop = Stop.check(tol, max_steps, len(data.kept))
+    data.backend.processes.require_same({"tol or max_steps": stop})
+    return stop
+
+
+def matrix_of(data: TrainingData, kernel: Kernel) -> KernelMatrix:
+    """With a bias the coefficients add up to zero, so a linear model ignores a shift as well."""
+    return data.matrix(kernel, centred=isinstance(kernel, Linear))

@@ -1,4 +1,4 @@
-"""Reducing a job's labels within its memory budget."""
+"""Reducing labels within a memory budget."""
 
 from __future__ import annotations
 
@@ -9,12 +9,11 @@ from typing import TypeVar
 
 import numpy as np
 
+from jaxml.matrices.matrix import KernelMatrix
 from jaxml.reduction import split
-from jaxml.reduction.plan import selector_within
-from jaxml.reduction.selection import Kept
-from jaxml.runtime import devices, memory
-from jaxml.runtime.progress import Tick, no_tick
-from jaxml.svm.job import Job, Space
+from jaxml.reduction.selection import Kept, Selector
+from jaxml.runtime import memory
+from jaxml.runtime.progress import Tick
 
 T = TypeVar("T")
 
@@ -47,58 +46,47 @@ class Reducer:
     """Plans when it is made, so that what cannot fit is refused before any work is done."""
 
     def __init__(
-        self, job: Job, space: Space, rule: Rule, signs: Sequence[np.ndarray], held: int, *, proxies: bool
+        self, matrix: KernelMatrix, rule: Rule, signs: Sequence[np.ndarray], held: int, *, proxies: bool
     ) -> None:
         """`signs` has a vector for each label, and the caller holds `held` bytes."""
-        self.job, self.space, self.rule, self.signs = job, space, rule, signs
-        self.allowance = rule.allowance(signs)
-        rows, labels = len(space.rows), len(signs)
+        self.rule, self.signs, self.allowance = rule, signs, rule.allowance(signs)
+        rows, labels, budget = len(matrix), len(signs), matrix.backend.budget
         largest = split.largest_block(rows, rule.group_size, rule.block_size)
         self.result_bytes = _BYTES_PER_KEPT_ROW * int(self.allowance.sum()) + 4 * proxies * rows * labels
         held += self.result_bytes + _BYTES_PER_BLOCK * labels * (2 * rows // largest + 1) + 64 * rows
-        self._selector, needed = selector_within(
-            job.budget - held,
-            space.kernel,
-            space.rows,
-            labels,
-            job.devices,
-            block_size=largest,
-            epsilon=rule.epsilon,
-            proxies=proxies,
-        )
-        if held + needed > job.budget:
-            raise memory.too_small("Reducing", held + needed, job.budget)
+        self._selector = Selector.within(budget - held, matrix, labels, largest, rule.epsilon, proxies)
+        if held + self._selector.bytes > budget:
+            raise memory.too_small("Reducing", held + self._selector.bytes, budget)
 
     @cached_property
     def blocks(self) -> list[np.ndarray]:
-        return split.blocks(
-            self._selector.engine, self.space.rows, self.rule.group_size, self.rule.block_size
-        )
+        return split.blocks(self._selector.matrix, self.rule.group_size, self.rule.block_size)
 
-    def select(self, tick: Tick = no_tick) -> list[Kept]:
-        """Each label's representatives, as positions in the space's rows. Ticks count rows."""
+    def select(self, weights: np.ndarray, tick: Tick) -> list[Kept]:
+        """Each label's representatives, as positions in the matrix. Ticks count rows."""
         allowance = self.allowance if self.rule.epsilon is None else None
-        return self._selector.select(self.blocks, self.signs, self.job.weights, allowance, tick)
+        return self._selector.select(self.blocks, self.signs, weights, allowance, tick)
 
 
-def planned(make: Callable[[Job], T], job: Job, space: Space) -> T:
-    """`make(job)` on this process's devices, or one refusal with a budget that suits all that it plans."""
-    if not space.kernel.positive_definite:
+def planned(make: Callable[[KernelMatrix], T], matrix: KernelMatrix) -> T:
+    """`make(matrix)` on this process's devices, or one refusal with a budget that suits all that it plans."""
+    if not matrix.kernel.positive_definite:
         raise ValueError(
-            f"{space.kernel} is not positive definite, so it has no distances to find extreme points with. "
+            f"{matrix.kernel} is not positive definite, so it has no distances to find extreme points with. "
             "Choose another kernel, or leave out the reduction."
         )
 
     def within(budget: int) -> T | None:
         try:
-            return make(replace(job, devices=devices.local(job.devices), budget=budget))
-        except ValueError:  # planning only does sums, so this is a refusal
+            return make(matrix.on(replace(matrix.backend.local(), budget=budget)))
+        except memory.DoesNotFit:
             return None
 
-    if (made := within(job.budget)) is not None:
+    budget = matrix.backend.budget
+    if (made := within(budget)) is not None:
         return made
-    needed = max(job.budget, 2**16)
+    needed = max(budget, 2**16)
     while within(needed) is None and needed < _BEYOND_ANY_MACHINE:
         needed += needed // 16
-    work = f"Reducing {len(space.rows)} rows"
-    raise memory.too_small(work, needed, job.budget, ", or keep fewer rows or lower block_size")
+    work = f"Reducing {len(matrix)} rows"
+    raise memory.too_small(work, needed, budget, ", or keep fewer rows or lower block_size")

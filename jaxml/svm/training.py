@@ -4,29 +4,27 @@ from __future__ import annotations
 
 from typing import Any
 
-from jaxml.cluster.team import joint
+import numpy as np
+
 from jaxml.inputs import as_count, as_number
 from jaxml.kernels.functions import RBF, as_kernel
-from jaxml.runtime import memory
+from jaxml.models.data import TrainingData
+from jaxml.runtime.backend import Backend
 from jaxml.runtime.devices import describe
+from jaxml.runtime.processes import joint
 from jaxml.runtime.progress import bar
-from jaxml.solvers.plan import plan
-from jaxml.solvers.runs import Outcome
-from jaxml.solvers.solver import Solver
-from jaxml.svm import advice, labels
-from jaxml.svm.costs import ClassWeight, as_class_weight
+from jaxml.svm import advice
+from jaxml.svm.costs import as_class_weight
 from jaxml.svm.extreme_points import ExtremePoints, as_reduction
-from jaxml.svm.job import Job, Space
-from jaxml.svm.labels import Label
-from jaxml.svm.model import Model, assemble
-from jaxml.svm.reduced import Reduced
-from jaxml.svm.report import Report, report_of
+from jaxml.svm.fitters import Fit, Fitter, Setting
+from jaxml.svm.labels import as_stop
+from jaxml.svm.model import Model, expansion_of
+from jaxml.svm.report import report_of
 
 _DEFAULT_KERNEL = RBF()
 
 
 @joint
-@memory.released
 def train(
     X: Any,
     Y: Any,
@@ -80,55 +78,26 @@ def train(
     """
     kernel, C, min_labels = as_kernel(kernel), as_number(C, "C", above=0), as_count(min_labels, "min_labels")
     reduction = as_reduction(reduction)
-    job = Job.check(
-        X,
-        Y,
-        sample_weight=sample_weight,
-        tol=tol,
-        max_steps=max_steps,
-        dtype=dtype,
-        devices=devices,
-        memory_budget=memory_budget,
-    )
-    class_weight = as_class_weight(class_weight, len(job.signs), job.schema.label_names)
-    space = job.space(kernel)
-    if reduction is None:
-        outcomes, report = _solve_exactly(job, space, C, class_weight, progress)
-    else:
-        outcomes, report = _solve_reduced(job, space, C, class_weight, progress, reduction)
-    model = assemble(job, space, outcomes, report, C, min_labels)
-    advice.on_scaling(space)
-    advice.on_outcomes(outcomes, job.schema, job.stop, job.dtype)
-    return model
+    data = TrainingData.check(X, Y, sample_weight, dtype, Backend.of(devices, memory_budget))
+    setting = Setting(C, as_class_weight(class_weight, len(data.signs), data.schema.label_names))
+    with Fitter.of(data, kernel, as_stop(tol, max_steps, data), reduction) as fitter:
+        fitter.prepare(progress)
+        with bar(progress, len(data.signs), "Training") as tick:
+            fit = fitter.fit(setting, tick)
+    return model_of(fitter, fit, C, min_labels)
 
 
-def _solve_exactly(
-    job: Job, space: Space, C: float, class_weight: ClassWeight, progress: bool | None
-) -> tuple[list[Outcome], Report]:
-    problems = [Label.of(signs, job.weights, C, class_weight, i) for i, signs in enumerate(job.signs)]
-    layout = plan(job.budget, job.held_bytes(space), space.kernel, space.rows, len(problems), job.devices)
-    with bar(progress, len(problems), "Training") as tick:
-        outcomes = labels.solve(Solver(layout, space.rows), problems, job.stop, tick)
-    return outcomes, report_of(outcomes, job.signs, describe(job.devices))
-
-
-def _solve_reduced(
-    job: Job,
-    space: Space,
-    C: float,
-    class_weight: ClassWeight,
-    progress: bool | None,
-    reduction: ExtremePoints,
-) -> tuple[list[Outcome], Report]:
-    with bar(progress, len(job.kept), "Reducing", "row") as tick:
-        reduced = Reduced(job, space, reduction, list(job.signs), tick)
-    problems = [reduced.label(i, C, class_weight, i) for i in range(len(job.signs))]
-    with bar(progress, len(problems), "Training") as tick:
-        outcomes = reduced.solve(problems, tick)
-    return outcomes, report_of(
-        outcomes,
-        job.signs,
-        describe(job.devices),
-        [len(kept.rows) for kept in reduced.kept],
-        [kept.residual for kept in reduced.kept],
+def model_of(fitter: Fitter, fit: Fit, C: float, min_labels: int) -> Model:
+    """The model from a fit on all rows. It warns of what went wrong in that fit."""
+    data = fitter.data
+    expansion = expansion_of(fitter.matrix, fit.outcomes, fitter.stop.tol)
+    advice.on_scaling(fitter.matrix)
+    advice.on_outcomes(fit.outcomes, data.schema, fitter.stop, data.dtype)
+    return Model(
+        _expansion=expansion,
+        _thresholds=np.zeros_like(expansion.bias),
+        _schema=data.schema,
+        _min_labels=min_labels,
+        _C=np.array(C),
+        _report=report_of(fit.outcomes, data.signs, describe(data.backend.devices), fit.n_rows, fit.residual),
     )

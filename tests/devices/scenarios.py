@@ -12,12 +12,12 @@ from unittest import mock
 import jax
 import numpy as np
 import psutil
+from jaxml.cluster import board, team
+from jaxml.matrices.engine import Engine
 
 from bench import loopback
 from bench.gpu_stages import generated
 from jaxml import elm, kernels, svm
-from jaxml.cluster import board, team
-from jaxml.matrices.engine import Engine
 from jaxml.runtime import devices
 from jaxml.solvers import lanes, runs, schedule, solver
 

@@ -9,8 +9,8 @@ import pytest
 
 from bench import capacity, hot
 from jaxml import elm, svm
-from jaxml.cluster.team import Team
 from jaxml.runtime import devices
+from jaxml.runtime.processes import Processes
 
 X, Y = np.eye(4), np.eye(4)[:, :2]
 
@@ -27,7 +27,7 @@ def test_the_default_is_jaxs_and_the_report_names_it():
 @pytest.mark.skipif(jax.default_backend() == "gpu", reason="there is a GPU")
 @pytest.mark.parametrize("train", [svm.train, svm.tune, elm.train])
 def test_asking_for_a_missing_gpu_says_what_to_do(train):
-    with pytest.raises(ValueError, match=r'JAX finds none.*pip install "\.\[cuda\]"') as caught:
+    with pytest.raises(ValueError, match=r'JAX finds none.*pip install "\.\[cuda13\]"') as caught:
         train(X, Y, devices="gpu")
     assert caught.value.__suppress_context__
 
@@ -48,7 +48,7 @@ def test_dealing_gives_each_item_to_one_process_and_evens_out_falling_work(size)
     work, hands = np.arange(37, 0, -1), []
     for rank in range(size):
         leaders = tuple(SimpleNamespace(process_index=other - rank) for other in range(size))
-        hands.append(Team(leaders, None).deal(len(work)))
+        hands.append(Processes(leaders).deal(len(work)))
     assert sorted(item for hand in hands for item in hand) == list(range(len(work)))
     assert np.ptp([work[hand].sum() for hand in hands]) <= size
 

@@ -5,7 +5,6 @@ from scipy import sparse, special
 from sklearn.metrics.pairwise import rbf_kernel
 
 from jaxml import elm
-from jaxml.elm import feeding
 
 FORMULAS = {
     "relu": lambda z: np.maximum(z, 0),
@@ -63,13 +62,6 @@ def test_one_large_column_does_not_drown_the_words(text):
     X = sparse.hstack([text, np.full((50, 1), 1e6)]).tocsr()
     H = elm.hidden(elm.init(jax.random.key(0), 41, 1, n_hidden=24, sample=X), X)
     assert H.std(axis=0).mean() > 0.005
-
-
-def test_the_accelerators_sparse_product_equals_scipys():
-    X = sparse.csr_array(sparse.random(50, 400, density=0.5, random_state=0, dtype=np.float32))
-    W = np.random.default_rng(0).normal(size=(400, 24)).astype(np.float32)
-    for rows in (X, sparse.csr_array(X.shape, dtype=np.float32)):
-        np.testing.assert_allclose(feeding.gather_product(rows, W, jax.devices()[0]), rows @ W, atol=1e-4)
 
 
 def test_no_rows_give_an_empty_result_and_an_overflow_is_refused(p):

@@ -1,13 +1,14 @@
 import copy
 import tracemalloc
 
+import jax
 import numpy as np
 import pytest
 from scipy import sparse
 
 from jaxml import kernels, svm
-from jaxml.matrices.engine import put_mirrored
 from jaxml.matrices.products import HostSparse
+from jaxml.runtime.backend import Backend
 from tests.oracles import KERNELS, dense, libsvm_scores
 
 
@@ -59,19 +60,20 @@ def test_a_lone_row_scores_as_libsvm_does_when_labels_share_few_support_vectors(
 def test_mirrored_tiles_of_any_shape_rebuild_a_symmetric_matrix(height, width):
     values = np.random.default_rng(0).random((1200, 1200))
     values += values.T
-    matrix = np.zeros((650, 650))
+    matrix = Backend.of().zeros((650, 650), values.dtype)
     for top in range(0, 650, height):
         for left in range(0, min(top + height, 650), width):
-            put_mirrored(matrix, values[top : top + height, left : left + width], top, left)
-    np.testing.assert_array_equal(matrix, values[:650, :650])
+            with jax.enable_x64(True):
+                matrix.write_mirrored(values[top : top + height, left : left + width], top, left, 650)
+    np.testing.assert_array_equal(matrix.values, values[:650, :650])
 
 
 @pytest.mark.parametrize("count", [1, 200])
 @pytest.mark.parametrize("budget", [3_000_000, 4_600_000, 5_500_000])
 def test_prediction_from_sparse_support_vectors_stays_within_its_budget(wordy_model, count, budget):
     rows = words([130] * count, features=600, seed=1)
-    expected = svm.decision_function(copy.copy(wordy_model), rows, memory_budget=budget)  # compiles
-    fresh = copy.copy(wordy_model)
+    expected = svm.decision_function(copy.deepcopy(wordy_model), rows, memory_budget=budget)  # compiles
+    fresh = copy.deepcopy(wordy_model)
     tracemalloc.start()
     scores = svm.decision_function(fresh, rows, memory_budget=budget)
     peak = tracemalloc.get_traced_memory()[1]

@@ -1,17 +1,15 @@
-import jax
 import numpy as np
 import pytest
 from scipy import sparse
 
 from jaxml import kernels
-from jaxml.matrices.engine import engine_within
-from jaxml.matrices.rows import Frame
+from jaxml.matrices.matrix import KernelMatrix
 from jaxml.reduction import split
+from jaxml.runtime.backend import Backend
 
 
 def blocks_of(X, kernel, group_size, block_size):
-    rows = Frame.fit(kernel, X, np.dtype("float64"), centred=False).rows(kernel, X)
-    return split.blocks(engine_within(2**28, kernel, rows, jax.devices()[:1]), rows, group_size, block_size)
+    return split.blocks(KernelMatrix.of(kernel, X, X.dtype, Backend.of()), group_size, block_size)
 
 
 @pytest.mark.parametrize("count", [1, 2, 17, 100, 101, 403])

@@ -1,10 +1,12 @@
-import threading
-import weakref
+import sys
 from types import SimpleNamespace
 
+import jax
+import psutil
 import pytest
 
-from jaxml.runtime import memory
+from jaxml.runtime import buffers, memory
+from jaxml.runtime.buffers import HostBuffer
 
 
 @pytest.mark.parametrize(
@@ -49,22 +51,50 @@ def test_free_memory_respects_the_containers_limit(tmp_path, files, free):
     assert memory.free_on_host(tmp_path) == free
 
 
-def test_an_accelerator_is_budgeted_against_its_pool():
-    card = SimpleNamespace(platform="gpu", memory_stats=lambda: {"bytes_limit": 1500, "bytes_in_use": 500})
-    assert (memory.budget(None, card), memory.budget(300, card), memory.budget("1GB", card)) == (
-        800,
-        300,
-        800,
-    )
+def driver(unused, broken=None):
+    """Stands in for NVIDIA's library, whose calls return 0 when they work."""
+
+    def report(free, total):
+        free.contents.value = unused
+        return 0
+
+    names = ["cuDeviceGet", "cuDevicePrimaryCtxRetain", "cuCtxPushCurrent_v2", "cuCtxPopCurrent_v2"]
+    calls = dict.fromkeys([*names, "cuDevicePrimaryCtxRelease_v2"], lambda *_: 0) | {
+        "cuMemGetInfo_v2": report
+    }
+    return SimpleNamespace(**calls | ({broken: lambda *_: 1} if broken else {}))
 
 
-def test_a_call_waits_for_another_thread_to_let_go_of_its_matrix(monkeypatch):
-    monkeypatch.setattr(memory, "_PATIENCE", 60)
+POOL = {"bytes_limit": 1500, "bytes_in_use": 500, "pool_bytes": 600}
 
-    @memory.released
-    def fit():
-        held = [memory.aligned_zeros((8, 8), "float32")]
-        threading.Timer(0.2, held.clear).start()
-        return weakref.ref(held[0].base)
 
-    assert fit()() is None
+@pytest.mark.parametrize(
+    ("pool", "library", "free"),
+    [
+        (POOL, driver(5000), 1000),
+        (POOL, driver(150), 250),  # another program has taken what the pool would grow into
+        (POOL, driver(150, broken="cuCtxPushCurrent_v2"), 1000),
+        (None, driver(700), 700),
+        (None, driver(700, broken="cuDeviceGet"), 2**32),
+    ],
+)
+def test_an_accelerator_is_budgeted_by_its_pool_and_its_driver_and_never_by_the_host(
+    monkeypatch, pool, library, free
+):
+    monkeypatch.setattr(memory.ctypes, "CDLL", lambda name: library)
+    card = SimpleNamespace(platform="gpu", local_hardware_id=0, memory_stats=lambda: pool)
+    assert memory.free(card) == free
+    assert [memory.budget(asked, card) for asked in (None, 100, "1TB")] == [
+        int(0.8 * free),
+        100,
+        int(0.8 * free),
+    ]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems free the pages when they are collected")
+def test_a_released_buffer_leaves_the_process_while_jax_still_holds_it():
+    buffer, process = HostBuffer((4096, 4096), "float32"), psutil.Process()
+    buffer.values[:] = 1
+    array, before = buffers.on(buffer, jax.devices("cpu")[0]), process.memory_info().rss
+    buffer.release()
+    assert before - process.memory_info().rss > 0.9 * array.nbytes

@@ -5,7 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxml.solvers import keys, matrix, schedule, selection
+from jaxml.solvers import keys, reads, schedule, selection
+
+pytestmark = pytest.mark.one_layout
 
 
 @pytest.mark.parametrize("shift", [-10, 0, 10])
@@ -23,16 +25,16 @@ def test_the_compensated_product_is_closer_than_a_running_float32_sum():
     coef = np.repeat(np.float32([100, -100]), [10_000, 10_001])  # sorted by class, so partial sums are huge
     exact = np.array([math.fsum(column) for column in K.T.astype(np.float64) * coef])
     running = np.cumsum(K * coef[:, None], axis=0)[-1]
-    assert np.abs(jax.jit(matrix.times)(K, coef) - exact).max() < np.abs(running - exact).max() / 20
+    assert np.abs(jax.jit(reads.times)(K, coef) - exact).max() < np.abs(running - exact).max() / 20
 
 
-@pytest.mark.parametrize("layout", [schedule.CPU, schedule.GPU])
+@pytest.mark.parametrize("laid_out", [schedule.THREADED, schedule.VMAPPED])
 @pytest.mark.parametrize("count", [130, 512, 1000, 4737])
-def test_the_entering_rows_are_the_worst_of_each_interleaved_group(layout, count):
-    rng, groups = np.random.default_rng(count), layout.working_set // 4
+def test_the_entering_rows_are_the_worst_of_each_interleaved_group(laid_out, count):
+    rng, groups = np.random.default_rng(count), laid_out.working_set // 4
     coef, gradient = np.float32([rng.choice([0, 0.5, 1], count), rng.permutation(count) / 8])
     level, box = gradient.mean(), (np.zeros(count), np.ones(count))
-    rows, distances = selection.worst_rows(coef, gradient, level, box, layout)
+    rows, distances = selection.worst_rows(coef, gradient, level, box, laid_out)
     wishes = np.where(coef < 1, level - gradient, -np.inf), np.where(coef > 0, gradient - level, -np.inf)
     for wish, chosen, distance in zip(wishes, np.reshape(rows, (2, groups)), distances, strict=True):
         best = np.array([wish[group::groups].max() for group in range(groups)])
@@ -40,10 +42,27 @@ def test_the_entering_rows_are_the_worst_of_each_interleaved_group(layout, count
         assert distance == pytest.approx(wish.max(), rel=1e-4)
 
 
-@pytest.mark.parametrize("count", [0, 1, 8, 13, 32, None])
+@pytest.mark.parametrize("count", [0, 1, 8, 13, 32])
 def test_adding_rows_is_a_product_with_the_weights_before_the_count(count):
     rng = np.random.default_rng(0)
     K, rows, weights = rng.random((50, 70)), rng.permutation(50)[:32], rng.normal(size=32)
-    weights[32 if count is None else count :] = 0
-    total = jax.jit(matrix.add_rows)(K, np.ones(70), rows, weights, count)
+    weights[count:] = 0
+    total = jax.jit(reads.add_rows)(K, np.ones(70), rows, weights, count)
     np.testing.assert_allclose(total, 1 + weights @ K[rows], atol=1e-5)
+
+
+@pytest.mark.parametrize("own_matrix", [False, True])
+@pytest.mark.parametrize("counts", [[0, 0, 0], [0, 17, 1], [320, 320, 5]])
+def test_lanes_add_their_own_rows_and_read_no_pass_without_a_change(counts, own_matrix):
+    rng = np.random.default_rng(0)
+    K, rows = rng.random((3, 400, 70), np.float32), np.array([rng.permutation(399)[:320] for _ in counts])
+    weights = rng.normal(size=(3, 320)) * (np.arange(320) < np.c_[counts])
+    expected = [
+        1 + w @ K[lane * own_matrix, r] for lane, (r, w) in enumerate(zip(rows, weights, strict=True))
+    ]
+    for lane, count in enumerate(counts):
+        rows[lane, count + -count % reads.ROWS_PER_WIDE_PASS :] = 399
+    K[:, 399] = np.nan
+    add = jax.jit(jax.vmap(reads.add_rows_in_lanes, in_axes=(0 if own_matrix else None, None, 0, 0, 0)))
+    totals = add(K if own_matrix else K[0], np.ones(70), rows, weights, np.array(counts))
+    np.testing.assert_allclose(totals, expected, atol=1e-4)

@@ -12,7 +12,7 @@ K, y = KERNELS["rbf"][1](X, X), 2.0 * Y[:, 0] - 1
 
 @pytest.mark.usefixtures("either_round")
 def test_a_drifted_gradient_cannot_fake_convergence(monkeypatch):
-    visit, drifted = lanes._visit, []
+    visit, drifted = lanes._turn, []
 
     def drifting(K, runs, schedule):
         if not drifted:
@@ -20,7 +20,7 @@ def test_a_drifted_gradient_cannot_fake_convergence(monkeypatch):
             runs[0].state = runs[0].state._replace(gradient=runs[0].state.gradient + drifted[0])
         return visit(K, runs, schedule)
 
-    monkeypatch.setattr(lanes, "_visit", drifting)
+    monkeypatch.setattr(lanes, "_turn", drifting)
     solution = svm.solve_dual(K, y, y.clip(max=0), y.clip(min=0))
     assert drifted
     assert solution.converged
@@ -28,7 +28,7 @@ def test_a_drifted_gradient_cannot_fake_convergence(monkeypatch):
 
 
 def test_a_gap_that_stops_falling_ends_at_the_precision_limit(monkeypatch):
-    monkeypatch.setattr(lanes, "_visit", lambda K, runs, schedule: [run.state for run in runs])
+    monkeypatch.setattr(lanes, "_turn", lambda K, runs, schedule: [run.state for run in runs])
     with pytest.warns(ConvergenceWarning, match='dtype="float64"'):
         solution = svm.solve_dual(K.astype(np.float32), y, y.clip(max=0), y.clip(min=0))
     assert (solution.status, solution.gap) == ("precision_limit", 2)

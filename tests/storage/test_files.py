@@ -113,7 +113,7 @@ def test_what_is_no_model_is_refused_with_the_remedy(model, tmp_path):
         (estimator, "Save its model_"),
         (str(path), "first, and then the path"),
         (jax.tree.map(lambda leaf: np.stack([leaf, leaf]), model), "batch of models"),
-        (dataclasses.replace(model, _bias=model.bias * np.nan), "not finite"),
+        (dataclasses.replace(model, _thresholds=model.bias * np.nan), "not finite"),
     ]:
         with pytest.raises(ValueError, match=remedy):
             jaxml.save(wrong, path)

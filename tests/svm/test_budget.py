@@ -7,16 +7,17 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 from jaxml import kernels, svm
-from jaxml.matrices.engine import Engine
+from jaxml.matrices.cache import RowCache
+from jaxml.matrices.matrix import KernelMatrix
 from jaxml.runtime import memory
-from jaxml.solvers.cache import RowCache
+from jaxml.runtime.backend import Backend
 from tests.oracles import KERNELS, documents, libsvm_scores, tagged
 
 X, Y = tagged(rows=2000)
 
 
 def peak_bytes(call):
-    """The most that NumPy holds at once, which on a CPU includes the matrix, the cache and the blocks."""
+    """The most that the host holds at once, which on a CPU includes the matrix, the cache and the blocks."""
     call()
     tracemalloc.start()
     try:
@@ -95,7 +96,7 @@ def test_the_default_budget_follows_the_free_memory(monkeypatch):
 
 def test_a_budget_that_cannot_work_is_refused_at_once_with_one_that_does(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.delattr(Engine, "zeros")
+        patch.delattr(Backend, "zeros")
         with pytest.raises(ValueError, match="memory_budget") as refusal:
             svm.train(X, Y, memory_budget=1000)
     needed = int(re.search(r"needs at least (\d+) bytes", str(refusal.value))[1])
@@ -104,15 +105,12 @@ def test_a_budget_that_cannot_work_is_refused_at_once_with_one_that_does(monkeyp
 
 
 def test_the_cache_serves_rows_that_it_holds(monkeypatch):
-    asked, computed, add, load = [], [], RowCache.add_products, RowCache._load
-
-    def count_asked(cache, totals, weights, tick):
-        asked.append(len(set().union(*(rows for rows, _ in weights))))
-        add(cache, totals, weights, tick)
-
-    monkeypatch.setattr(RowCache, "add_products", count_asked)
+    asked, computed, sweep, fill = [], [], RowCache.sweep, KernelMatrix.fill
+    monkeypatch.setattr(RowCache, "sweep", lambda c, rows: asked.append((rows > 0).sum()) or sweep(c, rows))
     monkeypatch.setattr(
-        RowCache, "_load", lambda c, slots, rows: (computed.append(len(rows)), load(c, slots, rows))
+        KernelMatrix,
+        "fill",
+        lambda m, out, slots, rows: computed.append(len(rows)) or fill(m, out, slots, rows),
     )
     svm.train(X, Y, memory_budget="15MiB")
     assert 0 < sum(computed) < 0.7 * sum(asked)

@@ -19,7 +19,7 @@ CLASSIC = {"rbf": kernels.RBF(), "poly": kernels.Polynomial(), "linear": kernels
 @pytest.mark.parametrize("name", ["yeast", "scene", "enron", "medical"])
 def test_scores_match_libsvm_on_real_data(real_data, name, kernel, weighted, monkeypatch):
     if weighted:  # half of the cases take the rounds of a large problem
-        monkeypatch.setattr(schedule, "CPU", dataclasses.replace(schedule.CPU, whole_rows=0))
+        monkeypatch.setattr(schedule, "THREADED", dataclasses.replace(schedule.THREADED, whole_rows=0))
     X, Y, X_test, _ = real_data(name)
     by_frequency = np.argsort(Y.sum(axis=0))
     Y = Y[:, by_frequency[[len(by_frequency) // 3, 2 * len(by_frequency) // 3, -1]]]

@@ -2,6 +2,7 @@ import _thread
 import re
 import threading
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,12 +11,14 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
 from jaxml import kernels, metrics, svm
+from jaxml.models.data import TrainingData
 from jaxml.reduction.batches import Batcher
 from jaxml.runtime import devices
-from jaxml.solvers.runs import Outcome
+from jaxml.runtime.backend import Backend
+from jaxml.runtime.progress import no_tick
+from jaxml.solvers.runs import Outcome, Stop
 from jaxml.solvers.solver import Solver
-from jaxml.svm import gathered, reduced
-from jaxml.svm.job import Job
+from jaxml.svm import fitters
 
 GAMMA, C, SMALL = 0.3, 2.0, {"group_size": 120, "block_size": 60}
 SPACE = {"kernel": kernels.RBF(GAMMA), "dtype": "float64"}
@@ -62,16 +65,15 @@ def test_the_weighted_problem_matches_libsvm_on_the_same_rows_and_weights(data, 
     assert "residual" in str(model.report)
 
 
-def test_labels_that_outnumber_the_seats_reuse_a_matrix_in_several_tiles(data, monkeypatch):
+def test_labels_that_outnumber_the_threads_reuse_a_matrix_in_several_tiles(data, monkeypatch):
     X, Y, w = data
-    monkeypatch.setattr("jaxml.svm.pool._TILE", (16, 48))
+    monkeypatch.setattr("jaxml.svm.subsets._TILE", (16, 48))
     more = np.column_stack([Y, np.random.default_rng(1).random((960, 8)) < np.linspace(0.01, 0.08, 8)])
     assert_matches_libsvm_on_its_rows((X, more, w), svm.ExtremePoints(keep=0.2, **SMALL))
 
 
-def test_the_layout_for_an_accelerator_gives_the_same_model(data, monkeypatch):
-    monkeypatch.setattr(devices, "on_host", lambda device: False)
-    monkeypatch.setattr(gathered, "_LABELS_WIDE", 2)
+def test_labels_that_share_a_matrix_in_groups_give_the_same_model(data, monkeypatch):
+    monkeypatch.setattr(Backend, "forced_layout", replace(Backend.of().layout, labels_per_matrix=2))
     assert_matches_libsvm_on_its_rows(data, svm.ExtremePoints(max_rows=60, **SMALL))
 
 
@@ -156,10 +158,10 @@ def test_one_reduction_serves_many_values_of_c_and_held_out_rows_reach_nothing(d
     reduction, held_out = svm.ExtremePoints(keep=0.2, **SMALL), np.arange(960) % 3 == 0
 
     def outcomes(weights) -> list[Outcome]:
-        unset = dict.fromkeys(("max_steps", "devices", "memory_budget"))
-        job = Job.check(X, Y, sample_weight=weights, tol=1e-7, dtype="float64", **unset)
-        fold = reduced.Reduced(job, job.space(SPACE["kernel"]), reduction, list(job.signs * ~held_out))
-        return [o for C in (1, 8) for o in fold.solve([fold.label(i, C, svm.DEC(), i) for i in range(4)])]
+        checked = TrainingData.check(X, Y, weights, "float64", Backend.of())
+        fitter = fitters.Fitter.of(checked, SPACE["kernel"], Stop(1e-7, 10**7), reduction)
+        fold = fitters.Fold(weights * ~held_out, np.flatnonzero(held_out))
+        return [o for C in (1, 8) for o in fitter.fit(fitters.Setting(C, svm.DEC()), no_tick, fold).outcomes]
 
     plain, heavy = outcomes(w + 1), outcomes(w + 1 + 50 * held_out)
     for first, second in zip(plain, heavy, strict=True):

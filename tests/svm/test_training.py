@@ -106,7 +106,7 @@ def test_max_steps_warns_with_the_labels(real_data):
 
 
 def test_ctrl_c_stops_every_thread_after_its_current_call(monkeypatch, ctrl_c):
-    calls, visit, first = [], lanes._visit, threading.Lock()
+    calls, visit, first = [], lanes._turn, threading.Lock()
 
     def interrupting(*arguments):
         calls.append(1)
@@ -114,7 +114,7 @@ def test_ctrl_c_stops_every_thread_after_its_current_call(monkeypatch, ctrl_c):
             _thread.interrupt_main()
         return visit(*arguments)
 
-    monkeypatch.setattr(lanes, "_visit", interrupting)
+    monkeypatch.setattr(lanes, "_turn", interrupting)
     noise = np.random.default_rng(0).integers(2, size=(len(X), 20_000))
     with pytest.raises(KeyboardInterrupt):
         svm.train(X, noise, C=100)

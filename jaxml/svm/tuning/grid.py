@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxml.inputs import as_number
-from jaxml.kernels.functions import RBF, Kernel, Laplacian, fitted
-from jaxml.matrices.engine import engine_within
+from jaxml.kernels.base import Kernel
+from jaxml.matrices.matrix import KernelMatrix
+from jaxml.models.data import TrainingData
 from jaxml.svm.costs import DEC, ClassWeight, as_class_weight
-from jaxml.svm.job import Job, Space
+from jaxml.svm.fitters import Setting
 
 # The default grid. Gamma is a factor on its typical value, the likeliest first so that others can be
 # dropped against it. C is in units of one over the kernel's variance. More points cost time in proportion.
@@ -23,22 +24,17 @@ _CLASS_WEIGHTS = (None, DEC(alpha=1.0))
 _SAMPLED_PAIRS, _SAMPLED_ROWS = 512, 128
 
 
-class Setting(NamedTuple):
-    C: float
-    class_weight: ClassWeight
-
-
 class Grid(NamedTuple):
     kernels: list[Kernel]
     Cs: list[float] | None  # None for values that suit each kernel
     class_weights: list[ClassWeight]
 
     @classmethod
-    def check(cls, job: Job, kernel: Kernel, gamma: Any, C: Any, class_weight: Any) -> Grid:
+    def check(cls, data: TrainingData, kernel: Kernel, gamma: Any, C: Any, class_weight: Any) -> Grid:
         Cs = None if C is None else [as_number(value, "C", above=0) for value in _listed(C, "C")]
-        names = job.schema.label_names
-        weights = [as_class_weight(entry, len(job.signs), names) for entry in candidates(class_weight)]
-        return cls(_kernels(job, kernel, gamma), Cs and sorted(set(Cs))[::-1], weights)
+        names = data.schema.label_names
+        weights = [as_class_weight(entry, len(data.signs), names) for entry in candidates(class_weight)]
+        return cls(_kernels(data, kernel, gamma), Cs and sorted(set(Cs))[::-1], weights)
 
     @property
     def size(self) -> int:
@@ -50,43 +46,44 @@ class Grid(NamedTuple):
         return [[Setting(C, class_weight) for C in Cs] for class_weight in self.class_weights]
 
 
-def kernel_variance(job: Job, space: Space) -> float:
+def kernel_variance(matrix: KernelMatrix) -> float:
     """The rows' variance in feature space. Coefficients scale with its inverse."""
-    count = min(len(space.rows), _SAMPLED_ROWS)
-    rows = space.rows.take(np.random.default_rng(0).choice(len(space.rows), count, replace=False))
-    engine = engine_within(job.budget, space.kernel, rows, job.devices)
-    K = np.asarray(engine.matrix(engine.zeros((_SAMPLED_ROWS, _SAMPLED_ROWS), job.dtype), rows), np.float64)
+    count = min(len(matrix), _SAMPLED_ROWS)
+    sample = matrix.take(np.random.default_rng(0).choice(len(matrix), count, replace=False))
+    out = matrix.backend.zeros((_SAMPLED_ROWS, _SAMPLED_ROWS), matrix.dtype)
+    sample.fill_symmetric(out)
+    K = np.asarray(out.values, np.float64)
     with np.errstate(invalid="ignore"):  # the solver reports an overflow
         own = np.trace(K[:count, :count]) / count
         variance = own - K[:count, :count].mean()
-    return float(variance) if variance > np.finfo(job.dtype).eps * abs(own) else 1.0
+    return float(variance) if variance > np.finfo(matrix.dtype).eps * abs(own) else 1.0
 
 
-def _kernels(job: Job, kernel: Any, gamma: Any) -> list[Kernel]:
+def _kernels(data: TrainingData, kernel: Any, gamma: Any) -> list[Kernel]:
     own = getattr(kernel, "gamma", None)
     if gamma is None and not isinstance(own, str):
         return [kernel]
     if own is None:
         raise ValueError(f"The {type(kernel).__name__} kernel has no gamma. Leave gamma out.")
     if gamma is None:
-        typical = _typical_gamma(job, kernel)
+        typical = _typical_gamma(data, kernel)
         gamma = [_rounded(factor * typical) for factor in _GAMMA_FACTORS]
-    made = (fitted(dataclasses.replace(kernel, gamma=value), job.X) for value in _listed(gamma, "gamma"))
+    made = (dataclasses.replace(kernel, gamma=value).fitted(data.X) for value in _listed(gamma, "gamma"))
     return list(dict.fromkeys(made))
 
 
-def _typical_gamma(job: Job, kernel: Any) -> float:
+def _typical_gamma(data: TrainingData, kernel: Any) -> float:
     """Two over the mean distance between rows. That is "scale" on centred features, but ignores offsets."""
-    if isinstance(kernel, RBF | Laplacian):
-        left, right = np.random.default_rng(0).choice(job.kept, (2, _SAMPLED_PAIRS))
-        power, total = 2 if isinstance(kernel, RBF) else 1, 0.0
+    if kernel.norm is not None:
+        left, right = np.random.default_rng(0).choice(data.kept, (2, _SAMPLED_PAIRS))
+        (p, q), total = kernel.norm, 0.0
         for part in np.split(np.arange(_SAMPLED_PAIRS), 8):  # wide rows would take much room all at once
             with np.errstate(over="ignore"):
-                total += (abs(job.X[left[part]].astype(np.float64) - job.X[right[part]]) ** power).sum()
+                powers = abs(data.X[left[part]].astype(np.float64) - data.X[right[part]]) ** p
+                total += (powers.sum(axis=1) ** (q / p)).sum()
         if 0 < total < np.inf:
             return 2 * _SAMPLED_PAIRS / total
-    resolved: Any = fitted(kernel, job.X)
-    return resolved.gamma
+    return kernel.fitted(data.X).gamma
 
 
 def candidates(class_weight: Any) -> list[Any]:

@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxml.kernels.functions import Kernel
+from jaxml.decisions.heldout import BYTES_PER_CELL, Goal, HeldOut, Rule
+from jaxml.kernels.base import Kernel
+from jaxml.models.data import TrainingData
 from jaxml.runtime.progress import Tick
 from jaxml.solvers.optimality import Status
+from jaxml.solvers.runs import Outcome, Stop
 from jaxml.svm.costs import DEC
 from jaxml.svm.extreme_points import ExtremePoints
-from jaxml.svm.job import Job
-from jaxml.svm.tuning.fitting import ExactFitter, Fit, Fitter, ReducedFitter
-from jaxml.svm.tuning.grid import Grid, Setting
-from jaxml.svm.tuning.heldout import BYTES_PER_CELL, Goal, HeldOut, Rule
-from jaxml.svm.tuning.splits import Fold
+from jaxml.svm.fitters import Fit, Fitter, Fold, Setting, Shortcut
+from jaxml.svm.tuning.grid import Grid, kernel_variance
 
 # A setting is dropped when it trails the leader on the same folds by this share of the leader's score,
 # plus one over the root of the positives seen, which stands for chance. Less is faster, and riskier.
@@ -36,10 +36,15 @@ class Entry(NamedTuple):
     merit: float
 
 
+class Solution(NamedTuple):
+    outcomes: list[Outcome]
+    variance: float  # that of the kernel, so that the solution can be scaled for another
+
+
 class Trial(NamedTuple):
     fitter: Fitter
     setting: Setting
-    fits: list[Fit]
+    fits: list[Solution]
     held: HeldOut
     rules: dict[int, Rule]  # by the number of folds that were scored
 
@@ -49,14 +54,15 @@ class Trial(NamedTuple):
 
     @property
     def entry(self) -> Entry:
-        gamma, (C, weight) = getattr(self.fitter.space.kernel, "gamma", np.nan), self.setting
+        gamma, (C, weight) = getattr(self.fitter.matrix.kernel, "gamma", np.nan), self.setting
         alpha = weight.alpha if isinstance(weight, DEC) else np.nan
         return Entry(gamma, C, alpha, self.rule.value, len(self.fits), self.rule.merit)
 
 
 @dataclass
 class Search:
-    job: Job
+    data: TrainingData
+    stop: Stop
     folds: list[Fold]
     goal: Goal
     tol: float
@@ -67,50 +73,68 @@ class Search:
     leader: Trial | None = None
     out_of_steps: int = 0  # fits of one label on one fold that `max_steps` cut short
 
-    def run(self, grid: Grid) -> Trial:
-        """The best setting. A start only ever passes from a fold to the same fold."""
-        heads: dict[int, Fit] = {}  # by fold, the solution at the largest C
-        for kernel in grid.kernels:
+    def run(self, grid: Grid) -> tuple[Trial, Fit]:
+        """The best setting, and its fit on all rows. A start only passes from a fold to the same fold."""
+        heads: dict[int, Solution] = {}  # by fold, the solution at the largest C
+        try:
+            for kernel in grid.kernels:
+                if self.leader:
+                    self.leader.fitter.make_room()
+                self._try_kernel(kernel, grid, heads)
+            best = self.leader
+            assert best is not None
+            near = Shortcut([fit.outcomes for fit in best.fits], 1 / len(best.fits))
+            return best, best.fitter.fit(best.setting, self.tick, shortcut=near)
+        finally:
             if self.leader:
-                self.leader.fitter.make_room()
-            fitter = self._fitter(kernel)
-            for first, *rest in grid.paths(fitter.variance):
-                self._try(fitter, first, heads)
-                latest = dict(heads)
-                for setting in rest:
-                    self._try(fitter, setting, latest)
-            del fitter
-        assert self.leader is not None
-        return self.leader
+                self.leader.fitter.release()
 
     def results(self) -> dict[str, np.ndarray]:
         table = dict(zip(Entry._fields, map(np.array, zip(*self.entries, strict=True)), strict=True))
         order = np.lexsort((-table.pop("merit"), -table["folds"]))
         return table | {"rank": np.argsort(order) + 1}
 
-    def _fitter(self, kernel: Kernel) -> Fitter:
-        if self.reduction is None:
-            return ExactFitter(self.job, kernel, self._reserved_bytes(), self.tick)
-        return ReducedFitter(self.job, kernel, self._reserved_bytes(), self.tick, self.reduction)
+    def _try_kernel(self, kernel: Kernel, grid: Grid, heads: dict[int, Solution]) -> None:
+        """Afterwards only the leader's fitter holds kernel values."""
+        fitter = Fitter.of(self.data, kernel, self.stop, self.reduction, self._reserved_bytes())
+        fitters, variance = (
+            [fitter, *([self.leader.fitter] if self.leader else [])],
+            kernel_variance(fitter.matrix),
+        )
+        try:
+            for first, *rest in grid.paths(variance):
+                self._try(fitter, variance, first, heads)
+                latest = dict(heads)
+                for setting in rest:
+                    self._try(fitter, variance, setting, latest)
+        finally:
+            for beaten in fitters:
+                if not self.leader or beaten is not self.leader.fitter:
+                    beaten.release()
 
-    def _try(self, fitter: Fitter, setting: Setting, near: dict[int, Fit]) -> None:
+    def _try(self, fitter: Fitter, variance: float, setting: Setting, near: dict[int, Solution]) -> None:
         """Runs one setting from the solutions in `near`, and leaves its own there."""
         # Scores shrink with a small C, so the tolerance has to shrink with them.
-        tol = max(self.job.stop.tol, self.tol * min(1, setting.C * fitter.variance))
+        tol = max(self.stop.tol, self.tol * min(1, setting.C * variance))
         fits, scores, rules = [], [], {}
         for done, fold in enumerate(self.folds, start=1):
-            near[done], fold_scores = fitter.fold(setting, fold, tol, near.get(done))
+            shortcut = Shortcut(tol=tol)
+            if done in near:
+                shortcut = Shortcut([near[done].outcomes], near[done].variance / variance, tol)
+            fit = fitter.fit(setting, self.tick, fold, shortcut)
+            near[done] = Solution(fit.outcomes, variance)
             fits.append(near[done])
-            scores.append(fold_scores)
+            scores.append(fit.scores)
             self.out_of_steps += sum(outcome.status == Status.MAX_STEPS for outcome in fits[-1].outcomes)
             # Looking after 1, 2, 4, ... folds keeps the cost of scoring in proportion to the folds.
             if done == len(self.folds) or (self.early_dropping and done.bit_count() == 1):
-                held = HeldOut.of(self.job, self.folds, scores)
+                rows = np.concatenate([fold.held for fold in self.folds[:done]])
+                held = HeldOut(self.data.signs.T[rows], np.concatenate(scores), self.data.weights[rows])
                 if held.signs.any():
                     rules[done] = held.rule(self.goal)
                     if self._is_hopeless(held, rules[done], done):
                         break
-        self.tick((len(self.folds) - len(fits)) * len(self.job.signs))
+        self.tick((len(self.folds) - len(fits)) * len(self.data.signs))
         trial = Trial(fitter, setting, fits, held, rules)
         self.entries.append(trial.entry)
         if len(fits) == len(self.folds) and (
@@ -126,9 +150,9 @@ class Search:
 
     def _reserved_bytes(self) -> int:
         """Solutions at their largest, what each fold keeps, and the held-out scores with their scratch."""
-        labels, count = self.job.signs.shape
+        labels, count = self.data.signs.shape
         support = np.array([np.count_nonzero(fold.weights) for fold in self.folds])
-        each_label = count + (BYTES_PER_CELL + 3 * (self.job.dtype.itemsize + 1)) * sum(
+        each_label = count + (BYTES_PER_CELL + 3 * (self.data.dtype.itemsize + 1)) * sum(
             len(fold.held) for fold in self.folds
         )
         if (reduction := self.reduction) is not None:

@@ -7,19 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from jaxml.cluster.team import joint
+from jaxml.decisions.heldout import Goal
 from jaxml.decisions.thresholds import check_choices
 from jaxml.inputs import as_count, as_number
 from jaxml.kernels.functions import RBF, as_kernel
-from jaxml.runtime import memory
+from jaxml.models.data import TrainingData
+from jaxml.runtime.backend import Backend
+from jaxml.runtime.processes import joint
 from jaxml.runtime.progress import bar
+from jaxml.runtime.warning import warn_unconverged
 from jaxml.solvers.optimality import Status
-from jaxml.svm import advice
 from jaxml.svm.extreme_points import ExtremePoints, as_reduction
-from jaxml.svm.job import Job
-from jaxml.svm.model import Model, assemble
+from jaxml.svm.labels import as_stop
+from jaxml.svm.model import Model
+from jaxml.svm.training import model_of
 from jaxml.svm.tuning.grid import Grid
-from jaxml.svm.tuning.heldout import Goal
 from jaxml.svm.tuning.search import Search, Trial
 from jaxml.svm.tuning.splits import as_folds
 
@@ -27,7 +29,6 @@ _DEFAULT_KERNEL = RBF()
 
 
 @joint
-@memory.released
 def tune(
     X: Any,
     Y: Any,
@@ -95,31 +96,20 @@ def tune(
     reduction, seed = as_reduction(reduction), as_count(seed, "seed")
     if not isinstance(early_dropping, bool | np.bool_):
         raise ValueError(f"early_dropping is {early_dropping!r}. Pass True or False.")
-    job = Job.check(
-        X,
-        Y,
-        sample_weight=sample_weight,
-        tol=tol,
-        max_steps=max_steps,
-        dtype=dtype,
-        devices=devices,
-        memory_budget=memory_budget,
-    )
-    grid = Grid.check(job, kernel, gamma, C, class_weight)
-    folds = as_folds(cv, job, X, Y, groups, seed)
-    with bar(progress, (grid.size * len(folds) + 1) * len(job.signs), "Tuning", unit="fit") as tick:
-        search = Search(job, folds, goal, search_tol, early_dropping, reduction, tick)
-        best = search.run(grid)
-        outcomes, report = best.fitter.refit(best.setting, best.fits)
-    model = assemble(job, best.fitter.space, outcomes, report, best.setting.C, goal.min_labels)
-    advice.on_scaling(best.fitter.space)
+    data = TrainingData.check(X, Y, sample_weight, dtype, Backend.of(devices, memory_budget))
+    stop = as_stop(tol, max_steps, data)
+    grid = Grid.check(data, kernel, gamma, C, class_weight)
+    folds = as_folds(cv, data, X, Y, groups, seed)
+    with bar(progress, (grid.size * len(folds) + 1) * len(data.signs), "Tuning", unit="fit") as tick:
+        search = Search(data, stop, folds, goal, search_tol, early_dropping, reduction, tick)
+        best, fit = search.run(grid)
     if search.out_of_steps:
-        advice.warn_unconverged(
-            f"{search.out_of_steps} fits on folds stopped at max_steps={job.stop.max_steps}, so the search "
+        warn_unconverged(
+            f"{search.out_of_steps} fits on folds stopped at max_steps={stop.max_steps}, so the search "
             "may have misjudged their settings. Raise max_steps, scale the features or lower C."
         )
-    advice.on_outcomes(outcomes, job.schema, job.stop, job.dtype)
-    constant = np.array([outcome.status == Status.CONSTANT for outcome in outcomes])
+    model = model_of(best.fitter, fit, best.setting.C, goal.min_labels)
+    constant = np.array([outcome.status == Status.CONSTANT for outcome in fit.outcomes])
     return _finished(model, search, best, constant, free_min_labels=min_labels is None)
 
 
@@ -131,7 +121,7 @@ def _finished(
         rule = max(rule, best.held.rule(search.goal._replace(min_labels=1)), key=lambda rule: rule.merit)
     return dataclasses.replace(
         model,
-        _thresholds=rule.thresholds.astype(search.job.dtype),
+        _thresholds=rule.thresholds.astype(search.data.dtype),
         _min_labels=rule.min_labels,
         _calibration=best.held.sigmoids(constant),
         _results=search.results(),

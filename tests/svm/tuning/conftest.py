@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from sklearn.model_selection import KFold
 
+from jaxml.svm import fitters
+
 
 @pytest.fixture(scope="session")
 def problem():
@@ -20,15 +22,14 @@ def splits(problem):
 @pytest.fixture
 def fold_scores(monkeypatch):
     """A list that receives (setting, fold, held-out scores) for each fit on a fold."""
-    from jaxml.svm.tuning import fitting
-
     seen = []
-    for fitter in (fitting.ExactFitter, fitting.ReducedFitter):
+    for fitter in (fitters.ExactFitter, fitters.ReducedFitter):
 
-        def fold(self, setting, fold, *rest, original=fitter.fold):
-            fit, scores = original(self, setting, fold, *rest)
-            seen.append((setting, fold, scores))
-            return fit, scores
+        def fit(self, setting, tick, fold=None, *rest, original=fitter.fit, **options):
+            found = original(self, setting, tick, fold, *rest, **options)
+            if fold is not None:
+                seen.append((setting, fold, found.scores))
+            return found
 
-        monkeypatch.setattr(fitter, "fold", fold)
+        monkeypatch.setattr(fitter, "fit", fit)
     return seen

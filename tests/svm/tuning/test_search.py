@@ -1,5 +1,4 @@
 import re
-import weakref
 
 import numpy as np
 import pytest
@@ -11,8 +10,9 @@ from sklearn.model_selection import GroupKFold, RepeatedKFold, TimeSeriesSplit
 from sklearn.svm import SVC
 
 from jaxml import kernels, svm, thresholds
-from jaxml.matrices.engine import Engine
-from jaxml.svm.tuning import fitting
+from jaxml.matrices.matrix import KernelMatrix
+from jaxml.solvers.solver import Solver
+from jaxml.svm import labels
 
 ONE = {"gamma": 0.2, "C": 1.0, "class_weight": None}
 GRID = {"gamma": [0.2, 0.05], "C": [0.5, 4.0], "class_weight": [None, svm.DEC()], "early_dropping": False}
@@ -110,28 +110,28 @@ def test_a_reduced_search_ends_in_the_model_that_train_gives(problem, splits, fo
 
 def test_each_kernel_matrix_is_computed_once(problem, monkeypatch):
     X, Y = np.tile(problem[0], (2, 1)), np.tile(problem[1], (2, 1))
-    computed, original = [], Engine.matrix
+    computed, original = [], KernelMatrix.fill_symmetric
 
-    def matrix(self, out, rows):
-        if len(rows) == len(X):
+    def matrix(self, out):
+        if len(self) == len(X):
             computed.append(self.kernel.gamma)
-        return original(self, out, rows)
+        return original(self, out)
 
-    monkeypatch.setattr(Engine, "matrix", matrix)
+    monkeypatch.setattr(KernelMatrix, "fill_symmetric", matrix)
     model = svm.tune(X, Y, **GRID | {"gamma": [1.0, 1e-4]})
     assert model.kernel.gamma == 1.0
     assert computed == [1.0, 1e-4]
 
 
 def test_a_start_from_the_neighbour_saves_steps(problem, splits, monkeypatch):
-    steps, original = [], fitting.labels.solve
+    steps, original = [], labels.solve
 
     def solve(*arguments):
         outcomes = original(*arguments)
         steps.append(sum(outcome.steps for outcome in outcomes))
         return outcomes
 
-    monkeypatch.setattr(fitting.labels, "solve", solve)
+    monkeypatch.setattr(labels, "solve", solve)
     for C in ([1.0], [1.5, 1.0]):
         svm.tune(*problem, cv=splits, early_dropping=False, **ONE | {"C": C})
     assert sum(steps[7:10]) < 0.7 * sum(steps[:3])
@@ -155,14 +155,14 @@ def test_the_least_budget_works_with_one_kernel_at_a_time_and_the_same_result(pr
         svm.tune(X, Y, memory_budget=1000, **grid)
     budget = int(re.search(r"(\d+) bytes", str(refusal.value))[1])
     assert budget < 4 * 600**2
-    used, original = weakref.WeakSet(), fitting.Solver.solve
+    used, original = set(), Solver.solve
 
     def solve(self, *arguments):
         used.add(self)
-        assert len(used) == 1
+        assert not any(other._whole or other._caches for other in used - {self})
         return original(self, *arguments)
 
-    monkeypatch.setattr(fitting.Solver, "solve", solve)
+    monkeypatch.setattr(Solver, "solve", solve)
     tight = svm.tune(X, Y, memory_budget=budget, **grid)
     np.testing.assert_allclose(svm.predict_proba(tight, X), svm.predict_proba(roomy, X), atol=5e-3)
 

@@ -10,11 +10,13 @@ import numpy as np
 from scipy import sparse
 
 from jaxml.inputs import as_dtype, as_features
-from jaxml.kernels.functions import Kernel, Precomputed, as_kernel, fitted
+from jaxml.kernels.base import Kernel
+from jaxml.kernels.functions import Precomputed, as_kernel
 from jaxml.matrices import tiles
-from jaxml.matrices.engine import engine_within
-from jaxml.matrices.rows import Frame, overflow
-from jaxml.runtime import devices, memory, threads
+from jaxml.matrices.matrix import KernelMatrix
+from jaxml.matrices.rows import overflow
+from jaxml.runtime import buffers, memory, threads
+from jaxml.runtime.backend import Backend
 from jaxml.runtime.pytrees import is_traced
 from jaxml.schema import column_names, in_training_order
 
@@ -45,28 +47,22 @@ def matrix(kernel: Any, X: Any, Z: Any = None, *, dtype: Any = "float32") -> jax
     left = as_features(in_training_order(X, column_names(Z), "X"), dtype)
     right = left if Z is None else as_features(Z, dtype, "Z")
     _check_shapes(left.shape, right.shape)
-    kernel, chosen = fitted(kernel, right), devices.resolve()
-    frame = Frame.fit(kernel, right, dtype, centred=kernel.shift_invariant)
-    rows, shape, budget = (
-        frame.rows(kernel, right),
-        (left.shape[0], right.shape[0]),
-        memory.budget(None, chosen[0]),
-    )
-    if (needed := dtype.itemsize * shape[0] * shape[1]) > budget:
+    backend, shape = Backend.of(), (left.shape[0], right.shape[0])
+    if (needed := dtype.itemsize * shape[0] * shape[1]) > backend.budget:
         raise ValueError(
             f"A {shape[0]} x {shape[1]} matrix needs {needed} bytes ({memory.show(needed)}), but "
-            f"{memory.show(budget)} can be spared. Compute it for fewer rows at a time."
+            f"{memory.show(backend.budget)} can be spared. Compute it for fewer rows at a time."
         )
-    engine = engine_within(budget - needed, kernel, rows, chosen)
-    K = engine.zeros(shape, dtype)
+    source, K = KernelMatrix.of(kernel, right, dtype, backend), backend.zeros(shape, dtype)
+    source = source.within(backend.budget - needed)
     if Z is None:
-        K = engine.matrix(K, rows.with_twins())
+        source.fill_symmetric(K)
     else:
-        K = engine.fill(K, np.arange(shape[0]), frame.rows(kernel, left), rows, named=False)
-    with threads.scope(chosen[0]):
-        if K.size and not (np.isfinite(float(K.min())) and np.isfinite(float(K.max()))):
+        source.fill(K, np.arange(shape[0]), source.rows_of(left), own=False)
+    with threads.scope(backend.workers[0]):
+        if K.values.size and not np.isfinite([K.values.min(), K.values.max()]).all():
             raise overflow(dtype)
-        return jax.device_put(K, may_alias=True)
+    return buffers.on(K, backend.workers[0])
 
 
 def _traced(kernel: Kernel, X: Any, Z: Any, dtype: np.dtype) -> jax.Array:
@@ -76,7 +72,7 @@ def _traced(kernel: Kernel, X: Any, Z: Any, dtype: np.dtype) -> jax.Array:
         )
     X, Z = jnp.asarray(X, dtype), jnp.asarray(Z, dtype)
     _check_shapes(X.shape, Z.shape)
-    kernel = fitted(kernel, Z)
+    kernel = kernel.fitted(Z)
     centre = jax.lax.stop_gradient(Z.mean(axis=0)) if kernel.shift_invariant else 0
     right = tiles.dense_block(Z - centre)
     return tiles.map_rows(

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxml.decisions import calibration, thresholds
-from jaxml.decisions.rule import decide
+from jaxml.decisions.rule import CONSTANT_SCORE, decide
 from jaxml.inputs import as_observations
 from jaxml.metrics.blocks import Truth
 from jaxml.metrics.sets import set_metrics
-from jaxml.svm.job import Job
-from jaxml.svm.labels import CONSTANT_SCORE
-from jaxml.svm.tuning.splits import Fold
 
 # Thresholds and calibration take at most this much for each held-out cell, in sorted and summed copies.
 BYTES_PER_CELL = 128
@@ -36,16 +32,11 @@ class Rule(NamedTuple):
 
 
 class HeldOut(NamedTuple):
-    """Some folds' held-out rows, one below the other. A row appears once for each fold that holds it out."""
+    """Scores that did not see their rows. A row appears once for each fold that holds it out."""
 
     signs: np.ndarray  # (rows, labels)
     scores: np.ndarray
     weights: np.ndarray
-
-    @classmethod
-    def of(cls, job: Job, folds: Sequence[Fold], scores: Sequence[np.ndarray]) -> HeldOut:
-        rows = np.concatenate([fold.held for fold in folds[: len(scores)]])
-        return cls(job.signs.T[rows], np.concatenate(scores), job.weights[rows])
 
     @property
     def telling(self) -> np.ndarray:

@@ -1,0 +1,154 @@
+"""What every kernel learner ends in, and the one way to score with it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import sparse
+
+from jaxml.inputs import Features
+from jaxml.kernels.base import Kernel
+from jaxml.matrices import tiles
+from jaxml.matrices.frame import Frame
+from jaxml.matrices.matrix import KernelMatrix, padded_size, placed
+from jaxml.matrices.rows import Rows, overflow
+from jaxml.matrices.tiles import Block
+from jaxml.runtime import memory, threads
+from jaxml.runtime.backend import Backend
+from jaxml.runtime.devices import Device
+from jaxml.runtime.pytrees import pytree
+
+# Up to this many rows leave room for a much wider tile, and so for fewer calls.
+FEW_ROWS = 16
+
+
+@pytree
+class Expansion:
+    """kernel(X, vectors) @ coef + bias"""
+
+    kernel: Kernel
+    frame: Frame
+    vectors: Any  # in the frame's coordinates, as `Rows.vectors` gives them
+    norms: Any  # (vectors,) their squared lengths
+    support: Any  # (vectors,) which rows of the training X they are
+    coef: Any  # (vectors, labels)
+    bias: Any  # (labels,)
+
+    @classmethod
+    def of(cls, matrix: KernelMatrix, coef: Any, bias: Any) -> Expansion:
+        """With the rows of `matrix` as its vectors."""
+        rows = matrix.rows
+        return cls(
+            matrix.kernel, matrix.frame, rows.vectors(), rows.norms[rows.index], rows.index, coef, bias
+        )
+
+    @cached_property
+    def rows(self) -> Rows:
+        return self.frame.restored(*jax.tree.map(np.asarray, (self.vectors, self.norms, self.support)))
+
+    def scores(
+        self, X: Features, backend: Backend, then: Callable[[np.ndarray], np.ndarray] | None = None
+    ) -> np.ndarray:
+        """The scores of checked rows, or what `then` makes of each block of them, so that none are kept.
+
+        `then` gives a line for each row. The budget does not count the result.
+        """
+        then, processes, count = then or np.asarray, backend.processes, X.shape[0]
+        none = then(np.zeros((0, len(self.bias)), self.frame.dtype))
+        if processes.size == 1:
+            return self._fill(np.empty((count, *none.shape[1:]), none.dtype), X, backend, then)
+        processes.require_same({"X": X, "the model": (self.support, self.coef, self.bias)})
+        first, end = (count * rank // processes.size for rank in (processes.rank, processes.rank + 1))
+        mine = self._fill(np.empty((end - first, *none.shape[1:]), none.dtype), X[first:end], backend, then)
+        return np.concatenate(processes.gather(mine))
+
+    def traced_scores(self, X: jax.Array) -> jax.Array:
+        """`scores` for dense rows under the caller's jit, vmap or grad."""
+        coef = jnp.asarray(self.coef)
+        if not len(coef):
+            return jnp.broadcast_to(self.bias, (len(X), coef.shape[1]))
+        vectors = self.frame.traced_vectors(jax.tree.map(jnp.asarray, self.vectors), self.support)
+        right = Block(vectors, jnp.asarray(self.norms), jnp.full(len(coef), -1))
+
+        def score(part: jax.Array) -> jax.Array:
+            return tiles.add_product(
+                self.bias, coef, self.kernel, self.frame.traced_rows(part, coef.dtype), right
+            )
+
+        return tiles.map_rows(score, X, len(coef))
+
+    def _fill(self, out: np.ndarray, X: Features, backend: Backend, then: Callable[..., Any]) -> np.ndarray:
+        bias, budget = np.asarray(self.bias), backend.budget
+        if not (len(out) and len(self.support)):
+            out[:] = then(bias[None])
+            return out
+        matrix = KernelMatrix(self.kernel, self.frame, self.rows, backend).within(budget)
+        # Each worker also holds a block's coefficients and scores, and its rows on their way into the frame.
+        row_bytes = 3 * bias.nbytes + 16 * (X.size // len(out) + 1)
+        needed = matrix.scratch_bytes + matrix.backend.sharing * matrix.tile_side * row_bytes
+        if needed > budget:
+            raise memory.too_small("Prediction", needed, budget)
+        height, width, workers = matrix.side(len(out)), matrix.side(len(matrix)), matrix.backend.workers
+        starts, kept = range(0, len(out), height), {}
+        if needed + padded_size(len(matrix)) * (self.rows.bytes_per_row + bias.nbytes) <= budget:
+            if height <= FEW_ROWS:
+                width = max(width, _even_width(len(matrix), matrix.tile_side**2 // FEW_ROWS))
+            kept = {device: self._kept(matrix, width, height, device) for device in workers[: len(starts)]}
+
+        def fill(start: int, device: Device) -> None:
+            rows = matrix.rows_of(X[start : start + height])
+            block = matrix.block(0, height, rows, own=False)
+            block = (
+                block if width >= len(matrix) or height <= FEW_ROWS else placed(block, device, right=False)
+            )
+            terms: Iterable[tuple[Block, Any]] = kept.get(device) or zip(
+                _vectors(matrix, width, device), self._coefficients(width, device), strict=True
+            )
+            scores = matrix.times(block, terms)[: len(rows)] + bias
+            if not np.isfinite(scores).all():
+                raise overflow(scores.dtype)
+            out[start : start + height] = then(scores)
+
+        threads.each(fill, starts, workers)
+        return out
+
+    def _kept(self, matrix: KernelMatrix, width: int, height: int, device: Device) -> list[tuple[Block, Any]]:
+        """The blocks of vectors and their coefficients, which stay on the device for later calls."""
+        layout = matrix.backend.layout
+        key, thin = (device, width, layout), height == 1 and self._density < layout.sparse_coef
+        if (key, thin) not in self._placed:
+            with threads.scope(device):
+                self._placed[key] = self._placed.get(key) or list(_vectors(matrix, width, device))
+                self._placed[key, thin] = list(self._coefficients(width, device, thin=thin))
+        return list(zip(self._placed[key], self._placed[key, thin], strict=True))
+
+    def _coefficients(self, width: int, device: Device, *, thin: bool = False) -> Iterator[Any]:
+        """Those of each block, with zeros where it is padded."""
+        coef = np.asarray(self.coef)
+        for start in range(0, len(coef), width):
+            part = coef[start : start + width]
+            part = np.pad(part, ((0, width - len(part)), (0, 0)))
+            yield sparse.csc_array(part, dtype=np.float64) if thin else jax.device_put(part, device)
+
+    @cached_property
+    def _density(self) -> float:
+        return np.count_nonzero(np.asarray(self.coef)) / self.coef.size
+
+    @cached_property
+    def _placed(self) -> dict[Any, Any]:
+        """What scoring has left on devices. It is no part of the tree."""
+        return {}
+
+
+def _vectors(matrix: KernelMatrix, width: int, device: Device) -> Iterator[Block]:
+    return (placed(block, device, right=True) for block in matrix.blocks(width))
+
+
+def _even_width(count: int, most: int) -> int:
+    """The width of the fewest blocks of about `most` rows that cover `count`."""
+    return padded_size(-(-count // -(-count // most)))

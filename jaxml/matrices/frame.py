@@ -1,0 +1,157 @@
+"""From the caller's features to rows: centred, cast, and cut down to the columns in use."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from scipy import sparse
+
+from jaxml.inputs import Features
+from jaxml.kernels.base import Kernel, ProductKernel
+from jaxml.kernels.functions import Precomputed
+from jaxml.matrices import products
+from jaxml.matrices.rows import GivenRows, Rows, overflow, squared_lengths
+from jaxml.matrices.tiles import Block, dense_block
+from jaxml.runtime.pytrees import pytree, static
+
+# What one kernel value costs from sparse rows, counted in dense features: a fixed part, and a part
+# for each feature that the two rows share. Measured on a CPU; it only picks the faster of two ways.
+_SPARSE_FIXED_COST, _SPARSE_MATCH_COST = 600, 250
+# A median is taken over this many rows, and replaces the mean when their squared distance is this
+# many times a typical row's. Below that, the mean costs at most two digits.
+_ROWS_FOR_MEDIAN, _MOST_PULL = 64, 100
+
+
+@pytree
+class Frame:
+    """The change of coordinates that is fitted on the training rows and applied to all rows."""
+
+    centre: Any  # (features,) float64, or None
+    columns: Any  # for very wide sparse rows, the features that the training rows use; else None
+    dtype: str = static()
+    n_features: int = static()
+
+    @staticmethod
+    def kind(kernel: Kernel) -> type[Frame]:
+        return GivenFrame if isinstance(kernel, Precomputed) else Frame
+
+    @classmethod
+    def fit(cls, kernel: Kernel, X: Features, dtype: np.dtype, *, centred: bool) -> Frame:
+        """Centring comes before the cast, because |x|^2 + |z|^2 - 2 x.z loses an offset's digits."""
+        return cls.kind(kernel)._fit(kernel, X, dtype, centred)
+
+    @classmethod
+    def _fit(cls, kernel: Kernel, X: Features, dtype: np.dtype, centred: bool) -> Frame:
+        if isinstance(X, np.ndarray):
+            return cls(_middle(X) if centred and len(X) else None, None, dtype.name, X.shape[1])
+        used, counts = np.unique(X.indices, return_counts=True)
+        centre = None
+        # Centring only the columns that are mostly filled at most doubles the non-zeros.
+        if centred and len(filled := used[2 * counts > X.shape[0]]):
+            centre = np.zeros(X.shape[1])
+            centre[filled] = _middle(X[:, filled])
+        matches = np.square(counts / max(X.shape[0], 1)).sum()
+        cheaper = len(used) and _SPARSE_FIXED_COST + _SPARSE_MATCH_COST * matches < X.shape[1]
+        columns = used if cheaper and isinstance(kernel, ProductKernel) else None
+        return cls(centre, columns, dtype.name, X.shape[1])
+
+    @property
+    def width(self) -> int:
+        """The features of a vector in these coordinates."""
+        return self.n_features if self.columns is None else len(self.columns)
+
+    @property
+    def most_rows(self) -> int:
+        """The training rows that a vector's index may refer to."""
+        return 2**31
+
+    def rows(self, kernel: Kernel, X: Features) -> Rows:
+        kernel.check(X)
+        with np.errstate(over="ignore"):
+            values = self._centred(X)
+            norms = squared_lengths(values)
+            if isinstance(kernel, ProductKernel) and not np.isfinite(4 * norms).all():
+                raise overflow(self.dtype)
+        if self.columns is not None:
+            values = _only_columns(sparse.csr_array(values), np.asarray(self.columns))
+        return Rows(values, norms, np.arange(len(norms), dtype=np.int32), self.columns is not None)
+
+    def restored(self, vectors: Any, norms: np.ndarray, support: np.ndarray) -> Rows:
+        """The rows that `Rows.vectors` gave, which were the training rows `support`."""
+        if isinstance(vectors, tuple):
+            vectors = sparse.csr_array(vectors, shape=(len(norms), self.width))
+        return Rows(vectors, norms, np.arange(len(norms), dtype=np.int32), self.columns is not None)
+
+    def traced_rows(self, X: Any, dtype: Any) -> Block:
+        """`rows` under the caller's jit, for dense X."""
+        block = dense_block((X if self.centre is None else X - self.centre).astype(dtype))
+        return block if self.columns is None else replace(block, values=block.values[:, self.columns])
+
+    def traced_vectors(self, vectors: Any, support: Any) -> Any:
+        """`restored` under the caller's jit."""
+        if not isinstance(vectors, tuple):
+            return vectors
+        data, indices, starts = vectors
+        if self.columns is not None:
+            return products.CSR(data, indices, starts)
+        row = jnp.repeat(jnp.arange(len(support)), jnp.diff(starts), total_repeat_length=len(data))
+        return jnp.zeros((len(support), self.width), data.dtype).at[row, indices].set(data)
+
+    def _centred(self, X: Features) -> Features:
+        if self.centre is None:
+            return X.astype(self.dtype, copy=False)
+        centre = np.asarray(self.centre)
+        if isinstance(X, np.ndarray):
+            return np.subtract(X, centre, out=np.empty(X.shape, self.dtype), casting="same_kind")
+        offsets = sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(centre[None])
+        return (X - offsets).astype(self.dtype)
+
+
+@pytree
+class GivenFrame(Frame):
+    """For a precomputed kernel, where each feature is a training row."""
+
+    width = 0
+
+    @classmethod
+    def _fit(cls, kernel: Kernel, X: Features, dtype: np.dtype, centred: bool) -> Frame:
+        return cls(None, None, dtype.name, X.shape[1])
+
+    @property
+    def most_rows(self) -> int:
+        return self.n_features
+
+    def rows(self, kernel: Kernel, X: Features) -> Rows:
+        return GivenRows(X, np.zeros(X.shape[0], self.dtype), np.arange(X.shape[0], dtype=np.int32))
+
+    def restored(self, vectors: Any, norms: np.ndarray, support: np.ndarray) -> Rows:
+        return GivenRows(vectors, np.zeros(self.n_features, self.dtype), support.astype(np.int32))
+
+    def traced_vectors(self, vectors: Any, support: Any) -> Any:
+        return products.Lookup(None, support)
+
+
+def _middle(X: Features) -> np.ndarray:
+    """The mean, unless outliers have pulled it far from most rows: then a median."""
+    sample = X[:: 1 + X.shape[0] // _ROWS_FOR_MEDIAN].astype(np.float64)
+    if isinstance(X, np.ndarray):
+        mean = X.mean(axis=0, dtype=np.float64)
+    else:
+        mean, sample = X.astype(np.float64).sum(axis=0) / X.shape[0], sparse.csr_array(sample).toarray()
+    median = np.median(sample, axis=0)
+    with np.errstate(over="ignore"):
+        typical = np.median(squared_lengths(sample - median))
+        return median if np.square(mean - median).sum() > _MOST_PULL * typical else mean
+
+
+def _only_columns(X: sparse.csr_array, columns: np.ndarray) -> sparse.csr_array:
+    """X[:, columns], at a cost that does not grow with the width of X."""
+    position = np.minimum(np.searchsorted(columns, X.indices), len(columns) - 1)
+    kept = columns[position] == X.indices
+    indptr = np.concatenate([[0], np.cumsum(kept)])[X.indptr]
+    index_type = sparse.get_index_dtype(maxval=max(len(kept), len(columns)))
+    parts = X.data[kept], position[kept].astype(index_type), indptr.astype(index_type)
+    return sparse.csr_array(parts, shape=(X.shape[0], len(columns)))

@@ -1,0 +1,217 @@
+"""The kernel matrix of some rows, computed tile by tile in bounded memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+from scipy import sparse
+
+from jaxml.inputs import Features
+from jaxml.kernels.base import Kernel, ProductKernel
+from jaxml.kernels.functions import Custom
+from jaxml.matrices import products, tiles
+from jaxml.matrices.frame import Frame
+from jaxml.matrices.rows import Rows, overflow
+from jaxml.matrices.tiles import Block
+from jaxml.runtime import threads
+from jaxml.runtime.backend import Backend, jit
+from jaxml.runtime.buffers import Buffer
+from jaxml.runtime.devices import Device
+
+# A tile exists this many times over at its peak: products (sparse ones with indices) and values.
+_TILE_COPIES = 5
+# Tiles get at most this share of a budget, until they are this small.
+_TILE_SHARE, _SMALLEST_TILE = 0.125, 32
+# Up to this many features, XLA's library of CPU kernels forms products faster than its default code.
+_NARROW_FEATURES = 256
+
+
+@dataclass(frozen=True)
+class KernelMatrix:
+    """kernel(rows, rows). It holds no values: `stored.py` and `cache.py` keep those that it computes."""
+
+    kernel: Kernel
+    frame: Frame
+    rows: Rows
+    backend: Backend
+    tile_side: int = _SMALLEST_TILE  # `within` sets it
+
+    @classmethod
+    def of(
+        cls,
+        kernel: Kernel,
+        X: Features,
+        dtype: np.dtype,
+        backend: Backend,
+        *,
+        kept: np.ndarray | None = None,
+        centred: bool = False,
+    ) -> KernelMatrix:
+        """Over the rows `kept` of X. `centred` says that the learner ignores a shift of the rows."""
+        kernel, centred = kernel.fitted(X), centred or kernel.shift_invariant
+        counted = X[kept] if centred and kept is not None and len(kept) < X.shape[0] else X
+        frame = Frame.fit(kernel, counted, dtype, centred=centred)
+        rows = frame.rows(kernel, X).for_training()
+        return cls(kernel, frame, rows if kept is None else rows.take(kept), backend).within(backend.budget)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.rows.norms.dtype
+
+    def take(self, positions: Any) -> KernelMatrix:
+        """The sub-matrix of some rows."""
+        return replace(self, rows=self.rows.take(positions))
+
+    def on(self, backend: Backend) -> KernelMatrix:
+        return replace(self, backend=backend)
+
+    def alone(self, device: Device) -> KernelMatrix:
+        """For work that already has a thread of its own."""
+        return self.on(self.backend.alone(device))
+
+    def rows_of(self, X: Features) -> Rows:
+        """Other rows, in the coordinates of these."""
+        return self.frame.rows(self.kernel, X)
+
+    def within(self, budget: int) -> KernelMatrix:
+        """With the most threads, and then the largest tiles, that leave most of `budget` free."""
+        layout = self.backend.layout
+        sized, allowed = replace(self, tile_side=layout.tile), min(_TILE_SHARE * budget, layout.tile_bytes)
+        while sized.scratch_bytes > allowed and sized.tile_side > _SMALLEST_TILE:
+            sized = replace(sized, tile_side=sized.tile_side // 2)
+        while sized.scratch_bytes > allowed and sized.backend.sharing > 1:
+            sized = sized.on(sized.backend.halved())
+        return sized
+
+    @property
+    def scratch_bytes(self) -> int:
+        """What computing tiles needs at its peak, in one memory."""
+        rows, side = self.rows, self.tile_side
+        numbers = _TILE_COPIES * side**2
+        if not isinstance(self.kernel, ProductKernel):
+            numbers += max(side * rows.features, min(side**2 * rows.features, tiles.TERMS_AT_ONCE))
+        elif rows.wide:
+            numbers += products.wide_scratch(rows.values, side, self.backend.layout)
+        blocks = 4 * side * rows.bytes_per_row  # two, each on the host and on the device
+        return self.backend.sharing * (self.dtype.itemsize * numbers + blocks)
+
+    def side(self, count: int) -> int:
+        """The block size that covers `count` rows evenly, from few enough sizes to reuse compiled code."""
+        even, skew = -(-count // max(1, -(-count // self.tile_side))), self.backend.layout.tile_skew
+        if even <= 16:
+            return 1 if count == 1 else 16
+        return min(self.tile_side, -(-(even + skew) // 128) * 128 - skew)
+
+    def block(self, start: int, size: int, rows: Rows | None = None, *, own: bool = True) -> Block:
+        """`size` of the matrix's rows, or of `rows`, padded with the last: a kernel may be NaN at zero.
+
+        Equal rows lie at a distance of exactly 0 if both are the matrix's `own`.
+        """
+        rows = self.rows if rows is None else rows
+        rows = rows.take(np.minimum(np.arange(start, start + size), len(rows) - 1))
+        return rows.block(self.kernel, self.backend.layout, rows.ids if own else np.full(size, -1, np.int32))
+
+    def blocks(self, size: int) -> Iterator[Block]:
+        return (self.block(start, size) for start in range(0, len(self), size))
+
+    def tile(self, left: Block, right: Block) -> Any:
+        narrow = self.rows.features <= _NARROW_FEATURES
+        values = jit(tiles.evaluate, self.backend.workers[0], library=narrow)(*self.operands(left, right))
+        # A built-in kernel is finite wherever its diagonal is. Nothing is known of the user's own.
+        if isinstance(self.kernel, Custom) and not np.isfinite(values).all():
+            raise overflow(values.dtype)
+        return values
+
+    def operands(self, left: Block, right: Block) -> tuple[Kernel, Block, Block]:
+        """The arguments of `tiles.evaluate`, for a compiled function that goes on from a tile."""
+        threads.checkpoint()
+        forms = products.facing(left.values, right.values, self.dtype)
+        return self.kernel, Block(forms[0], left.norms, left.ids), Block(forms[1], right.norms, right.ids)
+
+    def times(self, left: Block, terms: Iterable[tuple[Block, Any]]) -> np.ndarray:
+        """The sum of kernel(left, block) @ coef over one or more terms. A sparse coef is SciPy's work."""
+        add_product, total = jit(tiles.add_product, self.backend.workers[0], library=True), None
+        for block, coef in terms:
+            if total is None:
+                total = np.zeros((len(left.ids), coef.shape[1]), coef.dtype)
+            if sparse.issparse(coef):
+                total += np.asarray(self.tile(left, block)) @ coef
+            else:  # it waits, or queued calls would pile up, each with its blocks
+                total = add_product(total, coef, *self.operands(left, block)).block_until_ready()
+        return np.asarray(total)
+
+    @cached_property
+    def diagonal(self) -> np.ndarray:
+        if isinstance(self.kernel, ProductKernel):
+            norms: Any = self.rows.norms[self.rows.index]
+            with np.errstate(all="ignore"):
+                return np.asarray(self.kernel.from_products(norms, norms, norms))
+        with threads.scope(self.backend.workers[0]):
+            parts = [tiles.diagonal(self.kernel, block.values) for block in self.blocks(self.side(len(self)))]
+        return np.concatenate(parts)[: len(self)]
+
+    def column(self, position: int) -> np.ndarray:
+        """One column. Only kernels with no product form need compiled code for it."""
+        rows, side, row = self.rows, self.tile_side, self.rows.index[position]
+        if isinstance(self.kernel, ProductKernel):
+            parts = [
+                rows.take(slice(start, start + side)).times_row(row) for start in range(0, len(rows), side)
+            ]
+            terms: Any = np.concatenate(parts), rows.norms[rows.index], rows.norms[row]
+            return np.asarray(self.kernel.from_products(*terms))
+        with threads.scope(self.backend.workers[0]):
+            left = self.block(position, 1)
+            return np.concatenate([np.asarray(self.tile(left, b))[0] for b in self.blocks(side)])[: len(rows)]
+
+    def fill_symmetric(self, out: Buffer) -> None:
+        """Writes the matrix to the top left of `out`. Half of it is computed, and then mirrored."""
+        side = self.side(len(out.values))
+
+        def fill(start: int, _: Device) -> None:
+            right = self.block(start, side)
+            for other in range(0, start + 1, side):
+                left = right if other == start else self.block(other, side)
+                out.write_mirrored(self.tile(left, right), other, start, len(self))
+
+        threads.each(fill, range(0, len(self), side)[::-1], self.backend.by_memory()[0].workers)
+
+    def fill(self, out: Buffer, slots: np.ndarray, left: Rows, *, own: bool = True) -> None:
+        """Writes kernel(left, rows) to the rows `slots` of `out`. Columns past the last repeat it."""
+        tall, width = map(self.side, out.values.shape)
+        flat = min(tall, self.side(self.backend.layout.flat_tile))
+
+        def strips(first: int) -> dict[int, Block]:
+            """The next `tall` rows by their tops, in flat strips if a tall one would be mostly unused."""
+            end = min(first + tall, len(left))
+            height = tall if end - first > tall - flat else flat
+            return {top: self.block(top, height, left, own=own) for top in range(first, end, height)}
+
+        def write(corner: tuple[dict[int, Block], int], _: Device) -> None:
+            band, across = corner
+            columns = self.block(across, width)
+            for top, strip in band.items():
+                out.write(self.tile(strip, columns), slots[top : top + len(strip.ids)], across)
+
+        bands = map(strips, range(0, len(left), tall))
+        corners = ((band, across) for band in bands for across in range(0, len(self), width))
+        threads.each(write, corners, self.backend.by_memory()[0].workers)
+
+
+def placed(block: Block, device: Device, *, right: bool) -> Block:
+    """A block that will be used many times, on that side of tiles, moved to where they are computed."""
+    block = replace(block, values=products.as_right(block.values)) if right else block
+    return block if products.stays_on_host(block.values) else jax.device_put(block, device)
+
+
+def padded_size(count: int) -> int:
+    """The matrix's side for `count` rows: up to 3% more when large, so that fits share compiled code."""
+    step = max(128, 1 << max(0, count.bit_length() - 6))
+    return max(1, -(-count // step)) * step

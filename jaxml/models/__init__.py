@@ -1,0 +1,1 @@
+"""What the kernel learners share: their checked training data, and the model that predicts."""
