@@ -1,0 +1,160 @@
+"""From checked rows to an expansion and its held-out scores. Nothing here warns, or makes a decision rule."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxml.kernels.functions import RBF
+from jaxml.matrices.expansion import Expansion
+from jaxml.matrices.matrix import KernelMatrix
+from jaxml.ridge import pilots, sampling
+from jaxml.ridge.exact import Exact
+from jaxml.ridge.examples import Examples, Targets, joined
+from jaxml.ridge.landmarks import Landmarks
+from jaxml.ridge.plan import Plan
+from jaxml.ridge.sampling import Survey
+from jaxml.ridge.settings import Settings
+from jaxml.ridge.sources import InMemory, Source, Stream
+from jaxml.ridge.state import State
+from jaxml.ridge.sums import Sums
+from jaxml.ridge.whitening import Whitening
+from jaxml.solvers.cholesky import Cholesky
+
+# Stands in while the kernel is not chosen. The kernels that the search tries all place rows as it does.
+_ANY_KERNEL = RBF(1.0)
+
+
+class Fit(NamedTuple):
+    expansion: Expansion
+    alpha: float
+    landmarks: int | None
+    held_out: np.ndarray  # (held-out rows, labels)
+    held_rows: np.ndarray  # their positions, rising
+    held_targets: Targets
+    class_weights: np.ndarray  # (2, labels) of negatives and positives, over all rows
+    state: State | None  # None if the rows have no features to go on from
+
+
+def fit(examples: Examples, settings: Settings) -> Fit:
+    pattern = sampling.patterns(examples.targets.unknown_keys(examples.position))
+    plan = settings.plan(len(examples), pattern, examples.X)
+    if plan.landmarks is None:
+        return _exact(examples, settings, plan)
+    survey = Survey.of(examples, plan.held_rows, settings.drawn, settings.seed)
+    source = InMemory(examples, settings.backend.processes)
+    return _with_landmarks(source, survey, settings.fitted(examples.X), plan)
+
+
+def fit_stream(read: Callable[[], Iterator[Examples]], settings: Settings) -> Fit:
+    """Reads the rows twice."""
+    with settings.watch(None, "Reading") as tick:
+        source, survey = Stream.surveyed(read, settings.drawn, settings.seed, settings.backend.processes, tick)
+    plan = settings.plan(survey.rows, sampling.patterns(survey.unknown_keys), survey.held.X)
+    if plan.landmarks is None:
+        return _exact(source.everything(), settings, plan)
+    return _with_landmarks(source, survey, settings.fitted(survey.held.X), plan)
+
+
+def refit(expansion: Expansion, state: State, new: Examples, settings: Settings) -> Fit:
+    """With further rows, which have at least the earlier labels. `settings` holds the earlier choices."""
+    both, rows = joined([state.examples, new]), state.rows + len(new)
+    if state.sums is None:
+        return fit(both, settings)
+    before = np.pad(state.sums.pattern, (0, new.targets.n_labels - len(state.sums.pattern)))
+    pattern = sampling.patterns(before, new.targets.unknown_keys(new.position))
+    plan = settings.plan(rows, pattern, both.X, sides=state.sums.gram.shape[-1:])
+    with settings.tiling(plan, len(new)) as tiling:
+        matrix = KernelMatrix(expansion.kernel, expansion.frame, expansion.rows, settings.backend)
+        whitening = Whitening(matrix, Cholesky.from_tiles(state.factor), tiling)
+        held, starts = _held(both, rows, plan, settings)
+        source = InMemory(new, settings.backend.processes)
+        problem = _summed(whitening, pattern, held, starts, source, state.rows)
+        problem.sums.add(state.sums)
+        return _landmark_fit(problem, held, rows, settings)
+
+
+def _exact(examples: Examples, settings: Settings, plan: Plan) -> Fit:
+    targets, count, settings = examples.targets, len(examples), settings.fitted(examples.X)
+    counted = np.flatnonzero(targets.weights)
+    pattern = sampling.patterns(targets.unknown_keys(examples.position))
+    matrix = KernelMatrix.of(settings.kernel or _ANY_KERNEL, examples.X, settings.dtype, settings.backend)
+    with settings.tiling(plan, count * len(np.unique(pattern))) as tiling:
+        if settings.searches:
+            settings = pilots.exactly(matrix, examples, pattern, settings, tiling)
+        rows, starts = sampling.sample(examples, plan.held_rows, settings.seed, of=count, largest=count)
+        order = np.r_[np.setdiff1d(np.arange(count), rows), rows]
+        matrix = replace(matrix, kernel=settings.kernel)
+        problem = Exact(matrix.take(order), targets.take(order), starts + count - len(rows), tiling)
+        coef, mean, held_out = problem.solve(settings.alpha)
+    rising = np.argsort(rows)
+    return Fit(
+        Expansion.of(matrix.take(counted), coef[np.argsort(order)[counted]], mean.astype(coef.dtype)),
+        settings.alpha,
+        None,
+        held_out[rising],
+        rows[rising],
+        targets.take(rows[rising]),
+        targets.class_weights(),
+        State(examples.take(np.arange(count)), count, settings.seed) if settings.has_features else None,
+    )
+
+
+def _with_landmarks(source: Source, survey: Survey, settings: Settings, plan: Plan) -> Fit:
+    Z = survey.landmarks.X[: plan.landmarks] if settings.drawn else settings.landmarks
+    pattern, processes = sampling.patterns(survey.unknown_keys), settings.backend.processes
+    held, starts = _held(survey.held, survey.rows, plan, settings)
+    matrix = KernelMatrix.of(settings.kernel or _ANY_KERNEL, Z, settings.dtype, settings.backend)
+    with settings.tiling(plan, survey.rows) as tiling:
+        start = None
+        if settings.kernel is None:
+            found = pilots.kernel_with_landmarks(matrix, held, starts, pattern, settings, tiling)
+            settings, start = replace(settings, kernel=found.kernel), found.alpha
+        whitening = Whitening.of(replace(matrix, kernel=settings.kernel), tiling)
+        if processes.size > 1:  # sums add up only if the features are the very same
+            tiles = processes.gather(None if processes.rank else whitening.factor.tiles())[0]
+            whitening = Whitening(whitening.matrix, Cholesky.from_tiles(tiles), tiling)
+        problem = _summed(whitening, pattern, held, starts, source, 0)
+        if settings.alpha is None:
+            settings = pilots.alpha_with_landmarks(problem, settings, start)
+        return _landmark_fit(problem, held, survey.rows, settings)
+
+
+def _held(examples: Examples, rows: int, plan: Plan, settings: Settings) -> tuple[Examples, np.ndarray]:
+    chosen, starts = sampling.sample(examples, plan.held_rows, settings.seed, of=rows)
+    return examples.take(chosen), starts
+
+
+def _summed(
+    whitening: Whitening, pattern: np.ndarray, held: Examples, starts: np.ndarray, source: Source, first: int
+) -> Landmarks:
+    """With the sums of the rows from position `first` on. The first process adds the held-out ones."""
+    processes = whitening.tiling.backend.processes
+    added = (held.position >= first) & (processes.rank == 0)
+    problem = Landmarks.of(whitening, pattern, held, starts, added, source.mine(held.position))
+    sums, *others = (Sums(*theirs) for theirs in processes.gather(problem.sums))
+    for theirs in others:
+        sums.add(theirs)
+    return replace(problem, sums=sums)
+
+
+def _landmark_fit(problem: Landmarks, held: Examples, rows: int, settings: Settings) -> Fit:
+    whitening, sums = problem.whitening, problem.sums
+    coef, mean, held_out = problem.solve(settings.alpha)
+    if sampling.splits_groups(held, problem.starts, of=rows):
+        # The rest of a group is in the sums for good, so these scores come from a fit on the sample alone.
+        held_out = Landmarks.of(whitening, sums.pattern, held, problem.starts).solve(settings.alpha).held_out
+    rising = np.argsort(held.position)
+    return Fit(
+        Expansion.of(whitening.matrix, coef, mean.astype(coef.dtype)),
+        settings.alpha,
+        len(coef),
+        held_out[rising],
+        held.position[rising],
+        held.targets.take(rising),
+        sums.class_weights,
+        State(held, rows, settings.seed, sums, whitening.factor.tiles()),
+    )

@@ -1,0 +1,133 @@
+"""Choosing the kernel, its width and alpha by held-out squared error, on a problem of bounded size."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from scipy import sparse
+
+from jaxml.inputs import Features
+from jaxml.kernels.base import Kernel
+from jaxml.kernels.functions import RBF, Exponential
+from jaxml.ridge.examples import Targets
+from jaxml.ridge.tiling import Solution
+from jaxml.solvers.cholesky import NotPositive
+
+# Each family starts at this gamma, for rows a distance of 1 apart, and at this alpha.
+_FAMILIES = ((RBF, 2.0, 1.0), (Exponential, 1.0, 10**-0.5))
+# The steps of the two grids. The error is flat enough near its least that finer ones gain nothing.
+_GAMMA_STEP, _ALPHA_STEP = 2.0, 10**0.5
+# A walk goes at most this far from its start, and ends at a step that gains less than this share.
+_MOST_STEPS, _LEAST_GAIN = 12, 2e-4
+# The search looks at this many labels, from this many patterns of unknown cells: each needs a factor.
+_LABELS, _PATTERNS = 128, 4
+
+
+class Problem(Protocol):
+    def solve(self, alpha: float) -> Solution: ...
+
+
+class Choice(NamedTuple):
+    error: float
+    kernel: Kernel
+    alpha: float
+
+
+def telling_labels(targets: Targets, pattern: np.ndarray) -> np.ndarray:
+    """The labels that make up most of the squared error."""
+    negatives, positives = targets.class_weights()
+    spread = negatives * positives / np.where(positives > 0, negatives + positives, 1)
+    largest = np.argsort(-np.bincount(pattern, spread), kind="stable")[:_PATTERNS]
+    spread = np.where(np.isin(pattern, largest), spread, -1)
+    labels = np.argsort(-spread, kind="stable")[:_LABELS]
+    return labels[: max(1, np.count_nonzero(spread[labels] > 0))]
+
+
+def held_out_error(problem: Problem, targets: Targets, alpha: float) -> float:
+    """The weighted sum of squares over the known cells, or infinity if the dtype cannot solve it."""
+    try:
+        scores = problem.solve(alpha).held_out
+    except NotPositive:
+        return math.inf
+    signs = targets.signs()
+    return float(targets.weights @ np.square((scores - (signs > 0)) * (signs != 0)).sum(axis=1, dtype=float))
+
+
+def choose_alpha(problem: Problem, targets: Targets, start: float) -> float:
+    error = functools.cache(lambda step: held_out_error(problem, targets, start * _ALPHA_STEP**step))
+    return start * _ALPHA_STEP ** _walk(error, 0)
+
+
+def first_alpha(targets: Targets, diagonal: Any = 1.0) -> float:
+    """Where to start for a kernel with this diagonal. Weights of 2 mean two rows, and small ones a small scale."""
+    used = targets.weights[targets.weights > 0]
+    return (float(np.mean(np.abs(diagonal), dtype=float)) or 1.0) * float(used.mean() if len(used) and used.mean() < 1 else 1.0)
+
+
+def choose_kernel(
+    problem: Callable[[Kernel], Problem], X: Features, targets: Targets, alpha: float | None
+) -> Choice:
+    """The best of each family's best. `alpha` is the caller's, or None."""
+    squared = _mean_squared_distance(X, targets.weights)
+    choices = []
+    for family, gamma, start in _FAMILIES:
+        first = family(gamma / squared**family.gamma_power)
+        choices.append(_descend(problem, targets, first, alpha or start * first_alpha(targets), alpha is None))
+    return min(choices, key=lambda choice: choice.error)
+
+
+def _descend(
+    problem: Callable[[Kernel], Problem], targets: Targets, first: RBF | Exponential, alpha: float, free: bool
+) -> Choice:
+    """Walks along gamma and alpha in turn, until neither moves."""
+
+    def kernel(width: int) -> Kernel:
+        return type(first)(first.gamma * _GAMMA_STEP**width)
+
+    @functools.lru_cache(maxsize=2)
+    def prepared(width: int) -> Problem:
+        return problem(kernel(width))
+
+    @functools.cache
+    def error(width: int, step: int) -> float:
+        try:
+            return held_out_error(prepared(width), targets, alpha * _ALPHA_STEP**step)
+        except NotPositive:
+            return math.inf
+
+    width, step, before = 0, 0, None
+    while (width, step) != before:
+        before = width, step
+        step = _walk(functools.partial(error, width), step) if free else 0
+        width = _walk(lambda at, step=step: error(at, step), width)  # type: ignore[misc]
+    return Choice(error(width, step), kernel(width), alpha * _ALPHA_STEP**step)
+
+
+def _walk(error: Callable[[int], float], at: int) -> int:
+    """Goes downhill on a grid. From a failure it goes up, where both grids are better conditioned."""
+    while math.isinf(error(at)) and at < _MOST_STEPS:
+        at += 1
+    for direction in (1, -1):
+        start = at
+        while abs(at + direction) <= _MOST_STEPS and error(at + direction) < (1 - _LEAST_GAIN) * error(at):
+            at += direction
+        if at != start:
+            break
+    return at
+
+
+def _mean_squared_distance(X: Features, weights: np.ndarray) -> float:
+    shares = weights / weights.sum() if weights.any() else np.full(len(weights), 1 / len(weights))
+    if sparse.issparse(X):  # only the columns in use, since the width may be huge
+        cells = sparse.coo_array(X, dtype=np.float64)
+        column, share = np.unique(cells.col, return_inverse=True)[1], shares[cells.row]
+        mean, empty = np.bincount(column, share * cells.data), np.maximum(1 - np.bincount(column, share), 0)
+        variance = share @ np.square(cells.data - mean[column]) + empty @ np.square(mean)
+    else:
+        centred = X - np.einsum("i,ij->j", shares, X)
+        variance = np.einsum("i,ij,ij->", shares, centred, centred)
+    return 2 * float(variance) if variance > np.finfo(np.float32).tiny else 1.0

@@ -1,0 +1,91 @@
+"""What a caller asked of one fit."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from jaxml.inputs import Features
+from jaxml.kernels.base import NAMED, Kernel
+from jaxml.matrices.frame import Frame
+from jaxml.ridge import plan
+from jaxml.ridge.plan import Plan, Size
+from jaxml.ridge.tiling import Tiling
+from jaxml.runtime.backend import Backend
+from jaxml.runtime.progress import Tick, bar
+from jaxml.solvers.cholesky import NotPositive
+
+
+@dataclass(frozen=True)
+class Settings:
+    dtype: np.dtype
+    backend: Backend
+    kernel: Kernel | None = None  # None to choose it, and so for alpha
+    alpha: float | None = None
+    landmarks: Any = "auto"  # or None, a count, or checked rows
+    seed: int = 0
+    held_rows: int | None = None  # None for `plan.held_rows`; 0 spares their cost
+    # Opens a stage of so many rows. Its tick is called often, from any thread, and may raise to end the fit.
+    watch: Callable[[Any, str], AbstractContextManager[Tick]] = functools.partial(bar, False)
+
+    @property
+    def drawn(self) -> int:
+        """How many rows a survey has to set aside as landmarks."""
+        if isinstance(self.landmarks, str):
+            return plan.most_landmarks(self.backend)
+        return self.landmarks if isinstance(self.landmarks, int) else 0
+
+    @property
+    def searches(self) -> bool:
+        return self.kernel is None or self.alpha is None
+
+    @property
+    def has_features(self) -> bool:
+        """Whether the kernel can be computed for rows other than the training rows' own."""
+        return self.kernel is None or Frame.kind(self.kernel) is Frame
+
+    def fitted(self, X: Features) -> Settings:
+        return self if self.kernel is None else replace(self, kernel=self.kernel.fitted(X))
+
+    def chosen(self, kernel: Any, alpha: float) -> Settings:
+        """With what the first process found, since rounding could lead the others elsewhere."""
+        mine = type(kernel).__name__, getattr(kernel, "gamma", None), alpha
+        name, gamma, alpha = self.backend.processes.gather(mine)[0]
+        kernel = self.kernel or next(kind for kind in NAMED.values() if kind.__name__ == name)(gamma)
+        return replace(self, kernel=kernel, alpha=alpha)
+
+    def plan(self, rows: int, pattern: np.ndarray, example: Features, sides: Any = plan.SIDES) -> Plan:
+        """One for all processes."""
+        landmarks, processes = self.landmarks, self.backend.processes
+        landmarks = min(landmarks, rows) if isinstance(landmarks, int) else landmarks
+        landmarks = landmarks.shape[0] if hasattr(landmarks, "shape") else landmarks
+        if not self.has_features:
+            if landmarks not in (None, "auto"):
+                raise ValueError("A precomputed kernel cannot use landmarks. Leave them out, or pass features.")
+            landmarks, example = None, example[:1, :1]
+        held = plan.held_rows(len(pattern)) if self.held_rows is None else self.held_rows
+        if not held and self.searches and landmarks is not None:
+            held = plan.held_rows(len(pattern))  # the search needs them
+        backend = replace(self.backend, budget=processes.least(self.backend.budget)[0])
+        size = Size(rows, len(pattern), len(np.unique(pattern)), held, example, self.dtype, backend)
+        return Plan(*processes.gather(size.plan(landmarks, sides))[0])
+
+    @contextlib.contextmanager
+    def tiling(self, chosen: Plan, rows: int) -> Iterator[Tiling]:
+        """The stage that solves."""
+        try:
+            with self.watch(rows, "Training") as tick:
+                yield Tiling(self.backend, self.dtype, chosen.side, tick)
+        except NotPositive:
+            wider = ', or pass dtype="float64"' if self.dtype == np.float32 else ""
+            raise ValueError(
+                f"Kernel ridge has no trustworthy solution in {self.dtype}: either the kernel is not positive "
+                "definite on these rows, or alpha is too small beside the kernel's values and the weights. "
+                f"Choose a kernel such as kernels.RBF(), raise alpha, scale the features{wider}."
+            ) from None
