@@ -15,6 +15,7 @@ from jaxml.auto import learners, linear, views
 from jaxml.auto.committee import JUDGED_CELLS
 from jaxml.auto.recipes import Recipe
 from jaxml.auto.task import FOLDS, Task
+from jaxml.runtime.backend import THREADED
 
 # Seconds for: an operation in a large product; a kernel value; a non-zero in that; a visit of the linear
 # solver to a non-zero, and to one label of it; a cell of the second stage, and one member's score of it.
@@ -23,8 +24,8 @@ _VISIT, _LABEL_VISIT, _CELL, _MEMBER_CELL = 2e-8, 8e-10, 1.5e-7, 4e-8
 # For each character of text: the seconds to make a source of it, and the non-zeros that result.
 _SOURCES = {"words": (2e-7, 0.12), "pairs": (5e-7, 0.25), "characters": (6e-7, 2.3), "embedding": (5e-5, 0)}
 _EMBEDDING_WIDTH = 384
-# What any member costs in compiling and in calls, and how much faster an accelerator forms products.
-_OVERHEAD, _ACCELERATION = 0.25, 20
+# What any member costs in compiling and in calls.
+_OVERHEAD = 0.25
 
 
 def of_source(source: str, characters: int) -> float:
@@ -80,7 +81,8 @@ class Costs:
             size = recipe.landmarks
             operations = size**2 * (rows * (1 + self._patterns * (1 + held_out)) + size) + 2 * rows * size * self._labels
             seconds = operations * _OPERATION + rows * size * value + self._patterns * 0.01
-        return seconds / (_ACCELERATION if self.task.backend.layout.vmapped else 1)
+        # A device's tiles grow with its speed.
+        return seconds * (THREADED.tile / self.task.backend.layout.tile) ** 2
 
     def _width(self, recipe: Recipe) -> tuple[float, bool]:
         """The values in a row, and whether it is sparse."""

@@ -141,8 +141,8 @@ class Request:
         store = Store(data, self.embedder)
         sources = self._first_sources(store)
         equal = row_numbers(store.parts(sources))
-        known = Labelled(signs, weights, reading.merged(equal, groups))
-        task = Task(store, known, dealt(known.groups, self.seed), self.metric, self.seed, self.dtype, self.backend)
+        known = Labelled(signs, weights, reading.merged(equal, groups, signs.any(axis=1)))
+        task = Task(store, known, dealt(known, self.seed), self.metric, self.seed, self.dtype, self.backend)
         search, repeats = Search(task, self.clock, say), groups is None and _mostly_copies(equal)
         with threads.scope(self.backend.workers[0]):
             try:

@@ -20,6 +20,7 @@ from jaxml.inputs import Features
 from jaxml.matrices.expansion import Expansion
 from jaxml.ridge import fitting, search
 from jaxml.ridge.examples import Examples, Targets
+from jaxml.ridge.settings import Settings
 
 # Leaving a group out in closed form costs the cube of its size, so with larger ones folds are cheaper.
 _LARGEST_GROUP = 1024
@@ -38,7 +39,8 @@ def train(recipe: Recipe, task: Task) -> Trained:
         return Trained(Member(recipe, view, scorer), held_out)
     if has_closed_form(recipe, task):
         fit = ridge(recipe, X, everything, task, held_out=True)
-        return Trained(Member(recipe, view, fit.expansion), fit.held_out)
+        if len(fit.held_out) == len(task):  # a small budget may leave room for only a sample
+            return Trained(Member(recipe, view, fit.expansion), fit.held_out)
     held_out, importance = np.empty(task.known.signs.shape, task.dtype), np.zeros(X.shape[1])
     for fold in range(FOLDS):
         trained, held, seen = np.flatnonzero(task.folds != fold), np.flatnonzero(task.folds == fold), X
@@ -63,7 +65,7 @@ def has_closed_form(recipe: Recipe, task: Task) -> bool:
 
 def ridge(recipe: Recipe, X: Features, rows: np.ndarray, task: Task, *, held_out: bool) -> fitting.Fit:
     X, known = X[rows], task.known.take(rows)
-    settings = fitting.Settings(
+    settings = Settings(
         task.dtype,
         task.backend,
         _kernel(recipe, X, known.weights),
@@ -77,7 +79,7 @@ def ridge(recipe: Recipe, X: Features, rows: np.ndarray, task: Task, *, held_out
 
 def _kernel(recipe: Recipe, X: Features, weights: np.ndarray) -> Any:
     family: Any = kernels.RBF if recipe.kernel == "rbf" else kernels.Exponential
-    return family(gamma=recipe.width / search.mean_squared_distance(X, weights) ** family.gamma_power)
+    return family(gamma=recipe.width / search._mean_squared_distance(X, weights) ** family.gamma_power)
 
 
 def _expansion(recipe: Recipe, X: Features, rows: np.ndarray, task: Task) -> Expansion:

@@ -9,15 +9,17 @@ import numpy as np
 
 from jaxml.auto.features import parts_of
 from jaxml.auto.members import Member
+from jaxml.auto.views import NUMBERS
 from jaxml.decisions.expected import Rule
 from jaxml.decisions.rule import decide
 from jaxml.decisions.stacking import Stack
-from jaxml.inputs import as_features
+from jaxml.models.model import scoring_backend
 from jaxml.runtime.pytrees import is_traced, pytree, static
 from jaxml.schema import Schema, by_label
 
 # New rows are scored this many at a time, or fewer when that would be more cells than this.
 _BLOCK_ROWS, _BLOCK_CELLS = 8192, 2**21
+RESULT_COLUMNS = ("score", "together", "seconds", "kept")
 
 
 @pytree
@@ -67,6 +69,35 @@ class Model:
     def n_features(self) -> int:
         """Counted after preparation."""
         return self._schema.n_features
+
+    @property
+    def calibration(self) -> tuple[np.ndarray, np.ndarray]:
+        """As for the other models, a probability is `sigmoid(slope * score + intercept)`. Here, 1 and 0."""
+        return np.ones(self.n_labels), np.zeros(self.n_labels)
+
+    @property
+    def _preparation(self) -> Any:
+        return self._schema.preparation
+
+    def _scored(self, X: Any, memory_budget: Any, devices: Any, then: Callable[[Any], Any] = np.asarray) -> Any:
+        """What `then` makes of the logits of the caller's X, block by block."""
+        if is_traced(self, X):
+            self._schema.check_traced(X)
+        parts = parts_of(self._preparation, X)
+        count, height = parts[NUMBERS].shape[0], min(_BLOCK_ROWS, max(1, _BLOCK_CELLS // self.n_labels))
+        backend = scoring_backend(count, memory_budget, devices)
+        blocks = [then(np.zeros((0, self.n_labels), self._rule.thresholds.dtype))]
+        for start in range(0, count, height):
+            own = parts if count <= height else {key: part[start : start + height] for key, part in parts.items()}
+            blocks.append(then(self._stack.logits([member.scores(own, backend) for member in self._members])))
+        return np.concatenate(blocks)
+
+    def _decided(self, logits: np.ndarray, threshold: Any = None, min_labels: Any = None, top_k: Any = None) -> Any:
+        """The metric's own labels, unless the caller replaces its rule with a threshold or a count."""
+        if threshold is not None or top_k is not None:
+            cuts = by_label(threshold, self.label_names, self.n_labels, "threshold")
+            return decide(logits, None, 0, threshold=cuts, min_labels=min_labels, top_k=top_k)
+        return decide(np.where(self._rule.labels(logits), np.inf, logits), np.inf, 0, min_labels=min_labels)
 
     def __repr__(self) -> str:
         return f"Model({len(self._members)} members, {self.n_labels} labels, {self.metric} {self.estimate:.3f})"

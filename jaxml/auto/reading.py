@@ -13,6 +13,7 @@ from jaxml.datasets import reader
 from jaxml.datasets.dataset import Dataset
 from jaxml.datasets.layout import Layout
 from jaxml.datasets.wording import counted, option
+from jaxml.decisions.folds import as_groups
 from jaxml.runtime.warning import warn
 
 
@@ -45,3 +46,21 @@ def groups_of(data: Dataset, groups: Any) -> Any:
     if groups not in data.ids:
         raise ValueError(f"The groups' column {groups!r} is not among the ids. Read it with {option('ids')}.")
     return data.ids[groups]
+
+
+def merged(equal: np.ndarray, groups: Any, counted_rows: np.ndarray) -> np.ndarray:
+    """Each row's number among the sets that are held out together: groups, joined by their equal rows."""
+    together = equal
+    if groups is not None:
+        from scipy import sparse
+        from scipy.sparse.csgraph import connected_components
+        own = as_groups(groups, len(equal)) + len(equal)
+        links = sparse.coo_array((np.ones(len(own)), (equal, own)), shape=(2 * len(own),) * 2)
+        together = np.unique(connected_components(links, directed=False)[1][equal], return_inverse=True)[1]
+    if (count := len(np.unique(together[counted_rows]))) < FOLDS:
+        what = "different row" if groups is None else "separate group"
+        raise ValueError(
+            f"The labelled rows make only {counted(count, what)}, and at least {FOLDS} are needed to hold "
+            "some out. Rows with equal features count as one. Check the feature columns, or pass more rows."
+        )
+    return together

@@ -22,6 +22,7 @@ from jaxml.runtime import memory, threads
 _MOST_CELLS, _FEWEST_CELLS = 2**24, 2**20
 # Work that should take this many seconds is announced before it starts.
 _LONG_SECONDS = 10.0
+_FEWEST_LANDMARKS = 64
 
 
 @dataclass
@@ -36,7 +37,7 @@ class Search:
 
     def explore(self, sources: tuple[str, ...]) -> None:
         plan = Plan(self.committee, self.costs, self._spare)
-        self._try(first := plan.first(sources))
+        first = self._try_smaller(plan.first(sources))
         with contextlib.suppress(threads.OutOfTime):
             self._try_all(plan.others(first))
         if len(self.committee.members) > 1 and self._spare() > 0:
@@ -80,6 +81,19 @@ class Search:
                         if always:
                             raise
                         self.say(f"The memory budget has no room for {recipe.name(len(self.task))}.")
+
+    def _try_smaller(self, recipe: Recipe) -> Recipe:
+        """With as many of its landmarks as the memory allows."""
+        while True:
+            try:
+                self._try(recipe)
+            except memory.DoesNotFit:
+                if recipe.learner != "ridge" or recipe.landmarks <= _FEWEST_LANDMARKS:
+                    raise
+                del self.seconds[recipe]
+                recipe = replace(recipe, landmarks=recipe.landmarks // 2)
+            else:
+                return recipe
 
     def _try(self, recipe: Recipe, *, always: bool = False) -> None:
         name, estimate, started = recipe.name(len(self.task)), self.costs.member(recipe), time.monotonic()

@@ -42,9 +42,9 @@ def row_numbers(parts: Parts) -> np.ndarray:
     return np.unique(np.sum(keys, axis=0), return_inverse=True)[1]
 
 
-def dealt(groups: np.ndarray, seed: int) -> np.ndarray:
-    """Each row's fold. Groups are dealt from the largest down, and the labels play no part."""
-    sizes = np.bincount(groups)
+def dealt(known: Labelled, seed: int) -> np.ndarray:
+    """Each row's fold. Groups are dealt from the largest down, and which labels they have plays no part."""
+    sizes = np.bincount(known.groups, known.signs.any(axis=1))
     order = np.random.default_rng(seed).permutation(len(sizes))
     order = order[np.argsort(-sizes[order], kind="stable")]
-    return (np.argsort(order) % FOLDS)[groups]
+    return (np.argsort(order) % FOLDS)[known.groups]

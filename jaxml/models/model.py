@@ -168,8 +168,9 @@ def scored(
         scores = model._expansion.traced_scores(X)
         return scores if then is None else then(scores)
     features = model._schema.features(X, np.dtype(model._expansion.frame.dtype))
-    small = memory_budget is None and features.shape[0] <= FEW_ROWS
-    backend = (
-        Backend.on(resolve(devices), _SMALL_CALL_BUDGET) if small else Backend.of(devices, memory_budget)
-    )
-    return model._expansion.scores(features, backend, then)
+    return model._expansion.scores(features, scoring_backend(features.shape[0], memory_budget, devices), then)
+
+
+def scoring_backend(n_rows: int, memory_budget: Any, devices: Any) -> Backend:
+    small = memory_budget is None and n_rows <= FEW_ROWS
+    return Backend.on(resolve(devices), _SMALL_CALL_BUDGET) if small else Backend.of(devices, memory_budget)

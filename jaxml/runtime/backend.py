@@ -142,16 +142,16 @@ _NO_LIBRARY = {"xla_cpu_experimental_ynn_fusion_type": ""}
 _lock = threading.Lock()
 
 
-def jit(function: Callable[..., Any], device: Device, *, library: bool = False) -> Any:
+def jit(function: Callable[..., Any], device: Device, *, library: bool = False, donate: Any = None) -> Any:
     """`jax.jit` for a worker's calls on `device`, outside any trace. `library` lets XLA call CPU kernels."""
     with _lock:  # or two threads could each make a function, and compile it
-        return _jit(function, device.platform == "cpu", library)
+        return _jit(function, device.platform == "cpu", library, donate)
 
 
 @functools.cache
-def _jit(function: Callable[..., Any], on_cpu: bool, library: bool) -> Any:
+def _jit(function: Callable[..., Any], on_cpu: bool, library: bool, donate: Any) -> Any:
     options = (_ONE_CORE if library else _ONE_CORE | _NO_LIBRARY) if on_cpu and _options_exist() else None
-    return jax.jit(function, compiler_options=options)
+    return jax.jit(function, compiler_options=options, donate_argnums=donate)
 
 
 @functools.cache

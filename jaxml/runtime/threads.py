@@ -24,6 +24,10 @@ class _Abandoned(Exception):
     """Another thread failed or the user interrupted, so this thread's work is no longer wanted."""
 
 
+class OutOfTime(Exception):
+    """The condition of `until` came true."""
+
+
 class Queue(Generic[T]):
     """Hands each item to exactly one of the threads that iterate over it."""
 
@@ -44,6 +48,18 @@ def checkpoint() -> None:
     stop = getattr(_thread, "stop", None)
     if stop is not None and stop.is_set():
         raise _Abandoned
+    if (expired := getattr(_thread, "expired", None)) is not None and expired():
+        raise OutOfTime
+
+
+@contextmanager
+def until(expired: Callable[[], bool]) -> Iterator[None]:
+    """Once `expired()` holds, a checkpoint on this thread or on its workers raises OutOfTime."""
+    _thread.expired = expired
+    try:
+        yield
+    finally:
+        _thread.expired = None
 
 
 @contextmanager
@@ -70,9 +86,10 @@ def run(work: Callable[[Device], None], workers: Sequence[Device]) -> None:
         with scope(workers[0]):
             return work(workers[0])
     started, stop = threading.Event(), threading.Event()
+    expired = getattr(_thread, "expired", None)
 
     def start(device: Device) -> None:
-        _thread.stop = stop
+        _thread.stop, _thread.expired = stop, expired
         started.wait()  # Ctrl-C while threads are being started could leave a busy one that nobody waits for
         checkpoint()
         with scope(device):

@@ -61,10 +61,10 @@ def restored(contents: Contents, n_features: int, n_labels: int, function: Any =
         kernel.restored(contents, function),
     )
     used = contents.optional("columns", INDEX, None)
-    require(used is None or (len(used) and _rises(used, n_features)), "columns is out of order or range")
+    require(used is None or (len(used) and rises(used, n_features)), "columns is out of order or range")
     frame = Frame.kind(chosen)(contents.optional("centre", "float64", n_features), used, dtype, n_features)
     support = contents.array("support", INDEX, None)
-    require(_rises(support, frame.most_rows), "support is out of order or range")
+    require(rises(support, frame.most_rows), "support is out of order or range")
     expansion = Expansion(
         chosen,
         frame,
@@ -80,7 +80,7 @@ def restored(contents: Contents, n_features: int, n_labels: int, function: Any =
     return expansion
 
 
-def _rises(indices: np.ndarray, limit: int) -> bool:
+def rises(indices: np.ndarray, limit: int) -> bool:
     return bool(((indices >= 0) & (indices < limit)).all() and (indices[1:] > indices[:-1]).all())
 
 
@@ -89,11 +89,16 @@ def _vectors(contents: Contents, dtype: str, height: int, width: int) -> Any:
         return np.zeros((height, 0), dtype)
     if "vectors" in contents:
         return contents.array("vectors", dtype, height, width)
-    data = contents.array("vectors.data", dtype, None)
-    indices = contents.array("vectors.indices", INDEX, len(data))
-    starts = contents.array("vectors.indptr", INDEX, height + 1)
+    return compressed_rows(contents, "vectors", dtype, height, width)
+
+
+def compressed_rows(contents: Contents, name: str, dtype: str, height: int, width: int) -> Any:
+    """The (data, indices, indptr) of a CSR matrix."""
+    data = contents.array(f"{name}.data", dtype, None)
+    indices = contents.array(f"{name}.indices", INDEX, len(data))
+    starts = contents.array(f"{name}.indptr", INDEX, height + 1)
     # SciPy trusts these, and would read outside its arrays.
-    require(((indices >= 0) & (indices < width)).all(), "vectors.indices is out of range")
+    require(((indices >= 0) & (indices < width)).all(), f"{name}.indices is out of range")
     spans = starts[0] == 0 and starts[-1] == len(data) and (starts[1:] >= starts[:-1]).all()
-    require(spans, "vectors.indptr does not span the values")
+    require(spans, f"{name}.indptr does not span the values")
     return data, indices, starts
