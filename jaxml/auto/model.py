@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from jaxml.auto.features import parts_of
 from jaxml.auto.members import Member
@@ -101,3 +102,24 @@ class Model:
 
     def __repr__(self) -> str:
         return f"Model({len(self._members)} members, {self.n_labels} labels, {self.metric} {self.estimate:.3f})"
+
+
+def decision_function(model: Model, X: Any, *, memory_budget: Any = None, devices: Any = None) -> np.ndarray:
+    return model._scored(X, memory_budget, devices)
+
+
+def predict_proba(model: Model, X: Any, *, memory_budget: Any = None, devices: Any = None) -> np.ndarray:
+    return model._scored(X, memory_budget, devices, expit)
+
+
+def predict(
+    model: Model,
+    X: Any,
+    *,
+    min_labels: int | None = None,
+    top_k: int | None = None,
+    threshold: Any = None,
+    memory_budget: Any = None,
+    devices: Any = None,
+) -> np.ndarray:
+    return model._scored(X, memory_budget, devices, lambda logits: model._decided(logits, threshold, min_labels, top_k))

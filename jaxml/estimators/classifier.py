@@ -56,13 +56,16 @@ class Classifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         return validate_data(self, X, reset=False, accept_sparse="csr", ensure_min_samples=0)
 
+    def _training_features(self, X: Any) -> Any:
+        checked = validate_data(self, X, accept_sparse="csr")
+        return X if hasattr(self, "feature_names_in_") and hasattr(X, "iloc") else checked
+
     @contextmanager
     def _fitting(self, X: Any) -> Iterator[Any]:
         """Yields checked features, with their names if they have any. A failure leaves all as it was."""
         before = dict(vars(self))
         try:
-            checked = validate_data(self, X, accept_sparse="csr")
-            yield X if hasattr(self, "feature_names_in_") and hasattr(X, "iloc") else checked
+            yield self._training_features(X)
         except BaseException:
             self.__dict__ = before
             raise

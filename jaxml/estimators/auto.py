@@ -1,0 +1,116 @@
+"""`fit` behind scikit-learn's interface."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from jaxml.auto import model
+from jaxml.auto.fitting import fit
+from jaxml.auto.task import FOLDS
+from jaxml.estimators.classifier import Classifier, as_seed
+from jaxml.estimators.targets import Targets
+from jaxml.inputs import is_tag_lists
+from jaxml.schema import column_names
+
+_MATRIX: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
+_JUST_BELOW = 1e-6
+
+
+class AutoClassifier(Classifier):
+    """`jaxml.fit` as an estimator. X may be raw: a matrix with gaps, a table, or a list of texts.
+
+    `y` is an indicator matrix, lists of tags, or a vector of classes. With classes the likeliest one is
+    predicted, whatever the metric.
+
+    Parameters
+    ----------
+    metric, time_limit, embedder, dtype, memory_budget, devices, progress
+        As in `jaxml.fit`.
+    random_state : int, RandomState or None
+        A number is the `seed` of `jaxml.fit`.
+
+    Attributes
+    ----------
+    model_ : the result of `jaxml.fit`
+    classes_, label_names_, n_features_in_, feature_names_in_
+        As for the other estimators.
+    """
+
+    def __init__(
+        self,
+        *,
+        metric: str = "micro_f1",
+        time_limit: float | None = None,
+        embedder: Any = None,
+        random_state: Any = 0,
+        dtype: Any = "float32",
+        memory_budget: int | str | None = None,
+        devices: Any = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.metric, self.time_limit, self.embedder = metric, time_limit, embedder
+        self.random_state, self.dtype, self.memory_budget = random_state, dtype, memory_budget
+        self.devices, self.progress = devices, progress
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> AutoClassifier:
+        options = self.get_params()
+        options["seed"] = as_seed(options.pop("random_state"))
+        with self._fitting(X) as rows:
+            targets, y = (Targets(None, np.dtype(np.int64)), y) if is_tag_lists(y) else Targets.of(y)
+            if targets.classes is not None:
+                y, options["metric"] = targets.indicators(y), "hamming_loss"
+            self.model_ = fit(rows, y, sample_weight=sample_weight, groups=groups, **options)
+            named = is_tag_lists(y) or column_names(y) is not None
+            self._remember(targets, self.model_.n_labels, self.model_.label_names if named else None)
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each label's probability. Those of classes add up to 1."""
+        X = self._features(X)
+        return self._targets.probabilities(model.predict_proba(self.model_, X, **self._placing()))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.non_deterministic = self.time_limit is not None
+        return tags
+
+    def _margins(self, X: Any) -> np.ndarray:
+        """A rule for whole rows has no threshold, so the sign is taken from its labels."""
+        logits, rule = model.decision_function(self.model_, X, **self._placing()), self.model_._rule
+        margins = logits - rule.thresholds
+        return np.where(rule.labels(logits), np.maximum(margins, 0), np.minimum(margins, -_JUST_BELOW))
+
+    def _labels(self, X: Any) -> np.ndarray:
+        return model.predict(self.model_, X, **self._placing())
+
+    def _placing(self) -> dict[str, Any]:
+        return {"memory_budget": self.memory_budget, "devices": self.devices}
+
+    def _features(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return X if _is_raw(X) else validate_data(self, X, reset=False, ensure_min_samples=0, **_MATRIX)
+
+    def _training_features(self, X: Any) -> Any:
+        if not _is_raw(X):
+            return validate_data(self, X, ensure_min_samples=FOLDS, **_MATRIX)
+        vars(self).pop("n_features_in_", None)
+        return validate_data(self, X, skip_check_array=True)
+
+
+def _is_raw(X: Any) -> bool:
+    """A table, texts or dicts, which the model checks itself. Any other X gets scikit-learn's checks."""
+    if hasattr(X, "columns") or isinstance(X, str | Mapping):
+        return True
+    cells = () if sparse.issparse(X) or _is_numeric(X) else np.asarray(X, object).flat
+    return any(isinstance(cell, str | Mapping) for cell in cells)
+
+
+def _is_numeric(X: Any) -> bool:
+    return getattr(getattr(X, "dtype", None), "kind", "O") in "biufc"
