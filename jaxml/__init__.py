@@ -1,4 +1,4 @@
-"""Multi-label kernel SVMs and stream learning in JAX.
+"""Multi-label kernel SVMs, kernel ridge and stream learning in JAX.
 
 Names load on first use, so that importing the package does not import JAX.
 """
@@ -8,15 +8,20 @@ from typing import Any
 
 __version__ = "0.1.0"
 __all__ = [
+    "KernelRidgeClassifier",
     "MultiLabelSVC",
     "MultiLabelSVCCV",
     "OnlineELMClassifier",
     "RiverELMClassifier",
     "datasets",
+    "decision_function",
     "elm",
     "kernels",
     "load",
     "metrics",
+    "predict",
+    "predict_proba",
+    "ridge",
     "save",
     "svm",
     "thresholds",
@@ -24,11 +29,15 @@ __all__ = [
 
 # Public names that are not submodules, each with the module that defines it.
 _DEFINED_IN: dict[str, str] = {
+    "KernelRidgeClassifier": "jaxml.estimators.ridge",
     "MultiLabelSVC": "jaxml.estimators.svc",
     "MultiLabelSVCCV": "jaxml.estimators.svc_cv",
     "OnlineELMClassifier": "jaxml.estimators.online_elm",
     "RiverELMClassifier": "jaxml.estimators.river",
+    "decision_function": "jaxml.prediction",
     "load": "jaxml.storage.files",
+    "predict": "jaxml.prediction",
+    "predict_proba": "jaxml.prediction",
     "save": "jaxml.storage.files",
 }
 

@@ -36,6 +36,8 @@ _FLAT_SHARE = 1e-3
 _BLOCK_CELLS = 2**18
 # A block's sides are multiples of these. Compiling takes far longer than fitting a small block.
 _ROW_MULTIPLE, _LABEL_MULTIPLE = 512, 8
+# Scores that span less than this are binned as if they spanned it.
+_NARROWEST_RANGE = 1e-30
 # Newton's method stops when its next step promises less than this share of the loss.
 _TOLERANCE = 1e-12
 _MAX_STEPS = 100
@@ -59,7 +61,10 @@ class _Problem(NamedTuple):
 
 
 def fit(signs: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> Sigmoids:
-    """Float64 sigmoids from signs (+1, -1, 0 for not known), finite out-of-fold scores and row weights."""
+    """Float64 sigmoids from signs (+1, -1, 0 for not known), finite out-of-fold scores and weights.
+
+    The weights are one for each row, or (labels, rows).
+    """
     known = (signs.T != 0) * as_observations(weights)
     positives, negatives = (known * (signs.T > 0)).sum(axis=1), (known * (signs.T < 0)).sum(axis=1)
     high, low = 1 - _softening(positives), _softening(negatives)
@@ -82,6 +87,28 @@ def fit(signs: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> Sigmoids:
     flat = _FLAT_SHARE * np.minimum(typical, 1)
     slope, intercept = np.maximum(slope, flat) / spread, np.where(slope < flat, base, intercept)
     return Sigmoids(slope, intercept - slope * centre)
+
+
+def binned(signs: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The arguments of `fit`, with each label's close scores of one class merged into their mean.
+
+    The sigmoids hardly change, and their cost no longer grows with the rows.
+    """
+    weights, labels, half = as_observations(weights), scores.shape[1], _ROW_MULTIPLE // 2
+    if len(scores) <= _ROW_MULTIPLE:
+        return signs, scores.astype(np.float64), (signs.T != 0) * weights
+    totals, sums = np.zeros((2, labels, _ROW_MULTIPLE))
+    low = scores.min(axis=0)
+    scale = (half - 1) / np.maximum(scores.max(axis=0) - low, _NARROWEST_RANGE)
+    for first in range(0, labels, step := max(1, _BLOCK_CELLS // len(scores))):
+        block = slice(first, first + step)
+        known, values = ((signs[:, block] != 0) * weights[:, None]).ravel(), scores[:, block]
+        place = ((values - low[block]) * scale[block]).astype(np.intp) + half * (signs[:, block] > 0)
+        place = (place + _ROW_MULTIPLE * np.arange(values.shape[1])).ravel()
+        for into, amounts in (totals[block], known), (sums[block], known * values.ravel()):
+            into[:] = np.bincount(place, amounts, into.size).reshape(into.shape)
+    classes = np.broadcast_to(np.repeat(np.int8([-1, 1]), half)[:, None], totals.T.shape)
+    return classes, (sums / np.where(totals > 0, totals, 1)).T, totals
 
 
 def probabilities(scores: Any, slope: Any, intercept: Any) -> Any:

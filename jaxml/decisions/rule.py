@@ -46,7 +46,14 @@ def decide(
 def _among_best(xp: Any, scores: Any, count: int) -> Any:
     if count == 1:
         return xp.arange(scores.shape[-1]) == xp.argmax(scores, axis=-1, keepdims=True)
-    return xp.argsort(xp.argsort(-scores, axis=-1, stable=True), axis=-1) < count
+    count = min(count, scores.shape[-1])
+    last = -xp.partition(-scores, count - 1, axis=-1)[
+        ..., count - 1 : count
+    ]  # a sort would cost ten times more
+    above, tied = scores > last, scores == last
+    return above | (
+        tied & (xp.cumsum(tied, axis=-1, dtype=np.int32) <= count - above.sum(axis=-1, keepdims=True))
+    )
 
 
 def _as_thresholds(threshold: Any, n_labels: int) -> Any:

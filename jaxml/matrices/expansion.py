@@ -25,6 +25,8 @@ from jaxml.runtime.pytrees import pytree
 
 # Up to this many rows leave room for a much wider tile, and so for fewer calls.
 FEW_ROWS = 16
+# A block of rows has about this many scores at most, however many labels there are.
+_BLOCK_CELLS = 2**22
 
 
 @pytree
@@ -90,10 +92,15 @@ class Expansion:
         matrix = KernelMatrix(self.kernel, self.frame, self.rows, backend).within(budget)
         # Each worker also holds a block's coefficients and scores, and its rows on their way into the frame.
         row_bytes = 3 * bias.nbytes + 16 * (X.size // len(out) + 1)
-        needed = matrix.scratch_bytes + matrix.backend.sharing * matrix.tile_side * row_bytes
+        tallest = matrix.side(min(matrix.tile_side, max(FEW_ROWS, _BLOCK_CELLS // len(bias))))
+        needed = matrix.scratch_bytes + matrix.backend.sharing * tallest * row_bytes
         if needed > budget:
             raise memory.too_small("Prediction", needed, budget)
-        height, width, workers = matrix.side(len(out)), matrix.side(len(matrix)), matrix.backend.workers
+        height, width, workers = (
+            min(tallest, matrix.side(len(out))),
+            matrix.side(len(matrix)),
+            matrix.backend.workers,
+        )
         starts, kept = range(0, len(out), height), {}
         if needed + padded_size(len(matrix)) * (self.rows.bytes_per_row + bias.nbytes) <= budget:
             if height <= FEW_ROWS:

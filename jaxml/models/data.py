@@ -51,6 +51,10 @@ class TrainingRows:
 
     def matrix(self, kernel: Kernel, *, centred: bool = False) -> KernelMatrix:
         """Over the kept rows. `centred` is as in `KernelMatrix.of`."""
+        self.check_kernel(kernel)
+        return KernelMatrix.of(kernel, self.X, self.dtype, self.backend, kept=self.kept, centred=centred)
+
+    def check_kernel(self, kernel: Kernel | None) -> None:
         if isinstance(kernel, Custom):
             probed = self.X[self.kept[:: -(-len(self.kept) // _PROBED_ROWS)]]
             with jax.default_device(self.backend.workers[0]):
@@ -59,7 +63,6 @@ class TrainingRows:
                 raise ValueError(
                     "The kernel function is not symmetric. Make k(x, z) equal k(z, x), as their mean does."
                 )
-        return KernelMatrix.of(kernel, self.X, self.dtype, self.backend, kept=self.kept, centred=centred)
 
 
 @dataclass(frozen=True)

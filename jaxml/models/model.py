@@ -12,6 +12,7 @@ from scipy import sparse
 
 from jaxml.decisions.calibration import probabilities
 from jaxml.decisions.rule import decide
+from jaxml.inputs import Features
 from jaxml.kernels.base import Kernel
 from jaxml.matrices.expansion import FEW_ROWS, Expansion
 from jaxml.runtime.backend import Backend
@@ -22,6 +23,8 @@ from jaxml.schema import Schema, by_label
 
 # Asking the system what is free takes longer than scoring a row, so a few rows are taken to have this much.
 _SMALL_CALL_BUDGET = 2**30
+# A sparse result is gathered from dense blocks of this many labels.
+_DENSE_CELLS = 2**26
 
 
 @pytree
@@ -110,6 +113,7 @@ def predict(
     min_labels: int | None = None,
     top_k: int | None = None,
     threshold: Any = None,
+    sparse_output: bool = False,
     memory_budget: int | str | None = None,
     devices: Any = None,
 ) -> Any:
@@ -123,6 +127,8 @@ def predict(
         Gives exactly the k best labels instead. Ties go to the earlier label.
     threshold : number or (labels,) array
         Replaces the model's thresholds. A Series is matched to the labels by its index.
+    sparse_output : bool
+        Gives a CSR array. With very many labels, the rows' labels are then never all held dense.
     """
 
     def labels(scores: Any) -> Any:
@@ -131,6 +137,20 @@ def predict(
             scores, model._thresholds, model._min_labels, threshold=cuts, min_labels=min_labels, top_k=top_k
         )
 
+    if sparse_output:
+        if is_traced(model, X, threshold):
+            raise ValueError(
+                "A sparse result cannot be traced. Call this outside jit, or leave sparse_output out."
+            )
+        features, backend = _checked(_as_model(model), X, memory_budget, devices)
+        step = max(1, min(_DENSE_CELLS, backend.budget // 4) // model.n_labels)
+        blocks = (
+            model._expansion.scores(
+                features[start : start + step], backend, lambda scores: labels(scores) > 0
+            )
+            for start in range(0, features.shape[0] or 1, step)
+        )
+        return sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr", dtype=np.int32)
     if is_traced(threshold):
         return labels(jnp.asarray(scored(model, X, memory_budget, devices)))
     return scored(model, X, memory_budget, devices, labels)
@@ -140,7 +160,7 @@ def predict(
 def predict_proba(
     model: KernelModel, X: Any, *, memory_budget: int | str | None = None, devices: Any = None
 ) -> Any:
-    """Each label's probability, (rows, labels), from a model that `tune` has calibrated.
+    """Each label's probability, (rows, labels), from a tuned SVM or from kernel ridge.
 
     A label's probability rises with its score. `predict` cuts at the thresholds that suit the tuned
     metric, and those need not lie at a probability of 0.5.
@@ -157,19 +177,25 @@ def scored(
     model: KernelModel, X: Any, memory_budget: Any, devices: Any, then: Callable[[Any], Any] | None = None
 ) -> Any:
     """The scores of the caller's X, or what `then` makes of them block by block."""
-    if not isinstance(model, KernelModel):
-        raise ValueError(
-            f"model is a {type(model).__name__}. Pass the result of svm.train first, and then X."
-        )
-    if is_traced(model, X):
+    if is_traced(_as_model(model), X):
         if sparse.issparse(X):
             raise ValueError("Sparse input cannot be traced. Call this outside jit, or pass dense rows.")
         model._schema.check_traced(X := jnp.asarray(X))
         scores = model._expansion.traced_scores(X)
         return scores if then is None else then(scores)
+    return model._expansion.scores(*_checked(model, X, memory_budget, devices), then)
+
+
+def _as_model(model: Any) -> KernelModel:
+    if not isinstance(model, KernelModel):
+        raise ValueError(
+            f"model is a {type(model).__name__}. Pass the result of svm.train first, and then X."
+        )
+    return model
+
+
+def _checked(model: KernelModel, X: Any, memory_budget: Any, devices: Any) -> tuple[Features, Backend]:
     features = model._schema.features(X, np.dtype(model._expansion.frame.dtype))
-    small = memory_budget is None and features.shape[0] <= FEW_ROWS
-    backend = (
-        Backend.on(resolve(devices), _SMALL_CALL_BUDGET) if small else Backend.of(devices, memory_budget)
-    )
-    return model._expansion.scores(features, backend, then)
+    if memory_budget is None and features.shape[0] <= FEW_ROWS:
+        return features, Backend.on(resolve(devices), _SMALL_CALL_BUDGET)
+    return features, Backend.of(devices, memory_budget)

@@ -21,7 +21,13 @@ class Exact:
     """
 
     def __init__(
-        self, matrix: KernelMatrix, targets: Targets, starts: np.ndarray, tiling: Tiling, *, keep: bool = False
+        self,
+        matrix: KernelMatrix,
+        targets: Targets,
+        starts: np.ndarray,
+        tiling: Tiling,
+        *,
+        keep: bool = False,
     ) -> None:
         """`keep` holds on to the kernel's values, for several calls of `solve`."""
         self.matrix, self.targets, self.starts, self.tiling = matrix, targets, starts, tiling

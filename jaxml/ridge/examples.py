@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from jaxml.decisions.folds import as_groups
 from jaxml.inputs import Features
 
 # Rows are hashed in blocks of this many values, to bound the scratch.
@@ -185,12 +186,7 @@ def _bits(values: np.ndarray) -> np.ndarray:
 
 def _group_keys(groups: Any, count: int) -> np.ndarray:
     """Hashed by value, so that a group is still itself in a later update."""
-    names = np.asarray(groups)
-    if names.shape != (count,):
-        raise ValueError(f"groups has shape {names.shape}. Pass one value per row: ({count},).")
-    try:
-        distinct, member = np.unique(names, return_inverse=True)
-    except TypeError:
-        raise ValueError("groups mixes types or has gaps. Pass a number or a string for each row.") from None
+    member = as_groups(groups, count)
+    distinct = np.asarray(groups)[np.unique(member, return_index=True)[1]]
     digests = (hashlib.blake2b(ascii(name).encode(), digest_size=8).digest() for name in distinct.tolist())
     return np.frombuffer(b"".join(digests), "<u8")[member]

@@ -49,10 +49,15 @@ def fit(examples: Examples, settings: Settings) -> Fit:
     return _with_landmarks(source, survey, settings.fitted(examples.X), plan)
 
 
-def fit_stream(read: Callable[[], Iterator[Examples]], settings: Settings) -> Fit:
-    """Reads the rows twice."""
+def fit_stream(
+    read: Callable[[], Iterator[Examples]], settings: Settings, checked: Callable[[], Settings]
+) -> Fit:
+    """Reads the rows twice. `checked` completes the settings in between, when the columns are known."""
     with settings.watch(None, "Reading") as tick:
-        source, survey = Stream.surveyed(read, settings.drawn, settings.seed, settings.backend.processes, tick)
+        source, survey = Stream.surveyed(
+            read, settings.drawn, settings.seed, settings.backend.processes, tick
+        )
+    settings = checked()
     plan = settings.plan(survey.rows, sampling.patterns(survey.unknown_keys), survey.held.X)
     if plan.landmarks is None:
         return _exact(source.everything(), settings, plan)

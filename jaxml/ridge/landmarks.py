@@ -66,7 +66,12 @@ class Landmarks:
     def only(self, labels: np.ndarray, tiles: int) -> Landmarks:
         """The smaller problem of some labels and the first landmarks."""
         features = [strip[:tiles] for strip in self.features]
-        parts = self.whitening.leading(tiles), self.sums.only(labels, tiles), features, self.targets.only(labels)
+        parts = (
+            self.whitening.leading(tiles),
+            self.sums.only(labels, tiles),
+            features,
+            self.targets.only(labels),
+        )
         return Landmarks(*parts, self.starts)
 
     def solve(self, alpha: float) -> Solution:
@@ -97,7 +102,9 @@ class Landmarks:
             mean, given = into.mean[batch], by_label[batch].toarray().T
             centred = sums.cross[:, batch] - mean[:, None] * sums.total[:, number, None]
             line = factor.backward(factor.forward(tiling.strip(np.hstack(centred))))
-            into.coef[:, batch] = tiling.columns(self.whitening.factor.backward(line), len(into.coef), len(batch))
+            into.coef[:, batch] = tiling.columns(
+                self.whitening.factor.backward(line), len(into.coef), len(batch)
+            )
             if self.features:
                 parts = [sum_of_products(zip(line, strip, strict=True)) for strip in self.features]
                 residuals = given - mean.astype(tiling.dtype) - tiling.columns(parts, len(given), len(batch))

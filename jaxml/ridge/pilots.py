@@ -30,7 +30,7 @@ def exactly(
 ) -> Settings:
     """The settings with a kernel and an alpha."""
     counted = np.flatnonzero(examples.targets.weights)
-    candidates = replace(examples, X=examples.X[:, :0]).take(counted)
+    candidates = replace(examples, X=np.empty((len(examples), 0))).take(counted)
     rows, starts = sampling.sample(candidates, _ROWS, settings.seed, of=len(counted), largest=_GROUP_ROWS)
     rows, tiling = counted[rows], _quiet(tiling)
     targets = examples.targets.take(rows)
@@ -47,9 +47,14 @@ def exactly(
 
 
 def kernel_with_landmarks(
-    matrix: KernelMatrix, held: Examples, starts: np.ndarray, pattern: np.ndarray, settings: Settings, tiling: Tiling
+    matrix: KernelMatrix,
+    held: Examples,
+    starts: np.ndarray,
+    pattern: np.ndarray,
+    settings: Settings,
+    tiling: Tiling,
 ) -> Settings:
-    """The settings that suit the held-out rows alone. Landmarks favour other kernels than an exact fit does."""
+    """The settings that suit the held-out rows alone. Landmarks favour other kernels than exact fits."""
     labels = search.telling_labels(held.targets, pattern)
     held, pattern = replace(held, targets=held.targets.only(labels)), sampling.patterns(pattern[labels])
 

@@ -37,7 +37,7 @@ class Plan(NamedTuple):
 
 
 def held_rows(n_labels: int) -> int:
-    return int(np.clip(_HELD_CELLS // max(n_labels, 1), _FEWEST_HELD_ROWS, HELD_ROWS))
+    return min(max(_HELD_CELLS // max(n_labels, 1), _FEWEST_HELD_ROWS), HELD_ROWS)
 
 
 def most_landmarks(backend: Backend) -> int:
@@ -83,7 +83,9 @@ class Size:
         while count > _FEWEST_LANDMARKS and count * self.labels > _MOST_COEFFICIENTS * reach:
             count //= 2
         limit = reach * (_EXACT_DENSE_ROWS if isinstance(self.example, np.ndarray) else _EXACT_SPARSE_ROWS)
-        cheap = self.rows**3 * self.patterns <= limit**3 and self.rows * self.labels <= _MOST_COEFFICIENTS * reach
+        cheap = (
+            self.rows**3 * self.patterns <= limit**3 and self.rows * self.labels <= _MOST_COEFFICIENTS * reach
+        )
         halved = (count >> step for step in range(int(math.log2(count // _FEWEST_LANDMARKS)) + 1))
         exact: list[int | None] = [None] if cheap or self.rows <= 2 * count else []
         return exact + [count for count in halved if count < self.rows]
@@ -99,13 +101,20 @@ class Size:
     def _bytes(self, plan: Plan) -> int:
         """The peak on one device. The caller's own rows are not counted."""
         item, side, X = self.dtype.itemsize, plan.side, self.example
-        stored = X.shape[1] * X.dtype.itemsize if isinstance(X, np.ndarray) else 16 * (X.size // X.shape[0] + 1)
+        stored = (
+            X.shape[1] * X.dtype.itemsize if isinstance(X, np.ndarray) else 16 * (X.size // X.shape[0] + 1)
+        )
         block = max(stored, item * min(X.shape[1], _DENSE_FEATURES))
         vectors, threads = plan.landmarks or self.rows, self.backend.sharing
         count, held = -(-vectors // side), -(-plan.held_rows // side) + 1
         triangle, scores = tile_number(count, 0), item * self.labels * (vectors + 2 * plan.held_rows)
         if plan.landmarks is None:
-            tiles = triangle + tile_number(min(held, count), 0) + 2 * held + threads * (4 * count * 128 // side + 8)
+            tiles = (
+                triangle
+                + tile_number(min(held, count), 0)
+                + 2 * held
+                + threads * (4 * count * 128 // side + 8)
+            )
             return item * side**2 * tiles + threads * 4 * side * block + 3 * self.rows * stored + 2 * scores
         tiles = 3 * triangle + 2 * held * (count + 1) + threads * (2 * STRIPS_AT_ONCE * count + 8)
         sums = 8 * side * (side * triangle * (self.patterns + 1) + (count + 1) * self.labels)

@@ -10,9 +10,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
+from jaxml.decisions.groups import merged
 from jaxml.ridge.examples import Examples, joined, mixed
 
 # A sample takes at most this many rows of one group, or a few large groups would be all of it.
@@ -26,7 +25,7 @@ class Sample(NamedTuple):
     starts: np.ndarray  # where in `rows` each group starts, and the last one ends
 
 
-def sample(examples: Examples, size: int, seed: int, *, of: int, largest: int = LARGEST_GROUP) -> Sample:
+def sample(examples: Examples, size: int, seed: int, *, of: int, largest: int | None = None) -> Sample:
     """The first groups that reach `size` rows. The examples are what is left `of` that many.
 
     A group is one of the caller's, together with the rows that equal any of its rows. Only its `largest`
@@ -36,7 +35,9 @@ def sample(examples: Examples, size: int, seed: int, *, of: int, largest: int = 
     rows = np.lexsort((examples.position, priority))
     if of > size:
         starts = _starts(priority[rows])
-        rows = rows[np.arange(len(rows)) - np.repeat(starts[:-1], np.diff(starts)) < largest]
+        rows = rows[
+            np.arange(len(rows)) - np.repeat(starts[:-1], np.diff(starts)) < (largest or LARGEST_GROUP)
+        ]
     starts = _starts(priority[rows])
     starts = starts[: np.searchsorted(starts, size) + 1]
     return Sample(rows[: starts[-1]], starts)
@@ -60,12 +61,9 @@ def _priorities(examples: Examples, seed: int) -> np.ndarray:
     own = mixed(examples.group, 2 * seed)
     if np.array_equal(examples.group, examples.key):
         return own
-    names, ends = np.unique(np.stack([examples.group, examples.key]), return_inverse=True)
-    links = sparse.coo_array((np.ones(len(own), bool), tuple(ends)), shape=(len(names), len(names)))
-    count, component = connected_components(links, directed=False)
-    least = np.full(count, np.iinfo(np.uint64).max, np.uint64)
-    np.minimum.at(least, component[ends[0]], own)
-    return least[component[ends[0]]]
+    member, least = merged(examples.group, examples.key), np.full_like(own, np.iinfo(np.uint64).max)
+    np.minimum.at(least, member, own)
+    return least[member]
 
 
 def distinct(examples: Examples, count: int, seed: int) -> np.ndarray:

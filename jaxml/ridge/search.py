@@ -63,9 +63,11 @@ def choose_alpha(problem: Problem, targets: Targets, start: float) -> float:
 
 
 def first_alpha(targets: Targets, diagonal: Any = 1.0) -> float:
-    """Where to start for a kernel with this diagonal. Weights of 2 mean two rows, and small ones a small scale."""
+    """Where to start for a kernel with this diagonal. Weights below 1 lower it: they are a scale."""
     used = targets.weights[targets.weights > 0]
-    return (float(np.mean(np.abs(diagonal), dtype=float)) or 1.0) * float(used.mean() if len(used) and used.mean() < 1 else 1.0)
+    return (float(np.mean(np.abs(diagonal), dtype=float)) or 1.0) * float(
+        used.mean() if len(used) and used.mean() < 1 else 1.0
+    )
 
 
 def choose_kernel(
@@ -76,7 +78,9 @@ def choose_kernel(
     choices = []
     for family, gamma, start in _FAMILIES:
         first = family(gamma / squared**family.gamma_power)
-        choices.append(_descend(problem, targets, first, alpha or start * first_alpha(targets), alpha is None))
+        choices.append(
+            _descend(problem, targets, first, alpha or start * first_alpha(targets), alpha is None)
+        )
     return min(choices, key=lambda choice: choice.error)
 
 

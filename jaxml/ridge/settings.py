@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxml.inputs import Features
+from jaxml.inputs import Features, as_features
 from jaxml.kernels.base import NAMED, Kernel
 from jaxml.matrices.frame import Frame
 from jaxml.ridge import plan
@@ -19,7 +19,10 @@ from jaxml.ridge.plan import Plan, Size
 from jaxml.ridge.tiling import Tiling
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.progress import Tick, bar
+from jaxml.schema import Schema, in_training_order
 from jaxml.solvers.cholesky import NotPositive
+
+_UNWATCHED = functools.partial(bar, False)
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Settings:
     seed: int = 0
     held_rows: int | None = None  # None for `plan.held_rows`; 0 spares their cost
     # Opens a stage of so many rows. Its tick is called often, from any thread, and may raise to end the fit.
-    watch: Callable[[Any, str], AbstractContextManager[Tick]] = functools.partial(bar, False)
+    watch: Callable[[Any, str], AbstractContextManager[Tick]] = _UNWATCHED
 
     @property
     def drawn(self) -> int:
@@ -50,6 +53,19 @@ class Settings:
         """Whether the kernel can be computed for rows other than the training rows' own."""
         return self.kernel is None or Frame.kind(self.kernel) is Frame
 
+    def with_features(self, schema: Schema) -> Settings:
+        """With landmarks that were given as rows checked against the training rows' columns."""
+        if not np.ndim(self.landmarks):
+            return self
+        rows = as_features(
+            in_training_order(self.landmarks, schema.feature_names, "landmarks"), self.dtype, "landmarks"
+        )
+        if not rows.shape[0] or rows.shape[1] != schema.n_features:
+            raise ValueError(
+                f"landmarks has shape {rows.shape}. Pass a count, or rows of {schema.n_features} features."
+            )
+        return replace(self, landmarks=rows)
+
     def fitted(self, X: Features) -> Settings:
         return self if self.kernel is None else replace(self, kernel=self.kernel.fitted(X))
 
@@ -63,11 +79,15 @@ class Settings:
     def plan(self, rows: int, pattern: np.ndarray, example: Features, sides: Any = plan.SIDES) -> Plan:
         """One for all processes."""
         landmarks, processes = self.landmarks, self.backend.processes
-        landmarks = min(landmarks, rows) if isinstance(landmarks, int) else landmarks
-        landmarks = landmarks.shape[0] if hasattr(landmarks, "shape") else landmarks
+        if np.ndim(landmarks):
+            landmarks = landmarks.shape[0]
+        elif isinstance(landmarks, int) and len(sides) > 1:  # an update keeps its landmarks, and their tiles
+            landmarks = min(landmarks, rows)
         if not self.has_features:
             if landmarks not in (None, "auto"):
-                raise ValueError("A precomputed kernel cannot use landmarks. Leave them out, or pass features.")
+                raise ValueError(
+                    "A precomputed kernel cannot use landmarks. Leave them out, or pass features."
+                )
             landmarks, example = None, example[:1, :1]
         held = plan.held_rows(len(pattern)) if self.held_rows is None else self.held_rows
         if not held and self.searches and landmarks is not None:
@@ -85,7 +105,7 @@ class Settings:
         except NotPositive:
             wider = ', or pass dtype="float64"' if self.dtype == np.float32 else ""
             raise ValueError(
-                f"Kernel ridge has no trustworthy solution in {self.dtype}: either the kernel is not positive "
+                f"Kernel ridge has no reliable solution in {self.dtype}: either the kernel is not positive "
                 "definite on these rows, or alpha is too small beside the kernel's values and the weights. "
                 f"Choose a kernel such as kernels.RBF(), raise alpha, scale the features{wider}."
             ) from None

@@ -59,7 +59,12 @@ class Stream:
 
     @classmethod
     def surveyed(
-        cls, read: Callable[[], Iterator[Examples]], landmarks: int, seed: int, processes: Processes, tick: Tick
+        cls,
+        read: Callable[[], Iterator[Examples]],
+        landmarks: int,
+        seed: int,
+        processes: Processes,
+        tick: Tick,
     ) -> tuple[Stream, Survey]:
         """The first pass."""
 
@@ -116,7 +121,8 @@ def _gathered(mine: Examples, processes: Processes) -> list[Examples]:
 def _surveys(mine: Survey, first: int, processes: Processes) -> list[Survey]:
     """Those of all processes, with their rows numbered one after another."""
     held, landmarks = (
-        _gathered(replace(part, position=part.position + first), processes) for part in (mine.held, mine.landmarks)
+        _gathered(replace(part, position=part.position + first), processes)
+        for part in (mine.held, mine.landmarks)
     )
     # An odd factor keeps the unknown cells of two processes' first rows apart.
     sums = processes.gather([mine.rows, mine.checksum, mine.unknown_keys * np.uint64(2 * first + 1)])

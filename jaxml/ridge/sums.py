@@ -100,7 +100,9 @@ class Accumulator:
 
     def _add_gram(self, strips: list[Strip], weights: np.ndarray, numbers: list[int], device: Device) -> None:
         scales = np.sqrt(weights).astype(self._tiling.dtype).reshape(len(strips), -1)
-        turned = [[_scaled_transpose(t, scale) for t in strip] for strip, scale in zip(strips, scales, strict=True)]
+        turned = [
+            [_scaled_transpose(t, scale) for t in strip] for strip, scale in zip(strips, scales, strict=True)
+        ]
         for i in range(self._tiles):
             for j in range(i + 1):
                 part = sum_of_products((strip[i], strip[j]) for strip in turned)

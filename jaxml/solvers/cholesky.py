@@ -72,7 +72,7 @@ def _solved(tile: Any, known: Any, inverse: Any, transposed: bool = True) -> Any
 
 @jax.jit
 def _inverse_factor(tile: Array, known: Array, ridge: Float[Array, " side"]) -> tuple[Array, Array]:
-    """The inverse of the factor of tile - known + diag(ridge), and its least pivot as a share of the ridge."""
+    """The inverse of the factor of tile - known + diag(ridge), and the least pivot over its ridge."""
     factor = lax.linalg.cholesky(tile - known + jnp.diag(ridge), symmetrize_input=False)
     identity = jnp.eye(len(tile), dtype=tile.dtype)
     inverse = lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True)

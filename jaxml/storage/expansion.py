@@ -89,11 +89,15 @@ def _vectors(contents: Contents, dtype: str, height: int, width: int) -> Any:
         return np.zeros((height, 0), dtype)
     if "vectors" in contents:
         return contents.array("vectors", dtype, height, width)
-    data = contents.array("vectors.data", dtype, None)
-    indices = contents.array("vectors.indices", INDEX, len(data))
-    starts = contents.array("vectors.indptr", INDEX, height + 1)
-    # SciPy trusts these, and would read outside its arrays.
-    require(((indices >= 0) & (indices < width)).all(), "vectors.indices is out of range")
-    spans = starts[0] == 0 and starts[-1] == len(data) and (starts[1:] >= starts[:-1]).all()
-    require(spans, "vectors.indptr does not span the values")
-    return data, indices, starts
+    indices, starts = sparse_indices(contents, "vectors", height, width)
+    return contents.array("vectors.data", dtype, len(indices)), indices, starts
+
+
+def sparse_indices(contents: Contents, name: str, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """The `indices` and `indptr` of a CSR matrix. SciPy trusts them, and would read outside its arrays."""
+    indices = contents.array(f"{name}.indices", INDEX, None)
+    starts = contents.array(f"{name}.indptr", INDEX, height + 1)
+    require(((indices >= 0) & (indices < width)).all(), f"{name}.indices is out of range")
+    spans = starts[0] == 0 and starts[-1] == len(indices) and (starts[1:] >= starts[:-1]).all()
+    require(spans, f"{name}.indptr does not span the values")
+    return indices, starts

@@ -12,13 +12,20 @@ import jaxml
 from jaxml.kernels.functions import Custom
 from jaxml.runtime.devices import local, resolve
 from jaxml.runtime.pytrees import is_traced, precision_scope
-from jaxml.storage import atomic, bookmark, container, elm, svm
+from jaxml.storage import atomic, bookmark, container, elm, ridge, svm
 from jaxml.storage.bookmark import Bookmark
 from jaxml.storage.container import Damaged
 from jaxml.storage.contents import Contents, mapping, one_of, or_none, text
 
+# Each kind of model by its name in a file: its type, and the module that writes and restores it.
+_KINDS: dict[str, tuple[type, Any]] = {
+    "svm": (svm.Model, svm),
+    "ridge": (ridge.Model, ridge),
+    "elm": (elm.State, elm),
+}
 
-def save(model: svm.Model | elm.State, path: str | os.PathLike[str]) -> None:
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a model or a stream state to one file, which every later release opens.
 
     The file holds numbers and names, and no code. An earlier file at `path` stays whole until the
@@ -26,7 +33,7 @@ def save(model: svm.Model | elm.State, path: str | os.PathLike[str]) -> None:
 
     Parameters
     ----------
-    model : svm.Model or elm.State
+    model : a model of any learner, or an elm.State
         Of a fitted estimator, pass its `model_` or `state_`.
     path : str or path
         By custom its name ends in `.jaxml`.
@@ -48,11 +55,11 @@ def load(path: str | os.PathLike[str], *, kernel: Any = None, devices: Any = Non
     kernel : function, optional
         The function of a model with a custom kernel. It is checked against stored values.
     devices : {"cpu", "gpu"} or list of JAX devices, optional
-        A stream state is placed on the first. An SVM takes `devices` when it predicts.
+        A stream state is placed on the first. Any other model takes `devices` when it predicts.
 
     Returns
     -------
-    svm.Model or elm.State
+    The model or the state that was saved.
 
     Raises
     ------
@@ -66,14 +73,13 @@ def load(path: str | os.PathLike[str], *, kernel: Any = None, devices: Any = Non
 
 def write(model: Any, path: Any, mark: Bookmark | None = None) -> None:
     """`save`, with a stream's place in its input."""
-    _check_savable(model)
-    path, is_svm = _as_path(path), isinstance(model, svm.Model)
-    settings, arrays = svm.written(model) if is_svm else elm.written(model)
-    settings |= {"kind": "svm" if is_svm else "elm", "written_by": jaxml.__version__}
-    if not is_svm:
+    kind, path = _kind_of(model), _as_path(path)
+    settings, arrays = _KINDS[kind][1].written(model)
+    settings |= {"kind": kind, "written_by": jaxml.__version__}
+    if kind == "elm":
         settings["stream"] = None if mark is None else mark._asdict()
     try:  # a file that would not load must never replace one that does
-        _restored(Contents(settings, arrays), model.kernel if is_svm else None)
+        _restored(Contents(settings, arrays), getattr(model, "kernel", None))
     except Damaged as fault:
         raise ValueError(f"The model cannot be saved: {fault}. Pass one as training returned it.") from None
     content = container.packed(settings, arrays)
@@ -99,25 +105,28 @@ def read(path: Any, *, kernel: Any = None, devices: Any = None) -> tuple[Any, Bo
 def _restored(contents: Contents, kernel: Any) -> tuple[Any, Bookmark | None]:
     contents.setting("written_by", text)
     model: Any
-    if contents.setting("kind", one_of("svm", "elm")) == "svm":
-        model, mark = svm.restored(contents, kernel), None
-    else:
+    if (kind := contents.setting("kind", one_of(*_KINDS))) == "elm":
         model, mark = elm.restored(contents), contents.setting("stream", or_none(mapping))
+    else:
+        model, mark = _KINDS[kind][1].restored(contents, kernel), None
     contents.finish()
     return model, None if mark is None else bookmark.restored(mark)
 
 
-def _check_savable(model: Any) -> None:
-    if not isinstance(model, svm.Model | elm.State):
+def _kind_of(model: Any) -> str:
+    kind = next((name for name, (kind, _) in _KINDS.items() if isinstance(model, kind)), None)
+    if kind is None:
         inner = [name for name in ("model_", "state_", "state") if getattr(model, name, None) is not None]
-        remedy = "Pass the result of svm.train, svm.tune or elm.train first, and then the path."
+        remedy = "Pass a trained model first, and then the path."
         if inner:
-            remedy = f"Save its {inner[0]}, which svm.predict or elm.predict takes, or pickle it whole."
+            remedy = f"Save its {inner[0]}, which jaxml.predict takes, or pickle it whole."
         raise ValueError(f"A {type(model).__name__} cannot be saved as a model file. {remedy}")
     if is_traced(model):
         raise ValueError("A model cannot be saved while it is traced. Call save outside jit.")
-    if (model._thresholds if isinstance(model, svm.Model) else model._layer.bias).ndim != 1:
+    per_label = model._layer.bias if kind == "elm" else getattr(model, "_thresholds", None)
+    if per_label is not None and per_label.ndim != 1:
         raise ValueError("This is a batch of models, as from vmap. Save each to a file of its own.")
+    return kind
 
 
 def _as_path(path: Any) -> Path:

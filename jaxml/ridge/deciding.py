@@ -1,0 +1,54 @@
+"""Thresholds and probabilities from a fit's held-out scores, at a cost that grows little with the labels."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, logit
+
+from jaxml.decisions import calibration
+from jaxml.decisions.heldout import BYTES_PER_CELL, Goal, HeldOut
+from jaxml.ridge.examples import mixed
+from jaxml.ridge.fitting import Fit
+
+# Thresholds are tuned on at most this many cells. With more labels than that allows for all held-out rows,
+# few labels have enough positives to leave the shared cut anyway.
+_MOST_CELLS = 2**20
+# Halfway between the targets, for a label that the held-out rows say nothing about.
+_MIDDLE = 0.5
+
+
+def constant_labels(fit: Fit) -> np.ndarray:
+    return ~fit.class_weights.all(axis=0)
+
+
+def thresholds(fit: Fit, metric: str, min_labels: int | None, budget: int) -> tuple[np.ndarray, int]:
+    """The cuts, and the better of 0 and 1 for a `min_labels` of None."""
+    counted, n_labels = np.flatnonzero(fit.held_targets.weights), fit.held_targets.n_labels
+    count = max(1, min(_MOST_CELLS, budget // 2 // BYTES_PER_CELL) // n_labels)
+    rows = np.sort(counted[np.argsort(mixed(fit.held_rows[counted]))[:count]])
+    targets, cuts, least = fit.held_targets.take(rows), np.full(n_labels, _MIDDLE), min_labels or 0
+    held = HeldOut(targets.signs(), fit.held_out[rows], targets.weights)
+    if (held.signs > 0).any():
+        rules = (
+            held.rule(Goal(metric, "per_label", n)) for n in ((0, 1) if min_labels is None else (least,))
+        )
+        cuts, least = max(rules, key=lambda rule: rule.merit)[:2]
+    return np.where(constant_labels(fit), _MIDDLE, cuts).astype(fit.held_out.dtype), least
+
+
+def sigmoids(fit: Fit) -> np.ndarray:
+    """Slopes and intercepts, (2, labels)."""
+    targets, (negatives, positives) = fit.held_targets, fit.class_weights
+    bins = calibration.binned(targets.signs(), fit.held_out, targets.weights)
+    slope, intercept = calibration.fit(*bins)
+    signs, scores, weights = bins
+    # A sample may miss all of a rare label's positives. Its frequency is known all the same.
+    missed: Any = (positives > 0) & ~(weights * (signs.T > 0)).any(axis=1) & weights.any(axis=1)
+    chances = expit(slope[missed] * scores[:, missed] + intercept[missed]).T
+    expected = (chances * weights[missed]).sum(axis=1) / weights[missed].sum(axis=1)
+    intercept[missed] += np.minimum(
+        logit(positives[missed] / (positives + negatives)[missed]) - logit(expected), 0
+    )
+    return np.stack([slope, intercept])

@@ -1,0 +1,117 @@
+"""The caller's arrays and blocks as examples. A sparse Y is never made dense."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from jaxml.inputs import as_floats, as_signs, check_same_rows, is_tag_lists
+from jaxml.models.data import TrainingRows
+from jaxml.ridge.examples import Examples, Targets
+from jaxml.ridge.settings import Settings
+from jaxml.schema import Schema, column_names, listing
+
+Names = tuple[str, ...] | None
+
+
+def as_targets(Y: Any, weights: np.ndarray) -> Targets:
+    if not sparse.issparse(Y) or Y.ndim != 2 or Y.nnz == Y.shape[0] * Y.shape[1]:
+        return Targets.of(as_signs(Y, len(weights)), weights)
+    if Y.shape[0] != len(weights):
+        raise ValueError(f"X has {len(weights)} rows but Y has {Y.shape[0]}. Pass one row of labels per row.")
+    cells = sparse.coo_array(Y, copy=True)
+    cells.sum_duplicates()
+    values = as_floats(cells.data, "Y")
+    if len(bad := np.flatnonzero((values != 0) & (values != 1) & ~np.isnan(values))):
+        raise ValueError(
+            f"Y[{cells.row[bad[0]]}, {cells.col[bad[0]]}] is {values[bad[0]]:g}. Sparse labels "
+            "must be 0/1 or boolean, with NaN for not known; give each class a column of its own."
+        )
+    positive, unknown = (
+        sparse.csr_array((chosen[chosen], (cells.row[chosen], cells.col[chosen])), shape=Y.shape)
+        for chosen in (values == 1, np.isnan(values))
+    )
+    return Targets(positive, unknown, weights)
+
+
+def after(targets: Targets, given: Names, names: Names, count: int, *, tags: bool) -> tuple[Targets, Names]:
+    """Later rows' labels, with the `count` earlier ones first and any new ones behind, and all their names.
+
+    `tags` says that the rows list their labels, so that they need not mention each.
+    """
+    if given is None or (names is None and not tags):
+        if targets.n_labels < count:
+            raise ValueError(
+                f"Y has {targets.n_labels} labels, but earlier rows had {count}. Pass them all, in their "
+                "order and before any new ones, with NaN for not known."
+            )
+        return targets, names and names + tuple(map(str, range(count, targets.n_labels)))
+    names = tuple(map(str, range(count))) if names is None else names
+    if len(set(given)) < len(given) and given[:count] != names:
+        raise ValueError("The columns of Y repeat a name, so they cannot be matched. Name each differently.")
+    if given[:count] == names:
+        return targets, given
+    place = {name: column for column, name in enumerate(given)}
+    if not tags and (missing := [repr(name) for name in names if name not in place]):
+        raise ValueError(f"Y lacks the labels {listing(missing)}. Pass them all, with NaN for not known.")
+    names = tuple(dict.fromkeys(names + given))
+    return targets.widened(len(given) + 1).only(np.array([place.get(n, len(given)) for n in names])), names
+
+
+class Blocks:
+    """Reads the caller's stream, and learns its columns from it."""
+
+    def __init__(self, blocks: Any, settings: Settings) -> None:
+        if not callable(blocks):
+            raise ValueError(
+                f"blocks is a {type(blocks).__name__}. The rows are read twice, so pass a function that gives "
+                "a fresh iterator of (X, Y) pairs or Datasets, such as lambda: datasets.read_blocks(path)."
+            )
+        self._blocks, self._settings = blocks, settings
+        self.schema = Schema(0)
+
+    def __call__(self) -> Iterator[Examples]:
+        blocks, rows, count = self._blocks(), 0, 0
+        if not isinstance(blocks, Iterable):
+            raise ValueError(f"blocks gave a {type(blocks).__name__}. It must give (X, Y) pairs.")
+        for number, block in enumerate(blocks):
+            try:
+                examples = self._examples(block, rows, count)
+            except ValueError as error:
+                raise ValueError(f"In block {number}, from row {rows}: {error}") from None
+            if examples is not None:
+                rows, count = rows + len(examples), examples.targets.n_labels
+                yield examples
+        if rows and not count:
+            raise ValueError("The blocks have no labels. Read them with labels=, or pass (X, Y) pairs.")
+
+    def _examples(self, block: Any, first: int, count: int) -> Examples | None:
+        X, Y, given = _parts(block)
+        if getattr(X, "shape", None) and not X.shape[0]:
+            return None
+        if first:
+            X = self.schema.features(X, self._settings.dtype)
+        else:
+            rows = TrainingRows.check(X, Y, None, self._settings.dtype, self._settings.backend)
+            rows.check_kernel(self._settings.kernel)
+            features = getattr(block, "feature_names", rows.schema.feature_names)
+            X, self.schema = rows.X, Schema(rows.X.shape[1], features, given)
+        weights = np.ones(X.shape[0])
+        unlabelled = Y is None or (given == () and not is_tag_lists(Y))
+        targets = Targets.of(np.zeros((len(weights), 0)), weights) if unlabelled else as_targets(Y, weights)
+        targets, names = after(targets, given, self.schema.label_names, count, tags=is_tag_lists(Y))
+        self.schema = replace(self.schema, label_names=names)
+        return Examples.of(X.copy(), targets, first=first)  # the caller may fill the same array again
+
+
+def _parts(block: Any) -> tuple[Any, Any, Names]:
+    if hasattr(block, "label_names"):  # a Dataset
+        return block.X, block.Y, block.label_names
+    if not isinstance(block, tuple | list) or len(block) != 2:
+        raise ValueError(f"It is a {type(block).__name__}. Give (X, Y) pairs or Datasets.")
+    check_same_rows(*block)
+    return block[0], block[1], column_names(block[1])

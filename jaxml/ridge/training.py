@@ -1,0 +1,242 @@
+"""The public ways to train: on rows in memory, on blocks, and on from an earlier model."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from jaxml.decisions.thresholds import check_choices
+from jaxml.inputs import as_count, as_dtype, as_number, as_weights, check_same_rows, is_tag_lists
+from jaxml.kernels.functions import as_kernel
+from jaxml.models.data import TrainingRows
+from jaxml.ridge import deciding, fitting, reading
+from jaxml.ridge.examples import Examples
+from jaxml.ridge.fitting import Fit
+from jaxml.ridge.model import Model, as_model
+from jaxml.ridge.settings import Settings
+from jaxml.ridge.state import State
+from jaxml.runtime import threads
+from jaxml.runtime.backend import Backend
+from jaxml.runtime.processes import joint
+from jaxml.runtime.progress import bar
+from jaxml.runtime.pytrees import is_traced
+from jaxml.runtime.warning import warn
+from jaxml.schema import Schema, column_names
+
+
+@joint
+def train(
+    X: Any,
+    Y: Any,
+    *,
+    kernel: Any = "auto",
+    alpha: float | str = "auto",
+    landmarks: Any = "auto",
+    sample_weight: Any = None,
+    groups: Any = None,
+    metric: str = "micro_f1",
+    min_labels: int | None = None,
+    seed: int = 0,
+    dtype: Any = "float32",
+    memory_budget: int | str | None = None,
+    devices: Any = None,
+    progress: bool | None = None,
+) -> Model:
+    """Kernel ridge regression of all labels at once, with thresholds and probabilities.
+
+    Parameters
+    ----------
+    X : (rows, features) array, sparse matrix or DataFrame
+    Y : (rows, labels) array, sparse matrix or DataFrame
+        0/1, -1/+1 or boolean, with NaN for not known.
+    kernel : "auto", a positive definite kernel from `jaxml.kernels`, or a JAX function of two vectors
+        "auto" chooses `RBF` or `Exponential`, and its gamma, by held-out error.
+    alpha : "auto" or float
+        The penalty, as in scikit-learn's `KernelRidge`. "auto" chooses it by held-out error.
+    landmarks : "auto", None, int or (landmarks, features) matrix
+        None is exact. A count draws that many different rows. "auto" is exact while that is cheap.
+    sample_weight : (rows,) array, optional
+        A weight of 2 counts a row twice.
+    groups : (rows,) array, optional
+        Rows of one group are held out together, as equal rows always are.
+    metric : {"micro_f1", "macro_f1", "example_f1", "hamming_loss"}
+        What the thresholds are chosen for.
+    min_labels : int, optional
+        By default the better of 0 and 1 on the held-out rows.
+    seed : int
+        Decides the landmarks and the samples.
+    dtype, memory_budget, devices, progress
+        As in `svm.train`.
+
+    Returns
+    -------
+    Model
+        It says what was chosen: `kernel`, `alpha` and `landmarks`.
+    """
+    goal = _goal(metric, min_labels)
+    settings = _settings(kernel, alpha, landmarks, seed, dtype, Backend.of(devices, memory_budget), progress)
+    check_same_rows(X, Y)
+    rows = TrainingRows.check(X, Y, sample_weight, dtype, settings.backend)
+    rows.check_kernel(settings.kernel)
+    examples = Examples.of(rows.X, reading.as_targets(Y, as_weights(sample_weight, rows.X.shape[0])), groups)
+    if groups is not None and (examples.group == examples.group[0]).all():
+        raise ValueError("groups has one value, so no row could be held out. Split it, or leave groups out.")
+    settings = settings.with_features(rows.schema)
+    _require_same(settings, goal, examples)
+    return _model(fitting.fit(examples, settings), rows.schema, settings, *goal)
+
+
+@joint
+def train_blocks(
+    blocks: Callable[[], Iterable[Any]],
+    *,
+    kernel: Any = "auto",
+    alpha: float | str = "auto",
+    landmarks: Any = "auto",
+    metric: str = "micro_f1",
+    min_labels: int | None = None,
+    seed: int = 0,
+    dtype: Any = "float32",
+    memory_budget: int | str | None = None,
+    devices: Any = None,
+    progress: bool | None = None,
+) -> Model:
+    """`train` for rows that need not fit in memory. It reads them twice.
+
+    Parameters
+    ----------
+    blocks : function
+        Each call gives a fresh iterator over the same (X, Y) pairs or Datasets. A later block may have
+        further labels, which the earlier rows then lack. With the `devices` of several processes, each
+        may give its own rows, or all may give the same.
+
+    The other options are as in `train`. A gamma of "scale" comes from a sample of the rows.
+    """
+    goal = _goal(metric, min_labels)
+    settings = _settings(kernel, alpha, landmarks, seed, dtype, Backend.of(devices, memory_budget), progress)
+    read = reading.Blocks(blocks, settings)
+
+    def checked() -> Settings:
+        complete = settings.with_features(read.schema)
+        settings.backend.processes.require_same({"the columns": repr(read.schema)})
+        _require_same(complete, goal)
+        return complete
+
+    fit = fitting.fit_stream(read, settings, checked)
+    return _model(fit, read.schema, settings, *goal)
+
+
+@joint
+def update(
+    model: Model,
+    X: Any,
+    Y: Any,
+    *,
+    sample_weight: Any = None,
+    groups: Any = None,
+    memory_budget: int | str | None = None,
+    devices: Any = None,
+    progress: bool | None = None,
+) -> Model:
+    """The model that all rows so far would give with this one's kernel, alpha and landmarks.
+
+    Thresholds and probabilities are fitted again. `model` is left as it was.
+
+    Parameters
+    ----------
+    Y : (rows, labels) array, sparse matrix or DataFrame
+        Further columns are new labels, which the earlier rows are taken not to have.
+
+    The other options are as in `train`. A value in `groups` means the group that it meant before.
+    """
+    if not as_model(model).updatable:
+        raise ValueError(
+            "This model cannot be updated: it was kept only for serving, or has a precomputed kernel. "
+            "Update the model that training returned, or train again on all rows."
+        )
+    if is_traced(model, X, Y, sample_weight):
+        raise ValueError("Training cannot be traced. Call ridge.update outside jit.")
+    check_same_rows(X, Y)
+    state, dtype = (
+        State.from_arrays(model._state, model.n_features, model.n_labels),
+        model._expansion.frame.dtype,
+    )
+    backend = Backend.of(devices, memory_budget)
+    settings = _settings(model.kernel, model.alpha, model.landmarks, state.seed, dtype, backend, progress)
+    features = model._schema.features(X, settings.dtype)
+    targets = reading.as_targets(Y, as_weights(sample_weight, features.shape[0]))
+    targets, names = reading.after(
+        targets, column_names(Y), model.label_names, model.n_labels, tags=is_tag_lists(Y)
+    )
+    examples = Examples.of(features, targets, groups, state.rows)
+    goal = model.metric, None if model._chose_min_labels else model.min_labels
+    _require_same(settings, goal, examples)
+    fit = fitting.refit(model._expansion, state, examples, settings)
+    return _model(fit, replace(model._schema, label_names=names), settings, *goal)
+
+
+def _goal(metric: Any, min_labels: Any) -> tuple[str, int | None]:
+    check_choices(metric, "per_label")
+    return metric, None if min_labels is None else as_count(min_labels, "min_labels")
+
+
+def _settings(
+    kernel: Any, alpha: Any, landmarks: Any, seed: Any, dtype: Any, backend: Backend, progress: bool | None
+) -> Settings:
+    def is_auto(value: Any) -> bool:
+        return isinstance(value, str) and value == "auto"
+
+    if not (landmarks is None or is_auto(landmarks) or np.ndim(landmarks)):
+        landmarks = as_count(landmarks, "landmarks", at_least=1)
+    return Settings(
+        as_dtype(dtype),
+        backend,
+        None if is_auto(kernel) else as_kernel(kernel),
+        None if is_auto(alpha) else as_number(alpha, "alpha", above=0),
+        landmarks,
+        as_count(seed, "seed") % 2**62,
+        watch=functools.partial(bar, progress, unit="row"),
+    )
+
+
+def _require_same(settings: Settings, goal: tuple[Any, ...], examples: Examples | None = None) -> None:
+    kernel = type(settings.kernel).__name__, settings.kernel
+    values = {"the options": (kernel, settings.alpha, settings.landmarks, settings.seed, goal)}
+    if examples is not None:
+        targets = examples.targets
+        values |= {"X": examples.key, "Y": (targets.positive, targets.unknown)}
+        values |= {"sample_weight": targets.weights, "groups": examples.group}
+    settings.backend.processes.require_same(values)
+
+
+def _model(fit: Fit, schema: Schema, settings: Settings, metric: Any, min_labels: int | None) -> Model:
+    if len(constant := np.flatnonzero(deciding.constant_labels(fit))):
+        warn(
+            f"Only one class has weight in training for {'label' if len(constant) == 1 else 'labels'} "
+            f"{schema.describe_labels(constant)}, so the scores there are constant. Add rows of the other "
+            "class, or drop such labels."
+        )
+    processes = settings.backend.processes
+    thresholds, least = deciding.thresholds(
+        fit, metric, min_labels, processes.least(settings.backend.budget)[0]
+    )
+    with threads.scope(settings.backend.workers[0]):
+        calibration = deciding.sigmoids(fit)
+    return Model(
+        _expansion=fit.expansion,
+        _thresholds=thresholds,
+        _schema=schema,
+        _min_labels=least,
+        _calibration=calibration,
+        _metric=metric,
+        _alpha=np.array(fit.alpha),
+        _exact=fit.landmarks is None,
+        _chose_min_labels=min_labels is None,
+        _state=None if fit.state is None else fit.state.to_arrays(),
+        _held_out=fit.held_out,
+        _held_out_rows=fit.held_rows,
+    )
