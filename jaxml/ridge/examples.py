@@ -124,6 +124,10 @@ class Examples:
     def widened(self, n_labels: int) -> Examples:
         return replace(self, targets=self.targets.widened(n_labels))
 
+    def without_features(self) -> Examples:
+        """So that taking rows copies none."""
+        return replace(self, X=np.empty((len(self), 0)))
+
     def split(self, size: int) -> Iterator[Examples]:
         return (self.take(slice(start, start + size)) for start in range(0, len(self), size))
 

@@ -11,7 +11,7 @@ import numpy as np
 from jaxml.kernels.functions import RBF
 from jaxml.matrices.expansion import Expansion
 from jaxml.matrices.matrix import KernelMatrix
-from jaxml.ridge import pilots, sampling
+from jaxml.ridge import pilots, sampling, search
 from jaxml.ridge.exact import Exact
 from jaxml.ridge.examples import Examples, Targets, joined
 from jaxml.ridge.landmarks import Landmarks
@@ -22,7 +22,6 @@ from jaxml.ridge.sources import InMemory, Source, Stream
 from jaxml.ridge.state import State
 from jaxml.ridge.sums import Sums
 from jaxml.ridge.whitening import Whitening
-from jaxml.solvers.cholesky import Cholesky
 
 # Stands in while the kernel is not chosen. The kernels that the search tries all place rows as it does.
 _ANY_KERNEL = RBF(1.0)
@@ -74,17 +73,17 @@ def refit(expansion: Expansion, state: State, new: Examples, settings: Settings)
     plan = settings.plan(rows, pattern, both.X, sides=state.sums.gram.shape[-1:])
     with settings.tiling(plan, len(new)) as tiling:
         matrix = KernelMatrix(expansion.kernel, expansion.frame, expansion.rows, settings.backend)
-        whitening = Whitening(matrix, Cholesky.from_tiles(state.factor), tiling)
+        whitening = Whitening(matrix, state.factor, tiling)
         held, starts = _held(both, rows, plan, settings)
         source = InMemory(new, settings.backend.processes)
         problem = _summed(whitening, pattern, held, starts, source, state.rows)
         problem.sums.add(state.sums)
-        return _landmark_fit(problem, held, rows, settings)
+        return _landmark_fit(problem, held, rows, settings, free=False)
 
 
 def _exact(examples: Examples, settings: Settings, plan: Plan) -> Fit:
     targets, count, settings = examples.targets, len(examples), settings.fitted(examples.X)
-    counted = np.flatnonzero(targets.weights)
+    counted, free = np.flatnonzero(targets.weights), settings.alpha is None
     pattern = sampling.patterns(targets.unknown_keys(examples.position))
     matrix = KernelMatrix.of(settings.kernel or _ANY_KERNEL, examples.X, settings.dtype, settings.backend)
     with settings.tiling(plan, count * len(np.unique(pattern))) as tiling:
@@ -92,17 +91,14 @@ def _exact(examples: Examples, settings: Settings, plan: Plan) -> Fit:
             settings = pilots.exactly(matrix, examples, pattern, settings, tiling)
         rows, starts = sampling.sample(examples, plan.held_rows, settings.seed, of=count, largest=count)
         order = np.r_[np.setdiff1d(np.arange(count), rows), rows]
-        matrix = replace(matrix, kernel=settings.kernel)
+        matrix = settings.applied(matrix)
         problem = Exact(matrix.take(order), targets.take(order), starts + count - len(rows), tiling)
-        coef, mean, held_out = problem.solve(settings.alpha)
-    rising = np.argsort(rows)
+        (coef, mean, held_out), alpha = search.solved(problem, settings.alpha, free=free)
     return Fit(
         Expansion.of(matrix.take(counted), coef[np.argsort(order)[counted]], mean.astype(coef.dtype)),
-        settings.alpha,
+        alpha,
         None,
-        held_out[rising],
-        rows[rising],
-        targets.take(rows[rising]),
+        *_in_order(held_out, examples.without_features().take(rows)),
         targets.class_weights(),
         State(examples.take(np.arange(count)), count, settings.seed) if settings.has_features else None,
     )
@@ -114,18 +110,16 @@ def _with_landmarks(source: Source, survey: Survey, settings: Settings, plan: Pl
     held, starts = _held(survey.held, survey.rows, plan, settings)
     matrix = KernelMatrix.of(settings.kernel or _ANY_KERNEL, Z, settings.dtype, settings.backend)
     with settings.tiling(plan, survey.rows) as tiling:
-        start = None
+        free = settings.alpha is None
         if settings.kernel is None:
-            found = pilots.kernel_with_landmarks(matrix, held, starts, pattern, settings, tiling)
-            settings, start = replace(settings, kernel=found.kernel), found.alpha
-        whitening = Whitening.of(replace(matrix, kernel=settings.kernel), tiling)
-        if processes.size > 1:  # sums add up only if the features are the very same
-            tiles = processes.gather(None if processes.rank else whitening.factor.tiles())[0]
-            whitening = Whitening(whitening.matrix, Cholesky.from_tiles(tiles), tiling)
+            settings = pilots.kernel_with_landmarks(matrix, held, starts, pattern, settings, tiling)
+        whitening = Whitening.of(settings.applied(matrix), tiling)
+        # The processes' sums add up only if their features are the very same.
+        whitening.tiles = processes.gather(None if processes.rank else whitening.tiles)[0]
         problem = _summed(whitening, pattern, held, starts, source, 0)
-        if settings.alpha is None:
-            settings = pilots.alpha_with_landmarks(problem, settings, start)
-        return _landmark_fit(problem, held, survey.rows, settings)
+        if free:
+            settings = pilots.alpha_with_landmarks(problem, settings)
+        return _landmark_fit(problem, held, survey.rows, settings, free=free)
 
 
 def _held(examples: Examples, rows: int, plan: Plan, settings: Settings) -> tuple[Examples, np.ndarray]:
@@ -146,20 +140,24 @@ def _summed(
     return replace(problem, sums=sums)
 
 
-def _landmark_fit(problem: Landmarks, held: Examples, rows: int, settings: Settings) -> Fit:
+def _landmark_fit(problem: Landmarks, held: Examples, rows: int, settings: Settings, *, free: bool) -> Fit:
     whitening, sums = problem.whitening, problem.sums
-    coef, mean, held_out = problem.solve(settings.alpha)
+    (coef, mean, held_out), alpha = search.solved(problem, settings.alpha, free=free)
     if sampling.splits_groups(held, problem.starts, of=rows):
         # The rest of a group is in the sums for good, so these scores come from a fit on the sample alone.
-        held_out = Landmarks.of(whitening, sums.pattern, held, problem.starts).solve(settings.alpha).held_out
-    rising = np.argsort(held.position)
+        held_out = Landmarks.of(whitening, sums.pattern, held, problem.starts).solve(alpha).held_out
     return Fit(
         Expansion.of(whitening.matrix, coef, mean.astype(coef.dtype)),
-        settings.alpha,
+        alpha,
         len(coef),
-        held_out[rising],
-        held.position[rising],
-        held.targets.take(rising),
+        *_in_order(held_out, held.without_features()),
         sums.class_weights,
-        State(held, rows, settings.seed, sums, whitening.factor.tiles()),
+        State(held, rows, settings.seed, sums, whitening.tiles),
     )
+
+
+def _in_order(scores: np.ndarray, held: Examples) -> tuple[np.ndarray, np.ndarray, Targets]:
+    """Copies get the very same scores, or a threshold could be tuned to the rounding between them."""
+    _, first, copy = np.unique(held.key, return_index=True, return_inverse=True)
+    rising = np.argsort(held.position)
+    return scores[first[copy[rising]]], held.position[rising], held.targets.take(rising)

@@ -43,7 +43,10 @@ class Landmarks:
     ) -> Landmarks:
         """One pass, shared among the devices. It sums `others`, and the `held` rows that `added` marks."""
         tiling = whitening.tiling
-        sums, size = Accumulator(pattern, len(whitening.factor.rows), tiling), STRIPS_AT_ONCE * tiling.side
+        sums, size = (
+            Accumulator(pattern, tiling.count(len(whitening.matrix)), tiling),
+            STRIPS_AT_ONCE * tiling.side,
+        )
         kept: dict[int, list[Strip]] = {}
 
         def add(item: tuple[int | None, Examples], device: Device) -> None:
@@ -103,7 +106,7 @@ class Landmarks:
             centred = sums.cross[:, batch] - mean[:, None] * sums.total[:, number, None]
             line = factor.backward(factor.forward(tiling.strip(np.hstack(centred))))
             into.coef[:, batch] = tiling.columns(
-                self.whitening.factor.backward(line), len(into.coef), len(batch)
+                self.whitening.coefficients(line), len(into.coef), len(batch)
             )
             if self.features:
                 parts = [sum_of_products(zip(line, strip, strict=True)) for strip in self.features]

@@ -30,7 +30,7 @@ def exactly(
 ) -> Settings:
     """The settings with a kernel and an alpha."""
     counted = np.flatnonzero(examples.targets.weights)
-    candidates = replace(examples, X=np.empty((len(examples), 0))).take(counted)
+    candidates = examples.without_features().take(counted)
     rows, starts = sampling.sample(candidates, _ROWS, settings.seed, of=len(counted), largest=_GROUP_ROWS)
     rows, tiling = counted[rows], _quiet(tiling)
     targets = examples.targets.take(rows)
@@ -65,11 +65,11 @@ def kernel_with_landmarks(
     return settings.chosen(*search.choose_kernel(problem, held.X, held.targets, settings.alpha)[1:])
 
 
-def alpha_with_landmarks(problem: Landmarks, settings: Settings, start: float | None) -> Settings:
+def alpha_with_landmarks(problem: Landmarks, settings: Settings) -> Settings:
     """The settings with the alpha that suits all rows. Their sums hold those of the first landmarks."""
     labels = search.telling_labels(problem.targets, problem.sums.pattern)
     pilot = problem.only(labels, problem.whitening.tiling.count(_LANDMARKS))
-    start = start or search.first_alpha(pilot.targets, pilot.whitening.matrix.diagonal)
+    start = settings.alpha or search.first_alpha(pilot.targets, pilot.whitening.matrix.diagonal)
     return settings.chosen(settings.kernel, search.choose_alpha(pilot, pilot.targets, start))
 
 

@@ -62,6 +62,16 @@ def choose_alpha(problem: Problem, targets: Targets, start: float) -> float:
     return start * _ALPHA_STEP ** _walk(error, 0)
 
 
+def solved(problem: Problem, alpha: float, *, free: bool) -> tuple[Solution, float]:
+    """A `free` alpha rises until the dtype can solve it: it was chosen on a smaller, easier problem."""
+    for _ in range(_MOST_STEPS if free else 0):
+        try:
+            return problem.solve(alpha), alpha
+        except NotPositive:
+            alpha *= _ALPHA_STEP
+    return problem.solve(alpha), alpha
+
+
 def first_alpha(targets: Targets, diagonal: Any = 1.0) -> float:
     """Where to start for a kernel with this diagonal. Weights below 1 lower it: they are a scale."""
     used = targets.weights[targets.weights > 0]

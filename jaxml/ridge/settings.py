@@ -14,7 +14,9 @@ import numpy as np
 from jaxml.inputs import Features, as_features
 from jaxml.kernels.base import NAMED, Kernel
 from jaxml.matrices.frame import Frame
+from jaxml.matrices.matrix import KernelMatrix
 from jaxml.ridge import plan
+from jaxml.ridge.examples import row_keys
 from jaxml.ridge.plan import Plan, Size
 from jaxml.ridge.tiling import Tiling
 from jaxml.runtime.backend import Backend
@@ -30,7 +32,7 @@ class Settings:
     dtype: np.dtype
     backend: Backend
     kernel: Kernel | None = None  # None to choose it, and so for alpha
-    alpha: float | None = None
+    alpha: Any = None
     landmarks: Any = "auto"  # or None, a count, or checked rows
     seed: int = 0
     held_rows: int | None = None  # None for `plan.held_rows`; 0 spares their cost
@@ -54,7 +56,7 @@ class Settings:
         return self.kernel is None or Frame.kind(self.kernel) is Frame
 
     def with_features(self, schema: Schema) -> Settings:
-        """With landmarks that were given as rows checked against the training rows' columns."""
+        """With landmarks that were given as rows checked, and rid of repeats."""
         if not np.ndim(self.landmarks):
             return self
         rows = as_features(
@@ -64,10 +66,13 @@ class Settings:
             raise ValueError(
                 f"landmarks has shape {rows.shape}. Pass a count, or rows of {schema.n_features} features."
             )
-        return replace(self, landmarks=rows)
+        return replace(self, landmarks=rows[np.sort(np.unique(row_keys(rows), return_index=True)[1])])
 
     def fitted(self, X: Features) -> Settings:
         return self if self.kernel is None else replace(self, kernel=self.kernel.fitted(X))
+
+    def applied(self, matrix: KernelMatrix) -> KernelMatrix:
+        return matrix if self.kernel is None else replace(matrix, kernel=self.kernel)
 
     def chosen(self, kernel: Any, alpha: float) -> Settings:
         """With what the first process found, since rounding could lead the others elsewhere."""

@@ -143,17 +143,17 @@ class Cholesky:
         return cls(rows)
 
     @classmethod
-    def from_tiles(cls, tiles: np.ndarray) -> Cholesky:
+    def from_tiles(cls, tiles: Strip) -> Cholesky:
         count = math.isqrt(2 * len(tiles))
-        return cls([list(tiles[tile_number(i, 0) : tile_number(i + 1, 0)]) for i in range(count)])
+        return cls([tiles[tile_number(i, 0) : tile_number(i + 1, 0)] for i in range(count)])
 
-    def tiles(self) -> np.ndarray:
+    def tiles(self, dtype: np.dtype) -> np.ndarray:
         """A copy on the host, in the order of `tile_number`."""
-        return np.stack([tile for row in self.rows for tile in row])
+        return np.stack([np.asarray(tile) for row in self.rows for tile in row], dtype=dtype)
 
-    def leading(self, count: int) -> Cholesky:
-        """The factor of the first `count` tiles of A."""
-        return Cholesky(self.rows[:count])
+    def pivots(self) -> np.ndarray:
+        """The squares of L's diagonal: what of each row's own entry the rows before it do not explain."""
+        return np.concatenate([np.asarray(row[-1]).diagonal() for row in self.rows]) ** -2.0
 
     def forward(self, strip: Iterable[Any], first: int = 0) -> Strip:
         """strip @ inv(L).T. The tiles before `first` are zero in both, and left out of both."""
