@@ -15,7 +15,7 @@ from jaxml.decisions import expected, stacking
 from jaxml.decisions.logistic import Cells
 
 # Members are judged on the same rows, which have about this many cells at most.
-JUDGED_CELLS = 2**21
+JUDGED_CELLS = 2**20
 # A member must lower the log loss by this share of it plus this amount, which chance alone would give.
 _LEAST_SHARE, _LEAST_AMOUNT = 3e-4, 0.5
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from scipy.special import expit
+from threadpoolctl import threadpool_limits
 
 from jaxml.auto import costs, finishing, reading
 from jaxml.auto.costs import Clock
@@ -141,10 +142,11 @@ class Request:
         store = Store(data, self.embedder)
         sources = self._first_sources(store)
         equal = row_numbers(store.parts(sources))
-        known = Labelled(signs, weights, reading.merged(equal, groups, signs.any(axis=1)))
+        known = Labelled(signs, weights, reading.held_together(equal, groups, signs.any(axis=1)))
         task = Task(store, known, dealt(known, self.seed), self.metric, self.seed, self.dtype, self.backend)
         search, repeats = Search(task, self.clock, say), groups is None and _mostly_copies(equal)
-        with threads.scope(self.backend.workers[0]):
+        # Our own threads fill the cores, and those of BLAS would only spin beside them.
+        with threads.scope(self.backend.workers[0]), threadpool_limits(1, "blas"):
             try:
                 if self.like is None:
                     search.explore(sources)

@@ -17,11 +17,17 @@ _LANDMARKS = (128, 256, 512, 1024, 2048, 4096)
 # Each kind of member is first tried at a size that takes about this long, or this share of the time left.
 _TRIAL_SECONDS, _TRIAL_SHARE = 3.0, 0.25
 # Without a limit, a second must promise to take this share off the log loss. With one, any real gain will do.
-_WORTH_A_SECOND, _LEAST_GAIN = 1.5e-4, 1e-3
+_WORTH_A_SECOND, _LEAST_GAIN = 2e-4, 1e-3
 # Blocks are weighed on this many rows. A weight moves by this factor, at most this many times.
 _WEIGHING_ROWS, _WEIGHT_STEP, _WEIGHT_MOVES = 1500, 2.0, 3
 _WEIGHING_SECONDS = 2.0
-_LINEAR_PASSES, _FEWEST_PASSES = 4.0, 0.25
+_FEWEST_PASSES = 0.25
+# What more rows in the kernel are expected to take off the log loss, before that is tried.
+_SIZE_PROMISE = 1e-2
+# Landmarks serve rows of up to this many columns.
+_LANDMARK_COLUMNS = 4096
+# With less time than for this many members of the first size, a larger one comes before other kinds.
+_ROOM_FOR_VARIETY = 8
 
 
 @dataclass
@@ -35,73 +41,81 @@ class Plan:
     def first(self, sources: tuple[str, ...]) -> Recipe:
         """The one that is trained whatever the limit."""
         plain = self._sized(Recipe(sources=sources))
-        if plain.is_exact(len(self.committee.task)) or not self._view(plain).is_sparse:
+        if plain.is_exact(len(self.committee.task)):
             return plain
-        linear = self._linear(plain, learnt=False)
+        if not self._view(plain).is_sparse:
+            return _narrow(plain)  # the cusps of the exponential kernel need a landmark at every row
+        linear = _linear(plain, learnt=False)
         passes = (self.spare() - self.costs.member(replace(linear, passes=0))) / self.costs.linear_pass(linear)
-        return replace(linear, passes=float(np.floor(4 * np.clip(passes, _FEWEST_PASSES, _LINEAR_PASSES)) / 4))
+        return replace(linear, passes=float(np.floor(4 * np.clip(passes, _FEWEST_PASSES, linear.passes)) / 4))
 
     def others(self, first: Recipe) -> Iterator[Recipe]:
         task, plain = self.committee.task, Recipe(sources=first.sources)
-        if task.store.embeds:
-            yield self._sized(Recipe(sources=("embedding",), kernel="rbf", width=2.0, penalty=1.0))
         if self.spare() > 3 * _WEIGHING_SECONDS:
             plain = self._weighed(plain)
         rich = replace(plain, sources=(*plain.sources, "characters"))
-        if plain.sources and self.costs.member(self._linear(rich, learnt=False)) < self.spare():
+        if plain.sources and self.costs.member(_linear(rich, learnt=True)) < self.spare():
             plain = rich
         if self._view(first).is_sparse:
-            learnt = self._linear(plain, learnt=True)
-            if plain.sources or self.costs.member(learnt) > self.spare():
-                yield self._linear(plain, learnt=False)
-            yield learnt
-        yield from self._kernels(self._sized(plain))
+            yield (learnt := _linear(plain, learnt=True))
+            if plain.sources or learnt not in self.committee.verdicts:
+                yield _linear(plain, learnt=False)
+        if task.store.embeds:
+            yield self._sized(Recipe(sources=("embedding",), kernel="rbf", width=2.0, penalty=1.0))
+        same = first.learner == "ridge" and first.sources == plain.sources
+        yield from self._kernels(replace(plain, landmarks=first.landmarks) if same else self._sized(plain))
         yield from self._larger()
 
     def _kernels(self, plain: Recipe) -> Iterator[Recipe]:
-        committee, view = self.committee, self._view(plain)
+        task, view = self.committee.task, self._view(plain)
+        rows = len(task)
+        if len(view.columns) > _LANDMARK_COLUMNS and not plain.is_exact(rows):
+            # Landmarks would span little of so many columns, so it is all rows or none.
+            exact = replace(plain, landmarks=1 << (rows // 2).bit_length())
+            yield from [exact] if self._is_worth(exact, _SIZE_PROMISE) else []
+            return
+        plain = plain if plain.is_exact(rows) else _narrow(plain)
         yield plain
-        if view.is_sparse and not plain.is_exact(len(committee.task)):
-            return  # a few landmarks say little about sparse rows, whatever the kernel
-        if views.NUMBERS in view.keys and not plain.sources:
+        numbers = task.store.numbers
+        if not plain.sources and numbers.shape[1] and (not views.is_bag(numbers) or views.are_uneven(numbers)):
             yield (evened := replace(plain, evened=True))
             plain = self._best(plain, evened)
-        yield (narrow := replace(plain, kernel="rbf", width=3.0, penalty=0.3))
+        smooth, narrow = replace(plain, kernel="exponential", width=1.0, penalty=0.1), _narrow(plain)
+        if self.spare() < _ROOM_FOR_VARIETY * self.costs.member(plain):
+            yield from self._larger()  # which pays more surely than another kernel
+        yield from (smooth, narrow)
         if len(view.columns) > 1:
-            yield replace(plain, learnt=True)
-        yield replace(narrow, width=6.0) if self._best(plain, narrow) == narrow else replace(narrow, width=1.0, penalty=1.0)
+            yield replace(smooth, learnt=True)
+        wide = replace(narrow, width=1.0, penalty=1.0)
+        yield replace(narrow, width=6.0) if self._best(smooth, narrow) == narrow else wide
         machine = replace(narrow, learner="svm", width=1.5, penalty=0.5)
-        if self.costs.member(machine) < (_TRIAL_SECONDS / 2 if self.spare() == np.inf else self.spare() / 4):
+        # It seldom adds to kernel ridge, so it only gets time that a limit leaves over.
+        if 4 * self.costs.member(machine) < self.spare() < np.inf:
             yield machine
+
+    def _is_worth(self, recipe: Recipe, promise: float) -> bool:
+        """Whether a gain of this share of the log loss justifies the time. Time within a limit is free."""
+        return self.spare() < np.inf or promise > _WORTH_A_SECOND * self.costs.member(recipe)
 
     def _larger(self) -> Iterator[Recipe]:
         """Doubles the landmarks of the best members, for as long as the last gain justifies the next cost."""
         committee, rows = self.committee, len(self.committee.task)
         recipes = [one.member.recipe for one in committee.members]
         small = [recipe for recipe in recipes if recipe.learner == "ridge" and not recipe.is_exact(rows)]
-        gain = 1.0
         for recipe in sorted(small, key=lambda recipe: committee.verdicts[recipe].loss):
-            promise = gain
+            promise = _SIZE_PROMISE
             while not recipe.is_exact(rows):
-                doubled = replace(recipe, landmarks=2 * recipe.landmarks)
-                least = _WORTH_A_SECOND * self.costs.member(doubled) if self.spare() == np.inf else 0
-                if promise < max(least, _LEAST_GAIN):
+                recipe = replace(recipe, landmarks=2 * recipe.landmarks)
+                if promise < _LEAST_GAIN or not self._is_worth(recipe, promise):
                     break
-                yield doubled
-                if not committee.has(doubled):
-                    break
-                recipe, promise = doubled, committee.verdicts[doubled].gain
-                gain = min(gain, promise)
+                yield recipe
+                promise = committee.verdicts[recipe].gain if committee.has(recipe) else 0
 
     def _sized(self, recipe: Recipe) -> Recipe:
         """With the most landmarks that suit a first trial."""
         sized = [replace(recipe, landmarks=count) for count in _LANDMARKS]
         allowed = self.costs.member(sized[0]) + min(_TRIAL_SECONDS, _TRIAL_SHARE * max(self.spare(), 0))
         return [one for one in sized if self.costs.member(one) <= allowed][-1]
-
-    def _linear(self, plain: Recipe, *, learnt: bool) -> Recipe:
-        penalty = 6.0 if learnt else 2.5
-        return Recipe("linear", plain.sources, weights=plain.weights, learnt=learnt, penalty=penalty, passes=_LINEAR_PASSES)
 
     def _best(self, *recipes: Recipe) -> Recipe:
         verdicts = self.committee.verdicts
@@ -136,3 +150,11 @@ class Plan:
                         break
                     best = moved
         return replace(plain, weights=tuple((block, weight) for block, weight in best.items() if weight != 1))
+
+
+def _linear(plain: Recipe, *, learnt: bool) -> Recipe:
+    return Recipe("linear", plain.sources, weights=plain.weights, learnt=learnt, penalty=6.0 if learnt else 2.5)
+
+
+def _narrow(plain: Recipe) -> Recipe:
+    return replace(plain, kernel="rbf", width=3.0, penalty=0.3)

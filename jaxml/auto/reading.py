@@ -14,6 +14,7 @@ from jaxml.datasets.dataset import Dataset
 from jaxml.datasets.layout import Layout
 from jaxml.datasets.wording import counted, option
 from jaxml.decisions.folds import as_groups
+from jaxml.decisions.groups import merged
 from jaxml.runtime.warning import warn
 
 
@@ -48,15 +49,9 @@ def groups_of(data: Dataset, groups: Any) -> Any:
     return data.ids[groups]
 
 
-def merged(equal: np.ndarray, groups: Any, counted_rows: np.ndarray) -> np.ndarray:
+def held_together(equal: np.ndarray, groups: Any, counted_rows: np.ndarray) -> np.ndarray:
     """Each row's number among the sets that are held out together: groups, joined by their equal rows."""
-    together = equal
-    if groups is not None:
-        from scipy import sparse
-        from scipy.sparse.csgraph import connected_components
-        own = as_groups(groups, len(equal)) + len(equal)
-        links = sparse.coo_array((np.ones(len(own)), (equal, own)), shape=(2 * len(own),) * 2)
-        together = np.unique(connected_components(links, directed=False)[1][equal], return_inverse=True)[1]
+    together = equal if groups is None else merged(equal, as_groups(groups, len(equal)))
     if (count := len(np.unique(together[counted_rows]))) < FOLDS:
         what = "different row" if groups is None else "separate group"
         raise ValueError(

@@ -23,6 +23,8 @@ _BAG_WIDTH, _BAG_DENSITY = 32, 0.15
 # One-hot columns are held dense up to this many.
 _MOST_DENSE_CATEGORIES = 256
 _QUANTILES = 129
+# Counts are uneven when a column reaches this multiple of what the median column does.
+_UNEVEN = 20
 # Beside a text, the numbers together start with this length, and so do the categories.
 SIDE_WEIGHT = 0.35
 
@@ -97,6 +99,12 @@ def is_bag(numbers: Features) -> bool:
     return width >= _BAG_WIDTH and non_zeros(numbers) < _BAG_DENSITY * rows * width
 
 
+def are_uneven(counts: Features) -> bool:
+    """Whether some columns are on a far larger scale than most."""
+    largest = _largest(sparse.csr_array(counts))
+    return bool(largest.any() and largest.max() > _UNEVEN * np.median(largest[largest > 0]))
+
+
 def non_zeros(X: Features) -> int:
     return int(np.count_nonzero(X if isinstance(X, np.ndarray) else X.data))
 
@@ -121,10 +129,14 @@ def _count_scales(X: sparse.csr_array, evened: bool) -> np.ndarray:
     rows = np.bincount(X.indices[X.data != 0], minlength=X.shape[1])
     scales = (rows > 0).astype(np.float64)
     if evened:
-        largest = np.zeros(X.shape[1])
-        np.maximum.at(largest, X.indices, np.abs(X.data).astype(np.float64))
-        np.divide(1 + np.log(X.shape[0] / np.maximum(rows, 1)), largest, out=scales, where=rows > 0)
+        np.divide(1 + np.log(X.shape[0] / np.maximum(rows, 1)), _largest(X), out=scales, where=rows > 0)
     return scales / (np.sqrt(np.sum(np.square(X.data * scales[X.indices])) / X.shape[0]) or 1)
+
+
+def _largest(X: sparse.csr_array) -> np.ndarray:
+    largest = np.zeros(X.shape[1])
+    np.maximum.at(largest, X.indices, np.abs(X.data).astype(np.float64))
+    return largest
 
 
 def _standard_scales(X: np.ndarray) -> np.ndarray:

@@ -62,10 +62,22 @@ def choose_alpha(problem: Problem, targets: Targets, start: float) -> float:
     return start * _ALPHA_STEP ** _walk(error, 0)
 
 
+def solved(problem: Problem, alpha: float, *, free: bool) -> tuple[Solution, float]:
+    """A `free` alpha rises until the dtype can solve it: it was chosen on a smaller, easier problem."""
+    for _ in range(_MOST_STEPS if free else 0):
+        try:
+            return problem.solve(alpha), alpha
+        except NotPositive:
+            alpha *= _ALPHA_STEP
+    return problem.solve(alpha), alpha
+
+
 def first_alpha(targets: Targets, diagonal: Any = 1.0) -> float:
-    """Where to start for a kernel with this diagonal. Weights of 2 mean two rows, and small ones a small scale."""
+    """Where to start for a kernel with this diagonal. Weights below 1 lower it: they are a scale."""
     used = targets.weights[targets.weights > 0]
-    return (float(np.mean(np.abs(diagonal), dtype=float)) or 1.0) * float(used.mean() if len(used) and used.mean() < 1 else 1.0)
+    return (float(np.mean(np.abs(diagonal), dtype=float)) or 1.0) * float(
+        used.mean() if len(used) and used.mean() < 1 else 1.0
+    )
 
 
 def choose_kernel(
@@ -76,7 +88,9 @@ def choose_kernel(
     choices = []
     for family, gamma, start in _FAMILIES:
         first = family(gamma / squared**family.gamma_power)
-        choices.append(_descend(problem, targets, first, alpha or start * first_alpha(targets), alpha is None))
+        choices.append(
+            _descend(problem, targets, first, alpha or start * first_alpha(targets), alpha is None)
+        )
     return min(choices, key=lambda choice: choice.error)
 
 

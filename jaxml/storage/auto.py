@@ -78,7 +78,8 @@ def written(model: Model) -> tuple[dict[str, Any], Arrays]:
     return settings, arrays | {f"results.{n}": np.asarray(model._results[n], t) for n, t in _RESULTS.items()}
 
 
-def restored(contents: Contents) -> Model:
+def restored(contents: Contents, function: Any) -> Model:
+    """No member has a custom kernel, so there is no use for `function`."""
     dtype, n_labels = contents.setting("dtype", one_of("float32", "float64")), contents.setting("n_labels", count(1))
     schema = columns.restored(contents, n_labels)
     preparation: Any = schema.preparation
@@ -129,7 +130,8 @@ def _member(contents: Contents, widths: dict[Key, int], n_labels: int, dtype: st
     require(set(recipe.sources) <= {kind for kind, _ in widths}, "a member needs what is not prepared")
     scorer: Any
     if recipe.learner == "linear":
-        weights = expansion.compressed_rows(contents, "weights", dtype, len(view.columns), n_labels)
+        indices, starts = expansion.sparse_indices(contents, "weights", len(view.columns), n_labels)
+        weights = contents.array("weights.data", dtype, len(indices)), indices, starts
         scorer = Linear(weights, contents.array("bias", dtype, n_labels))
     else:
         scorer = expansion.restored(contents, len(view.columns), n_labels)
