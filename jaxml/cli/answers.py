@@ -1,4 +1,4 @@
-"""One line for each row of the input: CSV that is safe to open in a spreadsheet, or JSON Lines."""
+"""One line for each row of the input: CSV that is safe to open in a spreadsheet, JSON Lines or Parquet."""
 
 from __future__ import annotations
 
@@ -39,10 +39,18 @@ class Answers:
             {"row": first_row + i + 1, **{key: cells[i] for key, cells in ids.items()}, "labels": given}
             for i, given in enumerate(self._named(labels, scores, names))
         ]
+        self._add(rows, list(ids), names, shown)
+
+    def close(self) -> None:
+        """Ends the output."""
+
+    def _add(
+        self, rows: list[dict[str, Any]], ids: list[str], names: Sequence[str], shown: dict[str, Any]
+    ) -> None:
         if self._jsonl:
             self._send("".join(_json_lines(rows, names, shown)))
         else:
-            self.start(list(ids), names, list(shown))
+            self.start(ids, names, list(shown))
             self._send(self._csv(_cells(rows, names, shown)))
 
     def start(self, ids: Sequence[str], names: Sequence[str], shown: Sequence[str]) -> None:
@@ -69,6 +77,39 @@ class Answers:
     def _send(self, text: str) -> None:
         self._stream.write(text.encode(errors="backslashreplace"))
         self._stream.flush()
+
+
+class ParquetAnswers(Answers):
+    """The columns of the CSV, with each row's labels as a list."""
+
+    _writer: Any = None
+
+    def start(self, ids: Sequence[str], names: Sequence[str], shown: Sequence[str]) -> None:
+        import pyarrow as pa
+        from pyarrow import parquet
+
+        if self._writer is None:
+            fields = [
+                ("row", pa.int64()),
+                *((name, pa.string()) for name in ids),
+                ("labels", pa.list_(pa.string())),
+            ]
+            fields += [(_PREFIXES[kind] + name, pa.float64()) for kind in shown for name in names]
+            self._writer = parquet.ParquetWriter(self._stream, pa.schema(fields))
+
+    def close(self) -> None:
+        if self._writer is not None:
+            self._writer.close()
+
+    def _add(
+        self, rows: list[dict[str, Any]], ids: list[str], names: Sequence[str], shown: dict[str, Any]
+    ) -> None:
+        import pyarrow as pa
+
+        self.start(ids, names, list(shown))
+        columns: list[Any] = [[row[key] for row in rows] for key in ("row", *ids, "labels")]
+        columns += [column for values in shown.values() for column in np.asarray(values, np.float64).T]
+        self._writer.write_table(pa.table(columns, schema=self._writer.schema))
 
 
 def _own_key(name: str) -> str:

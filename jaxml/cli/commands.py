@@ -33,7 +33,7 @@ class _Group(click.Group):
 @click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, message="jaxml %(version)s")
 def jaxml() -> None:
-    """Multi-label learning from CSV, ARFF, LIBSVM, .npz and .mat files.
+    """Multi-label learning from CSV, JSON, Parquet, Excel, fastText, ARFF, LIBSVM, .npz and .mat files.
 
     \b
       jaxml train tags.csv --labels tags --tune -o tags.jaxml
@@ -97,14 +97,14 @@ def train(**given: Any) -> None:
 @jaxml.command()
 @section(
     "Options",
-    flag("-o --output", "Write here; a name ending in .jsonl gives JSON Lines.", _PATH, "PATH"),
+    flag("-o --output", "Write here; a name ending in .jsonl or .parquet gives that.", _PATH, "PATH"),
     flag("--scores", "Add every label's raw score."),
     flag("--probabilities", "Add every label's probability, from a model trained with --tune."),
     flags.JSON_LINES,
 )
 @_scoring
 def predict(**given: Any) -> None:
-    """Label each row of FILE, as CSV or JSON Lines."""
+    """Label each row of FILE, as CSV, JSON Lines or Parquet."""
     with reporting():
         from jaxml.cli.predict import run
 

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 Decorator = Callable[[Any], Any]
+_FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "xlsx", "fasttext", "arff", "libsvm", "npz", "mat")
 _ACTIVATIONS = ("relu", "fourier", "sigmoid", "sine", "hard_limit", "triangular", "radial")
 
 
@@ -101,7 +102,8 @@ reading = section(
     _columns("--categorical", "Columns to take as categories."),
     _columns("--text", "Columns to take as text."),
     flag("--missing", "A further word that means a missing value.", str, "WORD", multiple=True),
-    flag("--format", "The input's format", ("csv", "tsv", "arff", "libsvm", "npz", "mat")),
+    flag("--format", "The input's format", _FORMATS),
+    flag("--sheet", "The sheet of a workbook.", str, "NAME"),
     flag("--split", "The part of an .npz or .mat file", ("train", "test")),
     flag("--header/--no-header", "Whether the first row names the columns."),
     flag("--delimiter", "The character between cells.", str, "CHAR"),

@@ -48,9 +48,13 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def say(*notes: str) -> None:
+def _is_quiet() -> bool:
     context = click.get_current_context(silent=True)
-    if not (context and context.params.get("quiet")):
+    return bool(context and context.params.get("quiet"))
+
+
+def say(*notes: str) -> None:
+    if not _is_quiet():
         for note in notes:
             click.echo(printable(note), err=True)
 
@@ -94,13 +98,24 @@ def translated(rows_before: int = 0) -> Iterator[None]:
 @contextlib.contextmanager
 def reporting() -> Iterator[None]:
     """Around a whole command: each warning is one line, and each failure one message."""
+    from jaxml.datasets.later import BlankTexts
     from jaxml.datasets.wording import spelt_as_flags
 
-    with warnings.catch_warnings(), spelt_as_flags():
+    blank: list[int] = []  # each block of a file has its own count
+
+    def show(message: Any, *details: Any, **more: Any) -> None:
+        if isinstance(message, BlankTexts):
+            blank.append(message.args[0])
+        elif not cache.handles(str(message)):
+            warn([in_flags(str(message))])
+
+    with warnings.catch_warnings(), spelt_as_flags(quiet=_is_quiet()):
         warnings.filterwarnings("default", category=UserWarning)
-        warnings.showwarning = _show_warning
+        warnings.filterwarnings("always", category=BlankTexts)
+        warnings.showwarning = show
         try:
             yield
+            warn([str(BlankTexts(sum(blank)))] if blank else [])
         except ValueError as error:
             raise Refusal(printable(str(error))) from None
         except (MemoryError, RuntimeError) as error:
@@ -120,8 +135,3 @@ def _failure(error: OSError) -> click.ClickException:
     if isinstance(error, _MISTAKES):
         return Refusal(f"{cause} Check the path.")
     return click.ClickException(cause)
-
-
-def _show_warning(message: Any, *details: Any, **more: Any) -> None:
-    if not cache.handles(str(message)):
-        warn([in_flags(str(message))])

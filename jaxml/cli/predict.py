@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from jaxml.cli import models
-from jaxml.cli.answers import Answers
+from jaxml.cli.answers import Answers, ParquetAnswers
 from jaxml.cli.files import check_output, options_of
 from jaxml.cli.messages import say
 from jaxml.datasets import reader
@@ -30,14 +30,15 @@ def run(flags: dict[str, Any]) -> None:
         options = replace(options, labels=False)  # whatever the label columns hold must not be able to fail
     jsonl = bool(flags["jsonl"] or (output or "").lower().endswith((".jsonl", ".ndjson", ".json")))
     kinds, done = [kind for kind in ("scores", "probabilities") if flags[kind]], 0
-    with replacing(output) if output else contextlib.nullcontext(sys.stdout.buffer) as stream:
-        answers = Answers(stream, jsonl=jsonl, best_first=bool(flags["top_k"]))
+    writer = ParquetAnswers if not jsonl and (output or "").lower().endswith(".parquet") else Answers
+    with (
+        replacing(output) if output else contextlib.nullcontext(sys.stdout.buffer) as stream,
+        contextlib.closing(writer(stream, jsonl=jsonl, best_first=bool(flags["top_k"]))) as answers,
+    ):
         for block, scores, labels in models.scored(model, flags, options):
             shown = {k: scores if k == "scores" else probabilities(scores, *calibration or ()) for k in kinds}
             answers.write(done, block, labels, scores, shown)
             done += len(block)
-        answers.start(
-            layout.id_columns, layout.label_names, kinds
-        )  # a file with no rows still gets its header
+        answers.start(layout.id_columns, layout.label_names, kinds)  # also if the file had no rows
     if output:
         say(f"Wrote {counted(done, 'row')} to {output}.")

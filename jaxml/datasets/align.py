@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -12,10 +12,10 @@ from scipy import sparse
 
 from jaxml.datasets import cells
 from jaxml.datasets.dataset import Dataset
-from jaxml.datasets.layout import Block, Found, Layout, Tags, positions
+from jaxml.datasets.layout import Block, Either, Found, Layout, Tags, positions
 from jaxml.datasets.libsvm import line_of
 from jaxml.datasets.limits import MAX_DENSE_CELLS
-from jaxml.datasets.survey import check_label_count
+from jaxml.datasets.tagging import check_label_count
 from jaxml.datasets.wording import counted, option, place, quoted, refusal, several
 
 # After this many reports of one kind the rest go unsaid, so that an endless stream stays quiet.
@@ -194,6 +194,9 @@ class Aligner:
     def _by_position(self, names: tuple[str, ...]) -> bool:
         """Labels match by position when there are as many, and one side has only numbers for them."""
         trained, count = self.layout.label_names, len(names)
+        headed = self._found.named and self.layout.named and self._found.label_columns == names
+        if headed and set(names) & set(self.layout.label_columns):  # then the numbers are names
+            return False
         numbered = (positions(count), positions(count, 1))
         return (
             count == len(trained)
@@ -210,8 +213,17 @@ class Aligner:
         else:
             self._report("left out labels that training did not have", new)
 
-    def _from_tags(self, rows: list[Tags]) -> np.ndarray:
-        layout = self.layout
+    def _settled(self, rows: list[Tags]) -> Iterator[tuple[str, ...] | None]:
+        met: set[str] = set()  # on a pipe, the rows so far are all the evidence
+        for row in rows:
+            if isinstance(row, Either):
+                row = (row.tag,) if row.tag in self._label_at or row.tag in met else row.otherwise
+            if self._add_labels:
+                met.update(row or ())
+            yield row
+
+    def _from_tags(self, parsed: list[Tags]) -> np.ndarray:
+        layout, rows = self.layout, list(self._settled(parsed))
         if self._found.indexed and not self._own and layout.index_base is None and not layout.has_tag_column:
             # The training file named its labels, and this one numbers them from 0.
             name_of = dict(enumerate(layout.label_names))

@@ -88,6 +88,8 @@ def _attribute(name: str, declared: str, lines: Lines) -> Attribute:
         if inner.endswith("}"):
             parts[-1] = parts[-1].rstrip()[:-1]
             parts[0] = parts[0][1:]
+            if len(parts) == 1:  # Weka takes spaces as well as commas
+                parts = re.findall(rf"{QUOTED}|\S+", parts[0]) or parts
             return Attribute(name, "category", tuple(dict.fromkeys(tidy(unquoted(p)) for p in parts)))
     elif kind := _KINDS.get(re.split(r"[\s%\[(]", declared.lower(), maxsplit=1)[0]):
         return Attribute(name, kind)

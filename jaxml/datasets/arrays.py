@@ -9,13 +9,13 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from scipy import sparse
 
 from jaxml.datasets.dataset import stacked
-from jaxml.datasets.layout import Block, Found, positions
+from jaxml.datasets.layout import Block, Found, Layout, positions
 from jaxml.datasets.limits import ARRAY_ALLOWANCE, MAX_DENSE_CELLS, MAX_EXPANSION, MAX_FEATURES, MAX_LABELS
 from jaxml.datasets.options import Options
 from jaxml.datasets.wording import option, quoted, refusal, several
@@ -28,7 +28,8 @@ _MAT_HEADER, _MAT_COMPRESSED = 128, 15
 _INFLATE_STEP = 2**14  # zlib expands at most about a thousandfold, so a step yields at most 16 MB
 
 
-def parse(content: bytes, found: Found, options: Options) -> Iterator[Block]:
+def parse(stream: BinaryIO, found: Found, options: Options, like: Layout | None) -> Iterator[Block]:
+    content = stream.read()
     try:
         arrays = _npz(content) if options.format == "npz" else _mat(content)
         X, Y = _matrices(arrays, options, found.notes)
@@ -63,7 +64,7 @@ def _npz(content: bytes) -> dict[str, Any]:
     with _library_errors(".npz"):
         members = zipfile.ZipFile(io.BytesIO(content)).infolist()
     if not any(member.filename.endswith(".npy") for member in members):
-        raise ValueError("is a workbook or a zip archive, not .npz. Save the sheet as CSV, or unpack it.")
+        raise ValueError("is a zip archive, not .npz or .xlsx. Unpack it, or save the sheet as CSV.")
     _check_expansion(sum(member.file_size for member in members), len(content))
     with _library_errors(".npz"), np.load(io.BytesIO(content), allow_pickle=False) as archive:
         arrays = {key: np.asarray(archive[key]) for key in archive.files}

@@ -6,9 +6,6 @@ import math
 import re
 import unicodedata
 
-from jaxml.datasets.layout import Tags
-from jaxml.datasets.wording import option, quoted
-
 MISSING = frozenset(["", "?", "na", "n/a", "#n/a", "n.a.", "<na>", "nan", "null", "\\n"])
 # These stand for a gap among numbers, but among words they may be a category.
 _NO_NUMBER = MISSING | {"none", "nil", "missing", "-", "--", ".", "\u2013", "\u2014"}
@@ -28,20 +25,14 @@ _GROUPED = {
     for mark, group in (".,", ",.")
 }
 _LONGEST_NUMBER = 400
-_LISTED = re.compile(r"""\s*(?:'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)"|([^,'"][^,"]*+))\s*,?""")
-_ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}|.)")
-_CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
-# NumPy 2 writes the items of a list with their types.
-_TYPED = re.compile(r"""np\.(?:str_|u?int\d+)\(('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d+)\)""")
-_BRACKETS = {"[": "]", "{": "}", "(": ")"}
 
 
 def tidy(cell: str) -> str:
     """A name or a word without padding, and with accents in one spelling."""
     cell = cell.strip()
-    return (
-        cell if cell.isascii() else unicodedata.normalize("NFC", cell.strip("\u200b").replace("\u00a0", " "))
-    )
+    if cell.isascii():
+        return cell
+    return unicodedata.normalize("NFC", cell.strip("\u200b").replace("\u00a0", " ").replace("\u2028", "\n"))
 
 
 def is_gap(cell: str) -> bool:
@@ -86,43 +77,3 @@ def indicator(cell: str) -> float | None:
         return _INDICATORS[text]
     value = number(re.sub(r",(0+)$", r".\1", text), ".")
     return value if value in (0, 1, -1) else None
-
-
-def tags(cell: str, separator: str | None) -> Tags:
-    """The tags in a cell. Raises ValueError with the cause if it could be split in two ways."""
-    text = tidy(cell)
-    if text and text.lower() in MISSING:
-        return None
-    parts = _listed(text)
-    if parts is None:
-        used = [separator] if separator else [mark for mark in "|;,\n" if mark in text]
-        if len(used) > 1:
-            raise ValueError(
-                f"{quoted(text)} has both {quoted(used[0])} and {quoted(used[1])}. "
-                f"Say which one separates tags, as in {option('tag_separator', used[0])}."
-            )
-        parts = text.split(used[0]) if used else [text]
-    return tuple(dict.fromkeys(tag for part in parts if (tag := tidy(part))))
-
-
-def _listed(text: str) -> list[str] | None:
-    """The items of a Python, JSON, NumPy or SQL list; None for other text."""
-    if text == "set()":
-        return []
-    if len(text) < 2 or _BRACKETS.get(text[0]) != text[-1]:
-        return None
-    inner, position, items = _TYPED.sub(r"\1", text[1:-1].strip()), 0, []
-    if -1 < inner.find(text[-1]) < inner.find(text[0]) and inner[0] not in "'\"":
-        return None  # as in [a]|[b], where the brackets belong to the tags
-    while position < len(inner):
-        match = _LISTED.match(inner, position)
-        if not match:
-            return None
-        item = _ESCAPE.sub(_unescaped, match[1] or match[2] or match[3] or "")
-        items.append(item.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
-        position = match.end()
-    return items
-
-
-def _unescaped(match: re.Match[str]) -> str:
-    return chr(int(match[1][1:], 16)) if len(match[1]) > 1 else _CONTROLS.get(match[1], match[1])

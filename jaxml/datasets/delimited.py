@@ -86,7 +86,7 @@ def _records(
     margins = sorted(set(range(width)) - set(kept))
     for line in lines:
         start = lines.number
-        row = [] if _is_comment(line, delimiter, width) else _split(line, lines, delimiter)
+        row = [] if _is_comment(line, delimiter, width) else _split(line, lines, delimiter, width)
         if row == heading or not (any(map(str.strip, row)) or (width == 1 and '"' in line)):
             yield None
             continue
@@ -115,14 +115,14 @@ def _is_comment(line: str, delimiter: str, width: int) -> bool:
     return not (line.count('"') % 2 and f'{delimiter}"' in line)
 
 
-def _split(line: str, lines: Lines, delimiter: str) -> list[str]:
+def _split(line: str, lines: Lines, delimiter: str, width: int = 0) -> list[str]:
     """The cells of the row that starts with `line`. A quoted cell may take further lines."""
     if '"' not in line:
         return line.split(None if delimiter == " " else delimiter, 2 * MAX_COLUMNS)
     start, limit = lines.number, csv.field_size_limit(MAX_LINE)
     try:
         try:
-            return _quoted_row(_continued(line, lines), delimiter)
+            return _quoted_row(_continued(line, lines, width if delimiter == "\t" else 0), delimiter)
         except csv.Error:
             if lines.number > start:
                 raise
@@ -143,8 +143,13 @@ def _quoted_row(text: Iterator[str], delimiter: str) -> list[str]:
     return next(csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True))
 
 
-def _continued(line: str, lines: Lines) -> Iterator[str]:
+def _continued(line: str, lines: Lines, tsv_width: int) -> Iterator[str]:
     yield line + "\n"
+    if line.count("\t") == tsv_width - 1 > 0:
+        # A whole row that another follows has only a stray quote, which must not swallow that one.
+        following = next((more for more in lines.peek(10) if more.strip()), line)
+        if following.count("\t") >= tsv_width - 1:
+            return
     length = len(line)
     for more in lines:
         length += len(more) + 1

@@ -13,6 +13,7 @@ from jaxml.datasets.layout import Layout, positions
 from jaxml.datasets.limits import MAX_COLUMNS
 from jaxml.datasets.lines import Lines
 from jaxml.datasets.options import Options
+from jaxml.datasets.roles import expected_names
 from jaxml.datasets.wording import option, quoted
 
 # Among delimiters that fit equally well the comma comes last, since it also occurs inside numbers.
@@ -20,6 +21,8 @@ _DELIMITERS = "\t;|,"
 _SAMPLE_LINES = 60
 # A sample needs each line's shape, not all of a long text.
 _LONG_QUOTE = re.compile(r'"[^"]{1000,}+"')
+_LIST = re.compile(r"""\d+(?:\s*[,;|#]\s*\d+| \d{1,2})+|[\[{][\d'"{][^\n]*[]}]|\[\]""")
+_BETWEEN_TAGS = re.compile(r"\s*[,;|#<>]\s*")
 
 
 class Dialect(NamedTuple):
@@ -61,12 +64,20 @@ def _names_the_only_feature(line: str, like: Layout) -> bool:
 def _best(text: list[str], delimiter: str | None, default: str) -> Dialect:
     if delimiter:
         return _fit(text, delimiter)[1]
+    if _is_plain_tsv(text) and not any(re.search(r"[,;|]\t|\t[,;|]", line) for line in text):
+        return _fit(text, "\t")[1]
     fits = [_fit(text, mark) for mark in _DELIMITERS if any(mark in line for line in text)]
     score, dialect = max(fits, key=lambda fit: fit[0], default=((0, 0.0), None))
     if dialect and score[0]:
         return dialect
     spaced = _fit(text, " ")
     return spaced[1] if spaced[0][1] > 0.5 else _fit(text, default)[1]
+
+
+def _is_plain_tsv(text: list[str]) -> bool:
+    """Whether all lines have as many tabs, so that no cell goes on in the next line."""
+    counts = [line.strip(" ").count("\t") for line in text if line.strip()]
+    return len(counts) > 1 and min(counts) == max(counts) > 0 and not all(line[-1:] in "\t" for line in text)
 
 
 def _fit(text: list[str], delimiter: str) -> tuple[tuple[int, float], Dialect]:
@@ -86,6 +97,8 @@ def _sample_rows(text: list[str], delimiter: str) -> list[tuple[int, list[str]]]
         return [(i, line.split(None, MAX_COLUMNS)) for i, line in enumerate(text) if line.strip()]
     if not any('"' in line for line in text):
         rows = [(i, line.split(delimiter, MAX_COLUMNS)) for i, line in enumerate(text)]
+    elif delimiter == "\t" and _is_plain_tsv(text):
+        rows = [(i, [cell.strip('" ') for cell in line.split("\t")]) for i, line in enumerate(text)]
     else:
         short = (_LONG_QUOTE.sub('"..."', line) for line in text)
         reader = csv.reader(short, delimiter=delimiter, skipinitialspace=True)
@@ -122,12 +135,14 @@ def has_header(lines: Lines, sample: list[list[str]], options: Options, like: La
         return True
     if len(first) > 2 and tuple(first) == positions(len(first)):  # as pandas writes unnamed columns
         return like is None or like.header[: len(first)] == tuple(first)
-    if not words:
+    if not words or any(map(_LIST.fullmatch, first)):
         return False
+    if _numbers_the_labels(first, options):
+        return True
     numbers = sum(map(cells.looks_numeric, first))
     above_numbers = [j for j in words if _holds_numbers(sample[1:], j)]
     if not numbers:
-        return bool(above_numbers) or not (like and like.header)
+        return bool(above_numbers) or not ((like and like.header) or _recurs_below(first, sample[1:]))
     if not above_numbers:
         return False
     if len(above_numbers) > numbers:
@@ -140,12 +155,27 @@ def has_header(lines: Lines, sample: list[list[str]], options: Options, like: La
 
 
 def _names_a_known_column(words: list[str], options: Options, like: Layout | None) -> bool:
-    wanted = [*(options.labels if isinstance(options.labels, tuple) else ()), options.tags or ""]
-    patterns = [part.strip().casefold() for item in wanted for part in item.split(",") if part.strip()]
-    known = {name.casefold() for name in like.header} if like and like.named else set()
-    known.update(patterns)
-    folded = [word.casefold() for word in words]
-    return not known.isdisjoint(folded) or any(fnmatch.filter(folded, p) for p in patterns if "*" in p)
+    known, folded = expected_names(options, like), [word.casefold() for word in words]
+    patterns = [name for name in expected_names(options, None) if "*" in name]
+    return not known.isdisjoint(folded) or any(fnmatch.filter(folded, pattern) for pattern in patterns)
+
+
+def _numbers_the_labels(first: list[str], options: Options) -> bool:
+    """Whether the label columns start with different whole numbers that no row of labels could hold."""
+    if not isinstance(options.labels, int) or abs(options.labels) < 2:
+        return False
+    names = first[: options.labels] if options.labels > 0 else first[options.labels :]
+    return all(map(str.isdecimal, names)) and len(set(names)) == len(names) and not set(names) <= {"0", "1"}
+
+
+def _recurs_below(first: list[str], below: list[list[str]]) -> bool:
+    """Whether the first or last cell, where tags usually stand, has a tag that a later row has too."""
+    rows = [row for row in below if len(row) == len(first) and list(map(cells.tidy, row)) != first]
+    return any(
+        (set(_BETWEEN_TAGS.split(first[j])) - {""}).intersection(_BETWEEN_TAGS.split(row[j].strip()))
+        for row in rows
+        for j in (0, -1)
+    )
 
 
 def _holds_numbers(rows: list[list[str]], j: int) -> bool:

@@ -10,7 +10,16 @@ import numpy as np
 
 from jaxml.inputs import Features
 
-Tags = tuple[str, ...] | None  # None when a row's labels are not known
+
+@dataclass(frozen=True)
+class Either:
+    """A cell that is one tag if the file has such a tag, and else means `otherwise`."""
+
+    tag: str
+    otherwise: tuple[str, ...] | None
+
+
+Tags = tuple[str, ...] | Either | None  # None when a row's labels are not known
 
 
 @dataclass

@@ -4,6 +4,7 @@ MAX_FEATURES = 100_000_000
 MAX_COLUMNS = 1_000_000  # of a CSV or ARFF file, where each one has a name
 MAX_LABELS = 1_000_000
 MAX_LINE = 32 * 2**20  # characters
+MAX_JSON_LINE = 2**30  # of a .json file, which is often all on one
 MAX_DENSE_CELLS = 1_000_000_000  # of a dense matrix that is made from sparse rows
 
 # Compressed input may expand this many times, or to its allowance if that is more. Arrays get

@@ -6,33 +6,30 @@ import codecs
 import collections
 import io
 import itertools
+import re
 from collections.abc import Iterator
 from typing import TypeVar
 
 from jaxml.datasets.limits import MAX_LINE
-from jaxml.datasets.source import peeked
 from jaxml.datasets.wording import option, refusal
 
 T = TypeVar("T")
 
 # A batch's cells are Python strings for a moment: larger batches cost memory, smaller ones time.
 _BATCH_CHARACTERS = 2**20
-_BATCH_ROWS = 4096
-# UTF-32 comes first, because its mark starts with that of UTF-16.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
+BATCH_ROWS = 4096
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
+_NOT_LATIN = re.compile(rb"(?:([\x80-\xff])(?!\1)[@-~]?){2}[\x80-\xff]{2}|(?:[\x81-\x9f][@-\xff]){3}")
+_SAMPLE_BYTES = 2**20
 
 
 class Lines:
     """An iterator of lines without their ends. `live` input is handed on as it arrives."""
 
-    def __init__(self, chunks: Iterator[bytes], file: str, encoding: str | None, *, live: bool) -> None:
-        self.file, self.live = file, live
+    def __init__(
+        self, chunks: Iterator[bytes], file: str, encoding: str | None, *, live: bool, longest: int = MAX_LINE
+    ) -> None:
+        self.file, self.live, self._longest = file, live, longest
         self.number = 0
         self.notes: list[str] = []
         self._characters = 0
@@ -69,7 +66,7 @@ class Lines:
             if record is not None:
                 numbers.append(record[0])
                 rows.append(record[1])
-            full = len(rows) >= _BATCH_ROWS or self._characters >= _BATCH_CHARACTERS
+            full = len(rows) >= BATCH_ROWS or self._characters >= _BATCH_CHARACTERS
             if rows and (full or (self.live and not self._ready)):
                 yield numbers, rows
                 numbers, rows, self._characters = [], [], 0
@@ -92,8 +89,8 @@ class Lines:
                 raise self.refusal(f"holds a zero byte, so it is not text. Check {option('encoding')}.", line)
             # Joined files leave byte-order marks inside, and DOS ends a file with Ctrl-Z.
             *whole, rest = text.replace("\ufeff", "").replace("\x1a", "").split("\n")
-            if length + len(whole[0] if whole else rest) > MAX_LINE:
-                cause = f"is longer than {MAX_LINE:,} characters. Write one row to a line."
+            if length + len(whole[0] if whole else rest) > self._longest:
+                cause = f"is longer than {self._longest:,} characters. Write one row to a line."
                 raise self.refusal(cause, self._arriving())
             if whole:
                 whole[0] = "".join([*unfinished, whole[0]])
@@ -104,29 +101,27 @@ class Lines:
         if length:
             yield ["".join(unfinished)]
 
-    def _decoded(self, chunks: Iterator[bytes], given: str | None) -> Iterator[str]:
-        head, chunks = peeked(chunks, tuple(_MARKS))
-        encoding = given or _evident_encoding(head)
-        may_be_windows = encoding is None
-        decoder = codecs.getincrementaldecoder(encoding or "utf-8")()
+    def _decoded(self, chunks: Iterator[bytes], encoding: str | None) -> Iterator[str]:
+        """ASCII is the same in all encodings, so one is chosen at the first lines that hold more."""
+        decoder, held = encoding and codecs.getincrementaldecoder(encoding)(), b""
         for chunk in itertools.chain(chunks, [b""]):
+            held += chunk
+            if not decoder and not (held.isascii() and b"\0" not in held):
+                if chunk and len(held) < _SAMPLE_BYTES and held[-1:] not in b"\r\n\0":
+                    continue
+                decoder = codecs.getincrementaldecoder(encoding := _encoding_of(held))()
+                if encoding not in _UNICODE:
+                    name = encoding.replace("cp", "Windows-")
+                    self.notes.append(f"Not UTF-8, so read as {name}. Pass {option('encoding')} if wrong.")
             try:
-                text = decoder.decode(chunk, final=not chunk)
+                yield decoder.decode(held, final=not chunk) if decoder else held.decode()
             except UnicodeDecodeError as error:
-                if not (may_be_windows and error.object[: error.start].isascii()):
-                    raise self._undecodable(error) from None
-                decoder, may_be_windows = codecs.getincrementaldecoder("cp1252")(), False
-                self.notes.append(f"Not UTF-8, so read as Windows-1252. Pass {option('encoding')} if wrong.")
-                try:
-                    text = decoder.decode(error.object)
-                except UnicodeDecodeError as second:
-                    raise self._undecodable(second) from None
+                raise self._undecodable(error) from None
             except UnicodeError as error:
                 raise refusal(
                     self.file, f"cannot be decoded ({error}). Check {option('encoding')}."
                 ) from None
-            may_be_windows = may_be_windows and text.isascii()
-            yield text
+            held = b""
 
     def _undecodable(self, error: UnicodeDecodeError) -> ValueError:
         return self.refusal(
@@ -136,10 +131,22 @@ class Lines:
         )
 
 
-def _evident_encoding(head: bytes) -> str | None:
-    for mark, encoding in _MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    if len(head) >= 4 and head[0:4:2].count(0) + head[1:4:2].count(0) == 2:
-        return {b"\0\0": "utf-16-be"}.get(head[0:4:2]) or {b"\0\0": "utf-16-le"}.get(head[1:4:2])
-    return None
+def _encoding_of(data: bytes) -> str:
+    """chardet sees the words that tell encodings apart, and chooses among those that could be meant.
+
+    Offered all of them, it takes "caf\u00e9" in a short file for Cyrillic, and damaged UTF-8 for Latin.
+    """
+    import chardet
+
+    words = (
+        [data] if b"\0" in data else [word for word in re.findall(rb"[0-\xff]+", data) if not word.isascii()]
+    )
+    others = ["cp1252", *(["cp1251", "gb18030", "cp932"] if _NOT_LATIN.search(data) else [])]
+    others = others if "\ufffd" in words[0].decode(errors="replace") else []
+    found = chardet.detect(
+        b" ".join(words),
+        include_encodings=[*_UNICODE, *others],
+        no_match_encoding="utf-8",
+        compat_names=False,
+    )
+    return found["encoding"] or "utf-8"

@@ -13,7 +13,7 @@ from jaxml.datasets.limits import MAX_FEATURES
 from jaxml.datasets.wording import option, refusal
 from jaxml.inputs import as_count
 
-FORMATS = ("csv", "tsv", "arff", "libsvm", "npz", "mat")
+FORMATS = ("csv", "tsv", "arff", "libsvm", "npz", "mat", "jsonl", "json", "parquet", "xlsx", "fasttext")
 _CHOICES: dict[str, tuple[Any, ...]] = {
     "format": FORMATS,
     "split": ("train", "test"),
@@ -39,6 +39,7 @@ class Options:
     missing: tuple[str, ...] = ()
     format: str | None = None
     split: str | None = None
+    sheet: str | None = None
     header: bool | None = None
     delimiter: str | None = None
     decimal: str | None = None

@@ -28,23 +28,30 @@ from jaxml.schema import Schema
 
 
 def read(source: Any, *, labels: Any = None, like: Any = None, **options: Any) -> Dataset:
-    """Read a CSV, TSV, ARFF, LIBSVM, .npz or .mat file, plain or compressed with gzip, bzip2 or xz.
+    """Read a file, plain or compressed with gzip, bzip2 or xz, or data in memory.
 
     Parameters
     ----------
-    source : path, "-" or file
-        "-" is standard input.
+    source : path, "-", file or data
+        CSV, TSV, JSON Lines, JSON, Parquet, .xlsx, fastText's format, ARFF, LIBSVM, .npz or .mat; "-" is
+        standard input. In memory: a pandas or polars frame, an Arrow table, dicts, texts or a matrix.
     labels : str, list of str, int or False, optional
         The label columns: names, a pattern such as "Class*", 6 for the first six or -6 for the last six.
         One column may hold tags. For ARFF, also the path of Mulan's XML; for .npz and .mat, an array's
         name. False reads no labels. Not needed where the file or `like` says which they are.
+        For data in memory, also the labels themselves: a list of tags for each row, or a matrix.
     like : Dataset, Preparation, svm.Model or elm.State, optional
         The result gets the columns, kinds, index base and label order of its training data, and each
         difference is a warning. The file need not have labels.
     **options
         tags, ids, ignore, numeric, categorical, text : str or list of str
             Columns to take as such, whatever they look like.
-        format : {"csv", "tsv", "arff", "libsvm", "npz", "mat"}
+        missing : str or list of str
+            Further words that mean a missing value.
+        format : str
+            "csv", "tsv", "jsonl", "json", "parquet", "xlsx", "fasttext", "arff", "libsvm", "npz" or "mat".
+        sheet : str
+            The name of a workbook's sheet.
         header : bool
         delimiter, decimal, tag_separator, encoding : str
         index_base, n_features : int
@@ -73,7 +80,7 @@ def read_blocks(
     like: Any = None,
     **options: Any,
 ) -> Iterator[Dataset]:
-    """Read text formats in bounded memory. Rows from a pipe are yielded as soon as they arrive.
+    """Read text formats and Parquet in bounded memory. Rows from a pipe are yielded as soon as they arrive.
 
     Without `like`, a file is first read through once, so that its blocks agree with `read`. A pipe's
     columns are settled by the rows that come first, and its tags are added as they appear.

@@ -19,6 +19,13 @@ def made_up_name(position: int) -> str:
     return f"column {position + 1}"
 
 
+def expected_names(options: Options, like: Layout | None) -> set[str]:
+    """In lower case, the names and patterns that the caller or the training file gives to columns."""
+    wanted = [*(options.labels if isinstance(options.labels, tuple) else ()), options.tags or ""]
+    names = {part.strip() for item in wanted for part in item.split(",")} - {""}
+    return {name.casefold() for name in names.union(like.header if like and like.named else ())}
+
+
 def assign(found: Found, header: Sequence[str], options: Options, like: Layout | None) -> None:
     """Records the table's header, its label columns, its features and the kinds that are known."""
     found.header = _checked(header, found.file)

@@ -40,6 +40,16 @@ class Source:
         """The file's name without its compression suffix."""
         return Path(_COMPRESSED_SUFFIX.sub("", self.path.name) if self.path else "")
 
+    def seekable(self, magic: bytes, chunks: Iterator[bytes]) -> Any:
+        """The content as a file: the input itself if it is a plain one, or else all `chunks` in memory."""
+        if self.start == 0:
+            position = self.stream.tell()
+            self.stream.seek(0)
+            if self.stream.read(len(magic)) == magic:
+                return self.stream
+            self.stream.seek(position)
+        return io.BytesIO(b"".join(chunks))
+
     def chunks(self) -> Iterator[bytes]:
         """The content from its start, in pieces that are never empty."""
         if self.start is not None:

@@ -13,6 +13,7 @@ from jaxml.datasets.layout import Block, Found, Layout, WordColumn, positions
 from jaxml.datasets.limits import MAX_LABELS
 from jaxml.datasets.options import Options
 from jaxml.datasets.table import ID_NAME
+from jaxml.datasets.tagging import TagSurvey
 from jaxml.datasets.text import length_in_words
 from jaxml.datasets.wording import option, quoted, refusal, several
 
@@ -36,9 +37,8 @@ class Survey:
         self._found, self._options = found, options
         self._samples: dict[str, list[str]] = {}
         self._not_binary: set[str] = set()
-        self._tags: dict[str, None] = {}
+        self._tags = TagSurvey(found, options.tag_separator)
         self._width, self._has_index_zero, self._has_negative, self._has_unknown = 0, False, False, False
-        self._most_tags = 0
         for block in blocks:
             self._see(block)
 
@@ -53,9 +53,7 @@ class Survey:
             if name not in self._not_binary and not all(cells.number(c, ".") in (0, 1) for c in set(filled)):
                 self._not_binary.add(name)
         if isinstance(block.labels, list):
-            self._tags.update((tag, None) for row in block.labels for tag in row or ())
-            self._most_tags = max([self._most_tags, *(len(row) for row in block.labels if row)])
-            check_label_count(len(self._tags), self._found.file)
+            self._tags.see(block.labels)
         elif block.labels is not None:
             self._has_negative |= bool((block.labels == 0).any())
             self._has_unknown |= bool(np.isnan(block.labels).any())
@@ -63,6 +61,7 @@ class Survey:
     def layout(self, *, complete: bool) -> Layout:
         """`complete` says that all rows were seen, so that the labels can be put in order."""
         found = self._found
+        tags = self._tags.settled() if complete else []
         kinds = {name: self._kind(name) for name in found.columns or ()}
         columns = None if found.columns is None else tuple(n for n in kinds if kinds[n] != "id")
         base = self._index_base()
@@ -89,7 +88,7 @@ class Survey:
             id_columns=tuple(name for name in kinds if kinds[name] == "id"),
             header=found.header,
             label_columns=found.label_columns,
-            label_names=found.label_names or (self._ordered_tags() if complete else ()),
+            label_names=found.label_names or self._ordered(tags),
             has_tag_column=found.has_tag_column,
             tag_separator=self._options.tag_separator,
             decimal=found.decimal,
@@ -98,7 +97,7 @@ class Survey:
         )
         if complete:
             self._note_doubtful_labels()
-            self._note_near_twins("Tags", self._tags)
+            self._note_near_twins("Tags", tags)
             for column in layout.words:
                 if column.kind == "category":
                     self._note_near_twins(
@@ -146,10 +145,10 @@ class Survey:
         unique = len(sample) >= _ROWS_TO_SPOT_IDS and distinct > 0.95 * len(sample)
         return "id" if unique else "category"
 
-    def _ordered_tags(self) -> tuple[str, ...]:
-        if not all(tag.removeprefix("-").isdecimal() and len(tag) < 20 for tag in self._tags):
-            return tuple(sorted(self._tags))
-        ordered = tuple(sorted(self._tags, key=int))
+    def _ordered(self, tags: list[str]) -> tuple[str, ...]:
+        if not all(tag.removeprefix("-").isdecimal() and len(tag) < 20 for tag in tags):
+            return tuple(tags)
+        ordered = tuple(sorted(tags, key=int))
         if self._found.indexed and ordered and int(ordered[0]) >= 0:
             first = min(int(ordered[0]), 1)
             count = int(ordered[-1]) + 1 - first
@@ -171,16 +170,3 @@ class Survey:
     def _note_doubtful_labels(self) -> None:
         if self._has_unknown and not self._has_negative:
             self._found.notes.append("No label is 0: an empty cell means not known. Write 0 for irrelevant.")
-        if joined := [tag for tag in self._tags if tag[0] + tag[-1] == "<>" and "><" in tag]:
-            self._found.notes.append(f"Took {quoted(joined[0])} as one tag. Put | between tags to split it.")
-        spaced = [tag for tag in self._tags if " " in tag]
-        if self._most_tags == 1 and spaced and not self._options.tag_separator:
-            self._found.notes.append(
-                f"Took each of {several(spaced[:3])} as one tag. "
-                f"Pass {option('tag_separator', ' ')} to split them."
-            )
-
-
-def check_label_count(count: int, file: str) -> None:
-    if count > MAX_LABELS:
-        raise refusal(file, f"has more than {MAX_LABELS:,} labels. Check {option('labels')}, or keep fewer.")

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from jaxml.datasets import cells
-from jaxml.datasets.layout import Block, Found, Layout, Tags
+from jaxml.datasets import cells, tags
+from jaxml.datasets.layout import Block, Found, Layout, Tags, positions
 from jaxml.datasets.options import Options
 from jaxml.datasets.wording import option, quoted, refusal
 
@@ -28,6 +28,7 @@ class Table:
         self._separator = options.tag_separator or (like.tag_separator if like else None)
         self._missing = {*options.missing, *(like.missing if like else ())}
         self._missing_numbers = [n for word in self._missing if (n := cells.number(word, ".")) is not None]
+        self._vector: int | None = None
         self._negatives: set[int] = set()
         found.decimal = found.decimal or options.decimal
         for name in self._columns:
@@ -140,21 +141,56 @@ class Table:
         if not found.label_columns:
             return None
         grid = self._blanked(grid, "?")
+        if self._vector is None and grid.shape[1] == 1:
+            self._vector = self._vector_length(set(grid[:, 0]))
+        if self._vector:
+            found.has_tag_column, found.label_names = False, positions(self._vector)
+            return self._vectors(grid[:, 0], lines, self._vector)
         if self._may_be_tags and len(grid):
             values = {cells.indicator(cell) for cell in set(grid[:, 0])}
             found.has_tag_column |= None in values or not values & {0, 1, -1}
             self._may_be_tags = False
         if found.has_tag_column:
-            found.label_names = None
+            found.label_names, self._vector = None, self._vector or 0
             return self._tags(grid[:, 0], lines)
         return self._indicators(grid, lines)
+
+    def _vector_length(self, column: set[str]) -> int | None:
+        """The length of cells such as [1, 0, 1] if all are so, or else 0. None until a cell is filled."""
+        like, vectors = self._like, set()
+        for cell in column:
+            if cell.strip().lower() not in cells.MISSING:
+                if (vector := tags.indicators(cell)) is None:
+                    return 0
+                vectors.add(vector)
+        if like and like.has_tag_column and set(like.label_names) <= {"0", "1"}:
+            return 0
+        if like and not like.has_tag_column and len(like.label_names) > len(like.label_columns):
+            return len(next(iter(vectors))) if vectors else len(like.label_names)
+        if vectors <= {(0, 1), (1, 0)} and (len(vectors) < 2 or (like and like.has_tag_column)):
+            return 0 if vectors else None  # these are the tags 0 and 1 as well
+        return min(map(len, vectors))
+
+    def _vectors(self, column: np.ndarray, lines: Sequence[int], length: int) -> np.ndarray:
+        known = {}
+        for line, cell in zip(lines, column, strict=True):
+            if cell not in known:
+                known[cell] = (
+                    [np.nan] * length if cell.strip().lower() in cells.MISSING else tags.indicators(cell)
+                )
+                if len(known[cell] or ()) != length:
+                    cause = (
+                        f"{quoted(cell)} is not {length} values of 0 and 1, as other rows are. Correct it."
+                    )
+                    raise refusal(self.found.file, cause, line, self.found.label_columns[0])
+        return np.array([known[cell] for cell in column], np.float32).reshape(len(column), length)
 
     def _tags(self, column: np.ndarray, lines: Sequence[int]) -> list[Tags]:
         known: dict[str, Tags] = {}
         for line, cell in zip(lines, column, strict=True):
             if cell not in known:
                 try:
-                    known[cell] = cells.tags(cell, self._separator)
+                    known[cell] = tags.parsed(cell, self._separator)
                 except ValueError as error:
                     raise refusal(self.found.file, str(error), line, self.found.label_columns[0]) from None
         return [known[cell] for cell in column]

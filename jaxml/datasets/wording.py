@@ -11,17 +11,23 @@ from collections.abc import Iterable, Iterator
 from jaxml.schema import listing
 
 _AS_FLAGS = contextvars.ContextVar("as_flags", default=False)
+_QUIET = contextvars.ContextVar("quiet", default=False)
 _LONGEST_SHOWN = 60
 
 
 @contextlib.contextmanager
-def spelt_as_flags() -> Iterator[None]:
-    """Inside, messages say `--index-base 0` where they would say `index_base=0`."""
-    token = _AS_FLAGS.set(True)
+def spelt_as_flags(*, quiet: bool = False) -> Iterator[None]:
+    """Inside, messages say `--index-base 0` where they would say `index_base=0`. `quiet` hides progress."""
+    tokens = _AS_FLAGS.set(True), _QUIET.set(quiet)
     try:
         yield
     finally:
-        _AS_FLAGS.reset(token)
+        for token in tokens:
+            token.var.reset(token)
+
+
+def is_quiet() -> bool:
+    return _QUIET.get()
 
 
 def option(name: str, value: str | int | None = None) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Hashable, Mapping
 from typing import Any
@@ -12,7 +13,7 @@ from scipy import sparse
 
 from jaxml import elm
 from jaxml.elm.revision import add_features
-from jaxml.inputs import as_count, as_floats, as_number
+from jaxml.inputs import as_count, as_number
 
 try:
     from river.base import MultiLabelClassifier
@@ -31,7 +32,7 @@ class RiverELMClassifier(MultiLabelClassifier):
     """OSML-ELM with river's `learn_one` and `predict_one`.
 
     Features and labels may first appear at any time. An absent feature is 0 and an absent label is
-    irrelevant. A row with a label of None or NaN is not learnt.
+    irrelevant. A feature of None is absent. A row with a label of None or NaN is not learnt.
 
     Parameters
     ----------
@@ -82,6 +83,7 @@ class RiverELMClassifier(MultiLabelClassifier):
 
     def learn_one(self, x: Mapping[Hashable, Any], y: Mapping[Hashable, Any], w: float = 1.0) -> None:
         """Learn one row, of weight `w`. A refused row changes nothing."""
+        x = _numeric(x)
         # Sorted, so that the order of a dictionary's keys does not matter.
         new_features = sorted(x.keys() - self._columns.keys(), key=repr)
         new_columns = {name: len(self._columns) + i for i, name in enumerate(new_features)}
@@ -120,7 +122,8 @@ class RiverELMClassifier(MultiLabelClassifier):
         return {label: {False: 1 - p, True: p} for label, p in zip(self._labels, chances, strict=True)}
 
     def _known(self, x: Mapping[Hashable, Any], state: elm.State) -> Any:
-        return _row({self._columns[name]: x[name] for name in x if name in self._columns}, state.n_features)
+        known = _numeric({name: value for name, value in x.items() if name in self._columns})
+        return _row({self._columns[name]: value for name, value in known.items()}, state.n_features)
 
     def _start(self, n_features: int) -> tuple[elm.State, float]:
         given = 1 / math.sqrt(n_features) if self.input_scale is None else self.input_scale
@@ -130,8 +133,22 @@ class RiverELMClassifier(MultiLabelClassifier):
         return elm.init(key, n_features, 1, input_scale=scale, unknown="skip", **settings), scale
 
 
+def _numeric(x: Mapping[Hashable, Any]) -> dict[Hashable, float]:
+    features = {}
+    for name, value in x.items():
+        if value is not None:
+            with contextlib.suppress(TypeError, ValueError, OverflowError):
+                features[name] = math.nan if isinstance(value, str | bytes) else float(value)
+            if not math.isfinite(features.get(name, math.nan)):
+                raise ValueError(
+                    f"The feature {name!r} is {value!r}, not a finite number. Encode it as numbers first, "
+                    "as river's OneHotEncoder does, or pass None."
+                )
+    return features
+
+
 def _row(values: dict[Any, Any], width: int) -> Any:
-    numbers, columns = as_floats(list(values.values()), "x"), np.fromiter(values, np.int64, len(values))
+    numbers, columns = np.array(list(values.values()), np.float64), np.fromiter(values, np.int64, len(values))
     if width > _DENSE_WIDTH:
         return sparse.csr_array((numbers, columns, [0, len(columns)]), (1, width))
     row = np.zeros((1, width))
