@@ -22,8 +22,8 @@ _WORTH_A_SECOND, _LEAST_GAIN = 2e-4, 1e-3
 _WEIGHING_ROWS, _WEIGHT_STEP, _WEIGHT_MOVES = 1500, 2.0, 3
 _WEIGHING_SECONDS = 2.0
 _FEWEST_PASSES = 0.25
-# What more rows in the kernel are expected to take off the log loss, before that is tried.
-_SIZE_PROMISE = 1e-2
+# What more rows in the kernel, and character n-grams, are expected to take off the log loss.
+_SIZE_PROMISE, _CHARACTERS_PROMISE = 1e-2, 3e-2
 # Landmarks serve rows of up to this many columns.
 _LANDMARK_COLUMNS = 4096
 # With less time than for this many members of the first size, a larger one comes before other kinds.
@@ -54,7 +54,7 @@ class Plan:
         if self.spare() > 3 * _WEIGHING_SECONDS:
             plain = self._weighed(plain)
         rich = replace(plain, sources=(*plain.sources, "characters"))
-        if plain.sources and self.costs.member(_linear(rich, learnt=True)) < self.spare():
+        if plain.sources and self._is_worth(_linear(rich, learnt=True), _CHARACTERS_PROMISE):
             plain = rich
         if self._view(first).is_sparse:
             yield (learnt := _linear(plain, learnt=True))
@@ -95,7 +95,7 @@ class Plan:
 
     def _is_worth(self, recipe: Recipe, promise: float) -> bool:
         """Whether a gain of this share of the log loss justifies the time. Time within a limit is free."""
-        return self.spare() < np.inf or promise > _WORTH_A_SECOND * self.costs.member(recipe)
+        return self.costs.member(recipe) < (self.spare() if self.spare() < np.inf else promise / _WORTH_A_SECOND)
 
     def _larger(self) -> Iterator[Recipe]:
         """Doubles the landmarks of the best members, for as long as the last gain justifies the next cost."""

@@ -37,9 +37,10 @@ class Task:
 
 
 def row_numbers(parts: Parts) -> np.ndarray:
-    """A number for each row, which rows with equal features share."""
+    """A number for each row, which rows with equal features share. Numbers go by first appearance."""
     keys = [mixed(row_keys(part), salt) for salt, part in enumerate(parts.values()) if part.shape[1]]
-    return np.unique(np.sum(keys, axis=0), return_inverse=True)[1]
+    _, first, own = np.unique(np.sum(keys, axis=0), return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[own]
 
 
 def dealt(known: Labelled, seed: int) -> np.ndarray:

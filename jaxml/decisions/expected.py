@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.special import expit, logit
 
 from jaxml.decisions.stacking import Labelled
 from jaxml.metrics.sets import ratio
+from jaxml.runtime.pytrees import pytree, static
 
 METRICS = ("micro_f1", "macro_f1", "example_f1", "hamming_loss", "exact_match")
 # A threshold that no logit reaches.
@@ -20,14 +19,15 @@ _TRUSTS = np.linspace(0, 1, 11)
 _BLOCK_ROWS = 1024
 
 
-class Rule(NamedTuple):
+@pytree
+class Rule:
     """From logits to labels.
 
     Example F1 gives each row its best k. Exact match gives the row of `sets` for which the sum of the
     logits and its entry of `bonuses` is largest. The other metrics cut at `thresholds`.
     """
 
-    metric: str
+    metric: str = static()
     thresholds: np.ndarray
     sets: np.ndarray | None = None
     bonuses: np.ndarray | None = None
@@ -56,8 +56,10 @@ def fit(logits: np.ndarray, known: Labelled, metric: str) -> Rule:
     cuts = np.zeros(1) if metric in ("hamming_loss", "exact_match") else _f1_cuts(logits, known, metric)
     cuts = np.where(relevant == 0, _NEVER, np.where(irrelevant == 0, -_NEVER, cuts)).astype(logits.dtype)
     complete = known.signs.all(axis=1)
-    if metric != "exact_match" or not complete.any():
-        return Rule(metric, cuts) if metric != "exact_match" else Rule("hamming_loss", cuts)
+    if metric != "exact_match":
+        return Rule(metric, cuts)
+    if 2 * complete.sum() <= known.signs.any(axis=1).sum():  # too few whole sets were seen to choose among
+        return Rule("hamming_loss", cuts)
     return Rule(metric, cuts, *_label_sets(logits[complete], known.take(complete)))
 
 
@@ -68,7 +70,8 @@ def value(given: np.ndarray, known: Labelled, metric: str) -> float:
     if metric in ("example_f1", "exact_match"):
         hits, relevant, chosen = (part.sum(axis=1) for part in parts)
         rows = ratio(2 * hits, relevant + chosen) if metric == "example_f1" else 2 * hits == relevant + chosen
-        return float(ratio(weights @ rows, weights @ seen.any(axis=1)))
+        counted = weights * seen.any(axis=1)
+        return float(ratio(counted @ rows, counted.sum()))
     hits, relevant, chosen = (np.einsum("i,ij->j", weights, part) for part in parts)
     if metric == "macro_f1":
         return float(ratio(ratio(2 * hits, relevant + chosen).sum(), seen.any(axis=0).sum()))

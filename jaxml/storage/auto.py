@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -185,4 +186,4 @@ def _rule(contents: Contents, n_labels: int, dtype: str) -> Rule:
         return rule
     sets = contents.array("sets", "uint8", None, n_labels)
     require(len(sets) and sets.max() <= 1, "sets is not a matrix of 0 and 1")
-    return rule._replace(sets=sets, bonuses=contents.array("bonuses", dtype, len(sets)))
+    return replace(rule, sets=sets, bonuses=contents.array("bonuses", dtype, len(sets)))

@@ -1,0 +1,69 @@
+"""No held-out label reaches its own score: through scales, through a member, or through the second stage."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import jaxml
+from jaxml.auto import finishing, learners
+from jaxml.auto.features import Store
+from jaxml.auto.recipes import Recipe
+from jaxml.auto.task import Task, dealt
+from jaxml.datasets.reader import from_memory
+from jaxml.decisions.stacking import Labelled
+from jaxml.runtime import threads
+from jaxml.runtime.backend import Backend
+
+
+@pytest.fixture
+def task(numbers):
+    X, Y = numbers
+    store, backend = Store(from_memory(X, Y), None), Backend.of()
+    known = Labelled((2 * Y - 1).astype(np.int8), np.ones(100), np.arange(100) // 2)
+    known.signs[:2] = [[1, -1, 1], [-1, 1, -1]]
+    with threads.scope(backend.workers[0]):
+        yield Task(store, known, dealt(known, 0), "micro_f1", 0, np.dtype(np.float32), backend)
+
+
+def flipped(task, rows):
+    signs = task.known.signs.copy()
+    signs[rows] *= -1
+    return replace(task, known=task.known._replace(signs=signs))
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        Recipe(),
+        Recipe(landmarks=20, evened=True),
+        Recipe(learnt=True),
+        Recipe("linear", learnt=True, penalty=1.0),
+        Recipe("svm", kernel="rbf"),
+    ],
+    ids=lambda recipe: recipe.name(100),
+)
+def test_a_groups_labels_move_every_members_scores_but_its_own(task, recipe):
+    """The two rows trade their labels, since kernel ridge holds the labels' means fixed."""
+    before, after = (learners.train(recipe, one).held_out for one in (task, flipped(task, [0, 1])))
+    np.testing.assert_allclose(before[:2], after[:2], atol=1e-4)
+    assert np.abs(before - after).max() > 0.03
+    assert np.mean((before > 0.5) == (task.known.signs > 0)) > 0.8
+
+
+def test_a_folds_labels_move_every_probability_but_its_own(task):
+    scores, own = [learners.train(Recipe(), task).held_out], task.folds == 1
+    before, after = (finishing.finish(scores, one, 2**20).held_out for one in (task, flipped(task, own)))
+    np.testing.assert_array_equal(before[own], after[own])
+    assert np.abs(before - after)[~own].mean() > 0.5
+
+
+@pytest.mark.parametrize("kind", ["distinct rows", "copies", "groups"])
+def test_labels_that_no_feature_explains_are_estimated_at_guessing(kind):
+    rng = np.random.default_rng(0)
+    source = np.arange(120) // (1 if kind == "distinct rows" else 3)
+    X, Y = rng.normal(size=(120, 6))[source], (rng.random((120, 8)) < 0.25)[source]
+    noise, groups = (rng.normal(0, 0.01, X.shape), source) if kind == "groups" else (0, None)
+    model = jaxml.fit(X + noise, Y, groups=groups)
+    hits = np.sort(Y.sum(axis=0))[::-1].cumsum()
+    assert model.estimate <= np.max(2 * hits / (120 * np.arange(1, 9) + hits[-1])) + 0.01

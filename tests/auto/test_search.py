@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+
+import jaxml
+from jaxml.auto import costs, learners, plan
+from jaxml.auto.costs import Clock
+from jaxml.runtime import threads
+
+
+def test_a_limit_that_nothing_can_meet_still_gives_a_model_and_says_so(numbers):
+    with pytest.warns(UserWarning, match="overran the time limit"):
+        model = jaxml.fit(*numbers, time_limit=1e-6)
+    assert len(model.results["member"]) == 1
+    assert model.estimate > 0.7
+
+
+def test_a_member_that_the_limit_ends_after_one_fold_is_left_out(numbers, monkeypatch):
+    folds, fit_on_fold = [], learners._importances
+    monkeypatch.setattr(learners, "_importances", lambda *given: folds.append(1) or fit_on_fold(*given))
+    monkeypatch.setattr(Clock, "elapsed", property(lambda clock: 1000.0 if len(folds) > 1 else 0.0))
+    results = jaxml.fit(*numbers, time_limit=1000).results
+    assert len(folds) == 2
+    assert "learnt scales" in results["member"][-1]
+    assert np.isnan(results["score"]).tolist() == [False] * (len(results["score"]) - 1) + [True]
+    assert not results["kept"][-1]
+
+
+def test_a_deadline_reaches_the_workers_and_ends_with_its_block():
+    workers = jaxml.runtime.backend.Backend.of().workers[:1] * 2
+    with pytest.raises(threads.OutOfTime), threads.until(lambda: True):
+        threads.run(lambda device: None, workers)
+    threads.run(lambda device: None, workers)
+
+
+def test_landmarks_double_while_that_pays(numbers, monkeypatch):
+    monkeypatch.setattr(plan, "_LANDMARKS", (4,))
+    model = jaxml.fit(*numbers)
+    assert "4 landmarks" in model.results["member"][0]
+    assert max(member.recipe.landmarks for member in model._members) >= 16
+    assert model.estimate > model.results["score"][0] + 0.1
+
+
+def test_a_clock_learns_the_pace_of_its_machine():
+    clock = costs.Clock(limit=1e9)
+    clock.record(estimated=99, taken=299)
+    assert clock.real(10) == pytest.approx(30)
+    assert clock.left() == pytest.approx(1e9 / 3)
+
+
+def test_ctrl_c_in_python_is_not_swallowed(numbers, monkeypatch):
+    def interrupted(*given):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(learners, "_importances", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        jaxml.fit(*numbers)
