@@ -107,7 +107,7 @@ def binned(signs: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> tuple[
         place = (place + _ROW_MULTIPLE * np.arange(values.shape[1])).ravel()
         for into, amounts in (totals[block], known), (sums[block], known * values.ravel()):
             into[:] = np.bincount(place, amounts, into.size).reshape(into.shape)
-    classes = np.broadcast_to(np.repeat(np.int8([-1, 1]), half)[:, None], totals.T.shape)
+    classes = np.broadcast_to(np.repeat(np.array([-1, 1], np.int8), half)[:, None], totals.T.shape)
     return classes, (sums / np.where(totals > 0, totals, 1)).T, totals
 
 

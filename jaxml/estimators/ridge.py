@@ -39,6 +39,8 @@ class KernelRidgeClassifier(Machine):
     n_features_in_, feature_names_in_
     """
 
+    model_: Any
+
     def __init__(
         self,
         *,

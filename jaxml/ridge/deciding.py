@@ -12,15 +12,14 @@ from jaxml.decisions.heldout import BYTES_PER_CELL, Goal, HeldOut
 from jaxml.ridge.examples import mixed
 from jaxml.ridge.fitting import Fit
 
-# Thresholds are tuned on at most this many cells. With more labels than that allows for all held-out rows,
-# few labels have enough positives to leave the shared cut anyway.
-_MOST_CELLS = 2**20
+# Thresholds are tuned on at most this many cells, which takes about half a second.
+_MOST_CELLS = 2**21
 # Halfway between the targets, for a label that the held-out rows say nothing about.
 _MIDDLE = 0.5
 
 
 def constant_labels(fit: Fit) -> np.ndarray:
-    return ~fit.class_weights.all(axis=0)
+    return fit.class_weights.min(axis=0) == 0
 
 
 def thresholds(fit: Fit, metric: str, min_labels: int | None, budget: int) -> tuple[np.ndarray, int]:
@@ -30,10 +29,10 @@ def thresholds(fit: Fit, metric: str, min_labels: int | None, budget: int) -> tu
     rows = np.sort(counted[np.argsort(mixed(fit.held_rows[counted]))[:count]])
     targets, cuts, least = fit.held_targets.take(rows), np.full(n_labels, _MIDDLE), min_labels or 0
     held = HeldOut(targets.signs(), fit.held_out[rows], targets.weights)
+    # All labels' scores estimate probabilities, so one cut is best unless each label has its own F1.
+    method = "per_label" if metric == "macro_f1" else "global"
     if (held.signs > 0).any():
-        rules = (
-            held.rule(Goal(metric, "per_label", n)) for n in ((0, 1) if min_labels is None else (least,))
-        )
+        rules = (held.rule(Goal(metric, method, n)) for n in ((0, 1) if min_labels is None else (least,)))
         cuts, least = max(rules, key=lambda rule: rule.merit)[:2]
     return np.where(constant_labels(fit), _MIDDLE, cuts).astype(fit.held_out.dtype), least
 

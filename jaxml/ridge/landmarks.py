@@ -66,16 +66,13 @@ class Landmarks:
         features = [strip for number in sorted(kept) for strip in kept[number]]
         return cls(whitening, sums.result(), features, held.targets, starts)
 
-    def only(self, labels: np.ndarray, tiles: int) -> Landmarks:
-        """The smaller problem of some labels and the first landmarks."""
-        features = [strip[:tiles] for strip in self.features]
-        parts = (
-            self.whitening.leading(tiles),
-            self.sums.only(labels, tiles),
-            features,
-            self.targets.only(labels),
+    def only(self, labels: np.ndarray, tiles: int, starts: np.ndarray) -> Landmarks:
+        """The smaller problem of some labels, the first landmarks and the first held-out groups."""
+        features = [strip[:tiles] for strip in self.features[: self.whitening.tiling.count(starts[-1])]]
+        targets = self.targets.take(slice(starts[-1])).only(labels)
+        return Landmarks(
+            self.whitening.leading(tiles), self.sums.only(labels, tiles), features, targets, starts
         )
-        return Landmarks(*parts, self.starts)
 
     def solve(self, alpha: float) -> Solution:
         matrix, pattern = self.whitening.matrix, self.sums.pattern

@@ -21,8 +21,8 @@ from jaxml.ridge.whitening import Whitening
 _ROWS, _GROUP_ROWS = 2500, 256
 # An exact pilot keeps its kernel values, which spares half of a setting's time, in a budget of this size.
 _ROOMY_BYTES = 2**28
-# A pilot has the first of the landmarks, up to this many.
-_LANDMARKS = 1024
+# A pilot has the first of the landmarks, and about this many of the held-out rows, which fill eight tiles.
+_LANDMARKS, _HELD_ROWS = 1024, 4050
 
 
 def exactly(
@@ -55,6 +55,8 @@ def kernel_with_landmarks(
     tiling: Tiling,
 ) -> Settings:
     """The settings that suit the held-out rows alone. Landmarks favour other kernels than exact fits."""
+    starts = _first_groups(starts)
+    held = held.take(slice(starts[-1]))
     labels = search.telling_labels(held.targets, pattern)
     held, pattern = replace(held, targets=held.targets.only(labels)), sampling.patterns(pattern[labels])
 
@@ -68,9 +70,13 @@ def kernel_with_landmarks(
 def alpha_with_landmarks(problem: Landmarks, settings: Settings) -> Settings:
     """The settings with the alpha that suits all rows. Their sums hold those of the first landmarks."""
     labels = search.telling_labels(problem.targets, problem.sums.pattern)
-    pilot = problem.only(labels, problem.whitening.tiling.count(_LANDMARKS))
+    pilot = problem.only(labels, problem.whitening.tiling.count(_LANDMARKS), _first_groups(problem.starts))
     start = settings.alpha or search.first_alpha(pilot.targets, pilot.whitening.matrix.diagonal)
     return settings.chosen(settings.kernel, search.choose_alpha(pilot, pilot.targets, start))
+
+
+def _first_groups(starts: np.ndarray) -> np.ndarray:
+    return starts[: np.searchsorted(starts, _HELD_ROWS) + 1]
 
 
 def _quiet(tiling: Tiling) -> Tiling:

@@ -68,7 +68,7 @@ class Blocks:
     def __init__(self, blocks: Any, settings: Settings) -> None:
         if not callable(blocks):
             raise ValueError(
-                f"blocks is a {type(blocks).__name__}. The rows are read twice, so pass a function that gives "
+                f"blocks is a {type(blocks).__name__}. Rows are read twice, so pass a function that gives "
                 "a fresh iterator of (X, Y) pairs or Datasets, such as lambda: datasets.read_blocks(path)."
             )
         self._blocks, self._settings = blocks, settings

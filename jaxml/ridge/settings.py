@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from jaxml.inputs import Features, as_features
-from jaxml.kernels.base import NAMED, Kernel
+from jaxml.kernels import functions
+from jaxml.kernels.base import Kernel
 from jaxml.matrices.frame import Frame
 from jaxml.matrices.matrix import KernelMatrix
 from jaxml.ridge import plan
@@ -78,8 +79,7 @@ class Settings:
         """With what the first process found, since rounding could lead the others elsewhere."""
         mine = type(kernel).__name__, getattr(kernel, "gamma", None), alpha
         name, gamma, alpha = self.backend.processes.gather(mine)[0]
-        kernel = self.kernel or next(kind for kind in NAMED.values() if kind.__name__ == name)(gamma)
-        return replace(self, kernel=kernel, alpha=alpha)
+        return replace(self, kernel=self.kernel or getattr(functions, name)(gamma), alpha=alpha)
 
     def plan(self, rows: int, pattern: np.ndarray, example: Features, sides: Any = plan.SIDES) -> Plan:
         """One for all processes."""

@@ -86,7 +86,7 @@ class Accumulator:
         weights = np.stack([targets.weights, *map(targets.known_weights, self._examples)])
         weights = np.pad(weights, ((0, 0), (0, -len(targets) % self._tiling.side)))
         distinct: defaultdict[bytes, list[int]] = defaultdict(list)
-        for number in np.flatnonzero(weights.any(axis=1)):
+        for number in np.flatnonzero(weights.any(axis=1)).tolist():
             distinct[weights[number].tobytes()].append(number)
         for numbers in distinct.values():
             self._add_gram(strips, weights[numbers[0]], numbers, device)

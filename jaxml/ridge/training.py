@@ -153,7 +153,7 @@ def update(
 
     The other options are as in `train`. A value in `groups` means the group that it meant before.
     """
-    if not as_model(model).updatable:
+    if (leaves := as_model(model)._state) is None:
         raise ValueError(
             "This model cannot be updated: it was kept only for serving, or has a precomputed kernel. "
             "Update the model that training returned, or train again on all rows."
@@ -162,7 +162,7 @@ def update(
         raise ValueError("Training cannot be traced. Call ridge.update outside jit.")
     check_same_rows(X, Y)
     state, dtype = (
-        State.from_arrays(model._state, model.n_features, model.n_labels),
+        State.from_arrays(leaves, model.n_features, model.n_labels),
         model._expansion.frame.dtype,
     )
     backend = Backend.of(devices, memory_budget)
@@ -205,7 +205,9 @@ def _settings(
 
 def _require_same(settings: Settings, goal: tuple[Any, ...], examples: Examples | None = None) -> None:
     kernel = type(settings.kernel).__name__, settings.kernel
-    values = {"the options": (kernel, settings.alpha, settings.landmarks, settings.seed, goal)}
+    values: dict[str, Any] = {
+        "the options": (kernel, settings.alpha, settings.landmarks, settings.seed, goal)
+    }
     if examples is not None:
         targets = examples.targets
         values |= {"X": examples.key, "Y": (targets.positive, targets.unknown)}

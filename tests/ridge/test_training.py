@@ -47,7 +47,7 @@ def test_the_search_ignores_the_scale_of_the_features(problem, model):
 
 def test_thresholds_and_probabilities_come_from_the_held_out_scores(problem, model):
     X, Y, X_new = problem
-    expected = jaxml.thresholds.tune(Y, model.held_out, min_labels=model.min_labels)
+    expected = jaxml.thresholds.tune(Y, model.held_out, method="global", min_labels=model.min_labels)
     assert_allclose(model.thresholds, expected, atol=1e-6)
     slope, intercept = model.calibration
     assert_allclose(calibration.probabilities(model.held_out, slope, intercept).mean(0), Y.mean(0), atol=0.01)

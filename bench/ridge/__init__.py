@@ -1,0 +1,1 @@
+"""Kernel ridge beside its targets and its peers."""
