@@ -1,6 +1,6 @@
 """Time and peak memory of `datasets.read` for each format, beside scikit-learn's LIBSVM reader.
 
-    python -m bench.reading [--megabytes 10 100] [--json FILE]
+    python -m bench.reading [--megabytes 10 100] [--only PATTERN] [--json FILE]
 
 The files are synthetic. Each is read once in a fresh process, after its imports. Memory is how far
 the peak resident size rose during the read.
@@ -8,7 +8,7 @@ the peak resident size rose during the read.
 
 import argparse
 import functools
-import io
+import re
 import tempfile
 import time
 from collections.abc import Callable
@@ -16,7 +16,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import openpyxl
+import pandas as pd
 import psutil
+import pyarrow.parquet  # noqa: F401, so that no read pays for it
 from scipy.io import savemat
 
 from bench.processes import in_fresh_process, peak_bytes
@@ -34,15 +37,26 @@ CASES = [
     ("CSV with text and tags", "text.csv", "whole"),
     ("ARFF, dense", "dense.arff", "whole"),
     ("ARFF, sparse", "sparse.arff", "whole"),
+    ("JSON Lines", "text.jsonl", "whole"),
+    ("JSON Lines in blocks", "text.jsonl", "blocks"),
+    ("JSON", "text.json", "whole"),
+    ("Parquet", "text.parquet", "whole"),
+    ("Parquet in blocks", "text.parquet", "blocks"),
+    (".xlsx, at a tenth of the size", "text.xlsx", "whole"),
+    ("fastText", "text.txt", "whole"),
     (".npz", "rows.npz", "whole"),
     (".mat", "rows.mat", "whole"),
 ]
-LABEL_COLUMNS = {"rows.csv": LABELS, "text.csv": "tags"}
+LABEL_COLUMNS = {"rows.csv": LABELS} | {
+    f"text.{kind}": "tags" for kind in ("csv", "jsonl", "json", "parquet", "xlsx")
+}
+RECORD_BYTES = 440
 COLUMNS = {
     "Format": "{format}",
     "File, MB": "{megabytes:.0f}",
     "Seconds": "{seconds:.2f}",
     "CPU seconds": "{cpu_seconds:.2f}",
+    "Time over the first size's (target: 1.2 times the sizes' ratio)": "{growth:.1f}",
     "MB/s": "{rate:.0f}",
     "Peak memory, MB": "{peak_megabytes:.0f}",
 }
@@ -69,7 +83,31 @@ def text_row(name: str, x: np.ndarray, y: np.ndarray, rng: np.random.Generator) 
     return ",".join([*map(str, y), *(f"{value:.6f}" for value in x)])
 
 
+def write_records(path: Path, size: int) -> None:
+    """A number, a text and a list of tags in each row. No text repeats, so that Parquet cannot share them."""
+    rng, count = np.random.default_rng(0), size // RECORD_BYTES // (10 if path.suffix == ".xlsx" else 1)
+    words = np.array([f"w{j}" for j in range(SPARSE_WIDTH)], object)
+    texts = [" ".join(row) for row in words[rng.integers(SPARSE_WIDTH, size=(count, 60))]]
+    tags = [[f"t{j}" for j in np.flatnonzero(row)] for row in rng.random((count, LABELS)) < 0.15]
+    frame = pd.DataFrame({"x": rng.normal(size=count).round(6), "text": texts, "tags": tags})
+    if path.suffix == ".parquet":
+        frame.to_parquet(path)
+    elif path.suffix == ".xlsx":
+        book = openpyxl.Workbook(write_only=True)
+        sheet = book.create_sheet()
+        for row in [list(frame), *zip(frame["x"], texts, map("|".join, tags), strict=True)]:
+            sheet.append(row)
+        book.save(path)
+    elif path.suffix == ".txt":
+        marks = ("".join(f"__label__{tag} " for tag in row) for row in tags)
+        path.write_text("".join(f"{mark}{text}\n" for mark, text in zip(marks, texts, strict=True)))
+    else:
+        frame.to_json(path, orient="records", lines=path.suffix == ".jsonl")
+
+
 def write(path: Path, size: int) -> None:
+    if path.stem == "text" and path.suffix != ".csv":
+        return write_records(path, size)
     rng = np.random.default_rng(0)
     binary = path.suffix in (".npz", ".mat")
     rows = size // (8 * FEATURES + LABELS) if binary else ROWS
@@ -85,6 +123,7 @@ def write(path: Path, size: int) -> None:
             stream.write((headers | {"text.csv": "x,text,tags\n"}).get(path.name, ""))
             while stream.tell() < size:
                 stream.write(block)
+    return None
 
 
 def reader(path: Path, how: str) -> Callable[[], Any]:
@@ -94,9 +133,7 @@ def reader(path: Path, how: str) -> Callable[[], Any]:
 
         return functools.partial(load_svmlight_file, path, multilabel=True)
     if how == "blocks":
-        return lambda: sum(map(len, datasets.read_blocks(path)))
-    if path.name == "text.csv":
-        datasets.read(io.StringIO("word,y\na,1\n"), labels="y")  # imports pandas
+        return lambda: sum(map(len, datasets.read_blocks(path, labels=LABEL_COLUMNS.get(path.name))))
     return functools.partial(datasets.read, path, labels=LABEL_COLUMNS.get(path.name))
 
 
@@ -117,15 +154,19 @@ def measure(path: Path, how: str) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--megabytes", type=int, nargs="+", default=[10, 100])
+    parser.add_argument("--only", default="", help="a pattern that the format's name must match")
     parser.add_argument("--json", type=Path, help="write the JSON here")
     arguments = parser.parse_args()
     record, table = Record("reading", arguments.json), Table("Reading", COLUMNS)
-    for title, name, how in CASES:
+    for title, name, how in (case for case in CASES if re.search(arguments.only, case[0])):
+        first = None
         for size in arguments.megabytes:
             with tempfile.TemporaryDirectory() as folder:
                 path = Path(folder) / name
                 write(path, size * 10**6)
                 row = {"format": title} | in_fresh_process(measure, path, how)
+            first = first or row["seconds"]
+            row["growth"] = row["seconds"] / first
             table.add(row)
             record.add("reading", row)
 

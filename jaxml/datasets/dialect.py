@@ -14,6 +14,7 @@ from jaxml.datasets.limits import MAX_COLUMNS
 from jaxml.datasets.lines import Lines
 from jaxml.datasets.options import Options
 from jaxml.datasets.roles import expected_names
+from jaxml.datasets.text import length_in_words
 from jaxml.datasets.wording import option, quoted
 
 # Among delimiters that fit equally well the comma comes last, since it also occurs inside numbers.
@@ -21,7 +22,7 @@ _DELIMITERS = "\t;|,"
 _SAMPLE_LINES = 60
 # A sample needs each line's shape, not all of a long text.
 _LONG_QUOTE = re.compile(r'"[^"]{1000,}+"')
-_LIST = re.compile(r"""\d+(?:\s*[,;|#]\s*\d+| \d{1,2})+|[\[{][\d'"{][^\n]*[]}]|\[\]""")
+_LIST = re.compile(r"""\d+(?:\s*[,;|#]\s*\d+)+|\d{1,3}(?: \d{1,3})+|[\[{][\d'"{][^\n]*[]}]|\[\]""")
 _BETWEEN_TAGS = re.compile(r"\s*[,;|#<>]\s*")
 
 
@@ -142,7 +143,7 @@ def has_header(lines: Lines, sample: list[list[str]], options: Options, like: La
     numbers = sum(map(cells.looks_numeric, first))
     above_numbers = [j for j in words if _holds_numbers(sample[1:], j)]
     if not numbers:
-        return bool(above_numbers) or not ((like and like.header) or _recurs_below(first, sample[1:]))
+        return bool(above_numbers) or not ((like and like.header) or _is_tagged_row(lines, sample, options))
     if not above_numbers:
         return False
     if len(above_numbers) > numbers:
@@ -168,14 +169,20 @@ def _numbers_the_labels(first: list[str], options: Options) -> bool:
     return all(map(str.isdecimal, names)) and len(set(names)) == len(names) and not set(names) <= {"0", "1"}
 
 
-def _recurs_below(first: list[str], below: list[list[str]]) -> bool:
-    """Whether the first or last cell, where tags usually stand, has a tag that a later row has too."""
-    rows = [row for row in below if len(row) == len(first) and list(map(cells.tidy, row)) != first]
-    return any(
-        (set(_BETWEEN_TAGS.split(first[j])) - {""}).intersection(_BETWEEN_TAGS.split(row[j].strip()))
-        for row in rows
-        for j in (0, -1)
-    )
+def _is_tagged_row(lines: Lines, sample: list[list[str]], options: Options) -> bool:
+    """Whether a first row of words has, in a column of tags given by position, a tag of a later row."""
+    given = options.tags or (options.labels[0] if isinstance(options.labels, tuple) else "")
+    first, j = sample[0], {1: 0, -1: -1}.get(options.labels) if isinstance(options.labels, int) else None
+    j = int(given) - 1 if given.isdecimal() and len(given) < 10 and int(given) <= len(first) else j
+    if j is None:
+        return False
+    later = (row[j] for row in sample[1:] if len(row) == len(first) and row != first)
+    tags = set(_BETWEEN_TAGS.split(first[j].strip())) - {""}
+    recurs = any(tags.intersection(_BETWEEN_TAGS.split(cell.strip())) for cell in later)
+    if recurs or len(tags) > 1 or any(length_in_words(cell) >= 3 for cell in first):
+        taken = "data" if recurs else "a header"
+        lines.notes.append(f"Took the first row as {taken}. Pass {option('header', recurs)} if it is not.")
+    return recurs
 
 
 def _holds_numbers(rows: list[list[str]], j: int) -> bool:

@@ -19,7 +19,8 @@ T = TypeVar("T")
 _BATCH_CHARACTERS = 2**20
 BATCH_ROWS = 4096
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
-_NOT_LATIN = re.compile(rb"(?:([\x80-\xff])(?!\1)[@-~]?){2}[\x80-\xff]{2}|(?:[\x81-\x9f][@-\xff]){3}")
+# A word of Russian, Chinese or Japanese. Western text has no such run of accented letters.
+_NOT_LATIN = re.compile(rb"[\xc0-\xff]{4}|(?:[\xb0-\xf7][\xa1-\xfe]){2}|(?:[\x81-\x9f][@-\xfc]){3}")
 _SAMPLE_BYTES = 2**20
 
 
@@ -107,7 +108,7 @@ class Lines:
         for chunk in itertools.chain(chunks, [b""]):
             held += chunk
             if not decoder and not (held.isascii() and b"\0" not in held):
-                if chunk and len(held) < _SAMPLE_BYTES and held[-1:] not in b"\r\n\0":
+                if chunk and len(held) < _SAMPLE_BYTES and not held.rstrip(b"\0").endswith((b"\n", b"\r")):
                     continue
                 decoder = codecs.getincrementaldecoder(encoding := _encoding_of(held))()
                 if encoding not in _UNICODE:
@@ -143,10 +144,7 @@ def _encoding_of(data: bytes) -> str:
     )
     others = ["cp1252", *(["cp1251", "gb18030", "cp932"] if _NOT_LATIN.search(data) else [])]
     others = others if "\ufffd" in words[0].decode(errors="replace") else []
-    found = chardet.detect(
-        b" ".join(words),
-        include_encodings=[*_UNICODE, *others],
-        no_match_encoding="utf-8",
-        compat_names=False,
-    )
+    offered, default = [*_UNICODE, *others], "cp1252" if others else "utf-8"
+    sample = data if b"\0" in data else b" ".join(words) + b" " * data[-1:].isascii()
+    found = chardet.detect(sample, include_encodings=offered, no_match_encoding=default, compat_names=False)
     return found["encoding"] or "utf-8"

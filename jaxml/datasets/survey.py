@@ -26,6 +26,9 @@ _DATE = re.compile(
     r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}"
     r"|[A-Za-z]{3,9} \d\d?, \d{4})([T ]\d\d?:\d\d.*)?"
 )
+_DATE_NAME = re.compile(
+    r"(?i)(.*[ _])?(date|datetime|timestamp)([ _].*)?"
+)  # a spreadsheet may give their serials
 # Numbered labels keep a column for each unused number, unless that makes this many times more columns.
 _SPARSEST_NUMBERING = 10
 
@@ -97,6 +100,10 @@ class Survey:
         )
         if complete:
             self._note_doubtful_labels()
+            for name in (name for name in kinds if kinds[name] == "number" and _DATE_NAME.fullmatch(name)):
+                found.notes.append(
+                    f"Took {quoted(name)} as a number. If it holds dates, pass {option('ids', name)}."
+                )
             self._note_near_twins("Tags", tags)
             for column in layout.words:
                 if column.kind == "category":

@@ -17,7 +17,7 @@ _BRACKETS = {"[": "]", "{": "}", "(": ")"}
 _STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 # What NumPy, Python, R and SQL write around a list.
 _WRAPPED = re.compile(
-    r"(?s)(?:array|frozenset|set|list|c)\((.*?)(?:,\s*dtype=[^()]*)?\)|ARRAY(\[.*\])|character\(0\)"
+    r"(?s)(?:array|frozenset|set|list|c)\(((?:[\[{\"'\d].*?)?)(?:,\s*dtype=[^()]*)?\)|ARRAY(\[.*\])|character\(0\)"
 )
 _TYPED = re.compile(rf"np\.(?:str_|u?int\d+|float\d+)\(({_STRING}|-?[\d.]+)\)")
 _BEFORE_NEXT_STRING = re.compile(rf"""({_STRING})(\s*+(?=['"]))?""")  # NumPy writes no commas
@@ -99,11 +99,15 @@ def _listed(text: str, separator: str | None) -> list[str] | None:
         return [item.removesuffix(".") for item in inner.split()]
     if "," not in inner and '"' not in inner:
         return _separated(inner, separator)
+    line, quote = " ".join(inner.splitlines()), '"' if '"' in inner or inner.count("'") < 2 else "'"
     try:
-        items = next(csv.reader([" ".join(inner.splitlines())], skipinitialspace=True, escapechar="\\"))
+        return next(
+            csv.reader(
+                [line], quotechar=quote, skipinitialspace=True, escapechar="\\" if quote in line else None
+            )
+        )
     except csv.Error as error:
         raise ValueError(f"{quoted(text)} is no list of tags ({error}). Correct it.") from None
-    return [re.sub(r"^'(.*)'$", r"\1", item.strip()) for item in items]
 
 
 def _literal(text: str) -> Any:
@@ -123,6 +127,7 @@ def _literal(text: str) -> Any:
 
 
 def _names(value: Any, text: str, depth: int = 0) -> list[str]:
+    value = value.decode(errors="replace") if isinstance(value, bytes) else value
     if isinstance(value, str):
         return [value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")]
     if value is None or isinstance(value, int | float):

@@ -66,10 +66,10 @@ def test_a_faulty_file_is_refused(source, message):
         read(source)
 
 
-def test_a_workbook_is_refused_as_one():
+def test_another_zip_archive_is_refused_as_one():
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-        archive.writestr("xl/workbook.xml", "")
-    with pytest.raises(ValueError, match="Save the sheet as CSV"):
+        archive.writestr("content.xml", "")
+    with pytest.raises(ValueError, match="is a zip archive"):
         read(io.BytesIO(buffer.getvalue()))
 
 

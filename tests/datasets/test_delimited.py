@@ -96,10 +96,6 @@ def test_digits_joined_by_an_underscore_are_no_number(file):
         read(file("x,y\n1,1\n2,0\n2020_01,1\n"), labels="y")
 
 
-def test_tags_run_together_in_angle_brackets_are_pointed_out(file):
-    assert '"<a><b>" as one tag' in read(file("x,tags\n1,<a><b>\n2,<a>\n"), labels="tags").notes[0]
-
-
 def test_a_row_that_starts_with_a_hash_and_spans_lines_is_no_comment(file):
     text = (
         'id,text,tags\n#1,one two three,a\n#2,"first line\nsecond, line",b\n# a 5" note\n#3,four five six,a\n'

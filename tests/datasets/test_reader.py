@@ -147,7 +147,7 @@ def test_compressed_standard_input_is_read_without_importing_heavy_libraries():
         (3, {}, "Cannot read a int"),
         (io.BytesIO(gzip.compress(b"0 1:1\n" * 99)[:-9]), {}, "damaged or cut short"),
         (io.StringIO("0 1:1\n"), {"split": "train"}, "split means nothing in libsvm"),
-        (io.StringIO("0 1:1\n"), {"format": "xlsx"}, "Pass one of"),
+        (io.StringIO("0 1:1\n"), {"format": "ods"}, "Pass one of"),
         (io.StringIO("0 1:1\n"), {"labels": 0}, "labels is 0"),
         (io.StringIO("0 1:1\n"), {"encoding": "zlib"}, "encoding is"),
         (io.StringIO("0 1:1\n"), {"like": "train.svm"}, "Pass the training Dataset"),

@@ -58,9 +58,16 @@ def test_a_refused_row_changes_nothing():
     model = jaxml.RiverELMClassifier(n_hidden=24)
     model.learn_one({"a": 1, "b": 2}, {"p": True})
     before = pickle.dumps(model)
-    with pytest.raises(ValueError, match="Encode it as numbers"):
+    with pytest.raises(ValueError, match=r"feature 'c' is 'red'.*Encode it as numbers"):
         model.learn_one({"c": "red"}, {"q": True})
     assert pickle.dumps(model) == before
+
+
+def test_a_feature_of_none_is_absent():
+    with_none, without = jaxml.RiverELMClassifier(n_hidden=24), jaxml.RiverELMClassifier(n_hidden=24)
+    with_none.learn_one({"a": 1, "b": 2, "c": None}, {"p": True})
+    without.learn_one({"a": 1, "b": 2}, {"p": True})
+    assert with_none.predict_proba_one({"a": 1, "b": None}) == without.predict_proba_one({"a": 1})
 
 
 def test_without_river_the_name_imports_and_its_use_says_what_to_install():

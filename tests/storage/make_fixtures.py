@@ -67,6 +67,28 @@ def table():
     return "\n".join(lines) + "\n"
 
 
+def posts():
+    """CSV text in scripts whose words have marks or no spaces, with a word of its own for a gap."""
+    rng, lines = np.random.default_rng(2), ["size,post,tags"]
+    words = {
+        "book": "किताबें पढ़ना",
+        "refund": "申请退款",
+        "money": "คืนเงิน",
+        "news": "أَخْبَار اليوم",
+        "road": "Stra\u00dfe",
+    }
+    for i in range(ROWS):
+        tags = rng.choice(list(words), 2, replace=False)
+        post = " ".join([*(words[tag] for tag in tags), f"post {i + 10}"])
+        lines.append(f"{'blank' if i == 7 else round(rng.normal(), 2)},{post},{'|'.join(tags)}")
+    return "\n".join(lines) + "\n"
+
+
+def source_of(path):
+    """The file that a model of the command was trained on."""
+    return path.with_name("posts.csv" if "text" in path.stem else "table.csv")
+
+
 def outputs(model, X):
     module = svm if isinstance(model, svm.Model) else elm
     found = {"scores": module.decision_function(model, X), "labels": module.predict(model, X)}
@@ -88,9 +110,17 @@ def main():
             model = make()
             np.savez_compressed(path.with_suffix(".npz"), X=X, **outputs(model, X))
             jaxml.save(model, path)
-    if not (source := FOLDER / "table.csv").exists():
-        source.write_text(table())
-    for name, words in {"svm_prepared": ["train"], "elm_stream": ["stream", "--n-hidden", "12"]}.items():
+    for name, make in {"table.csv": table, "posts.csv": posts}.items():
+        if not (FOLDER / name).exists():
+            (FOLDER / name).write_text(make(), encoding="utf-8")
+    commands = {
+        "svm_prepared": "train",
+        "elm_stream": "stream --n-hidden 12",
+        "svm_text_words": "train --missing blank",
+        "elm_text_ngrams": "stream --n-hidden 4 --missing blank --terms pairs,characters",
+    }
+    for name, line in commands.items():
+        words, source = line.split(), source_of(FOLDER / name)
         if not (path := FOLDER / f"{name}.jaxml").exists():
             with tempfile.TemporaryFile("w") as sink, contextlib.redirect_stdout(sink):
                 command([*words, str(source), "--labels", "tags", "-o", str(path)], standalone_mode=False)

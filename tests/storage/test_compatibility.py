@@ -51,7 +51,7 @@ def test_a_saved_file_gives_the_outputs_it_gave_when_it_was_made(path):
     model = jaxml.load(path, kernel=function_of(path))
     with np.load(path.with_suffix(".npz")) as stored:
         expected = dict(stored)
-    X = expected.pop("X") if "X" in expected else datasets.read(path.with_name("table.csv"), like=model).X
+    X = expected.pop("X") if "X" in expected else datasets.read(MAKER["source_of"](path), like=model).X
     found, tolerance = MAKER["outputs"](model, X), 1e-10 if "float64" in path.stem else 2e-5
     assert found.keys() == expected.keys()
     for name, values in expected.items():

@@ -1,0 +1,146 @@
+"""JSON Lines, JSON, Parquet, .xlsx and fastText's format."""
+
+import gzip
+import io
+import json
+import tracemalloc
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pytest
+from pyarrow import parquet
+
+from jaxml.datasets import prepare, read, read_blocks
+from jaxml.datasets.dataset import joined
+
+FRAME = pd.DataFrame(
+    {
+        "id": [7, 8, 9],
+        "size": [1.234, None, 2000.0],
+        "text": ["the caf\u00e9 is open", 'say "no", and\nleave now', "one more row here"],
+        "label": [["billing", "refund"], [], ["refund"]],
+    }
+)
+JOINED = FRAME.assign(label=FRAME["label"].map("|".join))
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+SHEET = [list(JOINED), *JOINED.astype(object).where(JOINED.notna(), None).to_numpy().tolist()]
+FILES = {
+    "lines.jsonl": FRAME.to_json(orient="records", lines=True),
+    "lines.json": FRAME.to_json(orient="records", lines=True),
+    **{f"{form}.json": FRAME.to_json(orient=form) for form in ("records", "columns", "index", "split")},
+    "indented.json": FRAME.to_json(orient="records", indent=2),
+    "wrapped.json": FRAME.to_json(orient="table", index=False),
+    "lists.json": json.dumps(FRAME.to_dict("list")),
+    "lists.parquet": FRAME.to_parquet(row_group_size=2),
+    "joined.parquet": JOINED.set_axis([5, 1, 3]).to_parquet(),
+    "plain.xlsx": workbook(data=SHEET),
+    "titled.xlsx": workbook(about=[["Read me"]], data=[["Tickets"], [], *([None, *row] for row in SHEET)]),
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_each_format_gives_what_the_csv_does(file, trickle, rows, name):
+    clean = read(file(JOINED.to_csv(index=False)), labels="label")
+    path = file(FILES[name], name)
+    content = path.read_bytes()
+    for data in (
+        read(path, labels="label"),
+        read(trickle([gzip.compress(content)]), labels="label"),
+        read(io.BytesIO(content), like=prepare(clean)),
+        joined(list(read_blocks(path, labels="label", rows=2))),
+    ):
+        assert (rows(data.X), rows(data.Y)) == (rows(clean.X), [[1, 1], [0, 0], [0, 1]])
+        assert (data.feature_names, data.label_names) == (("size", "text"), ("billing", "refund"))
+        assert data.ids["id"].tolist() == ["7", "8", "9"]
+
+
+def test_fasttext_is_read_with_no_option_and_so_are_later_lines_without_labels(file, rows):
+    path = file("__label__billing __label__refund some, text\n\nmore __label__refund\nnone\n", "a.txt")
+    data = read(path)
+    assert (rows(data.X), data.label_names) == ([["some, text"], ["more"], ["none"]], ("billing", "refund"))
+    assert rows(data.Y) == rows(read(path, like=data).Y) == [[1, 1], [0, 1], [0, 0]]
+    for later in ("well, one\nso, two\n", 'text\n"well, one"\n"so, two"\n'):
+        assert rows(read(file(later, "b.txt"), like=data).X) == [["well, one"], ["so, two"]]
+
+
+def test_json_lines_come_from_a_pipe_one_by_one(pipe, rows):
+    reading, writing = pipe
+    blocks = read_blocks(reading, labels="tags")
+    for x in range(3):
+        writing.write(json.dumps({"x": x, "tags": ["a"]}).encode() + b"\n")
+        assert rows(next(blocks).X) == [[x]]
+
+
+def test_null_among_lists_is_not_known_and_a_late_key_is_pointed_out(file, rows):
+    text = '{"x": 1, "tags": ["a"]}\n' * 5000 + '{"x": 2, "tags": null}\n{"z": 3, "tags": []}\n'
+    data = read(file(text, "a.jsonl"), labels="tags")
+    assert (rows(data.X)[-2:], rows(data.Y)[-2:]) == ([[2], [None]], [[None], [0]])
+    assert 'Left out "z", which the first rows lack and line 5002 has' in data.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.jsonl", '{"x": 1, "y": 1}\n{"x": 2, "y"\n', "line 2: is not valid JSON"),
+        ("a.jsonl", '{"x": 1, "y": 1}\n[2, 0]\n', "line 2: is not a JSON object"),
+        ("a.jsonl", '{"x": 1, "x": 2, "y": 1}\n', 'line 1.*"x" comes twice'),
+        ("a.jsonl", '{"x": 1e999, "y": 1}\n', "line 1.*not finite"),
+        ("a.json", '[\n{"x": 1, "y": 1},\n{"x": 2 "y": 1}]', "line 3: is not valid JSON"),
+        ("a.json", '[{"x": 1, "y": 1}, {"x": "big", "y": 1}]', 'row 2, column "x": "big" is not a number'),
+        ("a.json", "[" * 100_000, "is not valid JSON"),
+        ("a.json", "[]", "has no rows"),
+        ("a.parquet", FILES["lists.parquet"][:-20], "cannot be read as Parquet"),
+        ("a.xlsx", FILES["plain.xlsx"][:-50], "cannot be read as .xlsx"),
+        ("a.xlsx", workbook(a=[["x", "y"], [1, 1]], b=[["x", "y"], [2, 0]]), 'sheets "a", "b".*sheet="a"'),
+        ("a.xlsx", workbook(a=[["x", "y"], [1, 1], [], [2, 0], ["big", 0]]), 'row 5, column "x"'),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
+)
+def test_a_faulty_file_is_refused_with_its_place(file, name, content, message):
+    with pytest.raises(ValueError, match=message):
+        read(file(content, name), labels="y")
+
+
+def test_a_sheet_can_be_chosen(file, rows):
+    path = file(workbook(a=[["x", "y"], [1, 1]], b=[["x", "y"], [2, 0]]), "a.xlsx")
+    assert rows(read(path, labels="y", sheet="b").X) == [[2]]
+
+
+def test_a_parquet_file_that_expands_too_far_is_refused(tmp_path):
+    table = pa.table({"y": np.zeros(2**20, np.int8)})
+    with parquet.ParquetWriter(tmp_path / "a.parquet", table.schema) as writer:
+        for _ in range(33):
+            writer.write_table(table)
+    with pytest.raises(ValueError, match="expands to more than 200 times"):
+        read(tmp_path / "a.parquet", labels=False)
+
+
+@pytest.mark.parametrize(("name", "count"), [("a.jsonl", 15_000), ("a.parquet", 250_000)])
+def test_blocks_take_no_more_memory_for_more_rows(file, name, count):
+    def peak(count):
+        frame = pd.DataFrame({"x": np.arange(count) / 7, "y": np.arange(count) % 2})
+        path = file(
+            frame.to_parquet() if "parquet" in name else frame.to_json(orient="records", lines=True), name
+        )
+        tracemalloc.start()
+        try:
+            assert sum(map(len, read_blocks(path, like=like))) == count
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    like = read(file("x,y\n1,1\n"), labels="y")
+    assert peak(3 * count) < 1.3 * peak(count)
