@@ -35,7 +35,7 @@ def train(recipe: Recipe, task: Task) -> Trained:
     view = views.fit(parts, evened=recipe.evened, weights=dict(recipe.weights))
     X, everything = view.features(parts), np.arange(len(task))
     if recipe.learner == "linear":
-        scorer, held_out = linear.train(recipe, sparse.csr_array(X), task)
+        scorer, held_out = linear.train(recipe, sparse.csr_array(X), view.blocks(parts), task)
         return Trained(Member(recipe, view, scorer), held_out)
     if has_closed_form(recipe, task):
         fit = ridge(recipe, X, everything, task, held_out=True)

@@ -23,11 +23,11 @@ _WIDEST_BLOCK = 128
 # A weight below this, on rows of unit length, moves no score by much. Most weights of rare labels are.
 _SMALLEST_WEIGHT = 5e-3
 # In a second fit, a weight's variance is its square in the first plus this share of the labels' mean square.
-_SHARED_VARIANCE = 0.3
+_SHARED_VARIANCE = 0.5
 FIRST_FIT_PASSES = 2
 
 
-def train(recipe: Recipe, X: sparse.csr_array, task: Task) -> tuple[Linear, np.ndarray]:
+def train(recipe: Recipe, X: sparse.csr_array, blocks: list[slice], task: Task) -> tuple[Linear, np.ndarray]:
     """The scorer, and each row's scores from the fold that did not see it."""
     length = math.sqrt(squared_lengths(X).mean()) or 1.0
     X, signs = (X / length).astype(task.dtype), task.known.signs
@@ -49,7 +49,7 @@ def train(recipe: Recipe, X: sparse.csr_array, task: Task) -> tuple[Linear, np.n
             order = np.array([rng.permutation(trained)[:visits] for _ in range(math.ceil(passes))])
             return linear.solve(rows, block, costs, order, X.shape[1], device, variances)
 
-        variances = _variances(solve(FIRST_FIT_PASSES)[0], squares) if recipe.learnt else None
+        variances = _variances(solve(FIRST_FIT_PASSES)[0], squares, blocks) if recipe.learnt else None
         weights, bias = solve(recipe.passes, variances)
         held_out[held, first : first + count] = ((X[held] @ weights + bias + 1) / 2)[:, :count]
         kept = np.flatnonzero(np.abs(weights) >= _SMALLEST_WEIGHT)
@@ -63,11 +63,15 @@ def train(recipe: Recipe, X: sparse.csr_array, task: Task) -> tuple[Linear, np.n
     return Linear((mean.data, mean.indices, mean.indptr), (np.hstack(bias)[: signs.shape[1]] + 1) / 2), held_out
 
 
-def _variances(weights: np.ndarray, squares: np.ndarray) -> np.ndarray:
-    """Each label's own scales for the features, such that its rows keep a mean squared length of 1."""
+def _variances(weights: np.ndarray, squares: np.ndarray, blocks: list[slice]) -> np.ndarray:
+    """Each label's own scales for the features, such that each block keeps its mean squared length.
+
+    Otherwise a few categories, which every row has, would take it all from the many rare words.
+    """
     variances = np.square(weights)
     variances += _SHARED_VARIANCE * variances.mean(axis=1, keepdims=True)
-    variances /= np.maximum(squares @ variances, 1e-12)
+    for block in blocks:
+        variances[block] *= squares[block].sum() / np.maximum(squares[block] @ variances[block], 1e-12)
     return variances
 
 

@@ -22,6 +22,8 @@ _WORTH_A_SECOND, _LEAST_GAIN = 2e-4, 1e-3
 _WEIGHING_ROWS, _WEIGHT_STEP, _WEIGHT_MOVES = 1500, 2.0, 3
 _WEIGHING_SECONDS = 2.0
 _FEWEST_PASSES = 0.25
+# Of the linear SVM. Learnt scales fit the same rows twice, which takes a heavier hand.
+_PENALTY, _LEARNT_PENALTY = 2.5, 14.0
 # What more rows in the kernel, and character n-grams, are expected to take off the log loss.
 _SIZE_PROMISE, _CHARACTERS_PROMISE = 1e-2, 3e-2
 # Landmarks serve rows of up to this many columns.
@@ -51,8 +53,6 @@ class Plan:
 
     def others(self, first: Recipe) -> Iterator[Recipe]:
         task, plain = self.committee.task, Recipe(sources=first.sources)
-        if self.spare() > 3 * _WEIGHING_SECONDS:
-            plain = self._weighed(plain)
         rich = replace(plain, sources=(*plain.sources, "characters"))
         if plain.sources and self._is_worth(_linear(rich, learnt=True), _CHARACTERS_PROMISE):
             plain = rich
@@ -72,9 +72,10 @@ class Plan:
         if len(view.columns) > _LANDMARK_COLUMNS and not plain.is_exact(rows):
             # Landmarks would span little of so many columns, so it is all rows or none.
             exact = replace(plain, landmarks=1 << (rows // 2).bit_length())
-            yield from [exact] if self._is_worth(exact, _SIZE_PROMISE) else []
+            if self._is_worth(exact, _SIZE_PROMISE):
+                yield self._weighed(exact)
             return
-        plain = plain if plain.is_exact(rows) else _narrow(plain)
+        plain = self._weighed(plain if plain.is_exact(rows) else _narrow(plain))
         yield plain
         numbers = task.store.numbers
         if not plain.sources and numbers.shape[1] and (not views.is_bag(numbers) or views.are_uneven(numbers)):
@@ -128,7 +129,7 @@ class Plan:
         """Moves each block's weight up or down while kernel ridge's held-out error on some rows falls."""
         task = self.committee.task
         blocks = list(dict.fromkeys(map(views.block_of, self._view(plain).keys)))
-        if len(blocks) < 2:
+        if len(blocks) < 2 or self.spare() < _WEIGHING_SECONDS + self.costs.member(plain):
             return plain
         rows = task.some_rows(_WEIGHING_ROWS)
         parts = {key: part[rows] for key, part in task.store.parts(plain.sources).items()}
@@ -153,7 +154,7 @@ class Plan:
 
 
 def _linear(plain: Recipe, *, learnt: bool) -> Recipe:
-    return Recipe("linear", plain.sources, weights=plain.weights, learnt=learnt, penalty=6.0 if learnt else 2.5)
+    return Recipe("linear", plain.sources, learnt=learnt, penalty=_LEARNT_PENALTY if learnt else _PENALTY)
 
 
 def _narrow(plain: Recipe) -> Recipe:

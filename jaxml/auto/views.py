@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -48,6 +49,13 @@ class View:
         else:
             X = X * self.scales
         return unit(X) if self.unit_rows else X
+
+    def blocks(self, parts: Parts) -> list[slice]:
+        """The runs of the result's columns that come from one block."""
+        ends = self.columns.searchsorted(np.cumsum([parts[key].shape[1] for key in self.keys]))
+        names = [*map(block_of, self.keys), None]
+        edges = [0, *(end for i, end in enumerate(ends) if names[i] != names[i + 1])]
+        return [slice(*span) for span in itertools.pairwise(edges)]
 
     def rescaled(self, factors: np.ndarray) -> View:
         return replace(self, scales=self.scales * factors)
