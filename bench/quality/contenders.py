@@ -60,7 +60,9 @@ def fit(name: str, options: dict[str, Any], shuffled: bool = False) -> Row:
         lone = raw.X_test[:_LATENCY_ROWS].to_dict("records")
         lone = [one["text"] for one in lone] if len(lone[0]) == 1 else lone
         row["latency_ms"] = 1e3 * np.median([_seconds(jaxml.predict_tags, model, one) for one in lone])
-    return row | sets.measured(raw.Y_test, jaxml.predict(model, raw.X_test), jaxml.predict_proba(model, raw.X_test))
+    return row | sets.measured(
+        raw.Y_test, jaxml.predict(model, raw.X_test), jaxml.predict_proba(model, raw.X_test)
+    )
 
 
 def tune(name: str, checkout: str | None) -> Row:
@@ -113,7 +115,10 @@ def libmultilabel(name: str, python: str) -> Row:
             return np.load(f"{folder}/scores.npy")
 
     row = _with_cut(name, [learner])
-    return row | {"seconds": row["seconds"] - sum(waited), "one_fit_seconds": row["one_fit_seconds"] - waited[-1]}
+    return row | {
+        "seconds": row["seconds"] - sum(waited),
+        "one_fit_seconds": row["one_fit_seconds"] - waited[-1],
+    }
 
 
 def _each_label(make: Callable[[Any], Any], prefer: str = "threads") -> Learner:

@@ -47,7 +47,9 @@ class Bench:
     def nine(self) -> None:
         """Micro F1, the estimate and the log loss."""
         columns = {"set": "{set:11}", "micro F1": "{micro_f1:.4f}", "estimate": "{estimate:.4f}"}
-        table = Table("fit with no limit", columns | {"log loss": "{log_loss:.4f}", "members": "{members}"} | _TIMES)
+        table = Table(
+            "fit with no limit", columns | {"log loss": "{log_loss:.4f}", "members": "{members}"} | _TIMES
+        )
         rows = [self._shown(table, self._fit(name)) for name in self._among(sets.NINE)]
         error = np.mean([abs(row["estimate"] - row["micro_f1"]) for row in rows])
         self._verdict(rows, "mean micro F1", _mean(rows, "micro_f1"), at_least=0.68)
@@ -56,7 +58,10 @@ class Bench:
     def tune(self) -> None:
         """The nine sets' time and log loss against svm.tune's."""
         columns = {"set": "{set:11}", "micro F1": "{micro_f1:.4f}", "log loss": "{log_loss:.4f}"}
-        table, names = Table(f"svm.tune of {self.release or 'this checkout'}", columns | _TIMES), self._among(sets.NINE)
+        table, names = (
+            Table(f"svm.tune of {self.release or 'this checkout'}", columns | _TIMES),
+            self._among(sets.NINE),
+        )
         theirs = [self._shown(table, self._peer("svm.tune", name)) for name in names]
         ours = [self._fit(name) for name in names]
         self._verdict(ours, "fit's mean log loss", _mean(ours, "log_loss"), at_most=_mean(theirs, "log_loss"))
@@ -70,7 +75,9 @@ class Bench:
 
     def rows(self) -> None:
         """Exact match and example F1."""
-        cases = [(n, {"metric": m}, least) for m, targets in _SET_TARGETS.items() for n, least in targets.items()]
+        cases = [
+            (n, {"metric": m}, least) for m, targets in _SET_TARGETS.items() for n, least in targets.items()
+        ]
         self._cases("fit for the metrics of whole rows", cases)
 
     def large(self) -> None:
@@ -91,7 +98,10 @@ class Bench:
     def shuffled(self) -> None:
         columns = {"set": "{set:11}", "estimate": "{estimate:.4f}", "guessing by frequency": "{guessing:.4f}"}
         table = Table("fit with the rows of Y shuffled", columns)
-        rows = [self._shown(table, self._run("shuffled", contenders.fit, n, {}, True)) for n in self._among(sets.NINE)]
+        rows = [
+            self._shown(table, self._run("shuffled", contenders.fit, n, {}, True))
+            for n in self._among(sets.NINE)
+        ]
         self._verdict(rows, "mean estimate", _mean(rows, "estimate"), at_most=_mean(rows, "guessing"))
 
     def overrun(self) -> None:
@@ -128,7 +138,12 @@ class Bench:
                 yield row
 
     def _cases(self, title: str, cases: Sequence[tuple[str, dict[str, Any], float]]) -> None:
-        columns = {"set": "{set:11}", "metric": "{metric:11}", "limit": "{time_limit:g}", "test": "{value:.4f}"}
+        columns = {
+            "set": "{set:11}",
+            "metric": "{metric:11}",
+            "limit": "{time_limit:g}",
+            "test": "{value:.4f}",
+        }
         columns |= {"target": "{target:g}", "met": "{met}", "estimate": "{estimate:.4f}"}
         table = Table(title, columns | _TIMES | {"ms for one row": "{latency_ms:.1f}"})
         for name, options, least in cases:
@@ -177,7 +192,12 @@ class Bench:
         return row
 
     def _verdict(
-        self, rows: Sequence[Row] | None, figure: str, value: float, at_least: float = -np.inf, at_most: float = np.inf
+        self,
+        rows: Sequence[Row] | None,
+        figure: str,
+        value: float,
+        at_least: float = -np.inf,
+        at_most: float = np.inf,
     ) -> None:
         """`rows` are those of a figure whose target is for the nine sets together."""
         target = f"at least {at_least:.4g}" if at_least > -np.inf else f"at most {at_most:.4g}"

@@ -13,7 +13,7 @@ _MARKERS, _COLOURS = "sD^vP", ("#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#555
 
 
 def draw(results: Sequence[Path], names: Sequence[str], path: Path) -> None:
-    """From saved runs. Of two runs of one thing the later counts. By default, each set with 2 peers or more."""
+    """Of two saved runs of one thing the later counts. By default, each set with 2 peers or more."""
     runs = {}
     for file in results:
         for row in json.loads(file.read_text()).get("runs", []):
@@ -38,6 +38,8 @@ def draw(results: Sequence[Path], names: Sequence[str], path: Path) -> None:
         axes.spines[["top", "right"]].set_visible(False)
         axes.margins(0.1)
     figure.axes[0].set_ylabel("test micro F1")
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False)
+    figure.legend(
+        *figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False
+    )
     figure.savefig(path, dpi=110)
     print(f"Wrote {path}")

@@ -48,7 +48,9 @@ class Costs:
     def member(self, recipe: Recipe) -> float:
         """With what it still needs prepared, and its judging."""
         store, rows = self.task.store, self._rows
-        seconds = sum(of_source(source, store.characters) for source in recipe.sources if not store.has(source))
+        seconds = sum(
+            of_source(source, store.characters) for source in recipe.sources if not store.has(source)
+        )
         seconds += _OVERHEAD + 3 * _MEMBER_CELL * min(rows * self._labels, JUDGED_CELLS)
         if recipe.learner == "linear":
             return seconds + self.linear_pass(recipe) * (
@@ -61,7 +63,9 @@ class Costs:
 
     def linear_pass(self, recipe: Recipe) -> float:
         """Over all folds."""
-        return (FOLDS - 1) * self._rows * (self._width(recipe)[0] + 16) * (_VISIT + _LABEL_VISIT * self._labels)
+        return (
+            (FOLDS - 1) * self._rows * (self._width(recipe)[0] + 16) * (_VISIT + _LABEL_VISIT * self._labels)
+        )
 
     def finishing(self, members: int, fitted_cells: int) -> float:
         """The second stage, fitted on at most so many cells for each fold and at the end."""
@@ -79,7 +83,10 @@ class Costs:
             seconds = operations * _OPERATION + self._patterns * (rows**2 * value / 2 + 0.01)
         else:
             size = recipe.landmarks
-            operations = size**2 * (rows * (1 + self._patterns * (1 + held_out)) + size) + 2 * rows * size * self._labels
+            operations = (
+                size**2 * (rows * (1 + self._patterns * (1 + held_out)) + size)
+                + 2 * rows * size * self._labels
+            )
             seconds = operations * _OPERATION + rows * size * value + self._patterns * 0.01
         # A device's tiles grow with its speed.
         return seconds * (THREADED.tile / self.task.backend.layout.tile) ** 2

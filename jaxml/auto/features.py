@@ -7,12 +7,14 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from jaxml.auto.recipes import SOURCES
 from jaxml.auto.views import NUMBERS, TABULAR, Key, Parts
 from jaxml.datasets.dataset import Dataset, stacked
 from jaxml.datasets.later import BlankTexts
 from jaxml.datasets.preparation import Preparation, prepare
-from jaxml.inputs import Features
+from jaxml.inputs import Features, as_features
 from jaxml.runtime import threads
 
 # Texts are encoded this many at a time, between which the work may be stopped.
@@ -21,7 +23,8 @@ _TEXTS_AT_ONCE = {"embedding": 256, "characters": 8192}
 
 def parts_of(preparation: Preparation, X: Any) -> dict[Key, Features]:
     pairs = zip(preparation._parts, preparation._encoded(X), strict=True)
-    return {(part.kind, part.column): values for part, values in pairs}
+    parts = {(part.kind, part.column): values for part, values in pairs}
+    return parts | {NUMBERS: as_features(parts[NUMBERS], np.dtype(np.float64))}
 
 
 class Store:
@@ -68,7 +71,11 @@ class Store:
                 vocabularies.append(step._vocabularies[column])
         terms = tuple(step._terms[0] for step in counted)
         return replace(
-            made[0], _vocabularies=tuple(vocabularies), _arrays=arrays, _terms=terms, _embedder=made[-1]._embedder
+            made[0],
+            _vocabularies=tuple(vocabularies),
+            _arrays=arrays,
+            _terms=terms,
+            _embedder=made[-1]._embedder,
         )
 
     def _encoded(self, source: str | None) -> dict[Key, Features]:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,12 +17,12 @@ from jaxml.auto.costs import Clock
 from jaxml.auto.features import Store
 from jaxml.auto.model import Model
 from jaxml.auto.search import Search
-from jaxml.auto.task import FOLDS, Task, dealt, row_numbers
+from jaxml.auto.task import Task, dealt, row_numbers
 from jaxml.datasets.dataset import Dataset
 from jaxml.datasets.wording import counted, option
 from jaxml.decisions import expected, stacking
 from jaxml.decisions.stacking import Labelled
-from jaxml.inputs import as_count, as_dtype, as_number, as_observations, as_signs, as_weights
+from jaxml.inputs import as_count, as_dtype, as_number, as_signs, as_weights
 from jaxml.runtime import memory, threads
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.warning import warn
@@ -76,7 +75,9 @@ def fit(
         A sentence-transformers model, whose embeddings of the texts are tried as a member.
     like : Model, optional
         An earlier result of `fit`. Its members are trained on these rows, with no search.
-    sample_weight, dtype, memory_budget, devices
+    sample_weight : (rows,) array, optional
+        Only the ratios count.
+    dtype, memory_budget, devices
         As in `svm.train`. The devices must be this process's own.
     progress : bool, optional
         Whether to write a line to standard error for each member. By default only on a terminal.
@@ -119,7 +120,9 @@ class Request:
         memory_budget: Any = None,
         devices: Any = None,
     ) -> Request:
-        clock = Clock(math.inf if time_limit is None else as_number(time_limit, option("time_limit"), above=0))
+        clock = Clock(
+            math.inf if time_limit is None else as_number(time_limit, option("time_limit"), above=0)
+        )
         if like is not None:
             if not isinstance(like, Model):
                 raise ValueError(f"{option('like')} is not a model that fit made. Pass one, or leave it out.")
@@ -135,14 +138,19 @@ class Request:
         return cls(metric, clock, as_count(seed, "seed"), embedder, like, as_dtype(dtype), backend)
 
     def fit(
-        self, data: Dataset, groups: Any, sample_weight: Any, say: Callable[[str], None], on_ctrl_c: Any = None
+        self,
+        data: Dataset,
+        groups: Any,
+        sample_weight: Any,
+        say: Callable[[str], None],
+        on_ctrl_c: Any = None,
     ) -> Model:
         """With `on_ctrl_c`, the first Ctrl-C after the first member calls it and only ends the search."""
         signs, weights = self._labels(data, sample_weight)
         store = Store(data, self.embedder)
         sources = self._first_sources(store)
         equal = row_numbers(store.parts(sources))
-        known = Labelled(signs, weights, reading.held_together(equal, groups, signs.any(axis=1)))
+        known = Labelled(signs, weights, reading.held_together(equal, groups, signs))
         task = Task(store, known, dealt(known, self.seed), self.metric, self.seed, self.dtype, self.backend)
         search, repeats = Search(task, self.clock, say), groups is None and _mostly_copies(equal)
         # Our own threads fill the cores, and those of BLAS would only spin beside them.
@@ -167,11 +175,11 @@ class Request:
             raise ValueError("There are no labels. Pass them as Y, or pass the names of their columns.")
         if (needed := _SCORE_COPIES * data.Y.size * self.dtype.itemsize) > self.backend.budget:
             raise memory.too_small("Scoring every row and label", needed, self.backend.budget)
-        weights = as_observations(as_weights(sample_weight, len(data)))
+        weights = as_weights(sample_weight, len(data))
         signs = as_signs(data.Y) * (weights > 0)[:, None]
         if not signs.any():
             raise ValueError("No row has both a known label and a weight above 0. Check the labels.")
-        return signs, weights
+        return signs, weights / weights[weights > 0].mean()  # the penalties are set for weights of about 1
 
     def _first_sources(self, store: Store) -> tuple[str, ...]:
         if self.like is not None:
@@ -186,7 +194,7 @@ def _mostly_copies(equal: np.ndarray) -> bool:
     if repeats := len(equal) >= _MANY_COPIES * (equal.max() + 1):
         warn(
             f"The {len(equal):,} rows are copies of only {equal.max() + 1:,}. The estimate and the held-out "
-            "probabilities are for rows unlike any of these, so the model may do far better on further copies."
+            "probabilities are for rows unlike any of these. The model may do far better on further copies."
         )
     return bool(repeats)
 
@@ -194,7 +202,9 @@ def _mostly_copies(equal: np.ndarray) -> bool:
 def _model(search: Search, repeats: bool) -> Model:
     task, trained = search.task, search.committee.members
     members = tuple(one.member for one in trained)
-    stack, rule, held_out, estimate = finishing.finish([one.held_out for one in trained], task, search.fitted_cells())
+    stack, rule, held_out, estimate = finishing.finish(
+        [one.held_out for one in trained], task, search.fitted_cells()
+    )
     if repeats:  # what the members make of unseen rows would then be no guide to their use
         seen = [member.scores(task.store.parts(member.recipe.sources), task.backend) for member in members]
         stack = stacking.fit(seen, task.known, task.seed)
@@ -222,6 +232,6 @@ def _advise(model: Model, known: Labelled, clock: Clock) -> None:
         )
     if clock.elapsed > _OVERRUN * clock.limit:
         warn(
-            f"Even the quickest model overran the time limit of {clock.limit:g} s: it took {clock.elapsed:.1f} s. "
+            f"The quickest model overran the time limit of {clock.limit:g} s, and took {clock.elapsed:.1f} s. "
             f"Raise {option('time_limit')} to give the search some room."
         )

@@ -105,7 +105,9 @@ def _expansion(recipe: Recipe, X: Features, rows: np.ndarray, task: Task) -> Exp
 
 
 def _importances(recipe: Recipe, X: Features, rows: np.ndarray, task: Task) -> np.ndarray:
-    scout = Recipe(landmarks=recipe.landmarks if recipe.is_exact(len(task)) else min(recipe.landmarks, SCOUT_LANDMARKS))
+    scout = Recipe(
+        landmarks=recipe.landmarks if recipe.is_exact(len(task)) else min(recipe.landmarks, SCOUT_LANDMARKS)
+    )
     expansion = ridge(scout, X, rows, task, held_out=False).expansion
     return scales.importances(expansion, X[rows], np.random.default_rng(task.seed))
 

@@ -80,7 +80,9 @@ class Model:
     def _preparation(self) -> Any:
         return self._schema.preparation
 
-    def _scored(self, X: Any, memory_budget: Any, devices: Any, then: Callable[[Any], Any] = np.asarray) -> Any:
+    def _scored(
+        self, X: Any, memory_budget: Any, devices: Any, then: Callable[[Any], Any] = np.asarray
+    ) -> Any:
         """What `then` makes of the logits of the caller's X, block by block."""
         if is_traced(self, X):
             self._schema.check_traced(X)
@@ -89,11 +91,17 @@ class Model:
         backend = scoring_backend(count, memory_budget, devices)
         blocks = [then(np.zeros((0, self.n_labels), self._rule.thresholds.dtype))]
         for start in range(0, count, height):
-            own = parts if count <= height else {key: part[start : start + height] for key, part in parts.items()}
+            own = (
+                parts
+                if count <= height
+                else {key: part[start : start + height] for key, part in parts.items()}
+            )
             blocks.append(then(self._stack.logits([member.scores(own, backend) for member in self._members])))
         return np.concatenate(blocks)
 
-    def _decided(self, logits: np.ndarray, threshold: Any = None, min_labels: Any = None, top_k: Any = None) -> Any:
+    def _decided(
+        self, logits: np.ndarray, threshold: Any = None, min_labels: Any = None, top_k: Any = None
+    ) -> Any:
         """The metric's own labels, unless the caller replaces its rule with a threshold or a count."""
         if threshold is not None or top_k is not None:
             cuts = by_label(threshold, self.label_names, self.n_labels, "threshold")
@@ -101,7 +109,9 @@ class Model:
         return decide(np.where(self._rule.labels(logits), np.inf, logits), np.inf, 0, min_labels=min_labels)
 
     def __repr__(self) -> str:
-        return f"Model({len(self._members)} members, {self.n_labels} labels, {self.metric} {self.estimate:.3f})"
+        return (
+            f"Model({len(self._members)} members, {self.n_labels} labels, {self.metric} {self.estimate:.3f})"
+        )
 
 
 def decision_function(model: Model, X: Any, *, memory_budget: Any = None, devices: Any = None) -> np.ndarray:
@@ -122,4 +132,6 @@ def predict(
     memory_budget: Any = None,
     devices: Any = None,
 ) -> np.ndarray:
-    return model._scored(X, memory_budget, devices, lambda logits: model._decided(logits, threshold, min_labels, top_k))
+    return model._scored(
+        X, memory_budget, devices, lambda logits: model._decided(logits, threshold, min_labels, top_k)
+    )

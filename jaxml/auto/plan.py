@@ -48,7 +48,9 @@ class Plan:
         if not self._view(plain).is_sparse:
             return _narrow(plain)  # the cusps of the exponential kernel need a landmark at every row
         linear = _linear(plain, learnt=False)
-        passes = (self.spare() - self.costs.member(replace(linear, passes=0))) / self.costs.linear_pass(linear)
+        passes = (self.spare() - self.costs.member(replace(linear, passes=0))) / self.costs.linear_pass(
+            linear
+        )
         return replace(linear, passes=float(np.floor(4 * np.clip(passes, _FEWEST_PASSES, linear.passes)) / 4))
 
     def others(self, first: Recipe) -> Iterator[Recipe]:
@@ -78,7 +80,11 @@ class Plan:
         plain = self._weighed(plain if plain.is_exact(rows) else _narrow(plain))
         yield plain
         numbers = task.store.numbers
-        if not plain.sources and numbers.shape[1] and (not views.is_bag(numbers) or views.are_uneven(numbers)):
+        if (
+            not plain.sources
+            and numbers.shape[1]
+            and (not views.is_bag(numbers) or views.are_uneven(numbers))
+        ):
             yield (evened := replace(plain, evened=True))
             plain = self._best(plain, evened)
         smooth, narrow = replace(plain, kernel="exponential", width=1.0, penalty=0.1), _narrow(plain)
@@ -96,7 +102,9 @@ class Plan:
 
     def _is_worth(self, recipe: Recipe, promise: float) -> bool:
         """Whether a gain of this share of the log loss justifies the time. Time within a limit is free."""
-        return self.costs.member(recipe) < (self.spare() if self.spare() < np.inf else promise / _WORTH_A_SECOND)
+        return self.costs.member(recipe) < (
+            self.spare() if self.spare() < np.inf else promise / _WORTH_A_SECOND
+        )
 
     def _larger(self) -> Iterator[Recipe]:
         """Doubles the landmarks of the best members, for as long as the last gain justifies the next cost."""
@@ -150,7 +158,7 @@ class Plan:
                     if error(tuple(moved.items())) >= error(tuple(best.items())):
                         break
                     best = moved
-        return replace(plain, weights=tuple((block, weight) for block, weight in best.items() if weight != 1))
+        return replace(plain, weights=tuple(sorted(item for item in best.items() if item[1] != 1)))
 
 
 def _linear(plain: Recipe, *, learnt: bool) -> Recipe:

@@ -49,10 +49,10 @@ def groups_of(data: Dataset, groups: Any) -> Any:
     return data.ids[groups]
 
 
-def held_together(equal: np.ndarray, groups: Any, counted_rows: np.ndarray) -> np.ndarray:
+def held_together(equal: np.ndarray, groups: Any, signs: np.ndarray) -> np.ndarray:
     """Each row's number among the sets that are held out together: groups, joined by their equal rows."""
     together = equal if groups is None else merged(equal, as_groups(groups, len(equal)))
-    if (count := len(np.unique(together[counted_rows]))) < FOLDS:
+    if (count := len(np.unique(together[signs.any(axis=1)]))) < FOLDS:
         what = "different row" if groups is None else "separate group"
         raise ValueError(
             f"The labelled rows make only {counted(count, what)}, and at least {FOLDS} are needed to hold "

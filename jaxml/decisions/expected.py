@@ -104,7 +104,9 @@ def _label_sets(logits: np.ndarray, known: Labelled) -> tuple[np.ndarray, np.nda
     """The sets seen in training, each with a bonus for being commoner than its labels' odds suggest."""
     true = known.signs > 0
     packed = np.ascontiguousarray(np.packbits(true, axis=1))
-    _, first, own = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True)
+    _, first, own = np.unique(
+        packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True
+    )
     # A group counts once for a set, so that a row can leave its whole group out by subtracting 1.
     counts = np.bincount(np.unique(np.column_stack([own, known.groups]), axis=0)[:, 0])
     common = np.argsort(-counts, kind="stable")[:_MOST_SETS]

@@ -74,7 +74,7 @@ class Blend(NamedTuple):
         return float(cells.weights @ np.logaddexp(0, np.where(cells.relevant, -logits, logits))) or 1e-300
 
     @property
-    def used(self) -> np.ndarray:
+    def used(self) -> Any:
         """Whether each member has any weight."""
         return self.layer.weights[:-2].reshape(-1, INPUTS_PER_MEMBER).any(axis=1)
 
@@ -139,7 +139,7 @@ def sample(scores: Sequence[np.ndarray], known: Labelled, seed: int) -> Cells:
     np.clip(chance, known.signs > 0, known.signs != 0, out=chance)
     chance *= min(1.0, _MOST_CELLS / max(chance.sum(dtype=np.float64), 1))
     at = np.flatnonzero(np.random.default_rng(seed).random(chance.shape, np.float32) < chance)
-    rows, labels = np.divmod(at, chance.shape[1])
+    rows, labels = np.divmod(at, known.signs.shape[1])
     return Cells(rows, labels, known.signs[rows, labels] > 0, known.weights[rows] / chance[rows, labels])
 
 

@@ -100,7 +100,7 @@ class AutoClassifier(Classifier):
     def _training_features(self, X: Any) -> Any:
         if not _is_raw(X):
             return validate_data(self, X, ensure_min_samples=FOLDS, **_MATRIX)
-        vars(self).pop("n_features_in_", None)
+        self.__dict__.pop("n_features_in_", None)
         return validate_data(self, X, skip_check_array=True)
 
 

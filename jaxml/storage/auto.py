@@ -81,7 +81,10 @@ def written(model: Model) -> tuple[dict[str, Any], Arrays]:
 
 def restored(contents: Contents, function: Any) -> Model:
     """No member has a custom kernel, so there is no use for `function`."""
-    dtype, n_labels = contents.setting("dtype", one_of("float32", "float64")), contents.setting("n_labels", count(1))
+    dtype, n_labels = (
+        contents.setting("dtype", one_of("float32", "float64")),
+        contents.setting("n_labels", count(1)),
+    )
     schema = columns.restored(contents, n_labels)
     preparation: Any = schema.preparation
     require(preparation is not None, "it has no preparation")
@@ -96,7 +99,9 @@ def restored(contents: Contents, function: Any) -> Model:
         _stack=_stack(contents, len(members), n_labels, dtype),
         _rule=_rule(contents, n_labels, dtype),
         _estimate=np.array(contents.setting("estimate", number())),
-        _results={n: contents.array(f"results.{n}", t, len(tried), finite=False) for n, t in _RESULTS.items()},
+        _results={
+            n: contents.array(f"results.{n}", t, len(tried), finite=False) for n, t in _RESULTS.items()
+        },
         _tried=tried,
         _schema=schema,
         _metric=contents.setting("metric", one_of(*METRICS)),
@@ -145,21 +150,26 @@ def _member(contents: Contents, widths: dict[Key, int], n_labels: int, dtype: st
 def _recipe(contents: Contents) -> Recipe:
     choices = {name: contents.setting(name, is_valid) for name, is_valid in _RECIPE.items()}
     contents.finish()
-    return Recipe(**choices | {"sources": tuple(choices["sources"]), "weights": tuple(choices["weights"].items())})
+    choices["sources"], choices["weights"] = tuple(choices["sources"]), tuple(choices["weights"].items())
+    return Recipe(**choices)
 
 
 def _view(contents: Contents, widths: dict[Key, int]) -> View:
     parts = contents.setting("parts", _list_of(one_of(*range(len(widths)))))
     keys = tuple(list(widths)[part] for part in parts)
     used = contents.array("view.columns", INDEX, None)
-    require(len(used) and expansion.rises(used, sum(map(widths.__getitem__, keys))), "view.columns is not valid")
+    require(
+        len(used) and expansion.rises(used, sum(map(widths.__getitem__, keys))), "view.columns is not valid"
+    )
     quantiles = contents.optional("view.quantiles", "float64", None, widths[NUMBERS])
     require(
         quantiles is None or (len(quantiles) > 1 and (np.diff(quantiles, axis=0) >= 0).all()),
         "view.quantiles does not rise",
     )
     is_sparse, unit_rows = contents.setting("sparse", _FLAG), contents.setting("unit_rows", _FLAG)
-    return View(keys, is_sparse, unit_rows, quantiles, used, contents.array("view.scales", "float64", len(used)))
+    return View(
+        keys, is_sparse, unit_rows, quantiles, used, contents.array("view.scales", "float64", len(used))
+    )
 
 
 def _stack(contents: Contents, n_members: int, n_labels: int, dtype: str) -> Stack:
@@ -167,9 +177,14 @@ def _stack(contents: Contents, n_members: int, n_labels: int, dtype: str) -> Sta
         sizes = {"weights": inputs, "slopes": n_labels, "intercepts": n_labels}
         return Layer(*(contents.array(f"{name}.{part}", dtype, size) for part, size in sizes.items()))
 
-    centres, spreads = (contents.array(f"blend.{n}", dtype, n_members, n_labels) for n in ("centres", "spreads"))
+    centres, spreads = (
+        contents.array(f"blend.{n}", dtype, n_members, n_labels) for n in ("centres", "spreads")
+    )
     require((spreads > 0).all(), "blend.spreads is not positive")
-    odds, informants = contents.array("blend.odds", dtype, n_labels), contents.array("context.informants", INDEX, None)
+    odds, informants = (
+        contents.array("blend.odds", dtype, n_labels),
+        contents.array("context.informants", INDEX, None),
+    )
     require(expansion.rises(informants, n_labels), "context.informants is out of order or range")
     return Stack(
         Blend(centres, spreads, odds, layer("blend", INPUTS_PER_MEMBER * n_members + 2)),

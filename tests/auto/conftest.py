@@ -4,7 +4,11 @@ import pytest
 
 import jaxml
 
-TOPICS = {"billing": "invoice payment charged", "login": "password locked account", "refund": "return money back"}
+TOPICS = {
+    "billing": "invoice payment charged",
+    "login": "password locked account",
+    "refund": "return money back",
+}
 
 
 def tickets(rows, seed=0):

@@ -19,7 +19,10 @@ def test_importances_are_the_mean_squared_slopes(numbers, form):
         return jnp.where(own, 0, jnp.exp(-0.3 * distances)) @ expansion.coef
 
     slopes = jax.jit(jax.vmap(jax.jacobian(scores)))(X, np.eye(100, dtype=bool))
-    exact, found = np.square(slopes).sum(axis=(0, 1)), scales.importances(expansion, form(X), np.random.default_rng(0))
+    exact, found = (
+        np.square(slopes).sum(axis=(0, 1)),
+        scales.importances(expansion, form(X), np.random.default_rng(0)),
+    )
     np.testing.assert_allclose(found / found.sum(), exact / exact.sum(), rtol=0.2)
 
 

@@ -27,7 +27,9 @@ def test_a_table_is_learnt_from_its_text_numbers_and_categories(table_model, lat
 
 def test_one_row_scores_as_it_does_in_a_batch(table_model, later):
     row = later.iloc[3][["plan", "text", "amount"]].to_dict()
-    np.testing.assert_allclose(jaxml.predict_proba(table_model, row), jaxml.predict_proba(table_model, later)[3:4], atol=1e-4)
+    np.testing.assert_allclose(
+        jaxml.predict_proba(table_model, row), jaxml.predict_proba(table_model, later)[3:4], atol=1e-4
+    )
     assert jaxml.predict(table_model, later[:0]).shape == (0, 5)
 
 
@@ -52,23 +54,31 @@ def test_units_and_storage_of_the_columns_do_not_matter(numbers, numbers_model):
     X, Y = numbers
     other = sparse.csr_array(X * 10.0 ** np.arange(-9, 9, 3) + [0, 0, 0, 1e6, 0, 0])
     model = jaxml.fit(other, Y, like=numbers_model)
-    np.testing.assert_allclose(jaxml.predict_proba(model, other), jaxml.predict_proba(numbers_model, X), atol=5e-3)
+    np.testing.assert_allclose(
+        jaxml.predict_proba(model, other), jaxml.predict_proba(numbers_model, X), atol=5e-3
+    )
 
 
 @pytest.mark.parametrize("metric", ["macro_f1", "example_f1", "hamming_loss", "exact_match"])
-def test_each_metric_is_estimated_in_its_own_units_and_survives_saving(numbers, numbers_model, metric, tmp_path):
+def test_each_metric_is_estimated_in_its_own_units_and_survives_saving(
+    numbers, numbers_model, metric, tmp_path
+):
     X, Y = numbers
     model = jaxml.fit(X, Y, metric=metric, like=numbers_model)
     assert model.metric == metric
     assert model.estimate == pytest.approx(metrics.evaluate(Y, model.held_out > 0.5)[metric], abs=0.06)
     jaxml.save(model, tmp_path / "model.jaxml")
-    np.testing.assert_array_equal(jaxml.predict(jaxml.load(tmp_path / "model.jaxml"), -X), jaxml.predict(model, -X))
+    np.testing.assert_array_equal(
+        jaxml.predict(jaxml.load(tmp_path / "model.jaxml"), -X), jaxml.predict(model, -X)
+    )
 
 
 def test_the_caller_may_replace_the_rule(numbers, numbers_model):
     X, scores = numbers[0], jaxml.decision_function(numbers_model, numbers[0])
     np.testing.assert_array_equal(jaxml.predict(numbers_model, X, threshold=1.0), scores >= 1)
-    np.testing.assert_array_equal(jaxml.predict(numbers_model, X, top_k=1).argmax(axis=1), scores.argmax(axis=1))
+    np.testing.assert_array_equal(
+        jaxml.predict(numbers_model, X, top_k=1).argmax(axis=1), scores.argmax(axis=1)
+    )
     plain, topped = jaxml.predict(numbers_model, X), jaxml.predict(numbers_model, X, min_labels=1)
     assert plain.sum(axis=1).min() == 0
     np.testing.assert_array_equal(topped.sum(axis=1), np.maximum(plain.sum(axis=1), 1))
@@ -76,10 +86,14 @@ def test_the_caller_may_replace_the_rule(numbers, numbers_model):
 
 def test_like_repeats_the_members_for_new_labels_and_categories(table_model, later):
     rows = later.assign(plan=later.plan.replace("paid", "gold"))
-    rows["tags"] = [tags + ["vip"] * (plan == "gold") for tags, plan in zip(rows.tags, rows.plan, strict=True)]
+    rows["tags"] = [
+        tags + ["vip"] * (plan == "gold") for tags, plan in zip(rows.tags, rows.plan, strict=True)
+    ]
     model = jaxml.fit(rows, "tags", like=table_model)
     assert model.label_names == (*table_model.label_names, "vip")
-    assert sorted(model.results["member"]) == sorted(table_model.results["member"][table_model.results["kept"]])
+    assert sorted(model.results["member"]) == sorted(
+        table_model.results["member"][table_model.results["kept"]]
+    )
     assert f1(model, rows).min() > 0.9
 
 
@@ -98,7 +112,10 @@ def test_texts_may_be_empty_and_a_series_index_plays_no_part(table):
 
 def test_a_row_of_weight_zero_teaches_no_label(numbers, numbers_model):
     (X, Y), weights = numbers, np.r_[np.zeros(20), np.full(80, 0.01)]
-    models = [jaxml.fit(X, np.r_[first, Y[20:]], sample_weight=weights, like=numbers_model) for first in (Y[:20], 1 - Y[:20])]
+    models = [
+        jaxml.fit(X, np.r_[first, Y[20:]], sample_weight=weights, like=numbers_model)
+        for first in (Y[:20], 1 - Y[:20])
+    ]
     np.testing.assert_array_equal(*(jaxml.predict_proba(model, X) for model in models))
     assert models[0].estimate > 0.8
 
@@ -170,4 +187,6 @@ def test_a_model_pickles_and_refuses_to_be_traced(numbers, numbers_model):
 def test_tags_come_from_any_model(numbers):
     X, Y = numbers
     model = jaxml.ridge.train(X, Y, kernel=jaxml.kernels.RBF(), alpha=0.1)
-    assert jaxml.predict_tags(model, X) == [[str(j) for j in np.flatnonzero(row)] for row in jaxml.predict(model, X)]
+    assert jaxml.predict_tags(model, X) == [
+        [str(j) for j in np.flatnonzero(row)] for row in jaxml.predict(model, X)
+    ]

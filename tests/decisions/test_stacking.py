@@ -19,7 +19,9 @@ def test_shared_weights_minimise_the_penalised_loss_within_their_bounds():
     cells = logistic.Cells(np.arange(9000), np.zeros(9000, int), relevant, weights)
 
     def loss(w):
-        return weights @ (np.logaddexp(0, w @ inputs) - relevant * (w @ inputs)) + np.sum((w - prior) ** 2) / 2
+        return (
+            weights @ (np.logaddexp(0, w @ inputs) - relevant * (w @ inputs)) + np.sum((w - prior) ** 2) / 2
+        )
 
     best = optimize.minimize(loss, prior, bounds=[(0, None)] * 2 + [(None, None)] * 2).x
     assert best[1] == 0
@@ -40,7 +42,10 @@ def test_a_sample_of_cells_stands_for_all_the_known_ones():
 def test_probabilities_approach_the_true_ones_and_a_useless_member_gets_no_say():
     rng = np.random.default_rng(0)
     truth = expit(2 * rng.normal(size=(6000, 5)) - np.arange(5))
-    Y, scores = rng.random(truth.shape) < truth, np.float32([rng.random(truth.shape), np.log(truth / (1 - truth)) / 9])
+    Y, scores = (
+        rng.random(truth.shape) < truth,
+        np.float32([rng.random(truth.shape), np.log(truth / (1 - truth)) / 9]),
+    )
     stack = stacking.fit(list(scores[:, :4000]), labelled(Y[:4000]), seed=0)
     assert np.abs(expit(stack.logits(list(scores[:, 4000:]))) - truth[4000:]).mean() < 0.015
 

@@ -23,7 +23,9 @@ def test_it_takes_a_vector_of_classes():
     y = np.array(["low", "middle", "high"])[np.digitize(X[:, 0], [-0.5, 0.5])]
     estimator = AutoClassifier().fit(X, y)
     assert estimator.score(X, y) > 0.9
-    np.testing.assert_array_equal(estimator.classes_[estimator.predict_proba(X).argmax(axis=1)], estimator.predict(X))
+    np.testing.assert_array_equal(
+        estimator.classes_[estimator.predict_proba(X).argmax(axis=1)], estimator.predict(X)
+    )
 
 
 def test_it_takes_texts_and_lists_of_tags():
