@@ -46,9 +46,9 @@ def train(recipe: Recipe, task: Task) -> Trained:
         trained, held, seen = np.flatnonzero(task.folds != fold), np.flatnonzero(task.folds == fold), X
         if recipe.learnt:  # scales have seen the labels, so each fold learns its own
             found = _importances(recipe, X, trained, task)
-            seen, importance = _scaled(view, found, parts)[1], importance + found / (found.sum() or 1)
+            seen, importance = _scaled(view, found, X, parts)[1], importance + found / (found.sum() or 1)
         held_out[held] = _expansion(recipe, seen, trained, task).scores(seen[held], task.backend)
-    view, X = _scaled(view, importance, parts) if recipe.learnt else (view, X)
+    view, X = _scaled(view, importance, X, parts) if recipe.learnt else (view, X)
     return Trained(Member(recipe, view, _expansion(recipe, X, everything, task)), held_out)
 
 
@@ -112,6 +112,9 @@ def _importances(recipe: Recipe, X: Features, rows: np.ndarray, task: Task) -> n
     return scales.importances(expansion, X[rows], np.random.default_rng(task.seed))
 
 
-def _scaled(view: View, importance: np.ndarray, parts: Parts) -> tuple[View, Features]:
-    view = view.rescaled(scales.factors(importance))
+def _scaled(view: View, importance: np.ndarray, X: Features, parts: Parts) -> tuple[View, Features]:
+    factors = scales.factors(importance)
+    if view.is_sparse:
+        factors = np.sqrt(views.keeping_lengths(factors**2, views.column_squares(X), view.blocks(parts)))
+    view = view.rescaled(factors)
     return view, view.features(parts)

@@ -9,10 +9,10 @@ import jax
 import numpy as np
 from scipy import sparse
 
+from jaxml.auto import views
 from jaxml.auto.members import Linear
 from jaxml.auto.recipes import Recipe
 from jaxml.auto.task import FOLDS, Task
-from jaxml.auto.views import squared_lengths
 from jaxml.runtime import memory, threads
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.devices import Device
@@ -29,9 +29,9 @@ FIRST_FIT_PASSES = 2
 
 def train(recipe: Recipe, X: sparse.csr_array, blocks: list[slice], task: Task) -> tuple[Linear, np.ndarray]:
     """The scorer, and each row's scores from the fold that did not see it."""
-    length = math.sqrt(squared_lengths(X).mean()) or 1.0
+    length = math.sqrt(views.squared_lengths(X).mean()) or 1.0
     X, signs = (X / length).astype(task.dtype), task.known.signs
-    squares = np.bincount(X.indices, np.square(X.data), X.shape[1]).astype(task.dtype) / X.shape[0]
+    squares = views.column_squares(X)
     # A step on one row at a time is too little work for an accelerator.
     backend = Backend.of("cpu", task.backend.budget)
     width = _block_width(X, signs.shape[1], backend)
@@ -68,15 +68,10 @@ def train(recipe: Recipe, X: sparse.csr_array, blocks: list[slice], task: Task) 
 
 
 def _variances(weights: np.ndarray, squares: np.ndarray, blocks: list[slice]) -> np.ndarray:
-    """Each label's own scales for the features, such that each block keeps its mean squared length.
-
-    Otherwise a few categories, which every row has, would take it all from the many rare words.
-    """
+    """Each label's own squared scales for the features."""
     variances = np.square(weights)
     variances += _SHARED_VARIANCE * variances.mean(axis=1, keepdims=True)
-    for block in blocks:
-        variances[block] *= squares[block].sum() / np.maximum(squares[block] @ variances[block], 1e-12)
-    return variances
+    return views.keeping_lengths(variances, squares, blocks)
 
 
 def _block_width(X: sparse.csr_array, n_labels: int, backend: Backend) -> int:

@@ -123,6 +123,21 @@ def squared_lengths(X: Features) -> np.ndarray:
     return sparse.csr_array((np.square(X.data), X.indices, X.indptr), shape=X.shape) @ np.ones(X.shape[1])
 
 
+def column_squares(X: Any) -> np.ndarray:
+    """The mean square of each column of a CSR matrix."""
+    return (np.bincount(X.indices, np.square(X.data), X.shape[1]) / X.shape[0]).astype(X.dtype)
+
+
+def keeping_lengths(variances: np.ndarray, squares: np.ndarray, blocks: list[slice]) -> np.ndarray:
+    """Squared scales, changed in place so that each block keeps its mean squared length under them.
+
+    Otherwise a few categories, which every row has, would take it all from the many rare words.
+    """
+    for block in blocks:
+        variances[block] *= squares[block].sum() / np.maximum(squares[block] @ variances[block], 1e-12)
+    return variances
+
+
 def unit(X: Features) -> Features:
     """Rows at unit length. An empty row stays empty."""
     lengths = np.sqrt(squared_lengths(X))
