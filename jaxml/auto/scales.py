@@ -16,7 +16,7 @@ _PROBES = 1024
 # The probes are taken a few at a time, so that their slopes make no more numbers than this.
 _NUMBERS_AT_ONCE = 2**23
 # A feature's scale is its importance to this power. A higher one trusts the first fit more.
-_POWER = 1 / 3
+_POWER = 0.4
 
 
 def importances(expansion: Expansion, X: Features, rng: np.random.Generator, probes: int = _PROBES) -> Any:

@@ -34,26 +34,26 @@ class Cells(NamedTuple):
     weights: np.ndarray
 
 
-class Layer(NamedTuple):
-    """A cell's logit is `(weights @ its inputs) * slopes[label] + intercepts[label]`."""
-
-    weights: np.ndarray
-    slopes: np.ndarray
-    intercepts: np.ndarray
-
-    def logits(self, inputs: Sequence[Any]) -> np.ndarray:
-        """From inputs that broadcast to (rows, labels), of which the first has that shape."""
-        total = self.weights[0] * inputs[0]
-        for weight, values in zip(self.weights[1:], inputs[1:], strict=True):
-            total += weight * values
-        return total * self.slopes + self.intercepts
+def logits(weights: np.ndarray, inputs: Sequence[Any]) -> np.ndarray:
+    """From weights (inputs, labels), and inputs that broadcast to the shape of the first, (rows, labels)."""
+    total = weights[0] * inputs[0]
+    for weight, values in zip(weights[1:], inputs[1:], strict=True):
+        total += weight * values
+    return total
 
 
-def fit(inputs: Sequence[np.ndarray], cells: Cells, n_labels: int, rising: int, prior: np.ndarray) -> Layer:
-    """From vectors of one value per cell. Weights are drawn to `prior`, and the first `rising` stay >= 0."""
-    weights = shared_weights(inputs, cells, rising, prior).astype(inputs[0].dtype)
-    logits = sum(weight * values for weight, values in zip(weights, inputs, strict=True))
-    return Layer(weights, *_corrections(logits, cells, n_labels).astype(weights.dtype))
+def fit(
+    inputs: Sequence[np.ndarray], cells: Cells, n_labels: int, rising: int, prior: np.ndarray
+) -> np.ndarray:
+    """Weights (inputs, labels), from vectors of one value per cell, the last of which is all 1.
+
+    They are drawn to `prior`, and the first `rising` stay at 0 or more.
+    """
+    shared = shared_weights(inputs, cells, rising, prior).astype(inputs[0].dtype)
+    slopes, intercepts = _corrections(logits(shared, inputs), cells, n_labels)
+    weights = np.outer(shared, slopes)
+    weights[-1] += intercepts
+    return weights.astype(shared.dtype)
 
 
 def shared_weights(inputs: Sequence[np.ndarray], cells: Cells, rising: int, prior: np.ndarray) -> np.ndarray:

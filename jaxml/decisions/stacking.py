@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import expit
 
 from jaxml.decisions import logistic
-from jaxml.decisions.logistic import Cells, Layer
+from jaxml.decisions.logistic import Cells
 
 INPUTS_PER_MEMBER, CONTEXT_INPUTS = 3, 10
 # The layers are fitted on about this many cells at most, and on this many of the plainly irrelevant ones.
@@ -57,26 +57,25 @@ class Blend(NamedTuple):
     centres: np.ndarray
     spreads: np.ndarray
     odds: np.ndarray
-    layer: Layer
+    weights: np.ndarray  # (inputs, labels)
 
     def logits(self, scores: Sequence[np.ndarray]) -> np.ndarray:
         def block(rows: slice) -> np.ndarray:
             inputs = _member_inputs([part[rows] for part in scores], self.centres, self.spreads, self.odds)
-            return np.clip(self.layer.logits(inputs), -_LARGEST_LOGIT, _LARGEST_LOGIT)
+            return np.clip(logistic.logits(self.weights, inputs), -_LARGEST_LOGIT, _LARGEST_LOGIT)
 
         return _by_blocks(block, scores[0])
 
     def loss(self, scores: Sequence[np.ndarray], cells: Cells) -> float:
         """The log loss of all cells, as estimated from a sample."""
         inputs = _sampled_inputs(scores, cells, self.centres, self.spreads, self.odds)
-        own = Layer(self.layer.weights, self.layer.slopes[cells.labels], self.layer.intercepts[cells.labels])
-        logits = own.logits(inputs)
+        logits = logistic.logits(self.weights[:, cells.labels], inputs)
         return float(cells.weights @ np.logaddexp(0, np.where(cells.relevant, -logits, logits))) or 1e-300
 
     @property
     def used(self) -> Any:
         """Whether each member has any weight."""
-        return self.layer.weights[:-2].reshape(-1, INPUTS_PER_MEMBER).any(axis=1)
+        return self.weights[:-2].reshape(len(self.centres), -1).any(axis=1)
 
 
 class Stack(NamedTuple):
@@ -86,7 +85,7 @@ class Stack(NamedTuple):
     informants: np.ndarray
     means: np.ndarray
     links: np.ndarray
-    layer: Layer
+    weights: np.ndarray  # (inputs, labels)
 
     def logits(self, scores: Sequence[np.ndarray]) -> np.ndarray:
         first = self.blend.logits(scores)
@@ -94,7 +93,7 @@ class Stack(NamedTuple):
 
         def block(rows: slice) -> np.ndarray:
             inputs = _context_inputs(first[rows], *_rivals(first[rows]), hints[rows], self.blend.odds)
-            return self.layer.logits(inputs)
+            return logistic.logits(self.weights, inputs)
 
         return _by_blocks(block, first)
 
@@ -108,8 +107,8 @@ def fit(scores: Sequence[np.ndarray], known: Labelled, seed: int) -> Stack:
     parts = [part[cells.rows, cells.labels] for part in (first, *_rivals(first), hints)]
     inputs = _context_inputs(*parts, blend.odds[cells.labels])  # type: ignore[call-arg]
     # This layer learns a change to the blend, so that little evidence leaves the blend as it is.
-    layer = logistic.fit(inputs, cells, len(blend.odds), rising=1, prior=np.eye(CONTEXT_INPUTS)[0])
-    return Stack(blend, informants, means, links, layer)
+    weights = logistic.fit(inputs, cells, len(blend.odds), rising=1, prior=np.eye(CONTEXT_INPUTS)[0])
+    return Stack(blend, informants, means, links, weights)
 
 
 def fit_blend(scores: Sequence[np.ndarray], known: Labelled, cells: Cells) -> Blend:
@@ -125,8 +124,8 @@ def fit_blend(scores: Sequence[np.ndarray], known: Labelled, cells: Cells) -> Bl
     inputs = _sampled_inputs(scores, cells, centres, spreads, odds)
     # With little evidence, a label's probability is its frequency.
     prior = np.eye(len(inputs))[-2]
-    layer = logistic.fit(inputs, cells, len(odds), rising=len(inputs) - 2, prior=prior)
-    return Blend(centres, spreads, odds, layer)
+    weights = logistic.fit(inputs, cells, len(odds), rising=len(inputs) - 2, prior=prior)
+    return Blend(centres, spreads, odds, weights)
 
 
 def sample(scores: Sequence[np.ndarray], known: Labelled, seed: int) -> Cells:
@@ -171,9 +170,10 @@ def _rivals(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _context_inputs(logits: Any, rival: Any, others: Any, hints: Any, odds: Any) -> list[Any]:
     chance, crowd = 1 / (1 + np.exp(-logits)), np.log(others + 1e-3)
-    own = [logits, np.log1p(np.exp(logits)), odds, np.ones_like(odds)]
+    own = [logits, np.log1p(np.exp(logits))]
     competition = [rival, np.log1p(np.exp(rival)), crowd, chance * crowd]
-    return [*own, *competition, 10 * hints, hints / np.sqrt(chance * (1 - chance) + 3e-3)]
+    linked = [10 * hints, hints / np.sqrt(chance * (1 - chance) + 3e-3)]
+    return [*own, *competition, *linked, odds, np.ones_like(odds)]
 
 
 def _fit_links(chance: np.ndarray, informants: np.ndarray, known: Labelled) -> tuple[Any, Any, Any]:

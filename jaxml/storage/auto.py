@@ -13,7 +13,6 @@ from jaxml.auto.recipes import KERNELS, LEARNERS, SOURCES, Recipe
 from jaxml.auto.views import NUMBERS, Key, View
 from jaxml.datasets.preparation import Preparation
 from jaxml.decisions.expected import METRICS, Rule
-from jaxml.decisions.logistic import Layer
 from jaxml.decisions.stacking import CONTEXT_INPUTS, INPUTS_PER_MEMBER, Blend, Stack
 from jaxml.kernels.functions import RBF, Exponential
 from jaxml.storage import columns, expansion
@@ -71,9 +70,7 @@ def written(model: Model) -> tuple[dict[str, Any], Arrays]:
     }
     numbers = {"blend.centres": blend.centres, "blend.spreads": blend.spreads, "blend.odds": blend.odds}
     numbers |= {"context.means": stack.means, "context.links": stack.links}
-    for name, layer in ("blend", blend.layer), ("context", stack.layer):
-        numbers |= {f"{name}.weights": layer.weights, f"{name}.slopes": layer.slopes}
-        numbers[f"{name}.intercepts"] = layer.intercepts
+    numbers |= {"blend.weights": blend.weights, "context.weights": stack.weights}
     arrays |= cast(numbers | {"thresholds": rule.thresholds, "bonuses": rule.bonuses}, dtype)
     arrays |= cast({"context.informants": stack.informants, "sets": rule.sets})
     return settings, arrays | {f"results.{n}": np.asarray(model._results[n], t) for n, t in _RESULTS.items()}
@@ -173,10 +170,6 @@ def _view(contents: Contents, widths: dict[Key, int]) -> View:
 
 
 def _stack(contents: Contents, n_members: int, n_labels: int, dtype: str) -> Stack:
-    def layer(name: str, inputs: int) -> Layer:
-        sizes = {"weights": inputs, "slopes": n_labels, "intercepts": n_labels}
-        return Layer(*(contents.array(f"{name}.{part}", dtype, size) for part, size in sizes.items()))
-
     centres, spreads = (
         contents.array(f"blend.{n}", dtype, n_members, n_labels) for n in ("centres", "spreads")
     )
@@ -186,12 +179,13 @@ def _stack(contents: Contents, n_members: int, n_labels: int, dtype: str) -> Sta
         contents.array("context.informants", INDEX, None),
     )
     require(expansion.rises(informants, n_labels), "context.informants is out of order or range")
+    weights = contents.array("blend.weights", dtype, INPUTS_PER_MEMBER * n_members + 2, n_labels)
     return Stack(
-        Blend(centres, spreads, odds, layer("blend", INPUTS_PER_MEMBER * n_members + 2)),
+        Blend(centres, spreads, odds, weights),
         informants,
         contents.array("context.means", dtype, len(informants)),
         contents.array("context.links", dtype, len(informants), n_labels),
-        layer("context", CONTEXT_INPUTS),
+        contents.array("context.weights", dtype, CONTEXT_INPUTS, n_labels),
     )
 
 

@@ -1,0 +1,77 @@
+import json
+
+import numpy as np
+import pytest
+
+import jaxml
+from jaxml.auto import learners
+
+
+@pytest.fixture(scope="module")
+def fitted(command, trained, tmp_path_factory):
+    path = (tmp_path_factory.mktemp("fitted") / "fit.jaxml").as_posix()
+    return path, command(f"fit {trained.as_posix()}/train.csv --labels tags --metric example_f1 -o {path} --json")
+
+
+def test_fit_reports_in_plain_lines_and_saves_the_model_that_python_makes(fitted, here):
+    facts, model = json.loads(fitted[1].stdout), jaxml.fit("train.csv", "tags", metric="example_f1")
+    assert (facts["model"], facts["tuned_for"], facts["estimate"]) == ("fit", "example_f1", model.estimate)
+    assert fitted[1].stderr.count("so far") == len(model.results["member"])
+    assert "\r" not in fitted[1].stderr
+    X = jaxml.datasets.read("test.csv", like=model).X
+    np.testing.assert_array_equal(jaxml.predict_proba(jaxml.load(fitted[0]), X), jaxml.predict_proba(model, X))
+
+
+def test_the_other_commands_take_the_model_with_its_own_rule(fitted, here, command, cells):
+    model = jaxml.load(fitted[0])
+    data = jaxml.datasets.read("test.csv", like=model)
+    rows = cells(command(f"predict {fitted[0]} test.csv --probabilities").stdout)
+    assert [row["labels"].split("|") for row in rows] == jaxml.predict_tags(model, data.X)
+    shown = [float(row["probability:big"]) for row in rows]
+    np.testing.assert_allclose(shown, jaxml.predict_proba(model, data.X)[:, 0], atol=1e-4)
+    measured = json.loads(command(f"evaluate {fitted[0]} test.csv --json --report report.html").stdout)
+    assert measured["example_f1"] == jaxml.metrics.example_f1(data.Y, jaxml.predict(model, data.X))
+    assert "Calibration" in (here / "report.html").read_text()
+    search = json.loads(command(f"info {fitted[0]} --json").stdout)["search"]
+    assert [row["member"] for row in search] == list(model.results["member"])
+
+
+def test_like_needs_no_labels_flag_and_makes_no_search(fitted, here, command):
+    command(f"fit test.csv --like {fitted[0]} -o again.jaxml -q")
+    again, model = jaxml.load("again.jaxml"), jaxml.load(fitted[0])
+    assert len(again.results["member"]) == model.results["kept"].sum()
+    assert again.metric == "example_f1"
+
+
+def test_ctrl_c_saves_the_best_so_far(here, command, monkeypatch):
+    def interrupted(*given):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(learners, "_importances", interrupted)
+    assert "Stopped" in command("fit train.csv --labels tags -o early.jaxml", status=130).stderr
+    model = jaxml.load("early.jaxml")
+    assert np.isnan(model.results["score"][-1])
+    assert model.estimate > 0.7
+
+
+@pytest.mark.parametrize("line", ["fit", "train --tune", "train --ridge-regression"])
+def test_a_column_of_groups_is_no_feature_and_reaches_the_folds(here, command, line):
+    refusal = command(f"{line} train.csv --labels tags --groups nothing -o g.jaxml", status=2).stderr
+    assert "--groups" in refusal
+    if "ridge" not in line:
+        assert "2 " in command(f"{line} train.csv --labels tags --groups colour -o g.jaxml", status=2).stderr.splitlines()[-1]
+    command(f"{line} train.csv --labels tags --groups speed -o g.jaxml")
+    assert jaxml.load("g.jaxml").n_features == 3
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit --time-limit 0", "--time-limit is 0"),
+        ("fit --like tuned.jaxml", "--like is not a model that fit made"),
+        ("train --groups colour", "--tune"),
+    ],
+)
+def test_a_mistake_is_one_message(here, command, line, message):
+    assert message in command(f"{line} train.csv --labels tags -o bad.jaxml", status=2).stderr
+    assert not (here / "bad.jaxml").exists()
