@@ -11,7 +11,16 @@ from jaxml.cli import flags
 from jaxml.cli.flags import Count, Numbers, flag, section
 from jaxml.cli.messages import reporting
 
-_KERNELS = ("rbf", "linear", "polynomial", "sigmoid", "laplacian", "chi_squared", "precomputed")
+_KERNELS = (
+    "rbf",
+    "linear",
+    "polynomial",
+    "sigmoid",
+    "laplacian",
+    "exponential",
+    "chi_squared",
+    "precomputed",
+)
 _METRICS = ("micro_f1", "macro_f1", "example_f1", "hamming_loss")
 _PATH = click.Path(readable=False)
 _file = click.argument("file", type=_PATH)

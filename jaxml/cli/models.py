@@ -93,7 +93,7 @@ def _svm_facts(model: svm.Model) -> dict[str, Any]:
         "most_rows_solved": report.n_rows.max(),
         "constant_labels": [names[j] for j in np.flatnonzero(report.status == "constant")],
         "unconverged_labels": [names[j] for j in np.flatnonzero(~report.converged)],
-        "dtype": model._frame.dtype,
+        "dtype": model._expansion.frame.dtype,
         "trained_on": report.device,
     }
 

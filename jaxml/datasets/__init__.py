@@ -1,4 +1,4 @@
-"""Read multi-label data files, and prepare their columns for a model. Nothing here imports JAX."""
+"""Read multi-label data, and prepare its columns for a model. Only an embedder imports JAX."""
 
 from jaxml.datasets.dataset import Dataset
 from jaxml.datasets.preparation import Preparation, prepare

@@ -16,6 +16,9 @@ from tqdm import tqdm
 
 from jaxml.datasets.transformer import ARCHITECTURES, Transformer
 from jaxml.datasets.wording import is_quiet, option
+from jaxml.runtime import threads
+from jaxml.runtime.backend import Backend
+from jaxml.runtime.devices import local, resolve
 
 _EXAMPLE = "sentence-transformers/all-MiniLM-L6-v2"
 _FILES = ["config.json", "tokenizer.json", "model.safetensors"]
@@ -26,9 +29,18 @@ _PROBE = (
 )
 _PROBE_DISTANCE = 1e-3  # far above rounding, and below any fine-tuning that matters
 # Longer rows waste attention on other texts, and larger batches leave the processor's cache.
-_SHORTEST_ROW, _BATCH_TOKENS = 64, 1024
+_SHORTEST_ROW, _BATCH_TOKENS = 64, 512
 _TEXTS_AT_ONCE = 8192
 Window = tuple[int, list[int]]  # a text's number, and some of its tokens
+Batch = tuple[int, list[list[Window]]]  # the length of its rows, and each row's windows
+
+
+class _Bar(tqdm):
+    """Shown on a terminal, once the work has taken a second."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        options.pop("name", None)  # which the hub's client passes
+        super().__init__(*arguments, **options | {"delay": 1, "leave": False, "disable": is_quiet() or None})
 
 
 class Embedder:
@@ -101,16 +113,11 @@ class Embedder:
         """A text past the model's limit is embedded in windows, whose tokens all count alike."""
         number = {text: i for i, text in enumerate(dict.fromkeys(texts))}
         distinct, sums = list(number), np.zeros((len(number), self._network.width), np.float32)
-        hidden = True if is_quiet() else None  # None shows it on a terminal
-        with tqdm(
-            desc="Embedding", total=len(distinct), unit="text", delay=1, leave=False, disable=hidden
-        ) as bar:
+        with _Bar(desc="Embedding", total=len(distinct), unit="text") as bar:
             for start in range(0, len(distinct), _TEXTS_AT_ONCE):
                 some = distinct[start : start + _TEXTS_AT_ONCE]
-                batches = list(_batches(self._windows(some, start)))
-                for i, (length, rows) in enumerate(batches, 1):
-                    self._add(rows, length, sums)
-                    bar.update(start + len(some) * i // len(batches) - bar.n)
+                for i, vector in self._pooled(list(_batches(self._windows(some, start))), len(some), bar):
+                    sums[i] += vector
         sums /= np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-12)
         return sums[[number[text] for text in texts]]
 
@@ -124,7 +131,18 @@ class Embedder:
             for start in range(0, len(tokens), self._longest - 2):
                 yield number, [self._start, *tokens[start : start + self._longest - 2], self._end]
 
-    def _add(self, rows: list[list[Window]], length: int, sums: np.ndarray) -> None:
+    def _pooled(self, batches: list[Batch], n_texts: int, bar: tqdm) -> Iterator[tuple[int, np.ndarray]]:
+        """Each window's text and vector. Every core takes whole batches, and so never waits for another."""
+        done = {}
+
+        def work(i: int, device: Any) -> None:
+            done[i] = self._of_batch(*batches[i], device)
+            bar.update(n_texts * (i + 1) // len(batches) - n_texts * i // len(batches))
+
+        threads.each(work, range(len(batches)), Backend.on(local(resolve(None))[:1], 0).workers)
+        return itertools.chain.from_iterable(done[i] for i in range(len(batches)))
+
+    def _of_batch(self, length: int, rows: list[list[Window]], device: Any) -> list[tuple[int, np.ndarray]]:
         tokens, positions, texts = np.zeros((3, len(rows), length), np.int32)
         spans = []
         for i, row in enumerate(rows):
@@ -133,13 +151,12 @@ class Embedder:
                 span, end = (i, slice(end, end + len(window))), end + len(window)
                 tokens[span], positions[span], texts[span] = window, range(len(window)), end
                 spans.append((number, span))
-        vectors = self._network(tokens, positions, texts)
-        for number, span in spans:
-            own = vectors[span]
-            sums[number] += own[0] * len(own) if self._first_token else own.sum(axis=0)
+        vectors = self._network(tokens, positions, texts, device)
+        windows = ((number, vectors[span]) for number, span in spans)
+        return [(n, own[0] * len(own) if self._first_token else own.sum(axis=0)) for n, own in windows]
 
 
-def _batches(windows: Iterator[Window]) -> Iterator[tuple[int, list[list[Window]]]]:
+def _batches(windows: Iterator[Window]) -> Iterator[Batch]:
     """Rows of a few lengths, each filled with the longest windows that fit, so that little is padding."""
     waiting, rows = collections.defaultdict(list), collections.defaultdict(list)  # type: ignore[var-annotated]
     for window in windows:
@@ -172,7 +189,9 @@ def _fetched(name: str) -> Path:
             "for a saved model, put the folder there or in the working directory."
         )
     try:
-        return Path(huggingface_hub.snapshot_download(name, allow_patterns=_FILES + _OPTIONAL_FILES))
+        return Path(
+            huggingface_hub.snapshot_download(name, allow_patterns=_FILES + _OPTIONAL_FILES, tqdm_class=_Bar)
+        )
     except Exception as error:  # of the hub's client, and of the HTTP library under it
         raise ValueError(
             f"The embedder {name} is no folder, and cannot be fetched from the Hugging Face hub "

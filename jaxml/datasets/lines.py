@@ -145,6 +145,6 @@ def _encoding_of(data: bytes) -> str:
     others = ["cp1252", *(["cp1251", "gb18030", "cp932"] if _NOT_LATIN.search(data) else [])]
     others = others if "\ufffd" in words[0].decode(errors="replace") else []
     offered, default = [*_UNICODE, *others], "cp1252" if others else "utf-8"
-    sample = data if b"\0" in data else b" ".join(words) + b" " * data[-1:].isascii()
+    sample = data[: len(data) // 4 * 4] if b"\0" in data else b" ".join(words) + b" " * data[-1:].isascii()
     found = chardet.detect(sample, include_encodings=offered, no_match_encoding=default, compat_names=False)
     return found["encoding"] or "utf-8"

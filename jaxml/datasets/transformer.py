@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+
+from jaxml.runtime.backend import jit
 
 _BERT = {
     "query": "attention.self.query",
@@ -47,20 +48,21 @@ class Transformer:
             {part: pair(f"encoder.layer.{i}.{name}") for part, name in names.items()}
             for i in range(config["num_hidden_layers"])
         ]
-        self._heads, self._epsilon = int(config["num_attention_heads"]), float(config["layer_norm_eps"])
+        self._epsilon, heads = np.float32(config["layer_norm_eps"]), int(config["num_attention_heads"])
+        self._head_scales = np.full((heads, 1, 1), (self._words.shape[1] // heads) ** -0.5, np.float32)
         self.longest, self.width = self._positions.shape
 
-    def __call__(self, tokens: np.ndarray, positions: np.ndarray, texts: np.ndarray) -> np.ndarray:
+    def __call__(
+        self, tokens: np.ndarray, positions: np.ndarray, texts: np.ndarray, device: Any
+    ) -> np.ndarray:
         """Each token's vector. All three are (rows, length), and a token attends only to its own text."""
         bias = np.where(texts[:, None, :, None] == texts[:, None, None, :], np.float32(0), np.float32(-1e9))
         if self._by_distance is not None:
             bias = bias + self._by_distance[_buckets(tokens.shape[1])].transpose(2, 0, 1)
-        x, bias = (
-            _normed(self._words[tokens] + self._positions[positions], self._norm, self._epsilon),
-            jnp.asarray(bias),
-        )
+        x = jit(_normed, device)(self._words[tokens] + self._positions[positions], self._norm, self._epsilon)
+        step, bias = jit(_layer, device, library=True), jnp.asarray(bias)
         for layer in self._layers:  # one small program, compiled once for all of them
-            x = _layer(x, layer, bias, self._epsilon, self._heads)
+            x = step(x, layer, bias, self._epsilon, self._head_scales)
         return np.asarray(x)
 
 
@@ -71,20 +73,18 @@ def _buckets(length: int) -> np.ndarray:
     return 16 * (ahead > 0) + np.where(np.abs(ahead) < 8, np.abs(ahead), np.minimum(far, 15))
 
 
-@jax.jit
 def _normed(x: Any, weights: Any, epsilon: float) -> jax.Array:
     x = x - x.mean(axis=-1, keepdims=True)
     return x * jax.lax.rsqrt(jnp.square(x).mean(axis=-1, keepdims=True) + epsilon) * weights[0] + weights[1]
 
 
-@functools.partial(jax.jit, static_argnames="heads")
-def _layer(x: jax.Array, layer: Any, bias: jax.Array, epsilon: float, heads: int) -> jax.Array:
+def _layer(x: jax.Array, layer: Any, bias: jax.Array, epsilon: float, scales: jax.Array) -> jax.Array:
     def dense(name: str, values: jax.Array) -> jax.Array:
         return jnp.matmul(values, layer[name][0], precision="highest") + layer[name][1]
 
     (rows, length, width), x = x.shape, x.reshape(-1, x.shape[2])
-    q, k, v = (dense(name, x).reshape(rows, length, heads, -1) for name in ("query", "key", "value"))
-    scores = jnp.einsum("rqhd,rkhd->rhqk", q, k, precision="highest") * (width // heads) ** -0.5
+    q, k, v = (dense(name, x).reshape(rows, length, len(scales), -1) for name in ("query", "key", "value"))
+    scores = jnp.einsum("rqhd,rkhd->rhqk", q, k, precision="highest") * scales
     mixed = jnp.einsum("rhqk,rkhd->rqhd", jax.nn.softmax(scores + bias), v, precision="highest")
     x = _normed(x + dense("merge", mixed.reshape(x.shape)), layer["first_norm"], epsilon)
     wide = dense("widen", x)

@@ -14,7 +14,7 @@ def posts(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rows = [{"id": i, "text": f"{text}{i}号", "tags": [tag]} for i in range(8) for tag, text in POSTS.items()]
     pd.DataFrame(rows).to_json("posts.jsonl", orient="records", lines=True)
-    command("train posts.jsonl --labels tags --terms pairs,characters --elm --n-hidden 12 -o posts.jaxml")
+    command("train posts.jsonl --labels tags --terms pairs,characters --elm --n-hidden 64 -o posts.jaxml")
     return pd.DataFrame(rows)
 
 
@@ -32,5 +32,5 @@ def test_predict_writes_tags_as_lists_that_can_be_read_again(command, posts):
 
 def test_texts_with_no_known_word_get_one_warning_for_the_whole_file(command, posts, monkeypatch):
     monkeypatch.setattr("jaxml.cli.models._BLOCK_ROWS", 2)
-    result = command("predict posts.jaxml -", input='{"text": ""}\n{"text": "退款"}\n{"text": "hello"}\n' * 2)
-    assert [line[:24] for line in result.stderr.splitlines()] == ["Warning: In 4 rows the t"]
+    result = command("predict posts.jaxml - -q", input='{"text": ""}\n{"text": "退款"}\n{"text": "hello"}\n' * 2)
+    assert [line[:18] for line in result.stderr.splitlines()] == ["Warning: In 4 rows"]

@@ -22,9 +22,9 @@ FIXTURES = sorted(HERE.glob("fixtures/*/*.jaxml"))
 every_fixture = pytest.mark.parametrize("path", FIXTURES, ids=lambda path: f"{path.parent.name}-{path.stem}")
 # What the format holds. A new field has to be written and restored, under a new version, before it is listed.
 SAVED_FIELDS = {
-    "Model": "_kernel _frame _vectors _norms _support _coef _bias _thresholds _C _report _schema _min_labels "
-    "_calibration _results _metric",
-    "Frame": "centre columns dtype",
+    "Model": "_expansion _thresholds _schema _min_labels _calibration _metric _C _report _results",
+    "Expansion": "kernel frame vectors norms support coef bias",
+    "Frame": "centre columns dtype n_features",
     "Report": "_columns _device",
     "Schema": "n_features feature_names label_names preparation",
     "Preparation": "_layout _scale _sparse _vocabularies _arrays _terms _embedder",
