@@ -63,6 +63,8 @@ def _moved_to_base(X: Any, layout: Layout) -> Any:
 
 def separated(X: Any, layout: Layout) -> tuple[Features, list[list[Any]]]:
     """The numeric columns as a matrix, and each other column as a list with None for a gap."""
+    if hasattr(X, "iloc") and X.ndim == 1 and layout.columns and all(n in X.index for n in layout.columns):
+        X = X.to_dict()  # a row of a frame
     X = as_table([X] if isinstance(X, str) else _moved_to_base(X, layout))
     names = column_names(X) if len(getattr(X, "shape", ())) == 2 else None
     by_name = names and layout.columns and (layout.named or set(names) >= set(layout.columns))

@@ -36,6 +36,7 @@ class Found:
     label_columns: tuple[str, ...] = ()
     label_names: tuple[str, ...] | None = None  # None when the labels are whichever tags occur
     has_tag_column: bool = False
+    quotes_tags: bool = False  # in lists, which leave no doubt where a tag ends
     decimal: str | None = None
     indexed: bool = False  # features are LIBSVM indices, which still include their base
     index_base: int | None = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -44,7 +45,7 @@ def is_label_data(labels: Any, X: Any) -> bool:
     names = None if is_tag_lists(X) else column_names(X)
     if names is None or not all(isinstance(item, str) for item in labels):
         return names is not None or len(labels) == _count(X) or not all(isinstance(i, str) for i in labels)
-    return len(labels) == _count(X) and not set(labels) <= set(names)
+    return len(labels) == _count(X) and not all(n in names or fnmatch.filter(names, n) for n in labels)
 
 
 def _count(X: Any) -> int:
@@ -174,6 +175,7 @@ def _labels(Y: Any, count: int, found: Found, options: Options, like: Layout | N
             chosen = replace(chosen, labels=None, tags=names[0])
     block = TypedTable(labels, names, chosen, None).block(range(1, count + 1), columns)
     found.label_names, found.has_tag_column = labels.label_names, labels.has_tag_column
+    found.quotes_tags = labels.quotes_tags
     if found.named and found.header and not set(labels.header) & set(found.columns or ()):
         found.header = tuple(dict.fromkeys(found.header + labels.header))
         found.label_columns = labels.header

@@ -6,6 +6,7 @@ import contextlib
 import csv
 import io
 import itertools
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator
@@ -23,6 +24,8 @@ from jaxml.datasets.wording import option, quoted, refusal, several
 
 _BATCH_CELLS, _BUFFER = 2**20, 2**18
 _ROWS_TO_A_HEADER = 20
+# A formula with no stored value, as programs other than spreadsheets write it.
+_UNCALCULATED = re.compile(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
 
 
 @contextlib.contextmanager
@@ -108,9 +111,17 @@ def parse_xlsx(stream: BinaryIO, found: Found, options: Options, like: Layout | 
         for sheet in sheets:
             sheet.reset_dimensions()  # which many programs state wrongly
         tops = {sheet: _top_cells(sheet) for sheet in sheets}
+        archive = zipfile.ZipFile(stream)
+        heads = (archive.open(n).read(_BUFFER) for n in archive.namelist() if n.startswith("xl/worksheets/"))
+        if formula := next(filter(None, map(_UNCALCULATED.search, heads)), None):
+            found.notes.append(
+                f"Took formulas that have no value, as in {formula[1].decode()}, as empty. "
+                "Save the file from a spreadsheet to calculate them."
+            )
     rows = _chosen(tops, found, options, like).iter_rows(values_only=True)
     batches = _guarded(iter(lambda: list(itertools.islice(rows, 256)), []), found.file, ".xlsx")
     lines = Lines(_as_csv(batches, size, found.file), found.file, "utf-8", live=False)
+    lines.notes = found.notes
     return delimited.parse(lines, found, replace(options, delimiter=","), like)
 
 

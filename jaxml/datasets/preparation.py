@@ -17,9 +17,10 @@ from scipy import sparse
 
 from jaxml.datasets import encoders, stored, text
 from jaxml.datasets.dataset import Dataset, how_read
+from jaxml.datasets.description import described
 from jaxml.datasets.later import separated, warn_of_blank_texts, warn_of_new_values
 from jaxml.datasets.layout import Layout, WordColumn
-from jaxml.datasets.wording import counted, option, quoted, several
+from jaxml.datasets.wording import option
 from jaxml.inputs import Features
 from jaxml.schema import Schema
 
@@ -27,7 +28,6 @@ Model = TypeVar("Model")
 
 # Up to this many one-hot columns are kept dense, which is faster; more would waste memory.
 _MOST_DENSE_CATEGORIES = 256
-_TERMS = ("words", "pairs", "characters")
 
 
 class Part(NamedTuple):
@@ -135,35 +135,7 @@ class Preparation:
 
     def describe(self) -> list[str]:
         """What `transform` does, one sentence to a step."""
-        layout = self._layout
-        steps = [f"Leaves out the id column {quoted(name)}." for name in layout.id_columns]
-        if layout.index_base is not None:
-            steps.append(f"Counts feature indices from {layout.index_base}.")
-        if count := layout.n_features - len(layout.words):
-            steps.append(self._scaling().format(counted(count, "numeric column")))
-            steps.append(
-                f"Fills a missing number with {'its training mean' if 'fill' in self._arrays else 0}."
-            )
-        for kind, column, span, values in self._parts[1:]:
-            if kind == "embedding":
-                result = f"{span.stop - span.start:,} numbers by the embedder {self._embedder}"
-            elif kind == "category":
-                result = counted(len(values), "one-hot column")
-            else:
-                result = f"TF-IDF of {counted(len(values), text.KINDS[kind].noun)}"
-            steps.append(f"Turns {quoted(column or '')} into {result}.")
-        return steps
-
-    def _scaling(self) -> str:
-        if "divisor" not in self._arrays:
-            return "Leaves {} unscaled."
-        if "offset" not in self._arrays:
-            return f"Divides each of {{}} by its {'largest size' if self._scale == 'range' else 'deviation'}."
-        if self._scale == "range":
-            return "Scales {} to run from 0 to 1."
-        return "Scales {} to mean 0 and deviation 1" + (
-            ", except any of 0 and 1." if self._scale == "auto" else "."
-        )
+        return described(self)
 
     def to_data(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """JSON-able settings and float64 arrays, from which `from_data` makes an equal Preparation."""
@@ -274,7 +246,7 @@ def prepare(data: Dataset, *, scale: str = "auto", terms: Any = "words", embedde
         raise ValueError(f"{option('scale')} is {scale!r}. Pass one of {', '.join(stored.SCALES)}.")
     if not isinstance(data, Dataset) or not len(data):
         raise ValueError("There are no rows to fit to. Pass a Dataset from datasets.read with at least one.")
-    terms = _checked_terms(terms, embedder)
+    terms = text.checked_terms(terms, embedder)
     numbers, words = separated(data.X, data._layout)
     with np.errstate(over="ignore", invalid="ignore"):
         arrays = encoders.fit_numbers(numbers, scale)
@@ -305,17 +277,6 @@ def prepare(data: Dataset, *, scale: str = "auto", terms: Any = "words", embedde
 
 def _texts(values: list[Any]) -> list[str]:
     return ["" if value is None else str(value) for value in values]
-
-
-def _checked_terms(terms: Any, embedder: Any) -> tuple[str, ...]:
-    listed = isinstance(terms, list | tuple | set) and all(isinstance(term, str) for term in terms)
-    names = {name.strip() for name in (terms if listed else str(terms).split(","))} - {"none"}
-    if not names <= set(_TERMS) or not (names or embedder):
-        raise ValueError(
-            f"{option('terms')} is {terms!r}. Pass any of {several(_TERMS)}, "
-            f'or "none" together with {option("embedder")}.'
-        )
-    return tuple(name for name in _TERMS if name in names and not (name == "words" and "pairs" in names))
 
 
 def _loaded(embedder: Any, columns: list[WordColumn]) -> Any:

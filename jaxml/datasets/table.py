@@ -189,6 +189,7 @@ class Table:
         known: dict[str, Tags] = {}
         for line, cell in zip(lines, column, strict=True):
             if cell not in known:
+                self.found.quotes_tags |= cell.startswith(('["', "['"))
                 try:
                     known[cell] = tags.parsed(cell, self._separator)
                 except ValueError as error:

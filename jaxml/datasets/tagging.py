@@ -49,7 +49,7 @@ class TagSurvey:
                 f"Read {quoted(example)} as {several(doubts[example])}. "
                 f"Pass {option('tag_separator', '|')} to keep such cells whole."
             )
-        elif not (self._separator or self._has_lists):
+        elif not (self._separator or self._has_lists or self._found.quotes_tags):
             self._check_joined(tags)
         whole = sorted(tag for tag in doubts.keys() - set(split) if len(doubts[tag]) > 1)
         if odd := whole or list(filter(_ODD.search, tags)):

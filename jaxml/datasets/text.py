@@ -16,7 +16,9 @@ import regex
 from scipy import sparse
 
 from jaxml.datasets.cells import tidy
+from jaxml.datasets.wording import option, several
 
+_ON_OFFER = ("words", "pairs", "characters")
 _HAN = r"\p{Han}"
 _UNSPACED = r"\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 # No dictionary is at hand to cut these scripts into words, so letters and pairs of letters stand in.
@@ -94,6 +96,17 @@ KINDS = {
     ),
     "unmarked words": Kind("word", ":", {"analyzer": _unmarked_words}),
 }
+
+
+def checked_terms(terms: Any, embedder: Any) -> tuple[str, ...]:
+    listed = isinstance(terms, list | tuple | set) and all(isinstance(term, str) for term in terms)
+    names = {name.strip() for name in (terms if listed else str(terms).split(","))} - {"none"}
+    if not names <= set(_ON_OFFER) or not (names or embedder):
+        raise ValueError(
+            f"{option('terms')} is {terms!r}. Pass any of {several(_ON_OFFER)}, "
+            f'or "none" together with {option("embedder")}.'
+        )
+    return tuple(name for name in _ON_OFFER if name in names and not (name == "words" and "pairs" in names))
 
 
 def fit(texts: Sequence[str], kind: Kind) -> tuple[tuple[str, ...], np.ndarray]:

@@ -60,9 +60,9 @@ class Transformer:
         if self._by_distance is not None:
             bias = bias + self._by_distance[_buckets(tokens.shape[1])].transpose(2, 0, 1)
         x = jit(_normed, device)(self._words[tokens] + self._positions[positions], self._norm, self._epsilon)
-        step, bias = jit(_layer, device, library=True), jnp.asarray(bias)
+        step, placed = jit(_layer, device, library=True), jnp.asarray(bias)
         for layer in self._layers:  # one small program, compiled once for all of them
-            x = step(x, layer, bias, self._epsilon, self._head_scales)
+            x = step(x, layer, placed, self._epsilon, self._head_scales)
         return np.asarray(x)
 
 

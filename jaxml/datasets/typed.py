@@ -104,7 +104,7 @@ class TypedTable:
             if self._has_lists:  # where [] says "no tags", a gap says "not known"
                 return [self._gap() if v is None or v is np.nan else spelt(v) for v in column]
         if categories := found.categories.get(name):  # a number matches the category that spells it
-            spelling = {cells.number(category, "."): category for category in categories}
+            spelling: dict[Any, Any] = {cells.number(category, "."): category for category in categories}
             return [
                 spelt(spelling.get(v, v) if isinstance(v, numbers.Real | np.bool_) else v) for v in column
             ]

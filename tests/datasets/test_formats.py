@@ -114,6 +114,11 @@ def test_a_faulty_file_is_refused_with_its_place(file, name, content, message):
         read(file(content, name), labels="y")
 
 
+def test_formulas_that_were_never_calculated_are_pointed_out(file):
+    path = file(workbook(a=[["x", "z", "y"], [1, "=A2*2", 1]]), "a.xlsx")
+    assert "no value, as in B2" in read(path, labels="y").notes[0]
+
+
 def test_a_sheet_can_be_chosen(file, rows):
     path = file(workbook(a=[["x", "y"], [1, 1]], b=[["x", "y"], [2, 0]]), "a.xlsx")
     assert rows(read(path, labels="y", sheet="b").X) == [[2]]

@@ -92,6 +92,24 @@ def test_a_frame_gets_the_checks_of_a_file(clean, rows):
             preparation.transform([row, row | {"size": value}])
 
 
+def test_a_row_of_a_frame_is_one_row(clean, rows):
+    preparation = prepare(clean)
+    assert rows(preparation.transform(clean.X.iloc[1])) == rows(preparation.transform(clean.X))[1:2]
+
+
+def test_tags_in_lists_are_never_taken_for_several():
+    assert read(["a", "b", "c"], labels=[["red"], ["wine"], ["red wine"]]).label_names == (
+        "red",
+        "red wine",
+        "wine",
+    )
+
+
+def test_patterns_name_columns_even_if_there_are_as_many_as_rows():
+    frame = pd.DataFrame({"x": [1, 2], "a1": [0, 1], "b1": [1, 0]})
+    assert read(frame, labels=["a*", "b*"]).label_names == ("a1", "b1")
+
+
 def test_indexes_in_another_order_are_pointed_out():
     X, labels = pd.DataFrame({"a": [2, 1, 3]}), pd.DataFrame({"y": [1, 0, 0]})
     with pytest.warns(UserWarning, match="index"):
