@@ -18,10 +18,12 @@ import time
 from pathlib import Path
 from typing import Any
 
+from bench.gpu_learners import LEARNERS
+
 ROOT = Path(__file__).resolve().parents[1]
 # Each stage's limit in seconds. Together they stay under 8 minutes.
-OURS = {"tests": 140, "agreement": 50, "training": 50, "tuning": 60, "streaming": 30}
-PEERS = {"libsvm": 65, "cuml": 25, "thundersvm": 25}
+OURS = {"tests": 120} | {name: learner.seconds for name, learner in LEARNERS.items()}
+PEERS = {"libsvm": 45, "cuml": 20, "thundersvm": 20}
 LIMITS = OURS | PEERS
 FIRST_LIMIT = 30  # for finding the card and the data
 # A rehearsal shares its cores with other tests, and its times mean nothing.

@@ -2,9 +2,9 @@
 
     python -m bench.gpu_compile [--hardware h100.txtpb] [--json FILE]
 
-It needs `jax[cuda12]`, and XLA's description of the card. It proves that the functions compile, what
+It needs JAX for CUDA, and XLA's description of the card. It proves that the functions compile, what
 they allocate and how many kernels they launch. It says nothing of speed. Exits with 1 if a fit would
-exceed its plan or its budget, or if a loop of the solver has no fixed trip count.
+exceed its plan or its budget, or if the loops of rounds and steps have no fixed trip count.
 """
 
 import argparse
@@ -24,6 +24,7 @@ CARD = int(79 * 2**30 * capacity.DEFAULT_SHARE)  # the default budget on an idle
 # Each case's shape, its budget and its number of cards.
 CASES = {
     "mediamill": (MEDIAMILL, CARD, 1),
+    "mediamill with 6 labels": (MEDIAMILL._replace(labels=6), CARD, 1),
     "100,000 rows": (LARGE, CARD, 1),
     "100,000 rows in 16GiB": (LARGE, 16 * 2**30, 1),
     "100,000 rows in 16GiB on each of 4 cards": (LARGE, 16 * 2**30, 4),
@@ -53,7 +54,7 @@ def cards(hardware: Path) -> list[Any]:
         config = hardware.read_text()
         return topologies.get_topology_desc(platform="cuda", target_config=config, topology="1x1x4").devices
     except (RuntimeError, NotImplementedError) as error:
-        raise SystemExit(f'JAX cannot compile for CUDA ({error}). Run pip install ".[cuda]".') from None
+        raise SystemExit(f'JAX cannot compile for CUDA ({error}). Run pip install ".[cuda13]".') from None
 
 
 def compile_all(calls: dict[str, hot.Call], device: Any) -> dict[str, Compiled]:
@@ -72,7 +73,7 @@ def compile_all(calls: dict[str, hot.Call], device: Any) -> dict[str, Compiled]:
 
 def peak(layout: Plan, compiled: dict[str, Compiled]) -> int:
     """The most that one card holds: what is resident, and the largest call beside it."""
-    side = layout.engine.side(layout.size)
+    side = layout.matrix.side(layout.size)
     resident = compiled["tile write"].arguments - 4 * side**2
     with_matrix = ["tile write", "gradient check", *([] if layout.block else ["solver chunk"])]
     return max(one.peak + (0 if name in with_matrix else resident) for name, one in compiled.items())
@@ -95,9 +96,13 @@ def check_fit(name: str, shape: hot.Shape, budget: int, devices: list[Any]) -> d
     compiled = compile_all(hot.training(shape, layout), devices[0])
     chunk, used = compiled["solver chunk"].body, peak(layout, compiled)
     step = per_turn(chunk, layout.schedule.steps)
-    fixed = all(part.trips and not part.branches for one in compiled.values() for part in one.body)
+    # Only the update, which reads as many rows as changed, has an open count.
+    fixed = sum(not part.trips for part in chunk) <= 1 and not any(part.branches for part in chunk)
     print(f"  XLA's peak {memory.show(used)}, plan {memory.show(layout.bytes)}, budget {memory.show(budget)}")
     print(f"  {step:.1f} kernels per solver step, which advances every lane")
+    if not (layout.block or layout.sharded):
+        (turn,) = compile_all({"update alone": hot.update(layout)}, devices[0])["update alone"].body.loops
+        print(f"  a turn of the update reads {memory.show(turn.gathered)} of the matrix")
     return {
         "layout": describe(layout),
         "peak": used,
@@ -118,7 +123,7 @@ def main() -> None:
     print("Under kernels, 4 x (20) is a loop of 4 turns with 20 launches each, and ? is an open count.")
     fits = {name: check_fit(name, shape, budget, devices[:n]) for name, (shape, budget, n) in CASES.items()}
     print(f"\nAt any number of rows, with {HIDDEN} hidden units")
-    side = hot.planned(LARGE, CARD, devices[:1]).engine.tile
+    side = hot.planned(LARGE, CARD, devices[:1]).matrix.tile_side
     blocks = compile_all(hot.others(MEDIAMILL, side, HIDDEN), devices[0])["stream blocks"].body
     per_block = max(loop.kernels for loop in blocks.loops)
     print(f"  {per_block} kernels per RLS block")

@@ -15,14 +15,12 @@ import numpy as np
 from scipy import sparse
 
 from bench import data
-from jaxml import elm, kernels, svm
+from bench.gpu_learners import GAMMA, LEARNERS, TOL
 from jaxml.runtime import devices
+from jaxml.runtime.backend import THREADED, VMAPPED, Backend, Layout
 
 Findings = Iterator[dict[str, Any]]
 
-TOL, GAMMA = 1e-3, 1 / 16
-# Two solutions that each meet TOL differ by a few times that. TF32 products would exceed both limits.
-SVM_LIMIT, ELM_LIMIT = 5 * TOL, 1e-3
 # These need nothing beyond the numerical packages, and run on the default device.
 TESTS = [
     "tests/devices/test_gpu_layout.py",
@@ -54,17 +52,12 @@ class Stages:
     def __init__(self, rehearse: bool) -> None:
         self.rehearse, self.target = rehearse, "cpu" if rehearse else "gpu"
         self.real = not rehearse and (data.SHARED / "data" / "mediamill.npz").exists()
-        self._on_host = devices.on_host
-        self.lay_out(for_gpu=True)
-
-    def lay_out(self, *, for_gpu: bool) -> None:
-        devices.on_host = (lambda _: False) if for_gpu and self.rehearse else self._on_host
 
     @functools.cached_property
     def split(self) -> data.Split:
         if self.real:
             return data.load("mediamill")
-        return generated(250, 12, 4) if self.rehearse else generated(30993, 120, 101)
+        return generated(120, 12, 2) if self.rehearse else generated(30993, 120, 101)
 
     @functools.cached_property
     def card(self) -> list[Any]:
@@ -84,64 +77,33 @@ class Stages:
     def tests(self) -> Findings:
         import pytest
 
-        self.lay_out(for_gpu=False)
         # The suite runs all of them anyway, so a rehearsal only has to show that they can be run from here.
-        status = pytest.main(["-q", "-p", "no:cacheprovider", *TESTS, *(["-k", "dense"] * self.rehearse)])
+        status = pytest.main(["-q", "-p", "no:cacheprovider", *TESTS, *(["-k", "every_bit"] * self.rehearse)])
         yield {"files": TESTS}
         if status:
             raise SystemExit(int(status))
 
-    def agreement(self) -> Findings:
-        X, Y, X_test = self.split.X_train[:4000], self.split.Y_train[:4000, :16], self.split.X_test[:1000]
-        text = sparse.random_array((len(X), 20_000), density=0.002, format="csr", rng=0, dtype=np.float32)
+    def learner(self, name: str) -> Findings:
+        """Its agreement with the CPU on dense and on sparse rows, and then its times on all of the data."""
+        learner, (X, Y, X_test, _) = LEARNERS[name], self.split
+        rows, labels, agreed = X[:3000], Y[:3000, :8], True
+        text = sparse.random_array((len(rows), 20_000), density=0.002, format="csr", rng=0, dtype=np.float32)
 
-        def svm_scores(X: Any, X_test: Any, device: Any) -> np.ndarray:
-            model = svm.train(X, Y, kernel=kernels.RBF(gamma=GAMMA), tol=TOL, devices=device)
-            return svm.decision_function(model, X_test, devices=device)
+        def scores(layout: Layout, device: Any, X: Any) -> np.ndarray:
+            Backend.forced_layout = layout
+            return learner.score(learner.train(X, labels, devices=device), X[:1000] * 0.9, devices=device)
 
-        def elm_scores(device: Any) -> np.ndarray:
-            return elm.decision_function(elm.train(X, Y, n_hidden=200, devices=device), X_test)
-
-        agreed = True
-        for name, scores, limit in (
-            ("dense svm", functools.partial(svm_scores, X, X_test), SVM_LIMIT),
-            ("sparse svm", functools.partial(svm_scores, text, text[:1000]), SVM_LIMIT),
-            ("elm", elm_scores, ELM_LIMIT),
-        ):
-            self.lay_out(for_gpu=False)
-            expected = scores("cpu")
-            self.lay_out(for_gpu=True)
-            difference = float(np.abs(scores(self.card) - expected).max())
-            agreed &= difference <= limit
-            yield {name: {"largest score difference": difference, "limit": limit}}
+        # A rehearsal shows that the stages run. The tests hold the layout to its oracles.
+        for form, part in {"dense": rows, **({} if self.rehearse else {"sparse": text})}.items():
+            difference = float(np.abs(scores(THREADED, "cpu", part) - scores(VMAPPED, self.card, part)).max())
+            agreed &= difference <= learner.limit
+            yield {form: {"largest score difference": difference, "limit": learner.limit}}
         if not agreed:
             raise SystemExit("The GPU's scores differ from the CPU's.")
-
-    def training(self) -> Findings:
-        X, Y, X_test, _ = self.split
-        kernel = kernels.RBF(gamma=GAMMA)
         for run in ("cold", "warm"):
-            model, fit = timed(lambda: svm.train(X, Y, kernel=kernel, tol=TOL, devices=self.card))
-            _, predict = timed(functools.partial(svm.decision_function, model, X_test, devices=self.card))
+            model, fit = timed(lambda: learner.train(X, Y, devices=self.card))
+            _, predict = timed(functools.partial(learner.score, model, X_test, devices=self.card))
             yield {run: {"train seconds": fit, "predict seconds": predict}}
-        yield {"device": model.report.device, "labels converged": int(model.report.converged.sum())}
-
-    def tuning(self) -> Findings:
-        grid = {"gamma": GAMMA, "C": [1.0, 4.0], "class_weight": None, "cv": 3}
-        _, seconds = timed(lambda: svm.tune(*self.split[:2], **grid, devices=self.card))
-        yield {"grid": grid, "cold seconds": seconds}
-
-    def streaming(self) -> Findings:
-        X, Y = self.split[:2]
-        hidden, singles = (50, 10) if self.rehearse else (1000, 500)
-        state, cold = timed(lambda: elm.train(X, Y, n_hidden=hidden, devices=self.card))
-        _, warm = timed(lambda: elm.prequential(state, X, Y))
-        yield {"hidden units": hidden, "cold seconds": cold, "warm rows per second": round(len(X) / warm)}
-        seconds = []
-        for row in range(singles):
-            state, spent = timed(functools.partial(elm.update, state, X[row : row + 1], Y[row : row + 1]))
-            seconds.append(spent)
-        yield {"median seconds for one row": float(np.median(seconds))}
 
     def peer(self, name: str) -> Findings:
         """Fits label after label until its time is up. Nothing is extrapolated to the rest."""
@@ -165,7 +127,8 @@ class Stages:
 
 def main() -> None:
     name, stages = sys.argv[1], Stages("--rehearse" in sys.argv)
-    for finding in stages.peer(name) if name in PEERS else getattr(stages, name)():
+    kinds = dict.fromkeys(PEERS, stages.peer) | dict.fromkeys(LEARNERS, stages.learner)
+    for finding in kinds[name](name) if name in kinds else getattr(stages, name)():
         print("\n" + json.dumps(finding), flush=True)
 
 

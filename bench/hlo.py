@@ -1,12 +1,13 @@
 """What a compiled GPU program launches, read from XLA's text of it."""
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 # Instructions that only name or regroup buffers.
 _FREE = {"parameter", "constant", "tuple", "get-tuple-element", "bitcast", "after-all", "opt-barrier"}
-_INSTRUCTION = re.compile(r"^\s+(?:ROOT )?%?[\w.-]+ = .*? ([a-z][\w-]*)\((.*)$")
+_INSTRUCTION = re.compile(r"^\s+(?:ROOT )?%?[\w.-]+ = (.*?) ([a-z][\w-]*)\((.*)$")
 _HEADER = re.compile(r"^(ENTRY )?%?([\w.-]+) \(.*\{$")
 
 
@@ -17,6 +18,7 @@ class Body:
     trips: int | None = 1  # None when the device has to report, on every turn, whether to go on
     kernels: int = 0
     branches: int = 0
+    gathered: int = 0  # bytes of float32 that its kernels read by index
     loops: list["Body"] = field(default_factory=list)
 
     def __iter__(self) -> Iterator["Body"]:
@@ -37,8 +39,14 @@ def launches(text: str) -> Body:
         elif instruction := _INSTRUCTION.match(line):
             current.append(instruction.groups())
 
+    def gathered(name: str) -> int:
+        shapes = (
+            re.match(r"f32\[([\d,]+)\]", shape) for shape, kind, _ in computations[name] if kind == "gather"
+        )
+        return sum(4 * math.prod(map(int, shape[1].split(","))) for shape in shapes if shape)
+
     def read(name: str, body: Body) -> Body:
-        for operation, details in computations[name]:
+        for _, operation, details in computations[name]:
             if operation == "while":
                 trips = re.search(r'"known_trip_count":\{"n":"(\d+)"', details)
                 body.loops.append(read(_named("body", details), Body(trips and int(trips[1]))))
@@ -51,6 +59,7 @@ def launches(text: str) -> Body:
                 body.branches += 1
             elif operation not in _FREE and not operation.endswith("-done"):
                 body.kernels += 1
+                body.gathered += gathered(_named("calls", details)) if operation == "fusion" else 0
         return body
 
     return read("ENTRY", Body())

@@ -7,18 +7,20 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxml.svm.job import Job, Space
 
 from jaxml import elm, kernels
-from jaxml.elm import feeding, scoring, step
-from jaxml.matrices import tiles
-from jaxml.matrices.products import NonZeros
+from jaxml.elm import scoring, step
+from jaxml.matrices import stored, tiles
+from jaxml.matrices.frame import Frame
+from jaxml.matrices.matrix import KernelMatrix
+from jaxml.matrices.products import CSR, Wide
 from jaxml.matrices.rows import Rows
 from jaxml.reduction import batches, hull
-from jaxml.schema import Schema
-from jaxml.solvers import programs, shards
+from jaxml.runtime import buffers
+from jaxml.runtime.backend import VMAPPED, Backend
+from jaxml.solvers import programs
 from jaxml.solvers.plan import Plan, plan
-from jaxml.solvers.runs import Stop
+from jaxml.svm.labels import held_bytes
 
 KERNEL = kernels.RBF(gamma=1 / 16)
 
@@ -53,41 +55,57 @@ def planned(shape: Shape, budget: int, devices: Sequence[Any]) -> Plan:
     """What `svm.train` would plan for dense float32 rows of this shape. No array is allocated."""
     values = np.broadcast_to(np.float32(0), shape[:2])
     rows = Rows(values, values[:, 0], np.arange(shape.rows, dtype=np.int32))
-    signs, schema = np.broadcast_to(np.int8(1), (shape.labels, shape.rows)), Schema(shape.features)
-    job = Job(values, rows.index, signs, rows.norms, schema, values.dtype, Stop(1, 1), tuple(devices), budget)
-    return plan(budget, job.held_bytes(Space(KERNEL, None, rows)), KERNEL, rows, shape.labels, devices)
+    frame, backend = (
+        Frame(None, None, "float32", shape.features),
+        Backend(tuple(devices), tuple(devices), budget, VMAPPED),
+    )
+    matrix = KernelMatrix(KERNEL, frame, rows, backend)
+    return plan(matrix, shape.labels, held_bytes(matrix, shape.labels))
 
 
 def training(shape: Shape, layout: Plan) -> dict[str, Call]:
     """The calls of a fit under `layout`. The first argument of all but the tile is what stays resident."""
-    size, schedule, side = layout.size, layout.schedule, layout.engine.side(layout.size)
-    held = array(
-        np.float32, layout.cached_rows or size, size // (len(layout.devices) if layout.sharded else 1)
-    )
+    size, schedule, side = layout.size, layout.schedule, layout.matrix.side(layout.size)
+    devices, height, index = layout.matrix.backend.devices, layout.cached_rows or size, array(np.int64)
+    held = array(np.float32, height, size // (len(devices) if layout.sharded else 1))
     block, values = _block(array(np.float32, side, shape.features)), array(np.float32, side, side)
-    calls = {
-        "kernel tile": Call(jax.jit(tiles.evaluate), (KERNEL, block, block)),
-        "tile write": Call(tiles.write, (held, values, array(np.int64, side), array(np.int64))),
-    }
-    place = shards.by_columns(layout.devices) if layout.sharded else layout.devices[0]
+    write = Call(buffers.write_mirrored, (held, values, index, index, index))
+    if layout.sharded or layout.block:
+        write = Call(buffers.write, (held, values, array(np.int64, side), index))
+    place = stored.by_columns(devices) if layout.sharded else devices[0]
 
-    def on_matrix(function: Any, *arguments: Any) -> Call:
-        return Call(
-            programs.jit(function, place), programs.placed(arguments, place) if layout.sharded else arguments
-        )
+    def on_matrix(function: Any, arguments: tuple[Any, ...]) -> Call:
+        jitted = programs.jit(function, place) if layout.sharded else jax.jit(function)
+        return Call(jitted, programs.placed(arguments, place))
 
     chunk = programs.advance_arguments(layout.block or size, np.float32, schedule, bool(layout.block))
-    check = array(np.float32, len(held), size), array(np.float64, schedule.lanes, len(held))
-    return calls | {
-        "solver chunk": on_matrix(programs.advance_function(schedule, bool(layout.block)), *chunk),
-        "gradient check": on_matrix(programs.times_lanes, *check),
+    return {
+        "kernel tile": Call(jax.jit(tiles.evaluate), (KERNEL, block, block)),
+        "tile write": write,
+        "solver chunk": on_matrix(programs.advance_function(schedule, bool(layout.block)), chunk),
+        "gradient check": on_matrix(
+            schedule.add_passes, programs.sweep_arguments((height, size), np.float32, schedule)
+        ),
     }
+
+
+def update(layout: Plan) -> Call:
+    """A round's update of every lane's gradient, apart from the rest of the round."""
+    size, lanes, slots = layout.size, layout.schedule.lanes, layout.schedule.working_set
+    changes = array(np.int32, lanes, slots), array(np.float64, lanes, slots), array(np.int32, lanes)
+    function = jax.vmap(layout.schedule.add_rows, in_axes=(None, 0, 0, 0, 0))
+    return Call(jax.jit(function), (array(np.float32, size, size), array(np.float64, lanes, size), *changes))
 
 
 def others(shape: Shape, side: int, hidden: int) -> dict[str, Call]:
     """Sparse and pairwise tiles, prediction, reduction and the stream learner."""
     dense, index = _block(array(np.float32, side, shape.features)), array(np.int32, 64 * side)
-    text = replace(dense, values=NonZeros(index, index, array(np.float32, 64 * side), (side, 10 * side)))
+    text = replace(
+        dense,
+        values=Wide(
+            CSR(array(np.float32, 64 * side), index, array(np.int32, side + 1)), array(np.int32, 10 * side)
+        ),
+    )
     scores, evaluate = array(np.float32, side, shape.labels), jax.jit(tiles.evaluate)
     number = array(np.int32, 128)
     goals = hull.Goal(number, array(bool, 128, 304), number, number, array(np.float32, 128))
@@ -106,10 +124,10 @@ def _streaming(shape: Shape, hidden: int) -> dict[str, Call]:
         state = elm.init(jax.random.key(0), shape.features, shape.labels, n_hidden=hidden, **settings)
         layer, ridge, learnt = jax.tree.map(_on, (state._layer, state._ridge, state._learnt))
         labels = array(np.float32, rows, learnt.fit.coef.shape[1] + 1)
-        learn = functools.partial(step.learn, settings=state._settings, platform="gpu")
+        learn = functools.partial(step.learn, settings=state._settings, layout=VMAPPED)
         return Call(jax.jit(learn), (layer, ridge, learnt, array(np.float32, rows, shape.features), labels))
 
-    _, size = next(feeding.pieces(2**20, "gpu"))
+    size = VMAPPED.stream_pieces[-1]
     layer, _, learnt, rows, _ = (blocks := update(size)).arguments
     return {
         "stream blocks": blocks,

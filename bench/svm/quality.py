@@ -11,7 +11,7 @@ from bench.svm.trial import Result
 def metrics_of(result: Result, split: Split, labels: np.ndarray | None = None) -> dict[str, Any]:
     """Over `labels`, or else over all of them. A label with one class gets the score that jaxml gives it."""
     from jaxml import metrics
-    from jaxml.decisions.rule import CONSTANT_SCORE
+    from jaxml.decisions.rule import CONSTANT_SCORE, decide
 
     if result.scores is None or (labels is None and result.figures["sampled"]):
         return {}
@@ -21,7 +21,7 @@ def metrics_of(result: Result, split: Split, labels: np.ndarray | None = None) -
     columns = slice(None) if labels is None else np.sort(labels)
     truth, scores = split.Y_test[:, columns], scores[:, columns]
     # A row's best label among a few need not be its best, so a sample gets no fallback to one label.
-    given = decisions.decide(scores, 0.0, 1 if labels is None else 0)
+    given = decide(scores, 0.0, 1 if labels is None else 0)
     per_label = metrics.per_label(truth, given, scores)["average_precision"][truth.any(axis=0)]
     mean = per_label.mean() if len(per_label) else None
     return metrics.evaluate(truth, given, scores) | {"label_average_precision": mean}

@@ -17,6 +17,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import jax
 import numpy as np
+from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from scipy import sparse
 
@@ -96,7 +97,9 @@ class Processes:
                 raise _given_up("The connection to another process broke, so it may have died") from error
 
     def _exchange(self, kind: int, message: bytes) -> list[bytes]:
-        note = bytes([kind]) + len(message).to_bytes(8) + message
+        # A collective gives up on a process that is late. This waits for as long as the others are alive.
+        with _barrier(self._leaders)(list(self._leaders)):
+            note = bytes([kind]) + len(message).to_bytes(8) + message
         notes = [bytes(theirs) for theirs in self.stack(_piece(note, 0, _NOTE_BYTES))]
         lengths = [_HEAD_BYTES + int.from_bytes(theirs[1:_HEAD_BYTES]) for theirs in notes]
         for device, theirs, length in zip(self._leaders, notes, lengths, strict=True):
@@ -144,6 +147,12 @@ def joint(function: Callable[P, T]) -> Callable[P, T]:
 def _given_up(cause: str) -> RuntimeError:
     _joined.set(False)
     return RuntimeError(f"{cause}. This call has no result: read the other logs, and start it again.")
+
+
+@functools.cache
+def _barrier(leaders: tuple[Device, ...]) -> Any:
+    """JAX's own `live_devices` remembers one set of devices, so each set gets another."""
+    return type(multihost_utils.live_devices)()
 
 
 @functools.cache

@@ -74,6 +74,7 @@ def test_the_control_keeps_a_rare_class_whole_and_each_class_weight(positives, k
     assert (weights[signs[rows] > 0].sum(), weights.sum()) == pytest.approx((positives, 100))
 
 
+@pytest.mark.filterwarnings("ignore:Only one class")
 def test_the_control_is_libsvm_on_its_weighted_rows(generated):
     X, Y, X_test, _ = data.load(generated)
     control = RandomControl(Problem(""), Clock(), sizes=[20] * 6)

@@ -12,13 +12,14 @@ from unittest import mock
 import jax
 import numpy as np
 import psutil
-from jaxml.cluster import board, team
-from jaxml.matrices.engine import Engine
 
 from bench import loopback
 from bench.gpu_stages import generated
 from jaxml import elm, kernels, svm
-from jaxml.runtime import devices
+from jaxml.matrices.expansion import Expansion
+from jaxml.matrices.matrix import KernelMatrix
+from jaxml.runtime import backend, devices
+from jaxml.runtime.processes import Processes
 from jaxml.solvers import lanes, runs, schedule, solver
 
 # Seven labels divide evenly among neither two processes nor four devices, and nor do 1001 rows.
@@ -63,6 +64,16 @@ def refusal(work):
         return str(error)
 
 
+def failure(**options):
+    """Process 1 breaks down in the middle of its labels."""
+    broken = mock.patch.object(runs.Run, "outcome", side_effect=ZeroDivisionError("a bug"))
+    with broken if jax.process_index() else contextlib.nullcontext():
+        try:
+            svm.train(X, Y, kernel=KERNEL, devices=jax.devices(), **options)
+        except Exception as error:
+            return repr(error)
+
+
 def everything():
     """The refusals come first, to show that the processes can go on together after one."""
     everywhere, me = jax.devices(), jax.process_index()
@@ -76,27 +87,28 @@ def everything():
             "seed": refusal(lambda: elm.train(X, Y, seed=me, **STREAM, devices=everywhere)),
             "foreign": refusal(lambda: svm.train(X, Y, devices=jax.local_devices(1 - me))),
         }
+        found["failures"] = [failure(), failure(memory_budget=QUARTER)]
+        found["refusals"]["call"] = refusal(lambda: [svm.train, elm.train][me](X, Y, devices=everywhere))
         found["blocks"] = fit(memory_budget=[None, LESS][me])
         with spying(svm.reducer.Reducer, "select") as selections:
             found["reduced"] = fit(reduction=REDUCTION) | {"reduced": len(selections[0].args[0].signs)}
-        with spying(Engine, "values") as tiles, mock.patch.object(devices, "cores", return_value=2):
+        with spying(KernelMatrix, "tile") as tiles, mock.patch.object(devices, "cores", return_value=2):
             found["wide"] = svm.train(WIDE, Y_WIDE, devices=everywhere), len(tiles)
-        with team.team_of(everywhere) as pair:
-            found["bulk"] = pair.gather([np.arange(1_200_000 * me + 3.0), np.array("text")])[1]
+        found["bulk"] = Processes(everywhere).gather([np.arange(1_200_000 * me + 3.0), np.array("text")])[1]
     found["copies"], found["sharded"] = fit(), fit(memory_budget=QUARTER)
     found["tuned"] = svm.tune(X, Y, **SEARCH, devices=everywhere)
-    with spying(svm.expansion, "add") as expansions:
+    with spying(Expansion, "_fill") as expansions:
         found["scores"] = svm.decision_function(found["copies"]["model"], X_TEST, devices=everywhere)
-    found["rows scored"] = len(expansions[0].args[0])
+    found["rows scored"] = len(expansions[0].args[1])
     found["one score"] = svm.decision_function(found["copies"]["model"], X_TEST[:1], devices=everywhere)
     with spying(elm.training, "learn_checked") as shards:
         found["state"] = elm.train(X, Y, **STREAM, devices=everywhere)
     found["rows learnt"] = sorted(len(call.args[1]) for call in shards)
     if jax.process_count() == 1:
-        narrow = dataclasses.replace(schedule.GPU, working_set=32)
+        narrow = dataclasses.replace(schedule.VMAPPED, working_set=32)
         with (
-            mock.patch.object(devices, "on_host", return_value=False),
-            mock.patch.object(schedule, "GPU", narrow),
+            mock.patch.object(backend.Backend, "forced_layout", backend.VMAPPED),
+            mock.patch.object(schedule, "VMAPPED", narrow),
         ):
             found["gpu sharded"] = fit(memory_budget=QUARTER)
     sockets = psutil.Process().net_connections()
@@ -106,7 +118,6 @@ def everything():
 
 def killed(victim, **options):
     """The victim dies once it has solved its first label."""
-    board.SILENCE_SECONDS = 3.0
     if jax.process_index() == victim:
         runs.Run.outcome = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
     return svm.train(X, Y, kernel=KERNEL, devices=jax.devices(), **options)
@@ -116,11 +127,10 @@ SCENARIOS = {
     "everything": everything,
     "worker dies": lambda: killed(1),
     "coordinator dies": lambda: killed(0),
-    "shard dies": lambda: killed(1, memory_budget=QUARTER),
 }
 
 if __name__ == "__main__":
     name, folder = sys.argv[1:]
-    loopback.join(**({} if name == "everything" else {"heartbeat_timeout_seconds": 10}))
+    loopback.join(**({} if name == "everything" else {"heartbeat_timeout_seconds": 6}))
     result = SCENARIOS[name]()
     (Path(folder) / f"{jax.process_index()}.pickle").write_bytes(pickle.dumps(result))

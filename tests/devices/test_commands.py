@@ -43,8 +43,8 @@ def test_the_gpu_check_rehearses_with_the_numerical_packages_alone(tmp_path):
     report = json.loads((tmp_path / "check.json").read_text())
     assert (report["rehearsal"], report["machine"]["data"]) == (True, "synthetic")
     assert {report[stage]["status"] for stage in [*gpu_check.OURS, "libsvm"]} == {"passed"}
-    assert report["training"]["labels converged"] == report["libsvm"]["labels trained"] == 4
-    assert 0 < report["agreement"]["dense svm"]["largest score difference"] < 5e-3
+    assert report["libsvm"]["labels trained"] == 2
+    assert 0 < report["svm"]["dense"]["largest score difference"] < 5e-3
 
 
 @pytest.mark.skipif(jax.default_backend() == "gpu", reason="there is a GPU")

@@ -7,8 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy import sparse
 
 from bench import hlo, hot
+from jaxml.matrices import tiles
+from jaxml.matrices.products import Wide
 from jaxml.runtime import devices
 
 SHAPE = hot.Shape(30993, 120, 101)
@@ -26,12 +29,10 @@ def reduced_products(module):
 
 @functools.cache
 def calls():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(devices, "on_host", lambda _: False)
-        whole, blocks = (hot.planned(SHAPE, budget, devices.resolve()) for budget in (2**35, 2**31))
-        assert (bool(whole.block), bool(blocks.block)) == (False, True)
-        in_blocks = {f"{name} in blocks": call for name, call in hot.training(SHAPE, blocks).items()}
-        return hot.training(SHAPE, whole) | in_blocks | hot.others(SHAPE, 4096, 32)
+    whole, blocks = (hot.planned(SHAPE, budget, devices.resolve()) for budget in (2**35, 2**31))
+    assert (bool(whole.block), bool(blocks.block)) == (False, True)
+    in_blocks = {f"{name} in blocks": call for name, call in hot.training(SHAPE, blocks).items()}
+    return hot.training(SHAPE, whole) | in_blocks | hot.others(SHAPE, 4096, 32)
 
 
 def test_every_product_is_in_full_precision_and_nothing_calls_back_to_the_host():
@@ -51,11 +52,32 @@ def test_a_reduced_precision_product_is_caught(precision, dtype):
     assert reduced_products(exported(square))
 
 
-@pytest.mark.parametrize("name", ["solver chunk", "solver chunk in blocks", "gradient check"])
-def test_the_solvers_loops_have_fixed_trip_counts(name):
+@pytest.mark.parametrize("name", ["solver chunk", "solver chunk in blocks"])
+def test_only_the_update_has_an_open_trip_count(name):
     program = str(calls()[name].trace().jaxpr)
-    assert "scan[" in program
-    assert "while[" not in program
+    assert (program.count("scan[") >= 2, program.count("while[")) == (True, 1)
+
+
+def test_nothing_is_summed_by_atomics_in_a_sparse_tile_or_in_the_solver():
+    for name in ("sparse tile", "solver chunk", "gradient check"):
+        assert "scatter-add" not in str(calls()[name].trace().jaxpr), name
+
+
+def test_a_sparse_tile_takes_no_more_memory_when_the_rows_are_wider():
+    def scratch(width):
+        rows = sparse.csr_array(
+            (np.ones(4000), np.arange(4000) * (width // 4000), np.arange(0, 4001, 40)), (100, width)
+        )
+        block = tiles.Block(Wide.of(rows.astype(np.float32)), np.ones(100, np.float32), np.arange(100))
+        return (
+            jax.jit(tiles.evaluate)
+            .lower(hot.KERNEL, block, block)
+            .compile()
+            .memory_analysis()
+            .temp_size_in_bytes
+        )
+
+    assert scratch(10**7) == scratch(10**4) < 4 * 100 * 10**4
 
 
 def test_launches_are_counted_through_loops_and_branches():

@@ -1,4 +1,4 @@
-"""The GPU's layout against LIBSVM and float64 algebra, on the default device: a card if there is one."""
+"""The vmapped layout at its real sizes, against LIBSVM and float64 algebra, on a card if there is one."""
 
 import dataclasses
 import functools
@@ -11,9 +11,9 @@ from sklearn.svm import SVC
 
 from bench.gpu_stages import generated
 from jaxml import elm, kernels, svm
-from jaxml.matrices.products import NonZeros
-from jaxml.runtime import devices
-from jaxml.solvers import programs, schedule, solver
+from jaxml.matrices import products
+from jaxml.runtime import backend, devices
+from jaxml.solvers import lanes, programs, schedule, solver
 
 X, Y, X_TEST, _ = generated(600, 12, 4)
 KERNEL = kernels.RBF(gamma=0.5)
@@ -23,7 +23,7 @@ KERNEL = kernels.RBF(gamma=0.5)
 def plans(monkeypatch):
     """Switches the layout on, and lists the plans that are then used."""
     seen, solve = [], solver.Solver.solve
-    monkeypatch.setattr(devices, "on_host", lambda _: False)
+    monkeypatch.setattr(backend.Backend, "forced_layout", backend.VMAPPED)
     monkeypatch.setattr(
         solver.Solver, "solve", lambda self, *rest: seen.append(self.plan) or solve(self, *rest)
     )
@@ -39,30 +39,50 @@ def assert_libsvm(model, X, Y, X_test, atol=3e-3):
 @pytest.mark.parametrize(("dtype", "tol"), [("float32", 1e-3), ("float64", 1e-6)])
 def test_lanes_over_a_dense_resident_matrix_give_libsvms_models(plans, dtype, tol):
     assert_libsvm(svm.train(X, Y, kernel=KERNEL, dtype=dtype, tol=tol), X, Y, X_TEST, max(3 * tol, 1e-4))
-    assert (plans[0].schedule.lanes, plans[0].schedule.fixed_trips, plans[0].block) == (4, True, 0)
+    assert (plans[0].schedule.lanes, plans[0].schedule.working_set, plans[0].block) == (4, 512, 0)
 
 
 def test_finished_lanes_are_refilled(plans, monkeypatch):
-    monkeypatch.setattr(schedule, "GPU", dataclasses.replace(schedule.GPU, lanes=4))
+    monkeypatch.setattr(schedule, "VMAPPED", dataclasses.replace(schedule.VMAPPED, lanes=4))
     many = np.hstack([Y, 1 - Y, Y[::-1, :1]])
     assert_libsvm(svm.train(X, many, kernel=KERNEL), X, many, X_TEST)
     assert plans[0].schedule.lanes == 4
 
 
-@pytest.mark.parametrize(("budget", "lanes"), [("0.6MiB", 1), ("1.7MiB", 4)])
-def test_a_matrix_that_does_not_fit_gives_libsvms_models(plans, monkeypatch, budget, lanes):
-    monkeypatch.setattr(schedule, "GPU", dataclasses.replace(schedule.GPU, working_set=32))
-    assert_libsvm(svm.train(X, Y[:, :3], kernel=KERNEL, memory_budget=budget), X, Y[:, :3], X_TEST)
+def test_lanes_narrow_as_labels_finish(monkeypatch):
+    monkeypatch.setattr(
+        schedule, "VMAPPED", dataclasses.replace(schedule.VMAPPED, working_set=32, calls_per_turn=1)
+    )
+    rows, labels, test_rows, _ = generated(600, 12, 12)
+    seen, advance = [], lanes.advance
+    monkeypatch.setattr(
+        lanes,
+        "advance",
+        lambda K, busy, *a, **k: seen.append((len(busy), a[1].lanes)) or advance(K, busy, *a, **k),
+    )
+    assert_libsvm(svm.train(rows, labels, kernel=KERNEL), rows, labels, test_rows)
+    assert {width for _, width in seen} == {16, 8}
+    assert all(width == 8 for busy, width in seen if busy <= 8)
+
+
+@pytest.mark.parametrize(("budget", "count"), [("0.8MiB", 1), ("3.5MiB", 2)])
+def test_a_matrix_that_does_not_fit_gives_libsvms_models(plans, monkeypatch, budget, count):
+    monkeypatch.setattr(schedule, "VMAPPED", dataclasses.replace(schedule.VMAPPED, working_set=32))
+    rows, labels, test_rows, _ = generated(1000, 12, 3)
+    assert_libsvm(svm.train(rows, labels, kernel=KERNEL, memory_budget=budget), rows, labels, test_rows)
     assert plans[0].block
-    assert plans[0].schedule.lanes == lanes
+    assert plans[0].schedule.lanes == count
 
 
-def test_sparse_kernels_are_computed_on_the_device(monkeypatch):
-    text = sparse.random_array((len(X), 5000), density=0.002, format="csr", rng=0)
-    seen, dense = [], NonZeros.dense
-    monkeypatch.setattr(NonZeros, "dense", lambda self: seen.append(self.shape) or dense(self))
+def test_sparse_kernels_are_computed_on_the_device_symmetric_and_repeatable(monkeypatch):
+    text = sparse.random_array((len(X), 5000), density=0.005, format="csr", rng=0)
+    seen, wide = [], products.Wide.of
+    monkeypatch.setattr(products.Wide, "of", lambda block: seen.append(block.shape) or wide(block))
     assert_libsvm(svm.train(text, Y, kernel=KERNEL), text, Y, text[:100] * 0.9)
     assert seen
+    first, second = (np.asarray(kernels.matrix(KERNEL, text)) for _ in range(2))
+    np.testing.assert_array_equal(first, first.T)
+    np.testing.assert_array_equal(first, second)
 
 
 def test_a_polished_reduction_gives_libsvms_models():

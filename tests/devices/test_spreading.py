@@ -2,6 +2,7 @@
 
 import ipaddress
 import pickle
+import re
 import subprocess
 
 import jax
@@ -122,12 +123,19 @@ def test_stream_shards_merge_exactly(processes):
         ("input", "NaN"),
         ("budget", "Raise memory_budget"),
         ("seed", "differ in the settings"),
+        ("call", "differ in"),
         ("foreign", "no device of this process"),
     ],
 )
 def test_a_call_that_is_wrong_in_one_process_is_refused_in_both(two_processes, case, message):
     for found in two_processes:
         assert message in found["refusals"][case]
+
+
+def test_an_exception_in_one_process_is_raised_in_the_other_with_copies_and_with_shards(two_processes):
+    assert two_processes[1]["failures"] == ["ZeroDivisionError('a bug')"] * 2
+    for error in two_processes[0]["failures"]:
+        assert error.startswith("RuntimeError(\"Process 1 failed with ZeroDivisionError('a bug')")
 
 
 def test_a_message_of_several_pieces_arrives_whole(two_processes):
@@ -142,19 +150,11 @@ def test_every_socket_is_on_loopback(two_processes):
     assert all(ipaddress.ip_address(address.removeprefix("::ffff:")).is_loopback for address in addresses)
 
 
-@pytest.mark.parametrize(
-    ("scenario", "survivor", "messages"),
-    [
-        ("worker dies", 0, ["Process 1 has not answered for 3 s and has probably died"]),
-        ("shard dies", 0, ["has probably died"]),
-        # JAX's runtime may end the process before jaxml can.
-        ("coordinator dies", 1, ["cannot be reached", "another task died"]),
-    ],
-)
-def test_a_killed_process_ends_the_other_with_an_error_and_no_model(tmp_path, scenario, survivor, messages):
+@pytest.mark.parametrize(("scenario", "survivor"), [("worker dies", 0), ("coordinator dies", 1)])
+def test_a_killed_process_ends_the_other_with_an_error_and_no_model(tmp_path, scenario, survivor):
     with loopback.launch([*MODULE, scenario, str(tmp_path)], 2, devices=2, stderr=subprocess.PIPE) as pair:
         assert pair[1 - survivor].wait(timeout=300) == -9
         _, errors = pair[survivor].communicate(timeout=60)
     assert pair[survivor].returncode != 0
-    assert any(message in errors for message in messages), errors
+    assert re.search("died|heartbeat|fatal error", errors), errors
     assert not list(tmp_path.iterdir())

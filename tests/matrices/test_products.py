@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 from jaxml import kernels, svm
-from jaxml.matrices.products import HostSparse
+from jaxml.matrices.products import CSR, HostSparse, ordered_product
 from jaxml.runtime.backend import Backend
 from tests.oracles import KERNELS, dense, libsvm_scores
 
@@ -86,3 +86,10 @@ def test_prediction_from_sparse_support_vectors_stays_within_its_budget(wordy_mo
 def wordy_model():
     labels = np.random.default_rng(0).random((1500, 3)) < 0.5
     return svm.train(words([130] * 1500, features=600), labels)
+
+
+@pytest.mark.one_layout
+@pytest.mark.parametrize("lengths", [[0] * 6, [1] * 6, [0, 199, 0, 3, 8, 9], [200] * 6, [200]], ids=str)
+def test_the_ordered_product_is_scipys_however_uneven_the_rows(lengths):
+    rows, weights = words(lengths).astype(np.float32), np.random.default_rng(0).random((200, 5), np.float32)
+    np.testing.assert_allclose(ordered_product(CSR.of(rows, room=8), weights), rows @ weights, rtol=1e-5)

@@ -2,6 +2,7 @@ import gc
 import re
 import tracemalloc
 
+import jax
 import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
@@ -14,6 +15,8 @@ from jaxml.runtime.backend import Backend
 from tests.oracles import KERNELS, documents, libsvm_scores, tagged
 
 X, Y = tagged(rows=2000)
+# These watch the host. `make gpu-compile` holds the vmapped layout to its plan.
+on_host = pytest.mark.one_layout
 
 
 def peak_bytes(call):
@@ -49,6 +52,7 @@ def test_rows_on_demand_give_the_model_of_the_whole_matrix(name):
     )
 
 
+@on_host
 def test_training_stays_within_a_budget_far_below_the_matrix():
     assert (
         peak_bytes(lambda: svm.train(X, Y, memory_budget="4MiB"))
@@ -59,6 +63,7 @@ def test_training_stays_within_a_budget_far_below_the_matrix():
     np.testing.assert_allclose(scores, libsvm_scores(X, Y, X), atol=1e-2)
 
 
+@on_host
 @pytest.mark.parametrize(
     "fit",
     [
@@ -82,12 +87,14 @@ def test_the_matrix_is_freed_by_the_time_that_a_fit_returns(fit):
     assert held < peak / 10
 
 
+@on_host
 def test_tuning_has_one_matrix_at_a_time_when_two_do_not_fit():
     rows = np.random.default_rng(0).normal(size=(1500, 8))
     labels, options = rows[:, :2] > 0, {"C": [1.0], "gamma": [0.05, 5.0], "memory_budget": "15MiB"}
     assert 4 * 1500**2 < peak_bytes(lambda: svm.tune(rows, labels, **options)) < 15 * 2**20
 
 
+@on_host
 def test_the_default_budget_follows_the_free_memory(monkeypatch):
     monkeypatch.setattr(memory, "free", lambda device: 5 * 2**20)
     assert peak_bytes(lambda: svm.train(X, Y)) < 5 * 2**20
@@ -123,6 +130,7 @@ def test_limits_apply_without_the_whole_matrix_too():
         svm.train(X, Y[:, :1], memory_budget="4MiB", tol=1e-14)
 
 
+@on_host
 def test_many_rows_are_predicted_in_tiles():
     model, many = svm.train(X, Y), tagged(rows=100_000)[0]
     scores = svm.decision_function(model, many, memory_budget="8MiB")
@@ -130,3 +138,23 @@ def test_many_rows_are_predicted_in_tiles():
     assert peak_bytes(lambda: svm.decision_function(model, many, memory_budget="8MiB")) < 8 * 2**20
     with pytest.raises(ValueError, match=r"Prediction needs at least \d+ bytes"):
         svm.predict(model, many, memory_budget=1000)
+
+
+@pytest.mark.parametrize("free", [12 * 2**20, 1000])
+def test_a_device_with_less_room_than_it_said_goes_on_in_parts(monkeypatch, free):
+    zeros, sizes = Backend.zeros, []
+
+    def crowded(self, shape, dtype):
+        sizes.append(4 * shape[0] * shape[1])
+        if sizes[-1] > free:
+            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory while trying to allocate")
+        return zeros(self, shape, dtype)
+
+    monkeypatch.setattr(Backend, "zeros", crowded)
+    if free == 1000:
+        with pytest.raises(MemoryError, match="Stop other programs"):
+            svm.train(X, Y[:, :1])
+        return
+    model = svm.train(X, Y[:, :1])
+    assert sizes[0] > free
+    np.testing.assert_allclose(svm.decision_function(model, X), libsvm_scores(X, Y[:, :1], X), atol=1e-2)

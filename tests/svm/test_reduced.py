@@ -181,6 +181,7 @@ def test_other_labels_and_settings_compile_nothing_and_a_repeat_is_identical(dat
     np.testing.assert_array_equal(first.dual_coef, again.dual_coef)
 
 
+@pytest.mark.one_layout  # it watches the host
 @pytest.mark.parametrize("size", [{"keep": 0.8}, {"keep": 0.2, "polish": True}], ids=str)
 def test_the_budget_that_a_refusal_names_is_enough_and_is_kept(data, size):
     X, Y, w = data

@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 from jaxml import kernels, svm, thresholds
 from jaxml.matrices.matrix import KernelMatrix
 from jaxml.solvers.solver import Solver
-from jaxml.svm import labels
+from jaxml.svm import labels as solving
 
 ONE = {"gamma": 0.2, "C": 1.0, "class_weight": None}
 GRID = {"gamma": [0.2, 0.05], "C": [0.5, 4.0], "class_weight": [None, svm.DEC()], "early_dropping": False}
@@ -124,14 +124,14 @@ def test_each_kernel_matrix_is_computed_once(problem, monkeypatch):
 
 
 def test_a_start_from_the_neighbour_saves_steps(problem, splits, monkeypatch):
-    steps, original = [], labels.solve
+    steps, original = [], solving.solve
 
     def solve(*arguments):
         outcomes = original(*arguments)
         steps.append(sum(outcome.steps for outcome in outcomes))
         return outcomes
 
-    monkeypatch.setattr(labels, "solve", solve)
+    monkeypatch.setattr(solving, "solve", solve)
     for C in ([1.0], [1.5, 1.0]):
         svm.tune(*problem, cv=splits, early_dropping=False, **ONE | {"C": C})
     assert sum(steps[7:10]) < 0.7 * sum(steps[:3])
