@@ -32,5 +32,7 @@ def test_predict_writes_tags_as_lists_that_can_be_read_again(command, posts):
 
 def test_texts_with_no_known_word_get_one_warning_for_the_whole_file(command, posts, monkeypatch):
     monkeypatch.setattr("jaxml.cli.models._BLOCK_ROWS", 2)
-    result = command("predict posts.jaxml - -q", input='{"text": ""}\n{"text": "退款"}\n{"text": "hello"}\n' * 2)
+    result = command(
+        "predict posts.jaxml - -q", input='{"text": ""}\n{"text": "退款"}\n{"text": "hello"}\n' * 2
+    )
     assert [line[:18] for line in result.stderr.splitlines()] == ["Warning: In 4 rows"]
