@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -15,12 +14,13 @@ from jaxml.elm.revision import merge
 from jaxml.elm.state import State
 from jaxml.elm.streaming import known_rows, learn_checked
 from jaxml.inputs import Features, as_count, as_dtype, as_features, as_signs, as_weights
+from jaxml.runtime import threads
 from jaxml.runtime.devices import Device, local, resolve
 from jaxml.runtime.processes import Processes, joint
 from jaxml.runtime.pytrees import precision_scope
 from jaxml.schema import column_names, in_training_order
 
-# The rows that each device learns between two chances for Ctrl-C. Fewer leave devices waiting more often.
+# The rows that each device learns between two chances for Ctrl-C.
 _ROUND_ROWS = 16384
 
 
@@ -98,16 +98,14 @@ def _learn_shards(
     with precision_scope(state._dtype):
         states = [jax.device_put(state, device) for device in devices]
 
-    def learn_round(shard: int, done: int) -> State:
-        start = bounds[shard] + done
-        run = slice(start, min(start + _ROUND_ROWS, bounds[shard + 1]))
-        return learn_checked(
-            states[shard], X[run], signs[run], weights[run], keep_scores=False, first_row=start
-        )[0]
+    def learn(shard: int, _: Device) -> None:
+        for start in range(bounds[shard], bounds[shard + 1], _ROUND_ROWS):
+            threads.checkpoint()
+            run = slice(start, min(start + _ROUND_ROWS, bounds[shard + 1]))
+            rows = X[run], signs[run], weights[run]
+            states[shard], _ = learn_checked(states[shard], *rows, keep_scores=False, first_row=start)
 
-    with ThreadPoolExecutor(len(devices)) as pool:
-        for done in range(0, np.diff(bounds).max(), _ROUND_ROWS):
-            states = list(pool.map(functools.partial(learn_round, done=done), range(len(devices))))
+    threads.each(learn, range(len(devices)), devices)
     return functools.reduce(merge, states)
 
 

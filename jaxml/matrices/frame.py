@@ -39,12 +39,8 @@ class Frame:
         return GivenFrame if isinstance(kernel, Precomputed) else Frame
 
     @classmethod
-    def fit(cls, kernel: Kernel, X: Features, dtype: np.dtype, *, centred: bool) -> Frame:
+    def fit(cls, kernel: Kernel, X: Features, dtype: np.dtype, centred: bool) -> Frame:
         """Centring comes before the cast, because |x|^2 + |z|^2 - 2 x.z loses an offset's digits."""
-        return cls.kind(kernel)._fit(kernel, X, dtype, centred)
-
-    @classmethod
-    def _fit(cls, kernel: Kernel, X: Features, dtype: np.dtype, centred: bool) -> Frame:
         if isinstance(X, np.ndarray):
             return cls(_middle(X) if centred and len(X) else None, None, dtype.name, X.shape[1])
         used, counts = np.unique(X.indices, return_counts=True)
@@ -117,7 +113,7 @@ class GivenFrame(Frame):
     width = 0
 
     @classmethod
-    def _fit(cls, kernel: Kernel, X: Features, dtype: np.dtype, centred: bool) -> Frame:
+    def fit(cls, kernel: Kernel, X: Features, dtype: np.dtype, centred: bool) -> Frame:
         return cls(None, None, dtype.name, X.shape[1])
 
     @property

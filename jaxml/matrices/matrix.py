@@ -33,7 +33,7 @@ _NARROW_FEATURES = 256
 
 @dataclass(frozen=True)
 class KernelMatrix:
-    """kernel(rows, rows). It holds no values: `stored.py` and `cache.py` keep those that it computes."""
+    """kernel(rows, rows). It holds no values: `stored.py` keeps those that it computes."""
 
     kernel: Kernel
     frame: Frame
@@ -55,7 +55,7 @@ class KernelMatrix:
         """Over the rows `kept` of X. `centred` says that the learner ignores a shift of the rows."""
         kernel, centred = kernel.fitted(X), centred or kernel.shift_invariant
         counted = X[kept] if centred and kept is not None and len(kept) < X.shape[0] else X
-        frame = Frame.fit(kernel, counted, dtype, centred=centred)
+        frame = Frame.kind(kernel).fit(kernel, counted, dtype, centred)
         rows = frame.rows(kernel, X).for_training()
         return cls(kernel, frame, rows if kept is None else rows.take(kept), backend).within(backend.budget)
 
@@ -159,17 +159,10 @@ class KernelMatrix:
         return np.concatenate(parts)[: len(self)]
 
     def column(self, position: int) -> np.ndarray:
-        """One column. Only kernels with no product form need compiled code for it."""
-        rows, side, row = self.rows, self.tile_side, self.rows.index[position]
-        if isinstance(self.kernel, ProductKernel):
-            parts = [
-                rows.take(slice(start, start + side)).times_row(row) for start in range(0, len(rows), side)
-            ]
-            terms: Any = np.concatenate(parts), rows.norms[rows.index], rows.norms[row]
-            return np.asarray(self.kernel.from_products(*terms))
         with threads.scope(self.backend.workers[0]):
-            left = self.block(position, 1)
-            return np.concatenate([np.asarray(self.tile(left, b))[0] for b in self.blocks(side)])[: len(rows)]
+            right = self.block(position, 1)
+            parts = [np.asarray(self.tile(left, right))[:, 0] for left in self.blocks(self.tile_side // 2)]
+        return np.concatenate(parts)[: len(self)]
 
     def fill_symmetric(self, out: Buffer) -> None:
         """Writes the matrix to the top left of `out`. Half of it is computed, and then mirrored."""

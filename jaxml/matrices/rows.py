@@ -76,13 +76,6 @@ class Rows:
             values = values.toarray()
         return Block(values, self.norms[self.index], ids)
 
-    def times_row(self, row: int) -> np.ndarray:
-        """The products with one row of `values`."""
-        if sparse.issparse(self.values):
-            return self.values[self.index] @ self.values[[row]].toarray()[0]
-        # einsum, since `@` would leave BLAS threads spinning on the cores that the compiler needs.
-        return np.einsum("ij,j", self.values[self.index], self.values[row])
-
     def vectors(self) -> Any:
         """A copy for a model to keep: an array, or the (data, indices, indptr) of a CSR matrix."""
         values = self.values[self.index]
@@ -112,10 +105,6 @@ class GivenRows(Rows):
 
     def block(self, kernel: Kernel, layout: Layout, ids: np.ndarray) -> Block:
         return Block(products.Lookup(self.values, self.index), self.norms[self.index], ids)
-
-    def times_row(self, row: int) -> np.ndarray:
-        line = self.values[[row]]
-        return (line.toarray() if sparse.issparse(line) else line)[0, self.index]
 
     def vectors(self) -> Any:
         return np.zeros((len(self), 0), self.norms.dtype)

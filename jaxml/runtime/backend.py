@@ -25,34 +25,21 @@ class Layout:
     Only this file, `matrices/products.py` and `solvers/schedule.py` read `vmapped`. Others read the sizes.
     """
 
-    vmapped: bool  # labels advance together on a device with its own memory, not one to a core
-    tile: int  # a tile's side: larger ones take fewer calls, and a CPU's must stay in its cache
-    flat_tile: int  # the height of a second shape of tile, for a few rows; each shape compiles
-    tile_skew: int  # a side is this far short of a multiple of 128, or transposing would thrash a cache
-    tile_bytes: int  # the most scratch for tiles in one memory
-    sparse_coef: float  # a lone row waits for memory, so coefficients up to this dense are held sparse
-    receiving_cost: float  # of a kernel value from another process, in features multiplied by one thread
-    labels_per_matrix: int  # reduced labels whose rows may be pooled in one matrix, to fill the lanes
-    hull_batch: tuple[int, int]  # a reduction's blocks in a stack, and its hulls in a call
-    stream_pieces: tuple[int, int, int, int]  # a stream's rows in a call: each size compiles, each gap pads
-    stream_block: int  # rows in one factorisation: more make larger products, and a dearer factor
-    stream_unroll: int  # threshold refreshes in one turn of their loop, which then share launches
+    vmapped: bool = False  # labels advance together on a device with its own memory, not one to a core
+    tile: int = 1008  # a tile's side: larger ones take fewer calls, and a CPU's must stay in its cache
+    flat_tile: int = 200  # the height of a second shape of tile, for a few rows; each shape compiles
+    tile_skew: int = 16  # a side is this far short of a multiple of 128, or transposing would thrash a cache
+    tile_bytes: int = 2**29  # the most scratch for tiles in one memory
+    sparse_coef: float = 0.2  # a lone row waits for memory, so coefficients up to this dense are held sparse
+    receiving_cost: float = 500  # features that a thread multiplies while a value arrives at 10 Gbit/s
+    labels_per_matrix: int = 1  # reduced labels whose rows may share one matrix, to fill the lanes
+    hull_batch: tuple[int, int] = (8, 16)  # a reduction's blocks in a stack, and its hulls in a call
+    stream_pieces: tuple[int, ...] = (1, 16, 50, 1024)  # rows in a call; 50 fits callers' round batch sizes
+    stream_block: int = 64  # rows in one factorisation: more make larger products, and a dearer factor
+    stream_unroll: int = 1  # threshold refreshes in one turn of their loop, which then share launches
 
 
-THREADED = Layout(
-    vmapped=False,
-    tile=1008,
-    flat_tile=200,
-    tile_skew=16,
-    tile_bytes=2**29,
-    sparse_coef=0.2,
-    receiving_cost=500,  # at about 10 Gbit/s
-    labels_per_matrix=1,
-    hull_batch=(8, 16),
-    stream_pieces=(1, 16, 50, 1024),  # 50 is near full speed, and fits the round sizes that callers choose
-    stream_block=64,
-    stream_unroll=1,
-)
+THREADED = Layout()
 VMAPPED = Layout(
     vmapped=True,
     tile=4096,

@@ -1,11 +1,14 @@
-"""Large matrices that are filled tile by tile, and whose memory is given back the moment they are done."""
+"""Large matrices that are filled tile by tile, and whose memory is given back the moment they are done.
+
+A buffer starts as zeros. The threads of one memory may write different tiles of it at once.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import math
 import mmap
-from typing import Any, Protocol
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,21 +19,6 @@ from jaxml.runtime.devices import Device
 
 # A tile is mirrored in bands of this many rows, which stay in a CPU's cache.
 _MIRRORED_ROWS = 256
-
-
-class Buffer(Protocol):
-    """Starts as zeros. The threads of one memory may write different tiles at once."""
-
-    values: Any
-
-    def write(self, tile: Any, rows: np.ndarray, column: int) -> None:
-        """Puts the tile's first lines in `rows`, from `column` on. What overhangs is dropped."""
-
-    def write_mirrored(self, tile: Any, top: int, left: int, size: int) -> None:
-        """Puts a tile and its mirror image in the symmetric matrix of the first `size` rows."""
-
-    def release(self) -> None:
-        """Frees the memory. No array that `on` gave may be used afterwards."""
 
 
 def on(buffer: Buffer, device: Device) -> jax.Array:
@@ -49,10 +37,12 @@ class HostBuffer:
         self.values = np.frombuffer(self._pages, dtype, count).reshape(shape)
 
     def write(self, tile: Any, rows: np.ndarray, column: int) -> None:
+        """Puts the tile's first lines in `rows`, from `column` on. What overhangs is dropped."""
         tile = np.asarray(tile)[: len(rows), : self.values.shape[1] - column]
         self.values[rows, column : column + tile.shape[1]] = tile
 
     def write_mirrored(self, tile: Any, top: int, left: int, size: int) -> None:
+        """Puts a tile and its mirror image in the symmetric matrix of the first `size` rows."""
         tile = np.asarray(tile)[: size - top, : size - left]
         across = slice(left, left + tile.shape[1])
         for start in range(0, len(tile), _MIRRORED_ROWS):
@@ -63,7 +53,7 @@ class HostBuffer:
                 self.values[across, down] = band.T
 
     def release(self) -> None:
-        """JAX holds on to an array that it read in place for a while, so the pages are dropped under it."""
+        """Drops the pages under any array that JAX still holds, so none may be used afterwards."""
         self._advise("MADV_DONTNEED")
         del self.values
 
@@ -88,6 +78,9 @@ class DeviceBuffer:
 
     def release(self) -> None:
         self.values.delete()
+
+
+Buffer = HostBuffer | DeviceBuffer
 
 
 @jax.jit(donate_argnums=0)

@@ -16,7 +16,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxml.matrices.cache import RowCache
+from jaxml.matrices.stored import RowCache
 from jaxml.runtime import buffers, threads
 from jaxml.runtime.buffers import Buffer
 from jaxml.runtime.devices import Device

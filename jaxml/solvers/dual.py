@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 
 from jaxml.runtime.indexing import take
-from jaxml.solvers import pairs, reads, selection
+from jaxml.solvers import keys, pairs, reads
 from jaxml.solvers.optimality import Standing
 from jaxml.solvers.schedule import Schedule
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 _SHARE_OF_GAP = 0.3
 # The same for a round on all rows, which ends only to shift the gradient back to where keys are precise.
 _SHARE_OF_WHOLE_GAP = 0.02
+_RISES = np.array([[True], [False]])
 
 
 class DualState(NamedTuple):
@@ -126,6 +127,40 @@ def _round(
     rows, change = take(rows, order), take(after - before, order)
     gradient = schedule.add_rows(K, state.gradient, rows, change, changed.sum(dtype=jnp.int32))
 
-    entering, (below, above) = selection.worst_rows(coef, gradient, state.level, box, schedule)
+    entering, (below, above) = worst_rows(coef, gradient, state.level, box, schedule)
     working = jnp.concatenate([entering, rows[: size // 2]])
     return _moved(state._replace(working=working), coef, gradient, above, below, steps)
+
+
+def worst_rows(
+    coef: Float[Array, " rows"],
+    gradient: Float[Array, " rows"],
+    level: Float[Array, ""],
+    box: tuple[Array, Array],
+    schedule: Schedule,
+) -> tuple[Int[Array, " half_set"], Float[Array, " 2"]]:
+    """The row that most wants to rise and to fall in each group, and the worst pair's distances from `level`.
+
+    That is nearly a top k, holds the worst pair, and needs plain maxima only. The groups are
+    interleaved, so that a class whose rows lie together is spread over all of them.
+    """
+    groups, folds = schedule.working_set // 4, schedule.folds
+    vectors = [jnp.pad(part, (0, -len(coef) % groups)) for part in (coef, gradient, *box)]
+    depth = len(vectors[0]) // groups
+    layers = -(-depth // folds)
+    layer = np.arange(layers, dtype=np.int32).repeat(groups)
+
+    def fold(turn: Array, best: Array) -> Array:
+        first = jnp.minimum(jnp.int32(turn) * layers, depth - layers)  # the last folds may overlap
+        coef, gradient, lower, upper = (
+            lax.dynamic_slice_in_dim(part, first * groups, len(layer), allow_negative_indices=False)
+            for part in vectors
+        )
+        wish = jnp.where(_RISES, level - gradient, gradient - level)
+        able = jnp.where(_RISES, coef < upper, coef > lower)
+        return jnp.maximum(best, keys.pack(wish, able, first + layer, depth))
+
+    folded = lax.fori_loop(0, folds, fold, jnp.full((2, len(layer)), keys.NONE))
+    best = folded.reshape(2, layers, groups).max(axis=1)
+    rows = keys.position(best, depth) * groups + np.arange(groups, dtype=np.int32)
+    return jnp.minimum(rows, len(coef) - 1).ravel(), keys.value(best.max(axis=1)).astype(coef.dtype)

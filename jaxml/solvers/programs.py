@@ -79,12 +79,8 @@ def sweep_arguments(shape: tuple[int, int], dtype: Any, schedule: Schedule) -> t
     """A call reads no more than the whole matrix, since Ctrl-C waits for it to end."""
     array, passes = jax.ShapeDtypeStruct, (-(-shape[0] // schedule.rows_per_pass), schedule.rows_per_pass)
     work = Passes(array(passes[:1], np.int32), array(passes, np.int32), array(passes, np.float64))
-    return (
-        array(shape, dtype),
-        array((schedule.sweep_labels, shape[1]), np.float64),
-        work,
-        array((), np.int32),
-    )
+    totals = array((schedule.sweep_labels, shape[1]), np.float64)
+    return array(shape, dtype), totals, work, array((), np.int32)
 
 
 def placed(arguments: tuple[Any, ...], place: Place) -> tuple[Any, ...]:

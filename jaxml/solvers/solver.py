@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Self
 
 import jax
 import numpy as np
 
-from jaxml.matrices.cache import RowCache
 from jaxml.matrices.rows import overflow
-from jaxml.matrices.stored import Sharded, Whole
+from jaxml.matrices.stored import RowCache, Sharded, Whole
 from jaxml.runtime import memory, threads
 from jaxml.runtime.devices import Device
 from jaxml.runtime.progress import Tick, no_tick
@@ -25,20 +23,14 @@ _Collect = Callable[[Iterator[list[Run]]], None]
 
 
 class Solver:
-    """Solves any number of tasks over one matrix. Its values are kept from call to call, until `release`."""
+    """Solves any number of tasks over one matrix. Its values are kept from call to call, until `close`."""
 
     def __init__(self, plan: Plan, whole: Whole | None = None) -> None:
         """A caller that holds the whole matrix, at the plan's size, may lend it."""
         self.plan, self._whole = plan, whole
         self._caches: list[RowCache] = []
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.release()
-
-    def release(self) -> None:
+    def close(self) -> None:
         """Frees the kernel values. A later call computes them again."""
         for held in [self._whole] if self._whole else self._caches:
             held.release()
@@ -85,7 +77,7 @@ class Solver:
 
     def _shrink(self, error: Exception) -> None:
         """Plans again in half of the memory, since the device had less free than it said."""
-        self.release()
+        self.close()
         matrix, held = self.plan.matrix, self.plan.held
         backend = replace(matrix.backend, budget=held + (self.plan.bytes - held) // 2)
         try:
@@ -100,9 +92,8 @@ class Solver:
         plan, matrix, queue = self.plan, self.plan.matrix, threads.Queue(numbers)
         if self._whole is None:
             self._whole = (Sharded if plan.sharded else Whole)(matrix.backend, plan.size)
-            with programs.compiling(
-                plan.size, matrix.dtype, plan.schedule, () if plan.sharded else matrix.backend.workers
-            ):
+            devices = () if plan.sharded else matrix.backend.workers
+            with programs.compiling(plan.size, matrix.dtype, plan.schedule, devices):
                 self._whole.fill(matrix)
         arrays, workers = self._whole.arrays, self._whole.workers[: max(1, len(numbers))]
         threads.run(

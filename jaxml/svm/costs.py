@@ -1,4 +1,4 @@
-"""What an error costs in each class of each label, and the box that follows from it."""
+"""What an error costs in each class of each label."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ import numpy as np
 
 from jaxml.inputs import as_number, as_weights
 from jaxml.schema import by_label, listing
-from jaxml.solvers.optimality import Problem
 
 
 @dataclass(frozen=True)
@@ -78,17 +77,3 @@ def class_costs(
         return 1.0, max(1.0, negatives / (positives * class_weight.alpha))
     half = (negatives + positives) / 2  # scikit-learn's "balanced"
     return half / negatives, half / positives
-
-
-def class_sizes(signs: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
-    """The weight of one label's negative rows and of its positive rows."""
-    return float((weights * (signs < 0)).sum()), float((weights * (signs > 0)).sum())
-
-
-def problem(signs: np.ndarray, weights: np.ndarray, C: float, costs: tuple[float, float]) -> Problem:
-    """One label's dual problem. A row of unknown sign or of weight 0 gets a box of width zero."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        lower, upper = -C * costs[0] * weights * (signs < 0), C * costs[1] * weights * (signs > 0)
-        if not np.isfinite(upper.sum() - lower.sum()):
-            raise ValueError("C times the sample and class weights overflows. Lower C or the weights.")
-    return Problem(signs.astype(np.float64), lower, upper)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from contextlib import closing
 from typing import Any
 
 import jax
@@ -89,7 +90,7 @@ def solve_dual(
 def _concrete(K: Any, columns: Problem, stop: Stop) -> DualSolution:
     matrix = KernelMatrix.of(Precomputed(), K, K.dtype, Backend.of())
     tasks = [functools.partial(Task, Problem(*parts)) for parts in zip(*columns, strict=True)]
-    with Solver(plan(matrix, len(tasks), held=20 * columns.y.size)) as solver:
+    with closing(Solver(plan(matrix, len(tasks), held=20 * columns.y.size))) as solver:
         outcomes = solver.solve(tasks, stop)
     advice.on_outcomes(outcomes, Schema(len(matrix)), stop, K.dtype)
     coef = np.zeros(columns.y.shape[::-1])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,11 @@ from scipy import sparse
 from jaxml.inputs import as_count, as_number
 from jaxml.kernels.functions import RBF, as_kernel
 from jaxml.models.data import TrainingData
+from jaxml.reduction.reducer import Reducer, Rule, planned
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.processes import joint
 from jaxml.runtime.progress import bar
 from jaxml.svm.labels import held_bytes, matrix_of
-from jaxml.svm.reducer import Reducer, Rule, planned
 
 _DEFAULT_KERNEL = RBF()
 
@@ -105,7 +105,7 @@ class ExtremePoints(Rule):
         data = TrainingData.check(X, Y, sample_weight, dtype, Backend.of(devices, memory_budget))
         matrix, signs = matrix_of(data, kernel), list(data.signs)
         held = held_bytes(matrix, len(signs), int(self.allowance(signs).max()))
-        reducer = planned(lambda matrix: Reducer(matrix, self, signs, held, proxies=False), matrix)
+        reducer = planned(lambda matrix: Reducer(matrix, replace(self, polish=False), signs, held), matrix)
         with bar(progress, len(data.kept), "Reducing", "row") as tick:
             kept = reducer.select(data.weights, tick)
         rows = data.kept[np.concatenate([label.rows for label in kept])]

@@ -5,12 +5,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxml.kernels.base import Kernel
 from jaxml.models.data import TrainingData
+from jaxml.reduction.reducer import Rule
 from jaxml.runtime.progress import Tick, bar
 from jaxml.solvers.optimality import Problem, Status
 from jaxml.solvers.plan import plan
@@ -21,7 +23,9 @@ from jaxml.svm.costs import ClassWeight
 from jaxml.svm.labels import Label
 from jaxml.svm.model import expansion_of
 from jaxml.svm.reduced import Reduced
-from jaxml.svm.reducer import Rule
+
+# The rows from which a kernel's variance is estimated. It need be right to only about a tenth.
+_SAMPLED_ROWS = 128
 
 
 class Setting(NamedTuple):
@@ -41,19 +45,12 @@ class Fit(NamedTuple):
     residual: Sequence[float] | None = None
 
 
-class Shortcut(NamedTuple):
-    """What a search offers to make a fit cheaper."""
-
-    near: Sequence[Sequence[Outcome]] = ()  # solutions to begin from: `scale` times their sum
-    scale: float = 1.0
-    tol: float | None = None  # a looser one that would do
-
-
-_NONE = Shortcut()
+# Solutions to begin from, each with a factor. Their sum is the start.
+Near = Sequence[tuple[Sequence[Outcome], float]]
 
 
 class Fitter(ABC):
-    """Every fit under one kernel. What the fits share is kept until `release`, or the end of a `with`."""
+    """Every fit under one kernel. What the fits share is kept until `close`."""
 
     def __init__(self, data: TrainingData, kernel: Kernel, stop: Stop, reserved: int) -> None:
         self.matrix = labels.matrix_of(data, kernel)
@@ -68,34 +65,41 @@ class Fitter(ABC):
             return ExactFitter(data, kernel, stop, reserved)
         return ReducedFitter(data, kernel, stop, reserved, reduction)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.release()
+    @cached_property
+    def variance(self) -> float:
+        """The rows' variance in feature space. Coefficients scale with its inverse."""
+        matrix = self.matrix
+        count = min(len(matrix), _SAMPLED_ROWS)
+        sample = matrix.take(np.random.default_rng(0).choice(len(matrix), count, replace=False))
+        out = matrix.backend.zeros((_SAMPLED_ROWS, _SAMPLED_ROWS), matrix.dtype)
+        sample.fill_symmetric(out)
+        K = np.asarray(out.values, np.float64)
+        with np.errstate(invalid="ignore"):  # the solver reports an overflow
+            own = np.trace(K[:count, :count]) / count
+            variance = own - K[:count, :count].mean()
+        return float(variance) if variance > np.finfo(matrix.dtype).eps * abs(own) else 1.0
 
     def prepare(self, progress: bool | None) -> None:  # noqa: B027
         """Does the work that comes before a fit on all rows and has a bar of its own, if there is any."""
 
     def make_room(self) -> None:
         """Lets go of what another kernel's fitter needs the memory for."""
-        self.release()
+        self.close()
 
     @abstractmethod
-    def fit(self, setting: Setting, tick: Tick, fold: Fold | None = None, shortcut: Shortcut = _NONE) -> Fit:
-        """On the fold's rows, or on all. Ticks count labels."""
+    def fit(
+        self, setting: Setting, tick: Tick, fold: Fold | None = None, near: Near = (), tol: float = 0
+    ) -> Fit:
+        """On the fold's rows, or on all. A search may offer a start and a looser `tol`."""
 
     @abstractmethod
-    def release(self) -> None: ...
+    def close(self) -> None: ...
 
     def _seen_by(self, fold: Fold | None) -> TrainingData:
         """The held-out signs are erased, so that nothing further down can count them."""
-        data = self.data
-        return (
-            data
-            if fold is None
-            else replace(data, signs=data.signs * (fold.weights > 0), weights=fold.weights)
-        )
+        if fold is None:
+            return self.data
+        return replace(self.data, signs=self.data.signs * (fold.weights > 0), weights=fold.weights)
 
 
 class ExactFitter(Fitter):
@@ -109,19 +113,20 @@ class ExactFitter(Fitter):
     def make_room(self) -> None:
         backend = self.data.backend
         if not backend.processes.least(2 * self._solver.plan.bytes <= backend.budget)[0]:
-            self.release()
+            self.close()
 
-    def fit(self, setting: Setting, tick: Tick, fold: Fold | None = None, shortcut: Shortcut = _NONE) -> Fit:
+    def fit(
+        self, setting: Setting, tick: Tick, fold: Fold | None = None, near: Near = (), tol: float = 0
+    ) -> Fit:
         data = self._seen_by(fold)
         problems = [Label.of(y, data.weights, *setting, i) for i, y in enumerate(data.signs)]
 
         def task(i: int) -> Task:
             problem = problems[i].task().problem
-            return Task(problem, _feasible(shortcut, i, problem), None if fold is None else fold.held)
+            return Task(problem, _feasible(near, i, problem), None if fold is None else fold.held)
 
-        outcomes = labels.solve(
-            self._solver, problems, self.stop._replace(tol=shortcut.tol or self.stop.tol), tick, task
-        )
+        stop = self.stop._replace(tol=max(tol, self.stop.tol))
+        outcomes = labels.solve(self._solver, problems, stop, tick, task)
         if fold is None:
             return Fit(outcomes, None)
         scores = np.empty((len(fold.held), len(outcomes)), data.dtype)
@@ -129,8 +134,8 @@ class ExactFitter(Fitter):
             scores[:, label] = outcome.bias if outcome.status == Status.CONSTANT else outcome.watched
         return Fit([outcome._replace(watched=None) for outcome in outcomes], scores)
 
-    def release(self) -> None:
-        self._solver.release()
+    def close(self) -> None:
+        self._solver.close()
 
 
 class ReducedFitter(Fitter):
@@ -145,44 +150,43 @@ class ReducedFitter(Fitter):
         with bar(progress, len(self.matrix), "Reducing", "row") as tick:
             self._reduce(None, tick)
 
-    def fit(self, setting: Setting, tick: Tick, fold: Fold | None = None, shortcut: Shortcut = _NONE) -> Fit:
-        """It takes no shortcut: a label's few rows are solved as in `train`."""
+    def fit(
+        self, setting: Setting, tick: Tick, fold: Fold | None = None, near: Near = (), tol: float = 0
+    ) -> Fit:
+        """A label's few rows are solved as in `train`."""
         data, reduced = self.data, self._reduce(fold, lambda _: tick(0))
-        outcomes = reduced.solve(
-            [reduced.label(i, *setting) for i in range(len(data.signs))], self.stop, tick
-        )
+        outcomes = reduced.solve(*setting, self.stop, tick)
         scores = None
         if fold is not None:
             backend = replace(data.backend.local(), budget=data.backend.budget - self.reserved)
-            scores = expansion_of(self.matrix, outcomes, self.stop.tol).scores(
-                data.X[data.kept[fold.held]], backend
-            )
+            rows = data.X[data.kept[fold.held]]
+            scores = expansion_of(self.matrix, outcomes, self.stop.tol).scores(rows, backend)
         return Fit(outcomes, scores, [len(k.rows) for k in reduced.kept], [k.residual for k in reduced.kept])
 
-    def release(self) -> None:
+    def close(self) -> None:
         self._reduced.clear()
 
     def _reduce(self, fold: Fold | None, tick: Tick) -> Reduced:
         if id(fold) not in self._reduced:
             if fold is None:  # the folds have had their turn
-                self.release()
+                self.close()
             self._reduced[id(fold)] = Reduced(
                 self._seen_by(fold), self.matrix, self._rule, tick, self.reserved
             )
         return self._reduced[id(fold)]
 
 
-def _feasible(shortcut: Shortcut, label: int, problem: Problem) -> Sparse | None:
+def _feasible(near: Near, label: int, problem: Problem) -> Sparse | None:
     """One label's start, made to fit the box and to add up to zero."""
-    if not shortcut.near:
+    if not near:
         return None
     total = np.zeros(len(problem.y))
-    for outcomes in shortcut.near:
-        total[outcomes[label].support] += outcomes[label].coef
+    for outcomes, factor in near:
+        total[outcomes[label].support] += factor * outcomes[label].coef
     rows = np.flatnonzero(total * (problem.upper + problem.lower) > 0)
     if not len(rows):
         return None
-    coef, lower, upper = shortcut.scale * total[rows], problem.lower[rows], problem.upper[rows]
+    coef, lower, upper = total[rows], problem.lower[rows], problem.upper[rows]
     # In a smaller box the largest coefficients are cut off and the others shrink by less. Going half of
     # the way, on a log scale, took fewer steps over a whole path than scaling all or clipping alone.
     excess = (coef / (upper + lower)).max()

@@ -15,7 +15,7 @@ from jaxml.kernels.functions import Linear
 from jaxml.matrices.matrix import KernelMatrix
 from jaxml.models.data import TrainingData
 from jaxml.runtime.progress import Tick
-from jaxml.solvers.optimality import Status
+from jaxml.solvers.optimality import Problem, Status
 from jaxml.solvers.runs import Outcome, Stop, Task
 from jaxml.solvers.solver import Solver
 from jaxml.svm import costs
@@ -35,7 +35,7 @@ class Label(NamedTuple):
     def of(
         cls, signs: np.ndarray, weights: np.ndarray, C: float, class_weight: ClassWeight, label: int
     ) -> Label:
-        sizes = costs.class_sizes(signs, weights)
+        sizes = float((weights * (signs < 0)).sum()), float((weights * (signs > 0)).sum())
         return cls(signs, weights, C, costs.class_costs(class_weight, label, *sizes), sizes)
 
     @property
@@ -44,7 +44,13 @@ class Label(NamedTuple):
         return min(size * cost for size, cost in zip(self.sizes, self.costs, strict=True))
 
     def task(self) -> Task:
-        return Task(costs.problem(self.signs, self.weights, self.C, self.costs))
+        """A row of unknown sign or of weight 0 gets a box of width zero."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            lower = -self.C * self.costs[0] * self.weights * (self.signs < 0)
+            upper = self.C * self.costs[1] * self.weights * (self.signs > 0)
+            if not np.isfinite(upper.sum() - lower.sum()):
+                raise ValueError("C times the sample and class weights overflows. Lower C or the weights.")
+        return Task(Problem(self.signs.astype(np.float64), lower, upper))
 
     def constant(self) -> Outcome:
         bias = CONSTANT_SCORE if self.sizes[1] * self.costs[1] > 0 else -CONSTANT_SCORE

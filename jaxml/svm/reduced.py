@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import closing
 
 import numpy as np
 
 from jaxml.matrices.matrix import KernelMatrix
 from jaxml.models.data import TrainingData
-from jaxml.reduction.selection import Kept
+from jaxml.reduction.reducer import Kept, Reducer, Rule, planned
 from jaxml.runtime.progress import Tick
 from jaxml.solvers.plan import Plan, plan
 from jaxml.solvers.runs import Outcome, Sparse, Stop, Task
 from jaxml.solvers.solver import Solver
-from jaxml.svm import costs
 from jaxml.svm import labels as solving
 from jaxml.svm.costs import DEC, ClassWeight
 from jaxml.svm.labels import Label
-from jaxml.svm.reducer import Reducer, Rule, planned
 from jaxml.svm.subsets import SubsetSolver
 
 
@@ -37,7 +36,7 @@ class Reduced:
         before = held + solving.held_bytes(matrix, len(signs), most)
 
         def stages(matrix: KernelMatrix) -> tuple[Reducer, SubsetSolver]:
-            reducer = Reducer(matrix, rule, own, before, proxies=rule.polish)
+            reducer = Reducer(matrix, rule, own, before)
             if rule.polish:
                 exact(matrix, reducer)
             return reducer, SubsetSolver(matrix, most, len(own), before + reducer.result_bytes)
@@ -57,20 +56,22 @@ class Reduced:
             self._subsets = SubsetSolver(self._subsets.matrix, most, len(own), before + reducer.result_bytes)
         self.kept = self._processes.pooled(dict(zip(self._mine, kept, strict=True)), Kept)
 
-    def label(self, index: int, C: float, class_weight: ClassWeight) -> Label:
+    def _label(self, index: int, C: float, class_weight: ClassWeight) -> Label:
         """`Label.of`, with DEC's counts honoured."""
         label = Label.of(self.data.signs[index], self.data.weights, C, class_weight, index)
         if not (isinstance(class_weight, DEC) and class_weight.counts == "representatives"):
             return label
         rows = self.kept[index].rows
-        sizes = costs.class_sizes(label.signs[rows], np.ones(len(rows)))
-        return label._replace(costs=costs.class_costs(class_weight, index, *sizes))
+        return label._replace(
+            costs=Label.of(label.signs[rows], np.ones(len(rows)), C, class_weight, index).costs
+        )
 
-    def solve(self, labels: Sequence[Label], stop: Stop, tick: Tick) -> list[Outcome]:
+    def solve(self, C: float, class_weight: ClassWeight, stop: Stop, tick: Tick) -> list[Outcome]:
         """An outcome for each label, with rows as positions in the matrix."""
+        labels = [self._label(i, C, class_weight) for i in range(len(self.kept))]
         if self._exact is None:
             return self._on_representatives(labels, stop, tick)
-        with Solver(self._exact) as solver:
+        with closing(Solver(self._exact)) as solver:
             if self._exact.sharded and self._processes.size > 1:
                 # Processes that share each label need the same start to the last digit, and may not have it.
                 return solving.solve(solver, labels, stop, tick)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
 from dataclasses import replace
 from typing import Any
 
@@ -124,7 +124,7 @@ class SubsetSolver:
                 used[subsets[waiting[0]]] = True
                 group.append(waiting.pop(0))
             rows = np.flatnonzero(used)
-            with Solver(self._plan_for(rows)) as solver:
+            with closing(Solver(self._plan_for(rows))) as solver:
                 solve_on(solver, rows, {i: np.searchsorted(rows, subsets[i]) for i in group})
 
     def _plan_for(self, rows: np.ndarray) -> Plan:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -80,7 +81,7 @@ def train(
     reduction = as_reduction(reduction)
     data = TrainingData.check(X, Y, sample_weight, dtype, Backend.of(devices, memory_budget))
     setting = Setting(C, as_class_weight(class_weight, len(data.signs), data.schema.label_names))
-    with Fitter.of(data, kernel, as_stop(tol, max_steps, data), reduction) as fitter:
+    with closing(Fitter.of(data, kernel, as_stop(tol, max_steps, data), reduction)) as fitter:
         fitter.prepare(progress)
         with bar(progress, len(data.signs), "Training") as tick:
             fit = fitter.fit(setting, tick)

@@ -18,6 +18,7 @@ from bench.gpu_stages import generated
 from jaxml import elm, kernels, svm
 from jaxml.matrices.expansion import Expansion
 from jaxml.matrices.matrix import KernelMatrix
+from jaxml.reduction.reducer import Reducer
 from jaxml.runtime import backend, devices
 from jaxml.runtime.processes import Processes
 from jaxml.solvers import lanes, runs, schedule, solver
@@ -53,7 +54,9 @@ def fit(**options):
         "model": model,
         "solved": len(solved),
         "in blocks": bool(solves[0].args[0].plan.block),
-        "shares": {part.device.id: part.data.shape for K in matrices for part in K.addressable_shards},
+        "shares": {
+            d.id: K.sharding.shard_shape(K.shape) for K in matrices for d in K.sharding.addressable_devices
+        },
     }
 
 
@@ -90,7 +93,7 @@ def everything():
         found["failures"] = [failure(), failure(memory_budget=QUARTER)]
         found["refusals"]["call"] = refusal(lambda: [svm.train, elm.train][me](X, Y, devices=everywhere))
         found["blocks"] = fit(memory_budget=[None, LESS][me])
-        with spying(svm.reducer.Reducer, "select") as selections:
+        with spying(Reducer, "select") as selections:
             found["reduced"] = fit(reduction=REDUCTION) | {"reduced": len(selections[0].args[0].signs)}
         with spying(KernelMatrix, "tile") as tiles, mock.patch.object(devices, "cores", return_value=2):
             found["wide"] = svm.train(WIDE, Y_WIDE, devices=everywhere), len(tiles)
@@ -110,7 +113,7 @@ def everything():
             mock.patch.object(backend.Backend, "forced_layout", backend.VMAPPED),
             mock.patch.object(schedule, "VMAPPED", narrow),
         ):
-            found["gpu sharded"] = fit(memory_budget=QUARTER)
+            found["gpu sharded"] = fit(memory_budget="4.5MiB")
     sockets = psutil.Process().net_connections()
     found["addresses"] = {end.ip for socket in sockets for end in (socket.laddr, socket.raddr) if end}
     return found

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxml.solvers import keys, reads, schedule, selection
+from jaxml.solvers import dual, keys, reads, schedule
 
 pytestmark = pytest.mark.one_layout
 
@@ -34,7 +34,7 @@ def test_the_entering_rows_are_the_worst_of_each_interleaved_group(laid_out, cou
     rng, groups = np.random.default_rng(count), laid_out.working_set // 4
     coef, gradient = np.float32([rng.choice([0, 0.5, 1], count), rng.permutation(count) / 8])
     level, box = gradient.mean(), (np.zeros(count), np.ones(count))
-    rows, distances = selection.worst_rows(coef, gradient, level, box, laid_out)
+    rows, distances = dual.worst_rows(coef, gradient, level, box, laid_out)
     wishes = np.where(coef < 1, level - gradient, -np.inf), np.where(coef > 0, gradient - level, -np.inf)
     for wish, chosen, distance in zip(wishes, np.reshape(rows, (2, groups)), distances, strict=True):
         best = np.array([wish[group::groups].max() for group in range(groups)])

@@ -8,8 +8,8 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 from jaxml import kernels, svm
-from jaxml.matrices.cache import RowCache
 from jaxml.matrices.matrix import KernelMatrix
+from jaxml.matrices.stored import RowCache
 from jaxml.runtime import memory
 from jaxml.runtime.backend import Backend
 from tests.oracles import KERNELS, documents, libsvm_scores, tagged

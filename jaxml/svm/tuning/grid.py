@@ -9,7 +9,6 @@ import numpy as np
 
 from jaxml.inputs import as_number
 from jaxml.kernels.base import Kernel
-from jaxml.matrices.matrix import KernelMatrix
 from jaxml.models.data import TrainingData
 from jaxml.svm.costs import DEC, ClassWeight, as_class_weight
 from jaxml.svm.fitters import Setting
@@ -20,8 +19,8 @@ from jaxml.svm.fitters import Setting
 _GAMMA_FACTORS = (1.0, 0.25, 2.0)
 _C_FACTORS = (3.0, 1.0, 1 / 3)
 _CLASS_WEIGHTS = (None, DEC(alpha=1.0))
-# The samples behind those units. The grid is coarse, so they need be right to only about a tenth.
-_SAMPLED_PAIRS, _SAMPLED_ROWS = 512, 128
+# The sample behind gamma's unit. The grid is coarse, so that need be right to only about a tenth.
+_SAMPLED_PAIRS = 512
 
 
 class Grid(NamedTuple):
@@ -44,19 +43,6 @@ class Grid(NamedTuple):
         """One kernel's settings. C falls along a path: a shrunk solution starts better than a grown one."""
         Cs = self.Cs or [_rounded(factor / variance) for factor in _C_FACTORS]
         return [[Setting(C, class_weight) for C in Cs] for class_weight in self.class_weights]
-
-
-def kernel_variance(matrix: KernelMatrix) -> float:
-    """The rows' variance in feature space. Coefficients scale with its inverse."""
-    count = min(len(matrix), _SAMPLED_ROWS)
-    sample = matrix.take(np.random.default_rng(0).choice(len(matrix), count, replace=False))
-    out = matrix.backend.zeros((_SAMPLED_ROWS, _SAMPLED_ROWS), matrix.dtype)
-    sample.fill_symmetric(out)
-    K = np.asarray(out.values, np.float64)
-    with np.errstate(invalid="ignore"):  # the solver reports an overflow
-        own = np.trace(K[:count, :count]) / count
-        variance = own - K[:count, :count].mean()
-    return float(variance) if variance > np.finfo(matrix.dtype).eps * abs(own) else 1.0
 
 
 def _kernels(data: TrainingData, kernel: Any, gamma: Any) -> list[Kernel]:

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxml.decisions.heldout import BYTES_PER_CELL, Goal, HeldOut, Rule
-from jaxml.kernels.base import Kernel
 from jaxml.models.data import TrainingData
 from jaxml.runtime.progress import Tick
 from jaxml.solvers.optimality import Status
 from jaxml.solvers.runs import Outcome, Stop
 from jaxml.svm.costs import DEC
 from jaxml.svm.extreme_points import ExtremePoints
-from jaxml.svm.fitters import Fit, Fitter, Fold, Setting, Shortcut
-from jaxml.svm.tuning.grid import Grid, kernel_variance
+from jaxml.svm.fitters import Fit, Fitter, Fold, Setting
+from jaxml.svm.tuning.grid import Grid
 
 # A setting is dropped when it trails the leader on the same folds by this share of the leader's score,
 # plus one over the root of the positives seen, which stands for chance. Less is faster, and riskier.
@@ -76,53 +76,39 @@ class Search:
     def run(self, grid: Grid) -> tuple[Trial, Fit]:
         """The best setting, and its fit on all rows. A start only passes from a fold to the same fold."""
         heads: dict[int, Solution] = {}  # by fold, the solution at the largest C
-        try:
+        fitters: list[Fitter] = []
+        with ExitStack() as closings:
             for kernel in grid.kernels:
-                if self.leader:
-                    self.leader.fitter.make_room()
-                self._try_kernel(kernel, grid, heads)
+                for earlier in fitters:
+                    earlier.make_room() if self.leader and earlier is self.leader.fitter else earlier.close()
+                fitter = Fitter.of(self.data, kernel, self.stop, self.reduction, self._reserved_bytes())
+                fitters.append(closings.enter_context(closing(fitter)))
+                for first, *rest in grid.paths(fitter.variance):
+                    self._try(fitter, first, heads)
+                    latest = dict(heads)
+                    for setting in rest:
+                        self._try(fitter, setting, latest)
             best = self.leader
             assert best is not None
-            near = Shortcut([fit.outcomes for fit in best.fits], 1 / len(best.fits))
-            return best, best.fitter.fit(best.setting, self.tick, shortcut=near)
-        finally:
-            if self.leader:
-                self.leader.fitter.release()
+            for beaten in set(fitters) - {best.fitter}:
+                beaten.close()
+            near = [(outcomes, 1 / len(best.fits)) for outcomes, _ in best.fits]
+            return best, best.fitter.fit(best.setting, self.tick, near=near)
 
     def results(self) -> dict[str, np.ndarray]:
         table = dict(zip(Entry._fields, map(np.array, zip(*self.entries, strict=True)), strict=True))
         order = np.lexsort((-table.pop("merit"), -table["folds"]))
         return table | {"rank": np.argsort(order) + 1}
 
-    def _try_kernel(self, kernel: Kernel, grid: Grid, heads: dict[int, Solution]) -> None:
-        """Afterwards only the leader's fitter holds kernel values."""
-        fitter = Fitter.of(self.data, kernel, self.stop, self.reduction, self._reserved_bytes())
-        fitters, variance = (
-            [fitter, *([self.leader.fitter] if self.leader else [])],
-            kernel_variance(fitter.matrix),
-        )
-        try:
-            for first, *rest in grid.paths(variance):
-                self._try(fitter, variance, first, heads)
-                latest = dict(heads)
-                for setting in rest:
-                    self._try(fitter, variance, setting, latest)
-        finally:
-            for beaten in fitters:
-                if not self.leader or beaten is not self.leader.fitter:
-                    beaten.release()
-
-    def _try(self, fitter: Fitter, variance: float, setting: Setting, near: dict[int, Solution]) -> None:
+    def _try(self, fitter: Fitter, setting: Setting, near: dict[int, Solution]) -> None:
         """Runs one setting from the solutions in `near`, and leaves its own there."""
         # Scores shrink with a small C, so the tolerance has to shrink with them.
-        tol = max(self.stop.tol, self.tol * min(1, setting.C * variance))
+        tol = self.tol * min(1, setting.C * fitter.variance)
         fits, scores, rules = [], [], {}
         for done, fold in enumerate(self.folds, start=1):
-            shortcut = Shortcut(tol=tol)
-            if done in near:
-                shortcut = Shortcut([near[done].outcomes], near[done].variance / variance, tol)
-            fit = fitter.fit(setting, self.tick, fold, shortcut)
-            near[done] = Solution(fit.outcomes, variance)
+            start = [(near[done].outcomes, near[done].variance / fitter.variance)] if done in near else []
+            fit = fitter.fit(setting, self.tick, fold, start, tol)
+            near[done] = Solution(fit.outcomes, fitter.variance)
             fits.append(near[done])
             scores.append(fit.scores)
             self.out_of_steps += sum(outcome.status == Status.MAX_STEPS for outcome in fits[-1].outcomes)

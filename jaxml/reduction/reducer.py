@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cached_property
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from jaxml.matrices.matrix import KernelMatrix
-from jaxml.reduction import quotas
+from jaxml.reduction import quotas, split
 from jaxml.reduction.batches import Batcher, Classes
-from jaxml.runtime import threads
+from jaxml.runtime import memory, threads
 from jaxml.runtime.devices import Device
 from jaxml.runtime.progress import Tick, no_tick
 
+T = TypeVar("T")
+
+_BEYOND_ANY_MACHINE = 2**50
+# What a kept row costs (its position, beta and sign), and a label's bookkeeping for one block.
+_BYTES_PER_KEPT_ROW, _BYTES_PER_BLOCK = 16, 400
 _SIGNS = np.array([-1, 1], np.int8)
 
 
@@ -27,54 +33,66 @@ class Kept(NamedTuple):
     proxy: np.ndarray | None  # for each known row, the kept row that takes most of its weight
 
 
-@dataclass(frozen=True)
-class Selector:
-    """Reduces labels over one set of rows."""
+@dataclass(frozen=True, kw_only=True)
+class Rule:
+    """The settings of `ExtremePoints`, which checks and documents them."""
 
-    matrix: KernelMatrix
-    batcher: Batcher
-    bytes: int  # what it needs
+    epsilon: float | None = None
+    keep: float | None = None
+    max_rows: int | None = None
+    group_size: int = 500
+    block_size: int = 300
+    polish: bool = False
 
-    @classmethod
-    def within(
-        cls,
-        allowed: int,
-        matrix: KernelMatrix,
-        labels: int,
-        block_size: int,
-        epsilon: float | None,
-        proxies: bool,
-    ) -> Selector:
-        """The fastest selector within `allowed` bytes, or else the smallest."""
-        matrix, side = matrix.within(allowed), -(-block_size // 32) * 32
-        batcher = Batcher(side, *matrix.backend.layout.hull_batch, epsilon, proxies)
+    def allowance(self, signs: Sequence[np.ndarray]) -> np.ndarray:
+        """The most rows that each label may keep. Each of its classes needs at least one."""
+        known = np.array([np.count_nonzero(y) for y in signs])
+        if self.keep is not None:
+            # The nudge keeps 0.29 of 100 rows from rounding down to 28.
+            return np.minimum(known, np.maximum(2, (self.keep * known * (1 + 1e-12)).astype(np.int64)))
+        return np.minimum(known, min(self.max_rows or known.max(), known.max()))
+
+
+class Reducer:
+    """Plans when it is made, so that what cannot fit is refused before any work is done."""
+
+    def __init__(self, matrix: KernelMatrix, rule: Rule, signs: Sequence[np.ndarray], held: int) -> None:
+        """`signs` has a vector for each label, and the caller holds `held` bytes."""
+        self.rule, self.signs, self.allowance = rule, signs, rule.allowance(signs)
+        rows, labels, budget = len(matrix), len(signs), matrix.backend.budget
+        largest = split.largest_block(rows, rule.group_size, rule.block_size)
+        self.result_bytes = _BYTES_PER_KEPT_ROW * int(self.allowance.sum()) + 4 * rule.polish * rows * labels
+        held += self.result_bytes + _BYTES_PER_BLOCK * labels * (2 * rows // largest + 1) + 64 * rows
+        matrix, side = matrix.within(budget - held), -(-largest // 32) * 32
+        batcher = Batcher(side, *matrix.backend.layout.hull_batch, rule.epsilon, rule.polish)
         while True:
-            needed = replace(matrix, tile_side=max(matrix.tile_side, side)).scratch_bytes
+            needed = held + replace(matrix, tile_side=max(matrix.tile_side, side)).scratch_bytes
             needed += matrix.backend.sharing * batcher.bytes(2 * labels, matrix.dtype.itemsize)
-            if needed <= allowed or batcher.lanes == matrix.backend.sharing == 1:
-                return cls(matrix, batcher, needed)
+            if needed <= budget:
+                break
             if batcher.lanes > 1:
                 batcher = replace(batcher, depth=max(1, batcher.depth // 2), lanes=batcher.lanes // 2)
-            else:
+            elif matrix.backend.sharing > 1:
                 matrix = matrix.on(matrix.backend.halved())
+            else:
+                raise memory.too_small("Reducing", needed, budget)
+        self.matrix, self.batcher = matrix, batcher
 
-    def select(
-        self,
-        blocks: Sequence[np.ndarray],
-        signs: Sequence[np.ndarray],
-        weights: np.ndarray,
-        allowance: np.ndarray | None,
-        tick: Tick = no_tick,
-    ) -> list[Kept]:
-        """At most `allowance[i]` rows, 2 or more, for label i. Ticks count rows."""
+    @cached_property
+    def blocks(self) -> list[np.ndarray]:
+        return split.blocks(self.matrix, self.rule.group_size, self.rule.block_size)
+
+    def select(self, weights: np.ndarray, tick: Tick) -> list[Kept]:
+        """Each label's representatives, as positions in the matrix. Ticks count rows."""
+        blocks, signs = self.blocks, self.signs
         order = np.concatenate(blocks)
         starts = np.cumsum([0, *map(len, blocks[:-1])])
         counts = np.array(
             [np.add.reduceat(y[order] == _SIGNS[:, None], starts, axis=1, dtype=np.int32) for y in signs]
         )
-        if allowance is None:
+        if self.rule.epsilon is not None:
             return self._sweep(blocks, signs, weights, counts, tick)
-        shares = quotas.of_classes(counts.sum(axis=2), allowance)
+        shares = quotas.of_classes(counts.sum(axis=2), self.allowance)
         quota = np.array([list(map(quotas.of_blocks, *label)) for label in zip(counts, shares, strict=True)])
         kept = self._sweep(blocks, signs, weights, quota, tick)
         for label in np.flatnonzero((quota.sum(axis=2) > shares).any(axis=1)).tolist():
@@ -155,6 +173,30 @@ class Selector:
             label,
             Classes(block.astype(np.int32), members, quota[label, sign, block].astype(np.int32)),
         )
+
+
+def planned(make: Callable[[KernelMatrix], T], matrix: KernelMatrix) -> T:
+    """`make(matrix)` on this process's devices, or one refusal with a budget that suits all that it plans."""
+    if not matrix.kernel.positive_definite:
+        raise ValueError(
+            f"{matrix.kernel} is not positive definite, so it has no distances to find extreme points with. "
+            "Choose another kernel, or leave out the reduction."
+        )
+
+    def within(budget: int) -> T | None:
+        try:
+            return make(matrix.on(replace(matrix.backend.local(), budget=budget)))
+        except memory.DoesNotFit:
+            return None
+
+    budget = matrix.backend.budget
+    if (made := within(budget)) is not None:
+        return made
+    needed = max(budget, 2**16)
+    while within(needed) is None and needed < _BEYOND_ANY_MACHINE:
+        needed += needed // 16
+    work = f"Reducing {len(matrix)} rows"
+    raise memory.too_small(work, needed, budget, ", or keep fewer rows or lower block_size")
 
 
 def _by_label(
