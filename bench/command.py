@@ -11,7 +11,6 @@ and the median is reported.
 import argparse
 import os
 import pickle
-import resource
 import statistics
 import subprocess
 import sys
@@ -46,15 +45,15 @@ COLUMNS = {
 
 
 def timed(arguments: list[str], environment: dict[str, str]) -> tuple[float, float]:
-    """Seconds on the clock, and of CPU."""
-    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+    """Seconds on the clock, and of CPU, which Windows does not report."""
+    before, start = os.times(), time.perf_counter()
     ended = subprocess.run(
         [sys.executable, *arguments], env=environment, cwd=processes.ROOT, capture_output=True
     )
-    seconds, after = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
+    seconds, after = time.perf_counter() - start, os.times()
     if ended.returncode:
         raise SystemExit(ended.stderr.decode(errors="replace"))
-    return seconds, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return seconds, sum(after[2:4]) - sum(before[2:4])
 
 
 def summary(name: str, runs: list[tuple[float, float]]) -> dict[str, object]:

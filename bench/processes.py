@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import resource
 import subprocess
 import sys
 import tempfile
@@ -76,6 +75,10 @@ def peak_bytes() -> int:
     status = Path("/proc/self/status")
     if status.exists():  # getrusage would carry over the parent's peak
         return int(status.read_text().partition("VmHWM:")[2].split()[0]) * 1024
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset
+    import resource
+
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 

@@ -178,7 +178,8 @@ def _input_scaling(
                 "sample_weight weighs the rows of sample here. Pass a stream's weights to update."
             )
         usual = 1.0 if paper else schema.n_features**-0.5
-        scale = scaling.given(usual if input_scale is None else input_scale, schema.n_features)
+        factors = usual if input_scale is None else input_scale
+        scale = scaling.Scaling(as_weights(factors, schema.n_features, "input_scale", per="feature"))
     elif input_scale is None:
         rows = as_features(in_training_order(sample, schema.feature_names, "sample"), dtype, "sample")
         schema.check_shape(rows.shape)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from jaxml.inputs import Features, as_weights
+from jaxml.inputs import Features
 
 # Data this wide, with at most this share of non-zero values, is treated as text. The choice rests on the
 # values, so that a matrix gives the same model whether it is stored dense or sparse.
@@ -23,11 +23,6 @@ class Scaling(NamedTuple):
     scale: np.ndarray
     centre: np.ndarray | None = None
     norm_weights: np.ndarray | None = None
-
-
-def given(input_scale: Any, n_features: int) -> Scaling:
-    """The caller's own factor, for all features or for each."""
-    return Scaling(as_weights(input_scale, n_features, "input_scale", per="feature"))
 
 
 def derived(sample: Features, weights: np.ndarray) -> Scaling:

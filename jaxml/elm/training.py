@@ -111,8 +111,6 @@ def _learn_shards(
 
 def _pooled(processes: Processes, mine: State) -> State:
     """Every process merges all of their states in one order, and so ends with the same one."""
-    if processes.size == 1:
-        return mine
     leaves, structure = jax.tree.flatten(mine._learnt)
     parts = (jax.tree.unflatten(structure, theirs) for theirs in processes.gather(leaves))
     return functools.reduce(merge, (dataclasses.replace(mine, _learnt=learnt) for learnt in parts))

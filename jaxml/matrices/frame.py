@@ -59,11 +59,6 @@ class Frame:
         """The features of a vector in these coordinates."""
         return self.n_features if self.columns is None else len(self.columns)
 
-    @property
-    def most_rows(self) -> int:
-        """The training rows that a vector's index may refer to."""
-        return 2**31
-
     def rows(self, kernel: Kernel, X: Features) -> Rows:
         kernel.check(X)
         with np.errstate(over="ignore"):
@@ -115,10 +110,6 @@ class GivenFrame(Frame):
     @classmethod
     def fit(cls, kernel: Kernel, X: Features, dtype: np.dtype, centred: bool) -> Frame:
         return cls(None, None, dtype.name, X.shape[1])
-
-    @property
-    def most_rows(self) -> int:
-        return self.n_features
 
     def rows(self, kernel: Kernel, X: Features) -> Rows:
         return GivenRows(X, np.zeros(X.shape[0], self.dtype), np.arange(X.shape[0], dtype=np.int32))

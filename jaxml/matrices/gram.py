@@ -49,9 +49,8 @@ def matrix(kernel: Any, X: Any, Z: Any = None, *, dtype: Any = "float32") -> jax
     _check_shapes(left.shape, right.shape)
     backend, shape = Backend.of(), (left.shape[0], right.shape[0])
     if (needed := dtype.itemsize * shape[0] * shape[1]) > backend.budget:
-        raise ValueError(
-            f"A {shape[0]} x {shape[1]} matrix needs {needed} bytes ({memory.show(needed)}), but "
-            f"{memory.show(backend.budget)} can be spared. Compute it for fewer rows at a time."
+        raise memory.too_small(
+            f"A {shape[0]} x {shape[1]} matrix", needed, backend.budget, ", or pass fewer rows"
         )
     source, K = KernelMatrix.of(kernel, right, dtype, backend), backend.zeros(shape, dtype)
     source = source.within(backend.budget - needed)

@@ -83,9 +83,9 @@ class Processes:
                     "Make the same call in every process, each with all of the rows."
                 )
 
-    def stack(self, mine: Any) -> np.ndarray:
-        """Every process's array of this one shape, by rank. It sends no note, so `meet` first."""
-        here, (split, collect) = self._leaders[self.rank], _stacking(self._leaders)
+    def _stack(self, mine: Any) -> np.ndarray:
+        """Every process's array of this one shape, by rank."""
+        here, (_, split, collect) = self._leaders[self.rank], _links(self._leaders)
         with threads.scope(here):
             part = jax.device_put(mine, here, may_alias=True)
             whole = jax.make_array_from_single_device_arrays(
@@ -98,9 +98,9 @@ class Processes:
 
     def _exchange(self, kind: int, message: bytes) -> list[bytes]:
         # A collective gives up on a process that is late. This waits for as long as the others are alive.
-        with _barrier(self._leaders)(list(self._leaders)):
+        with _links(self._leaders)[0](list(self._leaders)):
             note = bytes([kind]) + len(message).to_bytes(8) + message
-        notes = [bytes(theirs) for theirs in self.stack(_piece(note, 0, _NOTE_BYTES))]
+        notes = [bytes(theirs) for theirs in self._stack(_piece(note, 0, _NOTE_BYTES))]
         lengths = [_HEAD_BYTES + int.from_bytes(theirs[1:_HEAD_BYTES]) for theirs in notes]
         for device, theirs, length in zip(self._leaders, notes, lengths, strict=True):
             if kind <= _DONE < theirs[0]:
@@ -115,7 +115,7 @@ class Processes:
                 raise ValueError("The processes made different calls. Make the same calls in each of them.")
             return []
         size = next((size for size in _PIECES if size >= max(lengths)), _PIECES[-1])
-        pieces = [self.stack(_piece(note, start, size)) for start in range(_NOTE_BYTES, max(lengths), size)]
+        pieces = [self._stack(_piece(note, start, size)) for start in range(_NOTE_BYTES, max(lengths), size)]
         wholes = (b"".join([notes[rank], *(p[rank].data for p in pieces)]) for rank in range(self.size))
         return [whole[_HEAD_BYTES:length] for whole, length in zip(wholes, lengths, strict=True)]
 
@@ -150,16 +150,11 @@ def _given_up(cause: str) -> RuntimeError:
 
 
 @functools.cache
-def _barrier(leaders: tuple[Device, ...]) -> Any:
-    """JAX's own `live_devices` remembers one set of devices, so each set gets another."""
-    return type(multihost_utils.live_devices)()
-
-
-@functools.cache
-def _stacking(leaders: tuple[Device, ...]) -> tuple[NamedSharding, Any]:
+def _links(leaders: tuple[Device, ...]) -> tuple[Any, NamedSharding, Any]:
+    """A barrier of their own, since JAX's remembers one set of devices; the sharding; the collector."""
     mesh = Mesh(np.array(leaders), "processes")
     collect = jax.jit(lambda parts: parts, out_shardings=NamedSharding(mesh, PartitionSpec()))
-    return NamedSharding(mesh, PartitionSpec("processes")), collect
+    return type(multihost_utils.live_devices)(), NamedSharding(mesh, PartitionSpec("processes")), collect
 
 
 def _piece(message: bytes, start: int, size: int) -> np.ndarray:

@@ -60,7 +60,9 @@ def advance(
     """
     chunk = programs.advance(K.shape[-1], K.dtype, schedule, K.device, K.ndim == 3)
     idle = [(*lanes[0][:2], np.float64(np.inf))] * (schedule.lanes - len(lanes))
-    box, state, target = lanes[0] if schedule.lanes == 1 else jax.tree.map(_stack, *lanes, *idle)
+    box, state, target = (
+        lanes[0] if schedule.lanes == 1 else jax.tree.map(lambda *p: np.stack(p), *lanes, *idle)
+    )
     arguments = box, state, target, limit
     if calls > 1:  # they stay on the device, and only the gaps are read in between
         arguments = programs.beside(K, jax.tree.map(np.asarray, arguments))
@@ -76,7 +78,3 @@ def advance(
     if schedule.lanes == 1:
         return [state]
     return [DualState(*(part[lane].copy() for part in state)) for lane in range(len(lanes))]
-
-
-def _stack(*parts: Any) -> np.ndarray:
-    return np.stack(parts)

@@ -64,7 +64,7 @@ def restored(contents: Contents, n_features: int, n_labels: int, function: Any =
     require(used is None or (len(used) and _rises(used, n_features)), "columns is out of order or range")
     frame = Frame.kind(chosen)(contents.optional("centre", "float64", n_features), used, dtype, n_features)
     support = contents.array("support", INDEX, None)
-    require(_rises(support, frame.most_rows), "support is out of order or range")
+    require(_rises(support, 2**31 if frame.width else n_features), "support is out of order or range")
     expansion = Expansion(
         chosen,
         frame,

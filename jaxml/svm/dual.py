@@ -83,11 +83,7 @@ def solve_dual(
             "lower = minimum(C * y, 0) and upper = maximum(C * y, 0)."
         )
     columns = Problem(*(np.broadcast_to(part, y.shape).reshape(len(y), -1).T for part in (y, lower, upper)))
-    solution = _concrete(K, columns, Stop.check(tol, max_steps, len(y)))
-    return solution if y.ndim == 2 else jax.tree.map(lambda leaf: leaf[..., 0][()], solution)
-
-
-def _concrete(K: Any, columns: Problem, stop: Stop) -> DualSolution:
+    stop = Stop.check(tol, max_steps, len(y))
     matrix = KernelMatrix.of(Precomputed(), K, K.dtype, Backend.of())
     tasks = [functools.partial(Task, Problem(*parts)) for parts in zip(*columns, strict=True)]
     with closing(Solver(plan(matrix, len(tasks), held=20 * columns.y.size))) as solver:
@@ -97,9 +93,8 @@ def _concrete(K: Any, columns: Problem, stop: Stop) -> DualSolution:
     for label, outcome in enumerate(outcomes):
         coef[outcome.support, label] = outcome.coef
     figures = ("bias", "status", "gap", "steps", "objective")
-    return DualSolution(
-        coef, *(np.array([getattr(outcome, name) for outcome in outcomes]) for name in figures)
-    )
+    solution = DualSolution(coef, *(np.array([getattr(one, name) for one in outcomes]) for name in figures))
+    return solution if y.ndim == 2 else jax.tree.map(lambda leaf: leaf[..., 0][()], solution)
 
 
 def _traced(K: Any, y: Any, lower: Any, upper: Any, tol: Any, max_steps: Any) -> DualSolution:

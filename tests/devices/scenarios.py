@@ -17,16 +17,13 @@ from bench import loopback
 from bench.gpu_stages import generated
 from jaxml import elm, kernels, svm
 from jaxml.matrices.expansion import Expansion
-from jaxml.matrices.matrix import KernelMatrix
 from jaxml.reduction.reducer import Reducer
-from jaxml.runtime import backend, devices
+from jaxml.runtime import backend
 from jaxml.runtime.processes import Processes
 from jaxml.solvers import lanes, runs, schedule, solver
 
 # Seven labels divide evenly among neither two processes nor four devices, and nor do 1001 rows.
 X, Y, X_TEST, _ = generated(1001, 12, 7)
-# Rows this wide make a matrix worth sending, here in 6 tiles.
-WIDE, Y_WIDE = generated(2100, 1000, 1)[:2]
 KERNEL = kernels.RBF(gamma=0.5)
 # The matrix takes 4 MiB. A quarter of it fits in the first budget, and not even that in the second.
 QUARTER, LESS = "3.5MiB", "1.4MiB"
@@ -95,8 +92,7 @@ def everything():
         found["blocks"] = fit(memory_budget=[None, LESS][me])
         with spying(Reducer, "select") as selections:
             found["reduced"] = fit(reduction=REDUCTION) | {"reduced": len(selections[0].args[0].signs)}
-        with spying(KernelMatrix, "tile") as tiles, mock.patch.object(devices, "cores", return_value=2):
-            found["wide"] = svm.train(WIDE, Y_WIDE, devices=everywhere), len(tiles)
+        found["one label"] = svm.train(X, Y[:, :1], kernel=KERNEL, devices=everywhere)
         found["bulk"] = Processes(everywhere).gather([np.arange(1_200_000 * me + 3.0), np.array("text")])[1]
     found["copies"], found["sharded"] = fit(), fit(memory_budget=QUARTER)
     found["tuned"] = svm.tune(X, Y, **SEARCH, devices=everywhere)

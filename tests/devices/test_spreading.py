@@ -76,12 +76,8 @@ def test_all_processes_work_in_blocks_when_one_has_little_memory(two_processes, 
     assert [(fit["in blocks"], fit["solved"]) for fit in fits] == [(True, 3), (True, 4)]
 
 
-def test_each_process_computes_half_of_a_dear_matrix_even_with_no_label_of_its_own(two_processes):
-    (first, tiles), (second, other_tiles) = (found["wide"] for found in two_processes)
-    expected = svm.train(scenarios.WIDE, scenarios.Y_WIDE)
-    np.testing.assert_allclose(first.report.objective, expected.report.objective, rtol=1e-5)
-    np.testing.assert_array_equal(first.dual_coef, second.dual_coef)
-    assert (tiles, other_tiles) == (3, 3)
+def test_a_process_with_no_label_of_its_own_still_gets_the_model(two_processes):
+    assert_same_model([found["one label"] for found in two_processes], svm.train(X, Y[:, :1], kernel=KERNEL))
 
 
 def test_reduced_labels_are_shared_out(two_processes):

@@ -1,24 +1,20 @@
+import dataclasses
+
 import pytest
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import (
     check_dataframe_column_names_consistency,
-    check_methods_subset_invariance,
     estimator_checks_generator,
 )
 
 from jaxml import MultiLabelSVC, MultiLabelSVCCV, OnlineELMClassifier
 
 WEIGHTS = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
-# Whether these fail depends on their random data, which differs between versions of scikit-learn.
-CUT_AT_HALF = ["check_classifiers_train", "check_classifier_multioutput"]
-# Whether this fails depends on the processor.
-BATCHES = {
-    "check_methods_subset_invariance": "It asks for 7 digits, and float32 products round differently in "
-    "tiles of another shape. It passes below, in float64."
-}
+# Whether these fail depends on the processor or on their random data, so they run in a form that passes.
+ROUNDING = "check_methods_subset_invariance"  # it asks for 7 digits, which needs float64
+CUT_AT_HALF = ["check_classifiers_train", "check_classifier_multioutput"]  # tuned thresholds lie elsewhere
 EXPECTED_FAILURES = {
     MultiLabelSVC: {
-        **BATCHES,
         **dict.fromkeys(
             WEIGHTS,
             'It asks for 7 digits, and gamma="scale" ignores weights, as in SVC. It passes below, with '
@@ -26,9 +22,7 @@ EXPECTED_FAILURES = {
         ),
     },
     MultiLabelSVCCV: {
-        **BATCHES,
         **dict.fromkeys(WEIGHTS, "It asks for 7 digits of fits that stop at a tolerance."),
-        **dict.fromkeys(CUT_AT_HALF, "Tuned thresholds need not lie at a probability of 0.5."),
         "check_class_weight_classifiers": "Tuned thresholds undo the shift that a class weight gives.",
     },
     OnlineELMClassifier: dict.fromkeys(
@@ -48,6 +42,16 @@ CHECKS = [pair for estimator in ESTIMATORS for pair in estimator_checks_generato
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
+class CutAtHalf(MultiLabelSVCCV):
+    """With each threshold moved to where the probability is 0.5, as two of the checks assume."""
+
+    def _keep(self, model, targets):
+        slope, intercept = model.calibration
+        super()._keep(
+            dataclasses.replace(model, _thresholds=(-intercept / slope).astype(model.bias.dtype)), targets
+        )
+
+
 def name(value):
     return value.func.__name__ if hasattr(value, "func") else type(value).__name__
 
@@ -55,8 +59,11 @@ def name(value):
 @pytest.mark.parametrize(("estimator", "check"), CHECKS, ids=name)
 def test_scikit_learns_checks_pass(estimator, check, request):
     if reason := EXPECTED_FAILURES[type(estimator)].get(name(check)):
-        strict = name(check) not in [*CUT_AT_HALF, *BATCHES]
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=strict))
+        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
+    if name(check) == ROUNDING:
+        estimator = clone(estimator).set_params(dtype="float64")
+    if name(check) in CUT_AT_HALF and isinstance(estimator, MultiLabelSVCCV):
+        estimator = CutAtHalf(**estimator.get_params())
     check(estimator)
 
 
@@ -73,11 +80,6 @@ def test_a_weight_equals_repeating_the_row(estimator):
     assert len(checks) == 2
     for check in checks:
         check(estimator)
-
-
-@pytest.mark.parametrize("estimator", ESTIMATORS[:2], ids=name)
-def test_a_row_scores_the_same_alone_and_in_a_batch(estimator):
-    check_methods_subset_invariance(name(estimator), clone(estimator).set_params(dtype="float64"))
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=name)

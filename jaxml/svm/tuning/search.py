@@ -138,14 +138,12 @@ class Search:
         """Solutions at their largest, what each fold keeps, and the held-out scores with their scratch."""
         labels, count = self.data.signs.shape
         support = np.array([np.count_nonzero(fold.weights) for fold in self.folds])
-        each_label = count + (BYTES_PER_CELL + 3 * (self.data.dtype.itemsize + 1)) * sum(
-            len(fold.held) for fold in self.folds
-        )
+        held = sum(len(fold.held) for fold in self.folds)
+        each_label = count + held * (BYTES_PER_CELL + 3 * (self.data.dtype.itemsize + 1))
         if (reduction := self.reduction) is not None:
             # Each fold's representatives with their weights, its signs, and the proxies for polishing.
             kept = reduction.allowance([fold.weights for fold in self.folds])
             each_label += int((16 * kept + 5 * count).sum())
             support = support if reduction.polish else kept
-        return labels * (each_label + 12 * _SOLUTIONS_KEPT * int(support.sum())) + 12 * count * len(
-            self.folds
-        )
+        each_label += 12 * _SOLUTIONS_KEPT * int(support.sum())
+        return labels * each_label + 12 * count * len(self.folds)

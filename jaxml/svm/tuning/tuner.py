@@ -22,7 +22,7 @@ from jaxml.svm.labels import as_stop
 from jaxml.svm.model import Model
 from jaxml.svm.training import model_of
 from jaxml.svm.tuning.grid import Grid
-from jaxml.svm.tuning.search import Search, Trial
+from jaxml.svm.tuning.search import Search
 from jaxml.svm.tuning.splits import as_folds
 
 _DEFAULT_KERNEL = RBF()
@@ -110,20 +110,14 @@ def tune(
         )
     model = model_of(best.fitter, fit, best.setting.C, goal.min_labels)
     constant = np.array([outcome.status == Status.CONSTANT for outcome in fit.outcomes])
-    return _finished(model, search, best, constant, free_min_labels=min_labels is None)
-
-
-def _finished(
-    model: Model, search: Search, best: Trial, constant: np.ndarray, free_min_labels: bool
-) -> Model:
     rule = best.rule
-    if free_min_labels:
-        rule = max(rule, best.held.rule(search.goal._replace(min_labels=1)), key=lambda rule: rule.merit)
+    if min_labels is None:
+        rule = max(rule, best.held.rule(goal._replace(min_labels=1)), key=lambda rule: rule.merit)
     return dataclasses.replace(
         model,
-        _thresholds=rule.thresholds.astype(search.data.dtype),
+        _thresholds=rule.thresholds.astype(data.dtype),
         _min_labels=rule.min_labels,
         _calibration=best.held.sigmoids(constant),
         _results=search.results(),
-        _metric=search.goal.metric,
+        _metric=goal.metric,
     )
