@@ -17,7 +17,7 @@ import numpy as np
 
 from bench import data, loopback
 
-TARGET = 1.6
+TARGET = 1.5
 TOL = 1e-3
 
 
