@@ -39,12 +39,8 @@ class Frame:
         return GivenFrame if isinstance(kernel, Precomputed) else Frame
 
     @classmethod
-    def fit(cls, kernel: Kernel, X: Features, dtype: np.dtype, *, centred: bool) -> Frame:
+    def fit(cls, kernel: Kernel, X: Features, dtype: np.dtype, centred: bool) -> Frame:
         """Centring comes before the cast, because |x|^2 + |z|^2 - 2 x.z loses an offset's digits."""
-        return cls.kind(kernel)._fit(kernel, X, dtype, centred)
-
-    @classmethod
-    def _fit(cls, kernel: Kernel, X: Features, dtype: np.dtype, centred: bool) -> Frame:
         if isinstance(X, np.ndarray):
             return cls(_middle(X) if centred and len(X) else None, None, dtype.name, X.shape[1])
         used, counts = np.unique(X.indices, return_counts=True)
@@ -62,11 +58,6 @@ class Frame:
     def width(self) -> int:
         """The features of a vector in these coordinates."""
         return self.n_features if self.columns is None else len(self.columns)
-
-    @property
-    def most_rows(self) -> int:
-        """The training rows that a vector's index may refer to."""
-        return 2**31
 
     def rows(self, kernel: Kernel, X: Features) -> Rows:
         kernel.check(X)
@@ -117,12 +108,8 @@ class GivenFrame(Frame):
     width = 0
 
     @classmethod
-    def _fit(cls, kernel: Kernel, X: Features, dtype: np.dtype, centred: bool) -> Frame:
+    def fit(cls, kernel: Kernel, X: Features, dtype: np.dtype, centred: bool) -> Frame:
         return cls(None, None, dtype.name, X.shape[1])
-
-    @property
-    def most_rows(self) -> int:
-        return self.n_features
 
     def rows(self, kernel: Kernel, X: Features) -> Rows:
         return GivenRows(X, np.zeros(X.shape[0], self.dtype), np.arange(X.shape[0], dtype=np.int32))

@@ -1,8 +1,8 @@
-"""A kernel matrix that is held in full: a copy in each memory, or its columns split over the devices."""
+"""The ways to hold a kernel matrix: a copy in each memory, columns split over devices, or a cache of rows."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import jax
 import numpy as np
@@ -13,7 +13,6 @@ from jaxml.runtime import buffers, threads
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.buffers import Buffer
 from jaxml.runtime.devices import Device
-from jaxml.runtime.memory import aligned_zeros
 
 AXIS = "columns"
 
@@ -22,14 +21,13 @@ class Whole:
     """Each worker can read all of the matrix, padded to `size`, and so solves labels of its own."""
 
     def __init__(self, backend: Backend, size: int) -> None:
-        self.backend, self.size = backend, size
-        self.workers = backend.workers
+        self.backend, self.size, self.workers = backend, size, backend.workers
         self.buffers: list[Buffer] = []
         self.arrays: dict[Device, jax.Array] = {}
 
     def fill(self, matrix: KernelMatrix) -> None:
         self.buffers.append(self.backend.zeros((self.size, self.size), matrix.dtype))
-        _fill_together(matrix, self.buffers[0])
+        matrix.fill_symmetric(self.buffers[0])
         self.publish()
 
     def publish(self) -> None:
@@ -70,34 +68,44 @@ class Sharded(Whole):
         self.arrays = {self.workers[0]: K}
 
 
+class RowCache:
+    """Holds `capacity` rows of the matrix, each padded to `width`, in one memory."""
+
+    def __init__(self, matrix: KernelMatrix, capacity: int, width: int) -> None:
+        self.matrix, self.device = matrix, matrix.backend.workers[0]
+        self.held = np.full(capacity, -1)  # the row in each slot
+        self._demand = np.zeros(len(matrix))  # how many labels asked for each row, with older sweeps fading
+        self._buffer = matrix.backend.zeros((capacity, width), matrix.dtype)
+
+    def sweep(self, asked: np.ndarray) -> Iterator[tuple[jax.Array, np.ndarray]]:
+        """Brings by each row that is `asked` for, once: first those at hand, then the missing ones.
+
+        Yields the cache and each row's slot in it, or -1 where it is not this row's turn. So a row is
+        computed at most once in a sweep, however many labels need it.
+        """
+        self._demand = self._demand / 2 + asked
+        yield self._offer(np.flatnonzero(self.held >= 0))
+        missing = np.setdiff1d(np.flatnonzero(asked), self.held)
+        # The most wanted come last, and so stay.
+        missing = missing[np.argsort(self._demand[missing], kind="stable")]
+        # Three quarters of the cache keep the rows most in demand. Missing ones pass through the rest.
+        passage = max(-(-len(self.held) // 4), int((self.held < 0).sum()))
+        for start in range(0, len(missing), passage):
+            batch = np.sort(missing[start : start + passage])
+            worth = np.where(self.held >= 0, self._demand[self.held], -1)
+            slots = np.sort(np.argsort(worth, kind="stable")[: len(batch)])
+            self.matrix.fill(self._buffer, slots, self.matrix.rows.take(batch))
+            self.held[slots] = batch
+            yield self._offer(slots)
+
+    def release(self) -> None:
+        self._buffer.release()
+
+    def _offer(self, slots: np.ndarray) -> tuple[jax.Array, np.ndarray]:
+        slot_of = np.full(len(self.matrix), -1)
+        slot_of[self.held[slots]] = slots
+        return buffers.on(self._buffer, self.device), slot_of
+
+
 def by_columns(devices: Sequence[Device]) -> NamedSharding:
     return NamedSharding(Mesh(np.array(devices), AXIS), PartitionSpec(None, AXIS))
-
-
-def _fill_together(matrix: KernelMatrix, out: Buffer) -> None:
-    """`fill_symmetric`, with the tiles dealt out to the processes if computing costs more than sending."""
-    backend, processes = matrix.backend, matrix.backend.processes
-    dear = matrix.rows.features >= backend.layout.receiving_cost * len(backend.workers)
-    worth, side = processes.least(dear, matrix.side(len(out.values)))
-    if processes.size == 1 or not worth:
-        return matrix.fill_symmetric(out)
-    corners = [(top, left) for left in range(0, len(matrix), side) for top in range(0, left + 1, side)]
-
-    def compute(corner: tuple[int, int], _: Device) -> None:
-        out.write_mirrored(
-            matrix.tile(*(matrix.block(start, side) for start in corner)), *corner, len(matrix)
-        )
-
-    # Tiles that do not fill a last turn are computed by all, who would otherwise only wait.
-    sent = len(corners) - len(corners) % processes.size
-    threads.each(compute, corners[processes.rank : sent : processes.size] + corners[sent:], backend.workers)
-    outgoing = aligned_zeros((side, side), matrix.dtype)
-    processes.meet()
-    for first in range(0, sent, processes.size):
-        top, left = corners[first + processes.rank]
-        mine = out.values[top : top + side, left : left + side]
-        outgoing[: mine.shape[0], : mine.shape[1]] = mine
-        for rank, tile in enumerate(processes.stack(outgoing)):
-            if rank != processes.rank:
-                out.write_mirrored(tile, *corners[first + rank], len(matrix))
-    return None

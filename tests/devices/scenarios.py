@@ -17,15 +17,13 @@ from bench import loopback
 from bench.gpu_stages import generated
 from jaxml import elm, kernels, svm
 from jaxml.matrices.expansion import Expansion
-from jaxml.matrices.matrix import KernelMatrix
-from jaxml.runtime import backend, devices
+from jaxml.reduction.reducer import Reducer
+from jaxml.runtime import backend
 from jaxml.runtime.processes import Processes
 from jaxml.solvers import lanes, runs, schedule, solver
 
 # Seven labels divide evenly among neither two processes nor four devices, and nor do 1001 rows.
 X, Y, X_TEST, _ = generated(1001, 12, 7)
-# Rows this wide make a matrix worth sending, here in 6 tiles.
-WIDE, Y_WIDE = generated(2100, 1000, 1)[:2]
 KERNEL = kernels.RBF(gamma=0.5)
 # The matrix takes 4 MiB. A quarter of it fits in the first budget, and not even that in the second.
 QUARTER, LESS = "3.5MiB", "1.4MiB"
@@ -53,7 +51,9 @@ def fit(**options):
         "model": model,
         "solved": len(solved),
         "in blocks": bool(solves[0].args[0].plan.block),
-        "shares": {part.device.id: part.data.shape for K in matrices for part in K.addressable_shards},
+        "shares": {
+            d.id: K.sharding.shard_shape(K.shape) for K in matrices for d in K.sharding.addressable_devices
+        },
     }
 
 
@@ -90,10 +90,9 @@ def everything():
         found["failures"] = [failure(), failure(memory_budget=QUARTER)]
         found["refusals"]["call"] = refusal(lambda: [svm.train, elm.train][me](X, Y, devices=everywhere))
         found["blocks"] = fit(memory_budget=[None, LESS][me])
-        with spying(svm.reducer.Reducer, "select") as selections:
+        with spying(Reducer, "select") as selections:
             found["reduced"] = fit(reduction=REDUCTION) | {"reduced": len(selections[0].args[0].signs)}
-        with spying(KernelMatrix, "tile") as tiles, mock.patch.object(devices, "cores", return_value=2):
-            found["wide"] = svm.train(WIDE, Y_WIDE, devices=everywhere), len(tiles)
+        found["one label"] = svm.train(X, Y[:, :1], kernel=KERNEL, devices=everywhere)
         found["bulk"] = Processes(everywhere).gather([np.arange(1_200_000 * me + 3.0), np.array("text")])[1]
     found["copies"], found["sharded"] = fit(), fit(memory_budget=QUARTER)
     found["tuned"] = svm.tune(X, Y, **SEARCH, devices=everywhere)
@@ -110,7 +109,7 @@ def everything():
             mock.patch.object(backend.Backend, "forced_layout", backend.VMAPPED),
             mock.patch.object(schedule, "VMAPPED", narrow),
         ):
-            found["gpu sharded"] = fit(memory_budget=QUARTER)
+            found["gpu sharded"] = fit(memory_budget="4.5MiB")
     sockets = psutil.Process().net_connections()
     found["addresses"] = {end.ip for socket in sockets for end in (socket.laddr, socket.raddr) if end}
     return found
