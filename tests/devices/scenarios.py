@@ -12,19 +12,18 @@ from unittest import mock
 import jax
 import numpy as np
 import psutil
-from jaxml.cluster import board, team
-from jaxml.matrices.engine import Engine
 
 from bench import loopback
 from bench.gpu_stages import generated
 from jaxml import elm, kernels, svm
-from jaxml.runtime import devices
+from jaxml.matrices.expansion import Expansion
+from jaxml.reduction.reducer import Reducer
+from jaxml.runtime import backend
+from jaxml.runtime.processes import Processes
 from jaxml.solvers import lanes, runs, schedule, solver
 
 # Seven labels divide evenly among neither two processes nor four devices, and nor do 1001 rows.
 X, Y, X_TEST, _ = generated(1001, 12, 7)
-# Rows this wide make a matrix worth sending, here in 6 tiles.
-WIDE, Y_WIDE = generated(2100, 1000, 1)[:2]
 KERNEL = kernels.RBF(gamma=0.5)
 # The matrix takes 4 MiB. A quarter of it fits in the first budget, and not even that in the second.
 QUARTER, LESS = "3.5MiB", "1.4MiB"
@@ -52,7 +51,9 @@ def fit(**options):
         "model": model,
         "solved": len(solved),
         "in blocks": bool(solves[0].args[0].plan.block),
-        "shares": {part.device.id: part.data.shape for K in matrices for part in K.addressable_shards},
+        "shares": {
+            d.id: K.sharding.shard_shape(K.shape) for K in matrices for d in K.sharding.addressable_devices
+        },
     }
 
 
@@ -61,6 +62,16 @@ def refusal(work):
         work()
     except ValueError as error:
         return str(error)
+
+
+def failure(**options):
+    """Process 1 breaks down in the middle of its labels."""
+    broken = mock.patch.object(runs.Run, "outcome", side_effect=ZeroDivisionError("a bug"))
+    with broken if jax.process_index() else contextlib.nullcontext():
+        try:
+            svm.train(X, Y, kernel=KERNEL, devices=jax.devices(), **options)
+        except Exception as error:
+            return repr(error)
 
 
 def everything():
@@ -76,29 +87,29 @@ def everything():
             "seed": refusal(lambda: elm.train(X, Y, seed=me, **STREAM, devices=everywhere)),
             "foreign": refusal(lambda: svm.train(X, Y, devices=jax.local_devices(1 - me))),
         }
+        found["failures"] = [failure(), failure(memory_budget=QUARTER)]
+        found["refusals"]["call"] = refusal(lambda: [svm.train, elm.train][me](X, Y, devices=everywhere))
         found["blocks"] = fit(memory_budget=[None, LESS][me])
-        with spying(svm.reducer.Reducer, "select") as selections:
+        with spying(Reducer, "select") as selections:
             found["reduced"] = fit(reduction=REDUCTION) | {"reduced": len(selections[0].args[0].signs)}
-        with spying(Engine, "values") as tiles, mock.patch.object(devices, "cores", return_value=2):
-            found["wide"] = svm.train(WIDE, Y_WIDE, devices=everywhere), len(tiles)
-        with team.team_of(everywhere) as pair:
-            found["bulk"] = pair.gather([np.arange(1_200_000 * me + 3.0), np.array("text")])[1]
+        found["one label"] = svm.train(X, Y[:, :1], kernel=KERNEL, devices=everywhere)
+        found["bulk"] = Processes(everywhere).gather([np.arange(1_200_000 * me + 3.0), np.array("text")])[1]
     found["copies"], found["sharded"] = fit(), fit(memory_budget=QUARTER)
     found["tuned"] = svm.tune(X, Y, **SEARCH, devices=everywhere)
-    with spying(svm.expansion, "add") as expansions:
+    with spying(Expansion, "_fill") as expansions:
         found["scores"] = svm.decision_function(found["copies"]["model"], X_TEST, devices=everywhere)
-    found["rows scored"] = len(expansions[0].args[0])
+    found["rows scored"] = len(expansions[0].args[1])
     found["one score"] = svm.decision_function(found["copies"]["model"], X_TEST[:1], devices=everywhere)
     with spying(elm.training, "learn_checked") as shards:
         found["state"] = elm.train(X, Y, **STREAM, devices=everywhere)
     found["rows learnt"] = sorted(len(call.args[1]) for call in shards)
     if jax.process_count() == 1:
-        narrow = dataclasses.replace(schedule.GPU, working_set=32)
+        narrow = dataclasses.replace(schedule.VMAPPED, working_set=32)
         with (
-            mock.patch.object(devices, "on_host", return_value=False),
-            mock.patch.object(schedule, "GPU", narrow),
+            mock.patch.object(backend.Backend, "forced_layout", backend.VMAPPED),
+            mock.patch.object(schedule, "VMAPPED", narrow),
         ):
-            found["gpu sharded"] = fit(memory_budget=QUARTER)
+            found["gpu sharded"] = fit(memory_budget="4.5MiB")
     sockets = psutil.Process().net_connections()
     found["addresses"] = {end.ip for socket in sockets for end in (socket.laddr, socket.raddr) if end}
     return found
@@ -106,7 +117,6 @@ def everything():
 
 def killed(victim, **options):
     """The victim dies once it has solved its first label."""
-    board.SILENCE_SECONDS = 3.0
     if jax.process_index() == victim:
         runs.Run.outcome = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
     return svm.train(X, Y, kernel=KERNEL, devices=jax.devices(), **options)
@@ -116,11 +126,10 @@ SCENARIOS = {
     "everything": everything,
     "worker dies": lambda: killed(1),
     "coordinator dies": lambda: killed(0),
-    "shard dies": lambda: killed(1, memory_budget=QUARTER),
 }
 
 if __name__ == "__main__":
     name, folder = sys.argv[1:]
-    loopback.join(**({} if name == "everything" else {"heartbeat_timeout_seconds": 10}))
+    loopback.join(**({} if name == "everything" else {"heartbeat_timeout_seconds": 6}))
     result = SCENARIOS[name]()
     (Path(folder) / f"{jax.process_index()}.pickle").write_bytes(pickle.dumps(result))
