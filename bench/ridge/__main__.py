@@ -21,7 +21,7 @@ _TOUCHED = 6 * 2**30
 
 
 def fresh(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-    processes.touch(_TOUCHED)
+    processes.touch(_TOUCHED if click.get_current_context().params["touch"] else 0)
     call = functools.partial(function, **options)
     return processes.in_fresh_process(call, *arguments, environment=processes.unrestrained(os.environ))
 
@@ -107,6 +107,7 @@ def _met(value: float, target: str) -> bool:
 )
 @click.option("--rows", default=10**7, type=click.IntRange(min=10**5), help="The rows of the long stream.")
 @click.option("--peers/--no-peers", default=True, help="Whether to run the peers, which take minutes.")
+@click.option("--touch/--no-touch", default=True, help="Whether to touch memory before each contender.")
 def main(names: tuple[str, ...], **options: Any) -> None:
     """Measures kernel ridge, each contender in a fresh process. By default it runs every row."""
     record = Record("ridge")
