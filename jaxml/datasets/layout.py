@@ -10,7 +10,16 @@ import numpy as np
 
 from jaxml.inputs import Features
 
-Tags = tuple[str, ...] | None  # None when a row's labels are not known
+
+@dataclass(frozen=True)
+class Either:
+    """A cell that is one tag if the file has such a tag, and else means `otherwise`."""
+
+    tag: str
+    otherwise: tuple[str, ...] | None
+
+
+Tags = tuple[str, ...] | Either | None  # None when a row's labels are not known
 
 
 @dataclass
@@ -27,6 +36,7 @@ class Found:
     label_columns: tuple[str, ...] = ()
     label_names: tuple[str, ...] | None = None  # None when the labels are whichever tags occur
     has_tag_column: bool = False
+    quotes_tags: bool = False  # in lists, which leave no doubt where a tag ends
     decimal: str | None = None
     indexed: bool = False  # features are LIBSVM indices, which still include their base
     index_base: int | None = None
