@@ -4,10 +4,11 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from jaxml import elm, kernels, svm
+from jaxml import elm, kernels, ridge, svm
 
 TOL, GAMMA = 1e-3, 1 / 16
 _SVM = {"kernel": kernels.RBF(gamma=GAMMA), "tol": TOL}
+_RIDGE = {"kernel": kernels.RBF(gamma=GAMMA), "alpha": 0.3}
 
 
 class Learner(NamedTuple):
@@ -34,6 +35,12 @@ LEARNERS = {
     ),
     "tuning": Learner(
         functools.partial(svm.tune, C=1.0, class_weight=None, **_SVM), svm.decision_function, 5 * TOL, 50
+    ),
+    "ridge": Learner(
+        functools.partial(ridge.train, landmarks=None, **_RIDGE), svm.decision_function, 1e-3, 20
+    ),
+    "landmarks": Learner(
+        functools.partial(ridge.train, landmarks=2048, **_RIDGE), svm.decision_function, 2e-3, 20
     ),
     "elm": Learner(functools.partial(elm.train, n_hidden=200), _elm_scores, 1e-3, 30),
 }

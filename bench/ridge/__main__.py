@@ -86,8 +86,8 @@ def stream(options: dict[str, Any]) -> Iterator[Line]:
 
 
 def sparse(options: dict[str, Any]) -> Iterator[Line]:
-    ours = fresh(contenders.many_labels, 100_000, 30_000)
-    note = "{seconds:.0f} s to train, {predict_seconds:.0f} s for all rows' top 5, {model}".format_map(ours)
+    ours = fresh(contenders.many_labels, 100_000, 30_000, options["asked"])
+    note = "{seconds:.0f} s to train, {predict_seconds:.0f} s for the top 5, {model}".format_map(ours)
     yield "peak GiB", ours["gib"], "<= 3", note
     yield "top labels of the right cluster", ours["own_centre"], "", ""
 
@@ -106,6 +106,7 @@ def _met(value: float, target: str) -> bool:
     "--release", type=click.Path(exists=True, file_okay=False), help="A checkout to run svm.tune from."
 )
 @click.option("--rows", default=10**7, type=click.IntRange(min=10**5), help="The rows of the long stream.")
+@click.option("--asked", default=10**5, type=click.IntRange(1, 10**5), help="The rows that get a top 5.")
 @click.option("--peers/--no-peers", default=True, help="Whether to run the peers, which take minutes.")
 @click.option("--touch/--no-touch", default=True, help="Whether to touch memory before each contender.")
 def main(names: tuple[str, ...], **options: Any) -> None:

@@ -120,8 +120,11 @@ def streamed(rows: int) -> Figures:
     return figures | sizes | {"f1": f1_score(Y, jaxml.predict(model, X), average="micro")}
 
 
-def many_labels(rows: int, labels: int) -> Figures:
-    """Each row lies near one of 1,000 centres, and has five draws from that centre's labels."""
+def many_labels(rows: int, labels: int, asked: int) -> Figures:
+    """Each row lies near one of 1,000 centres, and has five draws from that centre's labels.
+
+    The top labels are predicted for the first `asked` rows.
+    """
     import jaxml
     from jaxml import ridge
 
@@ -134,9 +137,9 @@ def many_labels(rows: int, labels: int) -> Figures:
     )
     model, figures = _trained(ridge.train, X, Y)
     start = time.perf_counter()
-    best = jaxml.predict(model, X, top_k=5, sparse_output=True)
+    best = jaxml.predict(model, X[:asked], top_k=5, sparse_output=True)
     predicting = _since(start)
-    own = np.mean(best.indices.reshape(rows, 5) // each == centre[:, None])
+    own = np.mean(best.indices.reshape(asked, 5) // each == centre[:asked, None])
     return figures | {"gib": predicting["gib"], "predict_seconds": predicting["seconds"], "own_centre": own}
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxml.inputs import Features, as_dtype, as_features, as_signs, as_weights
+from jaxml.inputs import Features, as_dtype, as_features, as_signs, as_weights, check_same_rows
 from jaxml.kernels.base import Kernel
 from jaxml.kernels.functions import Custom
 from jaxml.matrices import gram
@@ -36,6 +36,7 @@ class TrainingRows:
     def check(X: Any, Y: Any, sample_weight: Any, dtype: Any, backend: Backend) -> TrainingRows:
         if is_traced(X, Y, sample_weight):
             raise ValueError("Training cannot be traced. Under jit, use kernels.matrix and svm.solve_dual.")
+        check_same_rows(X, Y)
         dtype = as_dtype(dtype)
         features = as_features(X, dtype)
         if 0 in features.shape:

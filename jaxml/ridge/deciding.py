@@ -9,11 +9,13 @@ from scipy.special import expit, logit
 
 from jaxml.decisions import calibration
 from jaxml.decisions.heldout import BYTES_PER_CELL, Goal, HeldOut
-from jaxml.ridge.examples import mixed
+from jaxml.ridge.examples import Targets, mixed
 from jaxml.ridge.fitting import Fit
 
 # Thresholds are tuned on at most this many cells, which takes about half a second.
 _MOST_CELLS = 2**21
+# Sigmoids are fitted for this many labels at once: enough for their typical slope, in about 200 MiB.
+_LABELS_AT_ONCE = 4096
 # Halfway between the targets, for a label that the held-out rows say nothing about.
 _MIDDLE = 0.5
 
@@ -39,15 +41,22 @@ def thresholds(fit: Fit, metric: str, min_labels: int | None, budget: int) -> tu
 
 def sigmoids(fit: Fit) -> np.ndarray:
     """Slopes and intercepts, (2, labels)."""
-    targets, (negatives, positives) = fit.held_targets, fit.class_weights
-    bins = calibration.binned(targets.signs(), fit.held_out, targets.weights)
-    slope, intercept = calibration.fit(*bins)
-    signs, scores, weights = bins
+    count = fit.held_targets.n_labels
+    batches = np.array_split(np.arange(count), -(-count // _LABELS_AT_ONCE))
+    return np.hstack(
+        [_sigmoids(fit.held_targets.only(b), fit.held_out[:, b], *fit.class_weights[:, b]) for b in batches]
+    )
+
+
+def _sigmoids(
+    targets: Targets, held_out: np.ndarray, negatives: np.ndarray, positives: np.ndarray
+) -> np.ndarray:
+    signs, scores, weights = calibration.binned(targets.signs(), held_out, targets.weights)
+    slope, intercept = calibration.fit(signs, scores, weights)
     # A sample may miss all of a rare label's positives. Its frequency is known all the same.
     missed: Any = (positives > 0) & ~(weights * (signs.T > 0)).any(axis=1) & weights.any(axis=1)
     chances = expit(slope[missed] * scores[:, missed] + intercept[missed]).T
     expected = (chances * weights[missed]).sum(axis=1) / weights[missed].sum(axis=1)
-    intercept[missed] += np.minimum(
-        logit(positives[missed] / (positives + negatives)[missed]) - logit(expected), 0
-    )
+    frequency = positives[missed] / (positives + negatives)[missed]
+    intercept[missed] += np.minimum(logit(frequency) - logit(expected), 0)
     return np.stack([slope, intercept])

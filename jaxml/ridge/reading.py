@@ -94,6 +94,7 @@ class Blocks:
         if getattr(X, "shape", None) and not X.shape[0]:
             return None
         if first:
+            check_same_rows(X, Y)
             X = self.schema.features(X, self._settings.dtype)
         else:
             rows = TrainingRows.check(X, Y, None, self._settings.dtype, self._settings.backend)
@@ -113,5 +114,4 @@ def _parts(block: Any) -> tuple[Any, Any, Names]:
         return block.X, block.Y, block.label_names
     if not isinstance(block, tuple | list) or len(block) != 2:
         raise ValueError(f"It is a {type(block).__name__}. Give (X, Y) pairs or Datasets.")
-    check_same_rows(*block)
     return block[0], block[1], column_names(block[1])

@@ -79,7 +79,6 @@ def train(
     """
     goal = _goal(metric, min_labels)
     settings = _settings(kernel, alpha, landmarks, seed, dtype, Backend.of(devices, memory_budget), progress)
-    check_same_rows(X, Y)
     rows = TrainingRows.check(X, Y, sample_weight, dtype, settings.backend)
     rows.check_kernel(settings.kernel)
     examples = Examples.of(rows.X, reading.as_targets(Y, as_weights(sample_weight, rows.X.shape[0])), groups)
