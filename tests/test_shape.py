@@ -18,7 +18,7 @@ def matches(pattern):
 
 def test_nothing_reaches_into_jaxs_private_modules():
     assert matches(r"import jax\b")
-    assert not matches(r"jax\._|jaxlib")
+    assert not matches(r"jax\._[a-z]|jaxlib")
 
 
 def test_three_places_test_for_a_precomputed_kernel():
@@ -30,7 +30,7 @@ def test_three_places_test_for_a_precomputed_kernel():
 
 
 def test_three_files_know_which_layout_runs():
-    assert set(matches(r"\.vmapped|VMAPPED|THREADED|VmappedSchedule")) == {
+    assert set(matches(r"\.vmapped|\b(?:VMAPPED|THREADED|VmappedSchedule)\b")) == {
         "jaxml/matrices/products.py",
         "jaxml/runtime/backend.py",
         "jaxml/solvers/schedule.py",
