@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,7 +10,16 @@ import numpy as np
 
 from jaxml.inputs import Features
 
-Tags = tuple[str, ...] | None  # None when a row's labels are not known
+
+@dataclass(frozen=True)
+class Either:
+    """A cell that is one tag if the file has such a tag, and else means `otherwise`."""
+
+    tag: str
+    otherwise: tuple[str, ...] | None
+
+
+Tags = tuple[str, ...] | Either | None  # None when a row's labels are not known
 
 
 @dataclass
@@ -26,10 +36,15 @@ class Found:
     label_columns: tuple[str, ...] = ()
     label_names: tuple[str, ...] | None = None  # None when the labels are whichever tags occur
     has_tag_column: bool = False
+    quotes_tags: bool = False  # in lists, which leave no doubt where a tag ends
     decimal: str | None = None
     indexed: bool = False  # features are LIBSVM indices, which still include their base
     index_base: int | None = None
     n_features: int | None = None
+
+    def note(self, note: str) -> None:
+        if note not in self.notes:
+            self.notes.append(note)
 
 
 class Block(NamedTuple):
@@ -38,7 +53,7 @@ class Block(NamedTuple):
     numbers: Features
     words: dict[str, np.ndarray]
     labels: np.ndarray | list[Tags] | None
-    lines: list[int] | None = None
+    lines: Sequence[int] | None = None
 
 
 @dataclass(frozen=True)
@@ -66,6 +81,7 @@ class Layout:
     tag_separator: str | None = None
     decimal: str | None = None
     index_base: int | None = None
+    missing: tuple[str, ...] = ()
 
 
 def positions(count: int, first: int = 0) -> tuple[str, ...]:

@@ -22,14 +22,14 @@ FIXTURES = sorted(HERE.glob("fixtures/*/*.jaxml"))
 every_fixture = pytest.mark.parametrize("path", FIXTURES, ids=lambda path: f"{path.parent.name}-{path.stem}")
 # What the format holds. A new field has to be written and restored, under a new version, before it is listed.
 SAVED_FIELDS = {
-    "Model": "_kernel _frame _vectors _norms _support _coef _bias _thresholds _C _report _schema _min_labels "
-    "_calibration _results _metric",
-    "Frame": "centre columns dtype",
+    "Model": "_expansion _thresholds _schema _min_labels _calibration _metric _C _report _results",
+    "Expansion": "kernel frame vectors norms support coef bias",
+    "Frame": "centre columns dtype n_features",
     "Report": "_columns _device",
     "Schema": "n_features feature_names label_names preparation",
-    "Preparation": "_layout _scale _sparse _vocabularies _arrays",
+    "Preparation": "_layout _scale _sparse _vocabularies _arrays _terms _embedder",
     "Layout": "n_features columns named words id_columns header label_columns label_names has_tag_column "
-    "tag_separator decimal index_base",
+    "tag_separator decimal index_base missing",
     "State": "_layer _ridge _learnt _settings _schema _n_labels _dtype _skips_unknown",
     "Layer": "weights bias centre norm_weights activation output_scale intercept",
     "Learnt": "fit threshold histogram totals recent rows_seen skipped_blocks ridge_floor",
@@ -51,7 +51,7 @@ def test_a_saved_file_gives_the_outputs_it_gave_when_it_was_made(path):
     model = jaxml.load(path, kernel=function_of(path))
     with np.load(path.with_suffix(".npz")) as stored:
         expected = dict(stored)
-    X = expected.pop("X") if "X" in expected else datasets.read(path.with_name("table.csv"), like=model).X
+    X = expected.pop("X") if "X" in expected else datasets.read(MAKER["source_of"](path), like=model).X
     found, tolerance = MAKER["outputs"](model, X), 1e-10 if "float64" in path.stem else 2e-5
     assert found.keys() == expected.keys()
     for name, values in expected.items():
