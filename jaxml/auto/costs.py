@@ -15,7 +15,6 @@ from jaxml.auto import learners, linear, views
 from jaxml.auto.committee import JUDGED_CELLS
 from jaxml.auto.recipes import Recipe
 from jaxml.auto.task import FOLDS, Task
-from jaxml.runtime.backend import THREADED
 
 # Seconds for: an operation in a large product; a kernel value; a non-zero in that; a visit of the linear
 # solver to a non-zero, and to one label of it; a cell of the second stage, and one member's score of it.
@@ -26,6 +25,7 @@ _SOURCES = {"words": (2e-7, 0.12), "pairs": (5e-7, 0.25), "characters": (6e-7, 2
 _EMBEDDING_WIDTH = 384
 # What any member costs in compiling and in calls.
 _OVERHEAD = 0.25
+_CPU_TILE = 1008
 
 
 def of_source(source: str, characters: int) -> float:
@@ -89,7 +89,7 @@ class Costs:
             )
             seconds = operations * _OPERATION + rows * size * value + self._patterns * 0.01
         # A device's tiles grow with its speed.
-        return seconds * (THREADED.tile / self.task.backend.layout.tile) ** 2
+        return seconds * (_CPU_TILE / self.task.backend.layout.tile) ** 2
 
     def _width(self, recipe: Recipe) -> tuple[float, bool]:
         """The values in a row, and whether it is sparse."""

@@ -54,6 +54,9 @@ def fit(logits: np.ndarray, known: Labelled, metric: str) -> Rule:
     """From held-out logits. A label that was only ever relevant, or never, stays so."""
     relevant, irrelevant = known.counts()
     cuts = np.zeros(1) if metric in ("hamming_loss", "exact_match") else _f1_cuts(logits, known, metric)
+    if metric == "macro_f1":
+        # If new rows lack a rare label its F1 is 0 anyway, so giving it costs less than it seems to.
+        cuts = cuts - 1 / np.sqrt(relevant + 1)
     cuts = np.where(relevant == 0, _NEVER, np.where(irrelevant == 0, -_NEVER, cuts)).astype(logits.dtype)
     complete = known.signs.all(axis=1)
     if metric != "exact_match":

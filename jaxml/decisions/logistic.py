@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 # Penalties on the shared weights, and on a label's departure from a slope of 1 and an intercept of 0.
 # Lower ones follow real differences between labels sooner, and the noise of rare labels too.
-_PENALTY, _SLOPE_PENALTY, _INTERCEPT_PENALTY = 1.0, 90.0, 9.0
+_PENALTY, _SLOPE_PENALTY, _INTERCEPT_PENALTY = 1.0, 40.0, 4.0
 # Cells go to the device in blocks of one height and of few widths, since each shape compiles.
 _BLOCK_CELLS, _WIDTH_MULTIPLE = 8192, 16
 # Newton's method stops once a step gains less than this share of the loss.
