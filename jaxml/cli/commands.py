@@ -93,6 +93,14 @@ def jaxml() -> None:
     flag("--block-size", "The most rows in a block of the second split.", Count()),
     flag("--polish", "Go on from the reduced solution to the exact one."),
 )
+@section(
+    "Kernel ridge",
+    flag("--ridge-regression", "Train kernel ridge in place of the SVM. It chooses what is not given of "
+         "--kernel and --alpha, fits thresholds for --metric, and streams a large file."),
+    flag("--alpha", "The penalty. [chosen]", Numbers()),
+    flag("--landmarks", "How many, none for the exact model, or auto. [auto]", Numbers("auto", "none"), "N"),
+    flag("--for-serving", "Save it without what ridge.update needs, which makes the file far smaller."),
+)  # fmt: skip
 @section("ELM", flag("--elm", "Train the stream learner in place of the SVM."), *flags.ELM)
 @flags.reading
 def train(**given: Any) -> None:
@@ -108,7 +116,7 @@ def train(**given: Any) -> None:
     "Options",
     flag("-o --output", "Write here; a name ending in .jsonl or .parquet gives that.", _PATH, "PATH"),
     flag("--scores", "Add every label's raw score."),
-    flag("--probabilities", "Add every label's probability, from a model trained with --tune."),
+    flag("--probabilities", "Add every label's probability, from --tune or --ridge-regression."),
     flags.JSON_LINES,
 )
 @_scoring

@@ -135,12 +135,12 @@ LEARNING = (
         "--embedder", "Also embed text, with this model from the Hugging Face hub or a folder.", str, "NAME"
     ),
     flag("--min-labels", "Add a row's best labels until it has this many.", Count(0)),
-    flag("--seed", "Decides the folds and the hidden layer. [0]", Count(0)),
+    flag("--seed", "Decides the folds, the landmarks and the hidden layer. [0]", Count(0)),
     flag("--dtype", "The precision [float32]", ("float32", "float64")),
 )
 DEVICE = flag("--device", "Use all devices of a kind [the first GPU, else the CPU]", ("cpu", "gpu"))
 MEMORY = flag(
-    "--memory-budget", "The most an SVM allocates, such as 2GiB. [most of what is free]", str, "SIZE"
+    "--memory-budget", "The most a kernel model allocates, such as 2GiB. [most of what is free]", str, "SIZE"
 )
 JSON = flag("--json as_json", "Print JSON.")
 JSON_LINES = flag("--jsonl --json jsonl", "Write JSON Lines in place of CSV.")

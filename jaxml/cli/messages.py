@@ -22,6 +22,8 @@ _ADVICE = {
     " to mean 0 and variance 1, for example with StandardScaler": " with --scale standard",
     "Shift them, or": "Pass --scale none if they were so before scaling, or",
     "Lower C or the weights": "Lower -C",
+    "Choose a kernel such as kernels.RBF(), raise alpha": "Pass --kernel rbf, raise --alpha",
+    "train with landmarks=N for a smaller N": "pass --landmarks N for a smaller N",
     "lower C": "lower -C",
     "lower gamma or the degree": "lower --gamma or --degree",
     "use a ridge of": "use a --ridge of",
@@ -32,7 +34,7 @@ _ADVICE = {
 # Quoted text is matched first and kept, since it is a name from the user's file.
 _WORDS = re.compile(
     rf"""(?<!\w)'[^']*'|"[^"]*"|\b(?P<name>{_ARGUMENTS}|gamma(?==))\b(?:=(?:"(?P<word>\w+)"|(?P<value>[\w.+-]*\w)))?"""
-    r"|^(?P<first>gamma|coef0|degree|keep|epsilon|ridge|forgetting|threshold|C)(?= is | has )"
+    r"|^(?P<first>alpha|landmarks|gamma|coef0|degree|keep|epsilon|ridge|forgetting|threshold|C)(?= is | has )"
 )
 _ROW = re.compile(r"^(?:Row (\d+)(?: of X)?|[XY]\[(\d+), \d+\])")
 

@@ -1,4 +1,4 @@
-"""Either kind of model, as the commands use it."""
+"""Each kind of model, as the commands use it."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxml import elm, svm
+from jaxml import elm, ridge, svm
 from jaxml.cli.files import noted
 from jaxml.cli.flags import given
 from jaxml.cli.messages import translated
@@ -70,7 +70,8 @@ def labelled(model: Any, scores: np.ndarray, **overrides: Any) -> np.ndarray:
 def facts(model: Any) -> dict[str, Any]:
     """A model's settings, for people and for JSON."""
     preparation = model._schema.preparation
-    return (_elm_facts(model) if isinstance(model, elm.State) else _svm_facts(model)) | {
+    own: Any = {elm.State: _elm_facts, svm.Model: _svm_facts, ridge.Model: _ridge_facts}[type(model)]
+    return own(model) | {
         "features": model.n_features,
         "labels": model.n_labels,
         "label_names": label_names(model),
@@ -95,6 +96,21 @@ def _svm_facts(model: svm.Model) -> dict[str, Any]:
         "unconverged_labels": [names[j] for j in np.flatnonzero(~report.converged)],
         "dtype": model._expansion.frame.dtype,
         "trained_on": report.device,
+    }
+
+
+def _ridge_facts(model: ridge.Model) -> dict[str, Any]:
+    return {
+        "model": "ridge",
+        **kernel.written(model.kernel),
+        "alpha": model.alpha,
+        "exact": model.landmarks is None,
+        "vectors": len(model._expansion.support),
+        "tuned_for": model.metric,
+        "probabilities": True,
+        "min_labels": model.min_labels,
+        "updatable": model.updatable,
+        "dtype": model._expansion.frame.dtype,
     }
 
 

@@ -24,7 +24,9 @@ def run(flags: dict[str, Any]) -> None:
     model = models.loaded(flags)
     calibration = getattr(model, "calibration", None)
     if flags["probabilities"] and calibration is None:
-        raise ValueError("This model has no probabilities. Train an SVM with --tune, or pass --scores.")
+        raise ValueError(
+            "This model has no probabilities. Train with --tune or --ridge-regression, or pass --scores."
+        )
     layout: Any = reader.layout_of(model)
     if layout.header and options.labels is None and options.tags is None:
         options = replace(options, labels=False)  # whatever the label columns hold must not be able to fail

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxml import elm, svm
-from jaxml.cli import models
+from jaxml import elm, ridge, svm
+from jaxml.cli import large, models
 from jaxml.cli.files import check_output, need_labels, noted, options_of
 from jaxml.cli.flags import given
 from jaxml.cli.messages import flag, say, translated, warn
@@ -26,6 +26,7 @@ _SIZES = ("keep", "epsilon", "max_rows")
 _REDUCTION = (*_SIZES, "group_size", "block_size", "polish")
 _TUNING = ("metric", "cv")
 _SOLVER = ("tol", "max_steps", "memory_budget")
+_RIDGE = ("alpha", "landmarks", "for_serving")
 _ELM = ("n_hidden", "ridge", "activation", "forgetting", "threshold")
 # Scaling would make features negative for the first, and spoil the values of the second.
 _UNSCALED_KERNELS = ("chi_squared", "precomputed")
@@ -35,23 +36,38 @@ def run(flags: dict[str, Any]) -> None:
     options = options_of(flags)
     check_output(flags["output"], flags["file"], *flags["labels"])
     models.check_device(flags)
+    streams = flags["ridge_regression"] and large.is_large(flags["file"])
+    fit: Callable[..., Any]
     with translated():
-        fit = _elm(flags) if flags["elm"] else _svm(flags)
-    data = noted(reader.whole(flags["file"], options, None))
+        if flags["ridge_regression"]:
+            fit = functools.partial(ridge.train_blocks if streams else ridge.train, **_ridge(flags))
+        else:
+            _refuse(flags, _RIDGE, "belongs to kernel ridge. Add --ridge-regression, or leave it out.")
+            fit = _elm(flags) if flags["elm"] else _svm(flags)
+    if streams:
+        data, rows = large.sampled(flags["file"], options, flags["seed"] or 0)
+    else:
+        rows = len(data := noted(reader.whole(flags["file"], options, None)))
     Y = need_labels(data, flags["file"])
-    sizes = map(counted, (*data.X.shape, Y.shape[1]), ("row", "feature", "label"))
+    sizes = map(counted, (rows, data.X.shape[1], Y.shape[1]), ("row", "feature", "label"))
     say("Read {}, {} and {}.".format(*sizes))
     scale = flags["scale"] or ("none" if flags["kernel"] in _UNSCALED_KERNELS else "auto")
     preparation = prepare(data, scale=scale, **given(flags, "terms", "embedder"))
+    say(*[f"The preparation is fitted to a sample of {counted(len(data), 'row')}."] * (len(data) < rows))
     say(*preparation.describe())
     if flags["elm"] and (gaps := int(np.isnan(Y).any(axis=1).sum())):
         warn(
             [f"The ELM leaves out {counted(gaps, 'row')} with a label that is not known. The SVM would not."]
         )
-    started, X, named = time.monotonic(), preparation.transform(data.X), _Named(Y, data.label_names)
+    started, inputs = time.monotonic(), []  # type: float, list[Any]
+    if streams:
+        inputs = [functools.partial(large.prepared, flags["file"], options, preparation, _Named)]
+    else:
+        inputs = [preparation.transform(data.X), _Named(Y, data.label_names)]
     del data
     with translated():
-        model = preparation.attach(fit(X, named))
+        model = preparation.attach(fit(*inputs))
+    model = ridge.for_serving(model) if flags["for_serving"] else model
     files.save(model, flags["output"])
     say(f"Trained in {time.monotonic() - started:.1f} s and saved to {flags['output']}.")
     facts = models.facts(model)
@@ -99,18 +115,39 @@ def _svm(flags: dict[str, Any]) -> Callable[..., Any]:
         else:
             raise ValueError(f"{flag(name)} has several values. Add --tune to search them, or pass one.")
     settings |= {"C": parameters.pop("C")} if "C" in parameters else {}
-    name = flags["kernel"] or "rbf"
-    kind, takes = kernel.KINDS[name]
-    _refuse(
-        flags,
-        tuple(p for p in _PARAMETERS if p not in takes),
-        f"does nothing in the {name} kernel. Leave it out.",
-    )
+    kind = _kernel_type(flags)
     if flags["tune"]:
         return functools.partial(
             svm.tune, kernel=kind(**parameters), **settings, **given(flags, *_TUNING, "seed")
         )
     return functools.partial(svm.train, kernel=kind(**parameters), **settings)
+
+
+def _ridge(flags: dict[str, Any]) -> dict[str, Any]:
+    _refuse(flags, ("ridge",), "belongs to the ELM. The penalty of --ridge-regression is --alpha.")
+    others = ("elm", "C", "tune", "cv", "tol", "max_steps", *_COSTS, *_REDUCTION, *_ELM)
+    _refuse(flags, others, "belongs to another learner. Leave out either it or --ridge-regression.")
+    memory.parse(flags["memory_budget"])
+    settings = given(flags, "alpha", "landmarks", "metric", "min_labels", "seed", "dtype", "memory_budget")
+    if (landmarks := flags["landmarks"]) == "none":
+        settings["landmarks"] = None
+    elif isinstance(landmarks, float) and landmarks.is_integer():
+        settings["landmarks"] = int(landmarks)
+    if (parameters := given(flags, *_PARAMETERS)) or flags["kernel"]:
+        if len(flags["gamma"] or ()) > 1:
+            raise ValueError("--gamma has several values. Pass one, or leave out it and --kernel to search.")
+        if flags["gamma"]:
+            parameters["gamma"] = flags["gamma"][0]
+        settings["kernel"] = _kernel_type(flags)(**parameters)
+    return settings | {"devices": flags["device"], "progress": False if flags["quiet"] else None}
+
+
+def _kernel_type(flags: dict[str, Any]) -> Any:
+    name = flags["kernel"] or "rbf"
+    kind, takes = kernel.KINDS[name]
+    idle = tuple(parameter for parameter in _PARAMETERS if parameter not in takes)
+    _refuse(flags, idle, f"does nothing in the {name} kernel. Leave it out.")
+    return kind
 
 
 def _costs(flags: dict[str, Any]) -> dict[str, Any]:

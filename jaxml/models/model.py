@@ -80,10 +80,6 @@ class KernelModel:
         """What the thresholds were chosen for, if they were."""
         return self._metric
 
-    @property
-    def _frame(self) -> Any:
-        return self._expansion.frame
-
 
 @joint
 def decision_function(

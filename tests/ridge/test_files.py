@@ -1,3 +1,7 @@
+import functools
+from dataclasses import replace
+
+import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -44,3 +48,9 @@ def test_every_array_of_the_state_is_checked(model, tmp_path):
             path.write_bytes(container.packed(settings, changed))
             with pytest.raises(ValueError, match="is damaged"):
                 jaxml.load(path)
+
+
+def test_only_the_held_out_scores_are_lost_in_a_file(model, tmp_path):
+    jaxml.save(model, tmp_path / "m.jaxml")
+    loaded, expected = jaxml.load(tmp_path / "m.jaxml"), replace(model, _held_out=None, _held_out_rows=None)
+    jax.tree.map(functools.partial(assert_array_equal, strict=True), loaded, expected)

@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 
 import jaxml
-from jaxml import datasets, elm, kernels, svm
+from jaxml import datasets, elm, kernels, ridge, svm
 from jaxml.cli.commands import jaxml as command
 from jaxml.storage.container import VERSION
 
@@ -52,6 +52,14 @@ def library_models():
     yield "svm_custom", lambda: svm.train(X, Y, kernel=cauchy), new
     yield "svm_tuned", lambda: svm.tune(X, Y, gamma=0.25, C=[1, 10]), new
     yield "svm_reduced", lambda: svm.train(X, Y, reduction=svm.ExtremePoints(keep=0.5)), new
+    gaps, exponential = np.where(np.eye(ROWS, 3), np.nan, Y), kernels.Exponential(0.5)
+    yield "ridge_exact", lambda: ridge.train(X, gaps), new
+    yield (
+        "ridge_landmarks",
+        lambda: ridge.train(sparse.csr_array(X), Y, kernel=exponential, landmarks=12),
+        new,
+    )
+    yield "ridge_serving_float64", lambda: ridge.for_serving(ridge.train(X, Y, dtype="float64")), new
     yield "elm_dense", on_singles, new
     yield "elm_float64", lambda: elm.train(X, Y, n_hidden=12, dtype="float64", **paper), new
     yield "elm_sparse", lambda: elm.train(wide[:ROWS, :300], Y, n_hidden=4), wide[ROWS:, :300].toarray()
@@ -90,10 +98,14 @@ def source_of(path):
 
 
 def outputs(model, X):
-    module = svm if isinstance(model, svm.Model) else elm
+    module = elm if isinstance(model, elm.State) else jaxml
     found = {"scores": module.decision_function(model, X), "labels": module.predict(model, X)}
     if getattr(model, "calibration", None) is not None:
         found["probabilities"] = svm.predict_proba(model, X)
+    if getattr(model, "updatable", False):
+        found["scores_later"] = jaxml.decision_function(
+            ridge.update(model, X[:3], np.eye(3, 4)[:, [0, 1, 2, 0]]), X
+        )
     if module is elm:
         rows = X[:3] if isinstance(X, np.ndarray) else X.iloc[:3]
         later = elm.update(model, rows, np.eye(3, model.n_labels))

@@ -1,0 +1,54 @@
+"""`jaxml train --ridge-regression` on a file that need not fit in memory."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxml.cli.files import need_labels, noted
+from jaxml.datasets import Dataset, Preparation, reader
+from jaxml.datasets.dataset import joined
+from jaxml.datasets.later import BlankTexts
+from jaxml.datasets.options import Options
+
+# A smaller file is read once, and held.
+LARGE_BYTES = 2**26
+# Scales, categories and words come from at most this many rows, and this many of their cells.
+_SAMPLE_ROWS, _SAMPLE_CELLS = 100_000, 2**24
+_BLOCK_ROWS = 4096
+
+
+def is_large(source: str) -> bool:
+    """A pipe never is, since it cannot be read again."""
+    path = Path(source).expanduser()
+    return source != "-" and path.is_file() and path.stat().st_size > LARGE_BYTES
+
+
+def sampled(source: str, options: Options, seed: int) -> tuple[Dataset, int]:
+    """Rows drawn evenly from all of the file, and how many it has."""
+    rng, kept, lots, share, rows = np.random.default_rng(seed), [], np.zeros(0), 1.0, 0
+    for block in map(noted, reader.blocks(source, options, None, rows=_BLOCK_ROWS)):
+        cells = block.X.size + need_labels(block, source).size
+        drawn, rows = rng.random(len(block)), rows + len(block)
+        kept.append(block.take(drawn < share))
+        lots = np.r_[lots, drawn[drawn < share]]
+        if len(lots) > min(_SAMPLE_ROWS, max(_BLOCK_ROWS, _SAMPLE_CELLS * len(block) // cells)):
+            share /= 2
+            kept, lots = [joined(kept).take(lots < share)], lots[lots < share]
+    if not rows:
+        raise ValueError(f"{source} has no rows. Check that it is the right file.")
+    return joined(kept), rows
+
+
+def prepared(
+    source: str, options: Options, preparation: Preparation, named: Callable[..., Any]
+) -> Iterator[tuple[Any, Any]]:
+    """One more pass. What the sample lacked, such as a rare category or word, is no fault of the file's."""
+    for block in reader.blocks(source, options, reader.layout_of(preparation), rows=_BLOCK_ROWS):
+        with warnings.catch_warnings(action="ignore", category=BlankTexts):
+            X = preparation.transform(block.X)
+        yield X, named(block.Y, block.label_names)
