@@ -25,7 +25,10 @@ _SOURCES = {"words": (2e-7, 0.12), "pairs": (5e-7, 0.25), "characters": (6e-7, 2
 _EMBEDDING_WIDTH = 384
 # What any member costs in compiling and in calls.
 _OVERHEAD = 0.25
-_CPU_TILE = 1008
+# Compiling the programs that all members share.
+COMPILING = 0.8
+# Passing tiles between calls costs as much as this many further landmarks would.
+_TILE_OVERHEAD, _CPU_TILE = 1500, 1008
 
 
 def of_source(source: str, characters: int) -> float:
@@ -83,10 +86,8 @@ class Costs:
             seconds = operations * _OPERATION + self._patterns * (rows**2 * value / 2 + 0.01)
         else:
             size = recipe.landmarks
-            operations = (
-                size**2 * (rows * (1 + self._patterns * (1 + held_out)) + size)
-                + 2 * rows * size * self._labels
-            )
+            stages = 1 + self._patterns * (1 + held_out)
+            operations = rows * size * (stages * (size + _TILE_OVERHEAD) / 2.2 + 2 * self._labels) + size**3
             seconds = operations * _OPERATION + rows * size * value + self._patterns * 0.01
         # A device's tiles grow with its speed.
         return seconds * (_CPU_TILE / self.task.backend.layout.tile) ** 2

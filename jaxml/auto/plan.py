@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jaxml.auto import learners, views
+from jaxml.auto import views, weighing
 from jaxml.auto.committee import Committee
 from jaxml.auto.costs import Costs
 from jaxml.auto.recipes import Recipe
@@ -18,18 +17,20 @@ _LANDMARKS = (128, 256, 512, 1024, 2048, 4096)
 _TRIAL_SECONDS, _TRIAL_SHARE = 3.0, 0.25
 # Without a limit, a second must promise to take this share off the log loss. With one, any real gain will do.
 _WORTH_A_SECOND, _LEAST_GAIN = 2e-4, 1e-3
-# Blocks are weighed on this many rows. A weight moves by this factor, at most this many times.
-_WEIGHING_ROWS, _WEIGHT_STEP, _WEIGHT_MOVES = 1500, 2.0, 3
 _WEIGHING_SECONDS = 2.0
 _FEWEST_PASSES = 0.25
+# Doubling the landmarks twice takes about this many times as long as doubling them once.
+_GROWTH = 4
 # Of the linear SVM. Learnt scales fit the same rows twice, which takes a heavier hand.
 _PENALTY, _LEARNT_PENALTY = 2.5, 14.0
 # What more rows in the kernel, and character n-grams, are expected to take off the log loss.
 _SIZE_PROMISE, _CHARACTERS_PROMISE = 1e-2, 3e-2
 # Landmarks serve rows of up to this many columns.
 _LANDMARK_COLUMNS = 4096
-# With less time than for this many members of the first size, a larger one comes before other kinds.
-_ROOM_FOR_VARIETY = 8
+# With less time than this, more landmarks come before other kinds of member.
+_SECONDS_FOR_VARIETY = 20.0
+# A member that is to take the time left has a multiple of this many landmarks, and aims at this share of it.
+_LANDMARK_STEP, _LAST_SHARE = 512, 0.75
 
 
 @dataclass
@@ -79,6 +80,8 @@ class Plan:
             return
         plain = self._weighed(plain if plain.is_exact(rows) else _narrow(plain))
         yield plain
+        if self.spare() < _SECONDS_FOR_VARIETY:
+            yield from self._larger()  # which pays more surely than another kind
         numbers = task.store.numbers
         if (
             not plain.sources
@@ -88,8 +91,6 @@ class Plan:
             yield (evened := replace(plain, evened=True))
             plain = self._best(plain, evened)
         smooth, narrow = replace(plain, kernel="exponential", width=1.0, penalty=0.1), _narrow(plain)
-        if self.spare() < _ROOM_FOR_VARIETY * self.costs.member(plain):
-            yield from self._larger()  # which pays more surely than another kernel
         yield from (smooth, narrow)
         if len(view.columns) > 1:
             yield replace(smooth, learnt=True)
@@ -114,17 +115,31 @@ class Plan:
         for recipe in sorted(small, key=lambda recipe: committee.verdicts[recipe].loss):
             promise = _SIZE_PROMISE
             while not recipe.is_exact(rows):
-                recipe = replace(recipe, landmarks=2 * recipe.landmarks)
+                recipe = self._grown(recipe)
                 if promise < _LEAST_GAIN or not self._is_worth(recipe, promise):
                     break
                 yield recipe
                 promise = committee.verdicts[recipe].gain if committee.has(recipe) else 0
 
+    def _grown(self, recipe: Recipe) -> Recipe:
+        """With twice the landmarks, or with all that there is time for if it could not double again."""
+        doubled, allowed = replace(recipe, landmarks=2 * recipe.landmarks), _LAST_SHARE * self.spare()
+        if _GROWTH * self.costs.member(doubled) < allowed or doubled.is_exact(len(self.committee.task)):
+            return doubled
+        counts = range(_LANDMARK_STEP, 8 * recipe.landmarks + 1, _LANDMARK_STEP)
+        larger = (replace(recipe, landmarks=count) for count in counts if 2 * count >= 3 * recipe.landmarks)
+        return [doubled, *(one for one in larger if self.costs.member(one) < allowed)][-1]
+
     def _sized(self, recipe: Recipe) -> Recipe:
-        """With the most landmarks that suit a first trial."""
+        """Exact if that suits a first trial. Landmarks get less time, since they will be replaced."""
         sized = [replace(recipe, landmarks=count) for count in _LANDMARKS]
-        allowed = self.costs.member(sized[0]) + min(_TRIAL_SECONDS, _TRIAL_SHARE * max(self.spare(), 0))
-        return [one for one in sized if self.costs.member(one) <= allowed][-1]
+
+        def suits(one: Recipe) -> bool:
+            share = _TRIAL_SHARE if one.is_exact(len(self.committee.task)) else _TRIAL_SHARE / 2
+            extra = self.costs.member(one) - self.costs.member(sized[0])
+            return extra <= min(_TRIAL_SECONDS, share * max(self.spare(), 0))
+
+        return list(filter(suits, sized))[-1]
 
     def _best(self, *recipes: Recipe) -> Recipe:
         verdicts = self.committee.verdicts
@@ -134,31 +149,11 @@ class Plan:
         return views.fit(self.committee.task.store.parts(recipe.sources), evened=False, weights={})
 
     def _weighed(self, plain: Recipe) -> Recipe:
-        """Moves each block's weight up or down while kernel ridge's held-out error on some rows falls."""
         task = self.committee.task
         blocks = list(dict.fromkeys(map(views.block_of, self._view(plain).keys)))
         if len(blocks) < 2 or self.spare() < _WEIGHING_SECONDS + self.costs.member(plain):
             return plain
-        rows = task.some_rows(_WEIGHING_ROWS)
-        parts = {key: part[rows] for key, part in task.store.parts(plain.sources).items()}
-        sample = replace(task, known=task.known.take(rows), folds=task.folds[rows])
-
-        @functools.cache
-        def error(weights: tuple[tuple[str, float], ...]) -> float:
-            X = views.fit(parts, evened=False, weights=dict(weights)).features(parts)
-            scores = learners.ridge(plain, X, np.arange(len(rows)), sample, held_out=True).held_out
-            signs = sample.known.signs
-            return float(sample.known.weights @ np.square((scores - (signs > 0)) * (signs != 0)).sum(axis=1))
-
-        best = dict.fromkeys(blocks[:-1], 1.0)
-        for block in best:
-            for step in (_WEIGHT_STEP, 1 / _WEIGHT_STEP):
-                for _ in range(_WEIGHT_MOVES):
-                    moved = best | {block: best[block] * step}
-                    if error(tuple(moved.items())) >= error(tuple(best.items())):
-                        break
-                    best = moved
-        return replace(plain, weights=tuple(sorted(item for item in best.items() if item[1] != 1)))
+        return weighing.weighed(plain, blocks, task)
 
 
 def _linear(plain: Recipe, *, learnt: bool) -> Recipe:

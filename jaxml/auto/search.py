@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxml.auto import learners
 from jaxml.auto.committee import Committee
-from jaxml.auto.costs import Clock, Costs
+from jaxml.auto.costs import COMPILING, Clock, Costs
 from jaxml.auto.plan import Plan
 from jaxml.auto.recipes import Recipe
 from jaxml.auto.task import Task
@@ -103,7 +103,7 @@ class Search:
             verdict = self.committee.consider(learners.train(recipe, self._within_budget()), always=always)
         finally:
             self.seconds[recipe] = time.monotonic() - started
-        self.clock.record(estimate, self.seconds[recipe])
+        self.clock.record(estimate + COMPILING * (len(self.seconds) == 1), self.seconds[recipe])
         self.say(
             f"{self.clock.elapsed:6.1f} s  {self.task.metric} {verdict.best:.4f} so far; "
             f"{verdict.score:.4f} alone for {name}"
