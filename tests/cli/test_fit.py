@@ -10,7 +10,9 @@ from jaxml.auto import learners
 @pytest.fixture(scope="module")
 def fitted(command, trained, tmp_path_factory):
     path = (tmp_path_factory.mktemp("fitted") / "fit.jaxml").as_posix()
-    return path, command(f"fit {trained.as_posix()}/train.csv --labels tags --metric example_f1 -o {path} --json")
+    return path, command(
+        f"fit {trained.as_posix()}/train.csv --labels tags --metric example_f1 -o {path} --json"
+    )
 
 
 def test_fit_reports_in_plain_lines_and_saves_the_model_that_python_makes(fitted, here):
@@ -19,7 +21,9 @@ def test_fit_reports_in_plain_lines_and_saves_the_model_that_python_makes(fitted
     assert fitted[1].stderr.count("so far") == len(model.results["member"])
     assert "\r" not in fitted[1].stderr
     X = jaxml.datasets.read("test.csv", like=model).X
-    np.testing.assert_array_equal(jaxml.predict_proba(jaxml.load(fitted[0]), X), jaxml.predict_proba(model, X))
+    np.testing.assert_array_equal(
+        jaxml.predict_proba(jaxml.load(fitted[0]), X), jaxml.predict_proba(model, X)
+    )
 
 
 def test_the_other_commands_take_the_model_with_its_own_rule(fitted, here, command, cells):
@@ -59,7 +63,12 @@ def test_a_column_of_groups_is_no_feature_and_reaches_the_folds(here, command, l
     refusal = command(f"{line} train.csv --labels tags --groups nothing -o g.jaxml", status=2).stderr
     assert "--groups" in refusal
     if "ridge" not in line:
-        assert "2 " in command(f"{line} train.csv --labels tags --groups colour -o g.jaxml", status=2).stderr.splitlines()[-1]
+        assert (
+            "2 "
+            in command(
+                f"{line} train.csv --labels tags --groups colour -o g.jaxml", status=2
+            ).stderr.splitlines()[-1]
+        )
     command(f"{line} train.csv --labels tags --groups speed -o g.jaxml")
     assert jaxml.load("g.jaxml").n_features == 3
 
