@@ -28,7 +28,7 @@ class Finish(NamedTuple):
 
 def finish(scores: Sequence[np.ndarray], task: Task, most_cells: int) -> Finish:
     known, n_labels, backend = task.known, task.known.signs.shape[1], task.backend
-    spare = backend.budget - (len(scores) + 2) * scores[0].nbytes
+    spare = (backend.budget - (len(scores) + 2) * scores[0].nbytes) // 2  # as for a learner
     affordable = spare // (len(backend.workers) * task.dtype.itemsize * (_COPIES + len(scores)))
     most_rows = max(min(most_cells, affordable), JUDGED_CELLS // 8) // n_labels
     logits, stacks = np.empty_like(scores[0]), {}

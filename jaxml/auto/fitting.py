@@ -232,6 +232,6 @@ def _advise(model: Model, known: Labelled, clock: Clock) -> None:
         )
     if clock.elapsed > _OVERRUN * clock.limit:
         warn(
-            f"The quickest model overran the time limit of {clock.limit:g} s, and took {clock.elapsed:.1f} s. "
+            f"The quickest model overran the time limit of {clock.limit:g} s: it took {clock.elapsed:.1f} s. "
             f"Raise {option('time_limit')} to give the search some room."
         )

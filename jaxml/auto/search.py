@@ -110,7 +110,7 @@ class Search:
         )
 
     def _within_budget(self) -> Task:
-        """The learners get what the members' held-out scores leave."""
+        """A learner gets half of what the held-out scores leave, as the allocator is slow to reuse memory."""
         backend = self.task.backend
         held = (len(self.committee.members) + 1) * self.task.known.signs.size * self.task.dtype.itemsize
-        return replace(self.task, backend=replace(backend, budget=max(backend.budget - held, 1)))
+        return replace(self.task, backend=replace(backend, budget=max((backend.budget - held) // 2, 1)))

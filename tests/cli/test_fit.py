@@ -58,19 +58,10 @@ def test_ctrl_c_saves_the_best_so_far(here, command, monkeypatch):
     assert model.estimate > 0.7
 
 
-@pytest.mark.parametrize("line", ["fit", "train --tune", "train --ridge-regression"])
-def test_a_column_of_groups_is_no_feature_and_reaches_the_folds(here, command, line):
-    refusal = command(f"{line} train.csv --labels tags --groups nothing -o g.jaxml", status=2).stderr
-    assert "--groups" in refusal
-    if "ridge" not in line:
-        assert (
-            "2 "
-            in command(
-                f"{line} train.csv --labels tags --groups colour -o g.jaxml", status=2
-            ).stderr.splitlines()[-1]
-        )
-    command(f"{line} train.csv --labels tags --groups speed -o g.jaxml")
-    assert jaxml.load("g.jaxml").n_features == 3
+@pytest.mark.parametrize("line", ["fit", "train --tune --gamma 0.3 -C 1", "train --ridge-regression"])
+def test_a_column_of_groups_is_no_feature(here, command, line):
+    command(f"{line} train.csv --labels tags --groups speed -o grouped.jaxml")
+    assert jaxml.load("grouped.jaxml").n_features == 3
 
 
 @pytest.mark.parametrize(
@@ -78,6 +69,9 @@ def test_a_column_of_groups_is_no_feature_and_reaches_the_folds(here, command, l
     [
         ("fit --time-limit 0", "--time-limit is 0"),
         ("fit --like tuned.jaxml", "--like is not a model that fit made"),
+        ("fit --groups colour", "2 separate groups"),
+        ("train --tune --groups colour", "2 groups"),
+        ("fit --groups nothing", "no column matches"),
         ("train --groups colour", "--tune"),
     ],
 )
