@@ -178,7 +178,7 @@ class Request:
         weights = as_weights(sample_weight, len(data))
         signs = as_signs(data.Y) * (weights > 0)[:, None]
         if not signs.any():
-            raise ValueError("No row has both a known label and a weight above 0. Check the labels.")
+            raise ValueError("No row has both a known label and a weight above zero. Check those.")
         return signs, weights / weights[weights > 0].mean()  # the penalties are set for weights of about 1
 
     def _first_sources(self, store: Store) -> tuple[str, ...]:
