@@ -78,10 +78,8 @@ class Committee:
             without = self._blend([part for other, part in scores.items() if other != recipe], cells)[1]
             if not _helps(without, loss):
                 del scores[recipe]
-                loss, self.members = (
-                    without,
-                    tuple(one for one in self.members if one.member.recipe != recipe),
-                )
+                self.members = tuple(one for one in self.members if one.member.recipe != recipe)
+                loss = without
 
     def _blend(self, scores: Sequence[np.ndarray], cells: Cells) -> tuple[stacking.Blend, float]:
         blend = stacking.fit_blend(scores, self._known, cells)

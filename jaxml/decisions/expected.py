@@ -16,6 +16,8 @@ _NEVER = 1e6
 _MOST_SETS, _TUNING_ROWS = 2048, 3000
 # How far a set's frequency may count beside its labels' own probabilities.
 _TRUSTS = np.linspace(0, 1, 11)
+# How far macro F1 lowers the logit of the rarest cut. It was chosen by nested cross-validation.
+_RARE_LABEL_SHIFT = 0.5
 _BLOCK_ROWS = 1024
 
 
@@ -56,7 +58,7 @@ def fit(logits: np.ndarray, known: Labelled, metric: str) -> Rule:
     cuts = np.zeros(1) if metric in ("hamming_loss", "exact_match") else _f1_cuts(logits, known, metric)
     if metric == "macro_f1":
         # If new rows lack a rare label its F1 is 0 anyway, so giving it costs less than it seems to.
-        cuts = cuts - 1 / np.sqrt(relevant + 1)
+        cuts = cuts - _RARE_LABEL_SHIFT / np.sqrt(relevant + 1)
     cuts = np.where(relevant == 0, _NEVER, np.where(irrelevant == 0, -_NEVER, cuts)).astype(logits.dtype)
     complete = known.signs.all(axis=1)
     if metric != "exact_match":

@@ -30,7 +30,7 @@ def test_a_value_is_that_of_the_public_metrics(drawn, metric):
 @pytest.mark.parametrize("metric", ["micro_f1", "macro_f1"])
 def test_no_other_cut_expects_a_better_f1(drawn, metric):
     logits, known = drawn
-    lowered = (metric == "macro_f1") / np.sqrt(known.counts()[0] + 1)
+    lowered = 0.5 * (metric == "macro_f1") / np.sqrt(known.counts()[0] + 1)
     given = expected.fit(logits, known, metric).labels(logits - lowered)
     for labels in [slice(None)] if metric == "micro_f1" else [[j] for j in range(5)]:
         chance, weights = expit(logits[:, labels]), known.weights[:, None]
