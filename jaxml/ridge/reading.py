@@ -9,13 +9,22 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from jaxml.inputs import as_floats, as_signs, check_same_rows, is_tag_lists
+from jaxml.inputs import as_floats, as_signs, as_weights, check_same_rows, is_tag_lists
 from jaxml.models.data import TrainingRows
 from jaxml.ridge.examples import Examples, Targets
 from jaxml.ridge.settings import Settings
 from jaxml.schema import Schema, column_names, listing
 
 Names = tuple[str, ...] | None
+
+
+def row_weights(sample_weight: Any, count: int, dtype: np.dtype) -> np.ndarray:
+    values = as_weights(sample_weight, count)
+    if (largest := values.max(initial=0)) > float(np.finfo(dtype).max) ** 0.5:
+        raise ValueError(
+            f"sample_weight holds {largest:g}, whose sums would overflow {dtype}. Scale it down."
+        )
+    return values
 
 
 def as_targets(Y: Any, weights: np.ndarray) -> Targets:

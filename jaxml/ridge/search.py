@@ -58,8 +58,8 @@ def held_out_error(problem: Problem, targets: Targets, alpha: float) -> float:
 
 
 def choose_alpha(problem: Problem, targets: Targets, start: float) -> float:
-    error = functools.cache(lambda step: held_out_error(problem, targets, start * _ALPHA_STEP**step))
-    return start * _ALPHA_STEP ** _walk(error, 0)
+    error = functools.cache(lambda step: held_out_error(problem, targets, _stepped(start, step)))
+    return _stepped(start, _walk(error, 0))
 
 
 def solved(problem: Problem, alpha: float, *, free: bool) -> tuple[Solution, float]:
@@ -68,7 +68,7 @@ def solved(problem: Problem, alpha: float, *, free: bool) -> tuple[Solution, flo
         try:
             return problem.solve(alpha), alpha
         except NotPositive:
-            alpha *= _ALPHA_STEP
+            alpha = _stepped(alpha, 1)
     return problem.solve(alpha), alpha
 
 
@@ -109,7 +109,7 @@ def _descend(
     @functools.cache
     def error(width: int, step: int) -> float:
         try:
-            return held_out_error(prepared(width), targets, alpha * _ALPHA_STEP**step)
+            return held_out_error(prepared(width), targets, _stepped(alpha, step))
         except NotPositive:
             return math.inf
 
@@ -118,7 +118,12 @@ def _descend(
         before = width, step
         step = _walk(functools.partial(error, width), step) if free else 0
         width = _walk(lambda at, step=step: error(at, step), width)  # type: ignore[misc]
-    return Choice(error(width, step), kernel(width), alpha * _ALPHA_STEP**step)
+    return Choice(error(width, step), kernel(width), _stepped(alpha, step))
+
+
+def _stepped(alpha: float, steps: int) -> float:
+    """Rounded, so that a model says 0.1 and not 0.09999999999999999."""
+    return float(f"{alpha * _ALPHA_STEP**steps:.14g}") if steps else alpha
 
 
 def _walk(error: Callable[[int], float], at: int) -> int:
@@ -139,9 +144,11 @@ def _mean_squared_distance(X: Features, weights: np.ndarray) -> float:
     if sparse.issparse(X):  # only the columns in use, since the width may be huge
         cells = sparse.coo_array(X, dtype=np.float64)
         column, share = np.unique(cells.col, return_inverse=True)[1], shares[cells.row]
-        mean, empty = np.bincount(column, share * cells.data), np.maximum(1 - np.bincount(column, share), 0)
+        mean, empty = np.bincount(column, share * cells.data), 1 - np.bincount(column, share)
         variance = share @ np.square(cells.data - mean[column]) + empty @ np.square(mean)
+        variance *= variance > 1e-12 * np.square(mean).sum()  # any less is the rounding of `empty`
     else:
-        centred = X - np.einsum("i,ij->j", shares, X)
+        centred = np.subtract(X, X[0], dtype=np.float64)  # equal rows then leave no rounding
+        centred -= np.einsum("i,ij->j", shares, centred)
         variance = np.einsum("i,ij,ij->", shares, centred, centred)
     return 2 * float(variance) if variance > np.finfo(np.float32).tiny else 1.0

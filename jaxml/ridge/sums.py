@@ -110,14 +110,17 @@ class Accumulator:
                     self._update((device, number, tile_number(i, j)), len(part), _add, part)
 
     def _add_cross(self, strips: list[Strip], lines: sparse.csr_array, device: Device) -> None:
-        """Only the labels that these rows have are multiplied, so the cost does not grow with the others."""
+        """Only the labels that a strip's rows have are multiplied, so the others cost nothing."""
         tiling, count = self._tiling, lines.shape[0]
-        for batch in tiling.batches(np.flatnonzero(np.diff(lines.indptr))):
-            left = jax.device_put(tiling.strip(lines[batch].toarray()), device)
-            places = np.r_[batch, count + np.arange(tiling.height - len(batch))]
-            for j in range(self._tiles):
-                part = sum_of_products(zip(left, (strip[j] for strip in strips), strict=True), False)
-                self._update((device, j), count, _add_lines, part, places)
+        for number, strip in enumerate(strips):
+            own = lines[:, number * tiling.side : (number + 1) * tiling.side]
+            for batch in tiling.batches(np.flatnonzero(np.diff(own.indptr))):
+                left = jax.device_put(tiling.strip(own[batch].toarray())[0], device)
+                places = np.r_[batch, count + np.arange(tiling.height - len(batch))]
+                for j, tile in enumerate(strip):
+                    self._update(
+                        (device, j), count, _add_lines, sum_of_products([(left, tile)], False), places
+                    )
 
     def _update(self, key: tuple[Any, ...], height: int, add: Callable[..., Any], *terms: Any) -> None:
         with self._lock:

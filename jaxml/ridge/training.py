@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from jaxml.decisions.thresholds import check_choices
-from jaxml.inputs import as_count, as_dtype, as_number, as_weights, check_same_rows, is_tag_lists
+from jaxml.inputs import as_count, as_dtype, as_number, check_same_rows, is_tag_lists
 from jaxml.kernels.functions import as_kernel
 from jaxml.models.data import TrainingRows
 from jaxml.ridge import deciding, fitting, reading
@@ -81,7 +81,9 @@ def train(
     settings = _settings(kernel, alpha, landmarks, seed, dtype, Backend.of(devices, memory_budget), progress)
     rows = TrainingRows.check(X, Y, sample_weight, dtype, settings.backend)
     rows.check_kernel(settings.kernel)
-    examples = Examples.of(rows.X, reading.as_targets(Y, as_weights(sample_weight, rows.X.shape[0])), groups)
+    examples = Examples.of(
+        rows.X, reading.as_targets(Y, reading.row_weights(sample_weight, rows.X.shape[0], rows.dtype)), groups
+    )
     if groups is not None and (examples.group == examples.group[0]).all():
         raise ValueError("groups has one value, so no row could be held out. Split it, or leave groups out.")
     settings = settings.with_features(rows.schema)
@@ -167,7 +169,7 @@ def update(
     backend = Backend.of(devices, memory_budget)
     settings = _settings(model.kernel, model.alpha, model.landmarks, state.seed, dtype, backend, progress)
     features = model._schema.features(X, settings.dtype)
-    targets = reading.as_targets(Y, as_weights(sample_weight, features.shape[0]))
+    targets = reading.as_targets(Y, reading.row_weights(sample_weight, features.shape[0], settings.dtype))
     targets, names = reading.after(
         targets, column_names(Y), model.label_names, model.n_labels, tags=is_tag_lists(Y)
     )

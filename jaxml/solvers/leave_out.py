@@ -56,8 +56,9 @@ def dual_residuals(inverse: GroupBlocks, coef: np.ndarray) -> np.ndarray:
     """inv(G_gg) A_g for each group g, where G is the inverse of the ridged kernel and A the coefficients."""
     residuals = np.empty_like(coef)
     for rows, blocks in zip(*inverse, strict=True):
-        # Weights put the rows of G on very different scales.
-        scale = np.einsum("gii->gi", blocks)[:, :, None] ** -0.5
+        if not (diagonal := np.einsum("gii->gi", blocks)).all():
+            raise NotPositive
+        scale = diagonal[:, :, None] ** -0.5  # weights put the rows of G on very different scales
         residuals[rows] = scale * _solved(blocks * scale * scale.mT, scale * coef[rows])
     return residuals
 

@@ -63,6 +63,13 @@ def test_binning_hardly_moves_the_sigmoids():
     assert_allclose(binned, calibration.fit(signs, scores, weights), atol=2e-3)
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_rows_that_are_all_equal_score_the_means(problem, form):
+    model = ridge.train(form(np.full((300, 6), 0.1)), problem.Y)
+    assert model.kernel.gamma <= 2
+    assert_allclose(jaxml.decision_function(model, problem.X_new), [problem.Y.mean(axis=0)] * 40, atol=1e-4)
+
+
 def test_the_smallest_problem_is_learnt():
     X, Y = [[0], [1], [2], [3]], [[1, 0], [1, 0], [0, 1], [0, 1]]
     assert_array_equal(jaxml.predict(ridge.train(X, Y), X), Y)
@@ -81,6 +88,7 @@ def test_constant_labels_are_named_and_predicted_as_they_are(problem, fixed, lan
     ("options", "message"),
     [
         ({"alpha": 0}, "alpha is 0"),
+        ({"sample_weight": np.full(300, 1e40)}, "would overflow float32"),
         ({"landmarks": 0}, "landmarks is 0"),
         ({"landmarks": "all"}, "landmarks is 'all'"),
         ({"landmarks": np.zeros((5, 2))}, "rows of 6 features"),
@@ -175,8 +183,8 @@ def test_a_model_passes_through_jit_and_pickle(problem, model):
 
 
 def test_the_top_level_functions_take_any_model(problem):
-    X, Y, X_new = problem
-    state = elm.train(X, Y, n_hidden=32)
+    X_new = problem.X_new
+    state = elm.init(jax.random.key(0), 6, 4, n_hidden=32)
     assert_array_equal(jaxml.predict(state, X_new, top_k=2), elm.predict(state, X_new, top_k=2))
     with pytest.raises(ValueError, match="no probabilities"):
         jaxml.predict_proba(state, X_new)
