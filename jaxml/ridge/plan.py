@@ -26,6 +26,8 @@ _EXACT_DENSE_ROWS, _EXACT_SPARSE_ROWS, _MOST_LANDMARKS = 8192, 24576, 4096
 _MOST_WORK, _ENOUGH_LANDMARKS = 2**42, 1024
 # They are also halved while there would be more coefficients than this, or too little memory, down to this.
 _MOST_COEFFICIENTS, _FEWEST_LANDMARKS = 2**26, 64
+# Freed tiles leave gaps in the allocator's memory, which measured up to a sixth of the plan.
+_SLACK = 1.25
 # A sparse row wider than this is never made dense.
 _DENSE_FEATURES = 4096
 
@@ -70,11 +72,11 @@ class Size:
             for side in self._sides(count, sides)
         ]
         for plan in plans:
-            if self._bytes(plan) <= self.backend.budget:
+            if self._needed(plan) <= self.backend.budget:
                 return plan
         remedy = "" if landmarks == "auto" else ", or train with landmarks=N for a smaller N"
         work = "Exact kernel ridge" if landmarks is None else "Kernel ridge"
-        raise memory.too_small(work, min(map(self._bytes, plans)), self.backend.budget, remedy)
+        raise memory.too_small(work, min(map(self._needed, plans)), self.backend.budget, remedy)
 
     def _counts(self) -> list[int | None]:
         reach, count = _reach(self.backend), most_landmarks(self.backend)
@@ -97,6 +99,9 @@ class Size:
     def _sides(self, count: int | None, sides: tuple[int, ...]) -> list[int]:
         largest = min(self.backend.layout.tile, self.rows, 4 * (count or self.rows) - 1)
         return [side for side in sides[::-1] if side <= largest or side == sides[0]]
+
+    def _needed(self, plan: Plan) -> int:
+        return math.ceil(_SLACK * self._bytes(plan))
 
     def _bytes(self, plan: Plan) -> int:
         """The peak on one device. The caller's own rows are not counted."""
