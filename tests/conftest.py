@@ -67,7 +67,7 @@ def either_round(request, monkeypatch):
         monkeypatch.setattr(schedule, "THREADED", dataclasses.replace(schedule.THREADED, whole_rows=0))
 
 
-# The tests in these folders run in both layouts, unless they are marked `one_layout`.
+# The tests in these folders run in both layouts, unless they read real data or are marked `one_layout`.
 BOTH_LAYOUTS = {"elm", "kernels", "matrices", "reduction", "solvers", "svm"}
 # A CPU would spend its time on a card's padding, so the vmapped layout runs at smaller sizes here.
 # `devices/test_gpu_layout.py` has the real ones.
@@ -88,7 +88,8 @@ def pytest_configure(config):
 
 def pytest_generate_tests(metafunc):
     folders = metafunc.definition.path.relative_to(Path(__file__).parent).parts
-    if folders[0] in BOTH_LAYOUTS and not metafunc.definition.get_closest_marker("one_layout"):
+    once = metafunc.definition.get_closest_marker("one_layout") or "real_data" in metafunc.fixturenames
+    if folders[0] in BOTH_LAYOUTS and not once:
         metafunc.parametrize("layout", ["threaded", "vmapped"], indirect=True)
 
 

@@ -25,24 +25,32 @@ NAMED: dict[str, type[Kernel]] = {}
 
 @dataclasses.dataclass(frozen=True)
 class Kernel:
-    """A pytree whose parameters are leaves unless `static`, so that another value compiles nothing.
+    """A pytree whose real parameters are leaves, so that another value compiles nothing.
 
-    A subclass that is declared with `name=` can be saved. One with a `gamma` has it fitted and tuned.
+    A subclass that is declared with `name=` can be saved, and its fields are such parameters unless they are
+    `static`. One with a `gamma` has it fitted and tuned.
     """
 
     shift_invariant: ClassVar[bool] = False
     positive_definite: ClassVar[bool] = True
     norm: ClassVar[tuple[int, int] | None] = None  # (p, q) if gamma multiplies the p-norm of x - z to the q
     gamma_power: ClassVar[float] = 1  # on the values of "scale" and "auto"
+    _leaves: ClassVar[tuple[str, ...]] = ("gamma", "coef0")
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         jax.tree_util.register_pytree_node_class(cls)
         if name is not None:
             NAMED[name] = cls
+            own = (
+                field
+                for field in cls.__annotations__
+                if not isinstance(vars(cls).get(field), dataclasses.Field)
+            )
+            cls._leaves = tuple(dict.fromkeys([*cls._leaves, *own]))
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if not is_traced(value):
+            if (name in _CHECKS or name in self._leaves) and not is_traced(value):
                 object.__setattr__(self, name, _CHECKS.get(name, as_number)(value, name))
 
     def __call__(self, x: Float[Array, " features"], z: Float[Array, " features"]) -> Float[Array, ""]:
@@ -67,8 +75,7 @@ class Kernel:
 
     def tree_flatten(self) -> tuple[list[Any], tuple[Any, ...]]:
         values = vars(self)
-        free = (name for name, field in self.__dataclass_fields__.items() if not field.metadata.get("static"))
-        traced = tuple(name for name in free if name in values and not isinstance(values[name], str))
+        traced = tuple(name for name in self._leaves if name in values and not isinstance(values[name], str))
         fixed = tuple(sorted(item for item in values.items() if item[0] not in traced))
         return [values[name] for name in traced], (traced, fixed)
 

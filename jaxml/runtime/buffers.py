@@ -6,8 +6,11 @@ A buffer starts as zeros. The threads of one memory may write different tiles of
 from __future__ import annotations
 
 import contextlib
+import gc
 import math
 import mmap
+import os
+import sys
 from typing import Any
 
 import jax
@@ -32,7 +35,15 @@ class HostBuffer:
 
     def __init__(self, shape: tuple[int, int], dtype: Any) -> None:
         count = math.prod(shape)
-        self._pages = mmap.mmap(-1, max(1, count * np.dtype(dtype).itemsize), access=mmap.ACCESS_COPY)
+        size = max(1, count * np.dtype(dtype).itemsize)
+        if sys.platform != "linux":  # there the pages of an earlier buffer go only when JAX lets go of them
+            gc.collect(0)
+        try:
+            self._pages = mmap.mmap(
+                -1, size, access=mmap.ACCESS_COPY if os.name == "posix" else mmap.ACCESS_WRITE
+            )
+        except OSError as error:
+            raise MemoryError(f"{size} bytes cannot be allocated. Pass a lower memory_budget.") from error
         self._advise("MADV_HUGEPAGE")
         self.values = np.frombuffer(self._pages, dtype, count).reshape(shape)
 

@@ -10,8 +10,11 @@ from __future__ import annotations
 import functools
 import json
 import math
+import signal
+import threading
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, ParamSpec, TypeVar
 
@@ -34,6 +37,22 @@ _DATA, _DONE, _REFUSED, _FAILED = range(4)
 _PIECES = (2**17, 2**20, 2**23)
 # Whether this thread is inside a joint call that the other processes have not yet given up.
 _joined: ContextVar[bool] = ContextVar("joined", default=False)
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Holds Ctrl-C back until the end. A process that left in mid-exchange would be out of step for good."""
+    handler, pressed = signal.getsignal(signal.SIGINT), []
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    signal.signal(signal.SIGINT, lambda *press: pressed.append(press))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if pressed:
+            handler(*pressed[0])
 
 
 class Processes:
@@ -96,6 +115,7 @@ class Processes:
             except (ValueError, jax.errors.JaxRuntimeError) as error:
                 raise _given_up("The connection to another process broke, so it may have died") from error
 
+    @_uninterrupted()
     def _exchange(self, kind: int, message: bytes) -> list[bytes]:
         # A collective gives up on a process that is late. This waits for as long as the others are alive.
         with _links(self._leaders)[0](list(self._leaders)):
@@ -109,10 +129,10 @@ class Processes:
                     raise _given_up(f"Process {device.process_index} failed with {reason}")
                 _joined.set(False)
                 raise ValueError(f"In process {device.process_index}: {reason}")
-        if kind != _DATA or any(theirs[0] != kind for theirs in notes):
+        if {theirs[0] for theirs in notes} == {_DATA, _DONE}:
             _joined.set(False)
-            if {theirs[0] for theirs in notes} == {_DATA, _DONE}:
-                raise ValueError("The processes made different calls. Make the same calls in each of them.")
+            raise ValueError("The processes made different calls. Make the same calls in each of them.")
+        if kind != _DATA:
             return []
         size = next((size for size in _PIECES if size >= max(lengths)), _PIECES[-1])
         pieces = [self._stack(_piece(note, start, size)) for start in range(_NOTE_BYTES, max(lengths), size)]
@@ -138,8 +158,11 @@ def joint(function: Callable[P, T]) -> Callable[P, T]:
                 )
                 processes._exchange(kind, reason.encode(errors="replace"))
             raise
-        processes._exchange(_DONE, b"")
-        return result
+        else:
+            processes._exchange(_DONE, b"")
+            return result
+        finally:
+            _joined.set(False)
 
     return call
 

@@ -153,9 +153,12 @@ def add_passes_together(
     def add(turn: Array, totals: Array) -> Array:
         index = turn * size + jnp.arange(size, dtype=jnp.int32)
         label, rows, weights = (take(part, jnp.minimum(index, count - 1)) for part in passes)
-        sums = sum(weights[:, slot, None] * take(K, rows[:, slot]) for slot in range(rows.shape[1]))
+        sums: Any = sum(weights[:, slot, None] * take(K, rows[:, slot]) for slot in range(rows.shape[1]))
         own = (jnp.arange(len(totals))[:, None] == label) & (index < count)
-        return totals + jnp.matmul(own.astype(totals.dtype), sums, precision="highest")
+        # In the product, 0 times an overflow would spoil the other labels too.
+        finite = jnp.isfinite(sums).all(axis=1)
+        added = jnp.matmul(own.astype(totals.dtype), jnp.where(finite[:, None], sums, 0), precision="highest")
+        return totals + jnp.where((own & ~finite).any(axis=1, keepdims=True), jnp.nan, added)
 
     return lax.fori_loop(jnp.int32(0), -(-count // size), add, totals)
 

@@ -27,7 +27,7 @@ class Solver:
 
     def __init__(self, plan: Plan, whole: Whole | None = None) -> None:
         """A caller that holds the whole matrix, at the plan's size, may lend it."""
-        self.plan, self._whole = plan, whole
+        self.plan, self._whole, self._lent = plan, whole, whole is not None
         self._caches: list[RowCache] = []
 
     def close(self) -> None:
@@ -66,8 +66,8 @@ class Solver:
         mine = range(len(tasks)) if self.plan.sharded else processes.deal(len(tasks))
         try:
             (self._in_blocks if self.plan.block else self._on_whole)(mine, begin, collect, tick)
-        except jax.errors.JaxRuntimeError as error:
-            if "RESOURCE_EXHAUSTED" not in str(error) or processes.size > 1:
+        except (ValueError, jax.errors.JaxRuntimeError) as error:  # the first comes from a warm call
+            if "RESOURCE_EXHAUSTED" not in str(error) or processes.size > 1 or self._lent:
                 raise
             self._shrink(error)
             rest = [number for number in mine if number not in solved]

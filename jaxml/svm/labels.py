@@ -61,12 +61,6 @@ def solve(
     solver: Solver, labels: Sequence[Label], stop: Stop, tick: Tick, task: Callable[[int], Task] | None = None
 ) -> list[Outcome]:
     """An outcome for each label. `task(i)` may stand in for `labels[i].task()`, to add a start or a watch."""
-    kernel, processes = solver.plan.matrix.kernel, solver.plan.matrix.backend.processes
-    if processes.size > 1:
-        # Sums differ in their last digits between machines, and a fitted gamma or cost is made of sums.
-        numbers = [*jax.tree.leaves(kernel), *(part for label in labels for part in (label.C, *label.costs))]
-        settings = type(kernel).__name__, np.array([f"{number:.6g}" for number in numbers])
-        processes.require_same({"the kernel, C or class_weight": settings})
     order = sorted((i for i, label in enumerate(labels) if label.work > 0), key=lambda i: -labels[i].work)
     tick(len(labels) - len(order))
     makers = [labels[i].task if task is None else functools.partial(task, i) for i in order]
@@ -90,3 +84,13 @@ def as_stop(tol: Any, max_steps: Any, data: TrainingData) -> Stop:
 def matrix_of(data: TrainingData, kernel: Kernel) -> KernelMatrix:
     """With a bias the coefficients add up to zero, so a linear model ignores a shift as well."""
     return data.matrix(kernel, centred=isinstance(kernel, Linear))
+
+
+def require_same(matrix: KernelMatrix, labels: Sequence[Label]) -> None:
+    """Refuses unless all of the matrix's processes are about to solve the same problems."""
+    kernel, processes = matrix.kernel, matrix.backend.processes
+    if processes.size > 1:
+        # Sums differ in their last digits between machines, and a fitted gamma or cost is made of sums.
+        numbers = [*jax.tree.leaves(kernel), *(part for label in labels for part in (label.C, *label.costs))]
+        settings = type(kernel).__name__, np.array([f"{number:.6g}" for number in numbers])
+        processes.require_same({"the kernel, C or class_weight": settings})

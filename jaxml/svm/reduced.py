@@ -29,6 +29,8 @@ class Reduced:
         Whatever cannot fit in the budget, now or in `solve`, is refused before the work starts.
         """
         self.data, self._processes, signs = data, data.backend.processes, list(data.signs)
+        self._matrix = matrix
+        self._processes.require_same({"reduction": repr(rule)})
         order = np.argsort([-min((y > 0).sum(), (y < 0).sum()) for y in signs], kind="stable")
         # A process that is dealt no label repeats the first.
         self._mine = sorted(order[self._processes.deal(len(signs)) or [0]].tolist())
@@ -69,6 +71,7 @@ class Reduced:
     def solve(self, C: float, class_weight: ClassWeight, stop: Stop, tick: Tick) -> list[Outcome]:
         """An outcome for each label, with rows as positions in the matrix."""
         labels = [self._label(i, C, class_weight) for i in range(len(self.kept))]
+        solving.require_same(self._matrix, labels)
         if self._exact is None:
             return self._on_representatives(labels, stop, tick)
         with closing(Solver(self._exact)) as solver:

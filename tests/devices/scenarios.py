@@ -6,6 +6,8 @@ import os
 import pickle
 import signal
 import sys
+import threading
+import time
 from pathlib import Path
 from unittest import mock
 
@@ -74,6 +76,20 @@ def failure(**options):
             return repr(error)
 
 
+def interrupted():
+    """Process 0 gets Ctrl-C while it waits for the other."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    Processes(jax.devices()).meet()
+    if jax.process_index():
+        time.sleep(1.5)
+    else:
+        threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+    try:
+        svm.train(X, Y, kernel=KERNEL, devices=jax.devices())
+    except BaseException as error:
+        return repr(error)
+
+
 def everything():
     """The refusals come first, to show that the processes can go on together after one."""
     everywhere, me = jax.devices(), jax.process_index()
@@ -82,12 +98,14 @@ def everything():
         found["refusals"] = {
             "rows": refusal(lambda: svm.train(X[me:], Y[me:], devices=everywhere)),
             "C": refusal(lambda: svm.train(X, Y, C=1 + me, devices=everywhere)),
+            "reduced C": refusal(lambda: svm.train(X, Y, C=1 + me, reduction=REDUCTION, devices=everywhere)),
             "input": refusal(lambda: svm.train(X + (np.nan if me else 0), Y, devices=everywhere)),
             "budget": refusal(lambda: svm.train(X, Y, memory_budget=[None, 10][me], devices=everywhere)),
             "seed": refusal(lambda: elm.train(X, Y, seed=me, **STREAM, devices=everywhere)),
             "foreign": refusal(lambda: svm.train(X, Y, devices=jax.local_devices(1 - me))),
         }
         found["failures"] = [failure(), failure(memory_budget=QUARTER)]
+        found["interrupted"] = interrupted()
         found["refusals"]["call"] = refusal(lambda: [svm.train, elm.train][me](X, Y, devices=everywhere))
         found["blocks"] = fit(memory_budget=[None, LESS][me])
         with spying(Reducer, "select") as selections:
@@ -99,6 +117,7 @@ def everything():
     with spying(Expansion, "_fill") as expansions:
         found["scores"] = svm.decision_function(found["copies"]["model"], X_TEST, devices=everywhere)
     found["rows scored"] = len(expansions[0].args[1])
+    found["own top k"] = svm.predict(found["copies"]["model"], X_TEST, top_k=1 + me, devices=everywhere)
     found["one score"] = svm.decision_function(found["copies"]["model"], X_TEST[:1], devices=everywhere)
     with spying(elm.training, "learn_checked") as shards:
         found["state"] = elm.train(X, Y, **STREAM, devices=everywhere)

@@ -116,6 +116,7 @@ def test_stream_shards_merge_exactly(processes):
     [
         ("rows", "differ in X and Y"),
         ("C", "differ in the kernel, C or class_weight"),
+        ("reduced C", "differ in the kernel, C or class_weight"),
         ("input", "NaN"),
         ("budget", "Raise memory_budget"),
         ("seed", "differ in the settings"),
@@ -132,6 +133,15 @@ def test_an_exception_in_one_process_is_raised_in_the_other_with_copies_and_with
     assert two_processes[1]["failures"] == ["ZeroDivisionError('a bug')"] * 2
     for error in two_processes[0]["failures"]:
         assert error.startswith("RuntimeError(\"Process 1 failed with ZeroDivisionError('a bug')")
+
+
+def test_ctrl_c_in_a_process_that_waits_ends_the_call_in_both(two_processes):
+    assert two_processes[0]["interrupted"] == "KeyboardInterrupt()"
+    assert "Process 0 failed with KeyboardInterrupt()" in two_processes[1]["interrupted"]
+
+
+def test_each_process_turns_the_shared_scores_into_labels_by_its_own_rule(two_processes):
+    assert [set(found["own top k"].sum(axis=1)) for found in two_processes] == [{1}, {2}]
 
 
 def test_a_message_of_several_pieces_arrives_whole(two_processes):

@@ -67,6 +67,7 @@ def test_the_papers_literal_recursion_agrees_in_float64(p):
 
 
 @pytest.mark.parametrize("ridge", [1.0, 1e-3])
+@pytest.mark.one_layout
 def test_a_million_float32_rows_stay_on_the_batch_solution_in_flat_memory(p, ridge):
     rng, state = np.random.default_rng(1), p.init(ridge=ridge)
     gram, moment, rule, held = ridge * np.eye(24), 0, rng.normal(size=(6, 4)), []
@@ -81,6 +82,7 @@ def test_a_million_float32_rows_stay_on_the_batch_solution_in_flat_memory(p, rid
     assert held[-1] <= held[0]
 
 
+@pytest.mark.one_layout
 def test_a_million_single_rows_are_not_lost_to_rounding(p):
     rng, start = (
         np.random.default_rng(1),

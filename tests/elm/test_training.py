@@ -35,6 +35,7 @@ def test_training_needs_rows(p):
         elm.train(p.X, p.Y, sample_weight=0)
 
 
+@pytest.mark.one_layout
 def test_several_devices_learn_shards_and_merge_into_the_batch_solution():
     script = """
 import jax, numpy as np

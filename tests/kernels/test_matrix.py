@@ -133,7 +133,10 @@ def test_no_rows_give_an_empty_matrix():
         (lambda: kernels.matrix(kernels.Precomputed(), X), "nothing to compute"),
         (lambda: kernels.matrix(kernels.RBF(), X, Z[:, :2]), "same features"),
         (lambda: kernels.matrix(kernels.Polynomial(gamma=1e20), X), "overflows"),
-        (lambda: kernels.matrix(kernels.RBF(), np.zeros((3_000_000, 1))), "needs 36000000000000 bytes"),
+        (
+            lambda: kernels.matrix(kernels.RBF(), np.zeros((3_000_000, 1))),
+            "needs at least 36000000000000 bytes",
+        ),
     ],
 )
 def test_bad_input_is_refused_with_its_cause(call, cause):

@@ -18,7 +18,7 @@ X, Y = tagged()
 
 
 @dataclass(frozen=True)
-class RationalQuadratic(ProductKernel):
+class RationalQuadratic(ProductKernel, name="rational_quadratic"):
     gamma: Any = "scale"
     power: Any = 1.0
     shift_invariant, norm = True, (2, 2)
@@ -27,11 +27,12 @@ class RationalQuadratic(ProductKernel):
         return (1 + self.gamma * abs(xx + zz - 2 * xz)) ** -self.power
 
 
+del NAMED["rational_quadratic"]  # other tests list the package's own kernels
+
+
 @pytest.mark.one_layout
 def test_a_new_kernel_trains_tunes_predicts_and_saves(monkeypatch, tmp_path):
-    monkeypatch.setitem(
-        NAMED, "rational_quadratic", RationalQuadratic
-    )  # as `name=` does, for this test alone
+    monkeypatch.setitem(NAMED, "rational_quadratic", RationalQuadratic)
     model = svm.tune(X, Y, kernel=RationalQuadratic(power=0.7), C=2.0, class_weight=None)
     assert len(set(model.results["gamma"])) == 3
     jaxml.save(model, tmp_path / "model")
@@ -49,3 +50,17 @@ def test_the_exponential_kernel_is_exactly_1_between_equal_rows_of_different_cal
     K = np.asarray(kernels.matrix(kernels.Exponential(0.3), form(X), form(X.copy())))
     np.testing.assert_array_equal(K.diagonal(), 1)
     np.testing.assert_allclose(K, np.exp(-0.3 * cdist(X, X)), atol=2e-6)
+
+
+@pytest.mark.one_layout
+def test_a_users_subclass_keeps_fields_of_any_type():
+    @dataclass(frozen=True)
+    class Leading(kernels.Laplacian):
+        first: int = 2
+        note: str = "a"
+
+        def __call__(self, x, z):
+            return super().__call__(x[: self.first], z[: self.first])
+
+    expected = np.exp(-0.5 * cdist(X[:16, :2], X[:16, :2], "cityblock"))
+    np.testing.assert_allclose(kernels.matrix(Leading(0.5), X[:16]), expected, atol=1e-6)

@@ -98,3 +98,8 @@ def test_a_released_buffer_leaves_the_process_while_jax_still_holds_it():
     array, before = buffers.on(buffer, jax.devices("cpu")[0]), process.memory_info().rss
     buffer.release()
     assert before - process.memory_info().rss > 0.9 * array.nbytes
+
+
+def test_a_buffer_beyond_the_address_space_is_a_memory_error():
+    with pytest.raises(MemoryError, match="memory_budget"):
+        HostBuffer((2**29, 2**29), "float32")

@@ -66,3 +66,13 @@ def test_lanes_add_their_own_rows_and_read_no_pass_without_a_change(counts, own_
     add = jax.jit(jax.vmap(reads.add_rows_in_lanes, in_axes=(0 if own_matrix else None, None, 0, 0, 0)))
     totals = add(K if own_matrix else K[0], np.ones(70), rows, weights, np.array(counts))
     np.testing.assert_allclose(totals, expected, atol=1e-4)
+
+
+def test_a_lane_that_overflows_leaves_the_others_alone():
+    K, rows, weights = np.ones((2, 16, 4), np.float32), np.arange(16), np.ones(16)
+    K[1, 3, 0] = np.inf
+    totals = jax.jit(jax.vmap(reads.add_rows_in_lanes, (0, None, None, None, None)))(
+        K, np.zeros(4), rows, weights, 16
+    )
+    np.testing.assert_array_equal(totals[0], 16)
+    assert not np.isfinite(totals[1, 0])

@@ -101,6 +101,7 @@ def test_the_default_budget_follows_the_free_memory(monkeypatch):
     assert peak_bytes(lambda: svm.train(X, Y, memory_budget="1TiB")) < 5 * 2**20
 
 
+@pytest.mark.one_layout
 def test_a_budget_that_cannot_work_is_refused_at_once_with_one_that_does(monkeypatch):
     with monkeypatch.context() as patch:
         patch.delattr(Backend, "zeros")
@@ -147,7 +148,9 @@ def test_a_device_with_less_room_than_it_said_goes_on_in_parts(monkeypatch, free
     def crowded(self, shape, dtype):
         sizes.append(4 * shape[0] * shape[1])
         if sizes[-1] > free:
-            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory while trying to allocate")
+            raise (ValueError if len(sizes) % 2 else jax.errors.JaxRuntimeError)(
+                "RESOURCE_EXHAUSTED: Out of memory while trying to allocate"
+            )
         return zeros(self, shape, dtype)
 
     monkeypatch.setattr(Backend, "zeros", crowded)

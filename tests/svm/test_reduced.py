@@ -65,6 +65,7 @@ def test_the_weighted_problem_matches_libsvm_on_the_same_rows_and_weights(data, 
     assert "residual" in str(model.report)
 
 
+@pytest.mark.one_layout
 def test_labels_that_outnumber_the_threads_reuse_a_matrix_in_several_tiles(data, monkeypatch):
     X, Y, w = data
     monkeypatch.setattr("jaxml.svm.subsets._TILE", (16, 48))
@@ -143,6 +144,7 @@ def test_sparse_and_precomputed_input_train_the_same_model(data):
 
 
 @pytest.mark.parametrize("polish", [False, True])
+@pytest.mark.one_layout
 def test_constant_and_unknown_labels_are_named_and_spoil_no_other(data, polish):
     X, Y, _ = data
     options = {**SETTINGS, "reduction": svm.ExtremePoints(keep=0.2, polish=polish, **SMALL)}
@@ -201,6 +203,7 @@ def test_the_budget_that_a_refusal_names_is_enough_and_is_kept(data, size):
         tracemalloc.stop()
 
 
+@pytest.mark.one_layout
 def test_progress_covers_both_stages(data, capsys):
     X, Y, _ = data
     svm.train(X, Y, reduction=svm.ExtremePoints(keep=0.2, polish=True, **SMALL), progress=True, **SETTINGS)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxml.decisions.heldout import BYTES_PER_CELL, Goal, HeldOut, Rule
+from jaxml.kernels.base import Kernel
 from jaxml.models.data import TrainingData
 from jaxml.runtime.progress import Tick
 from jaxml.solvers.optimality import Status
@@ -76,29 +76,37 @@ class Search:
     def run(self, grid: Grid) -> tuple[Trial, Fit]:
         """The best setting, and its fit on all rows. A start only passes from a fold to the same fold."""
         heads: dict[int, Solution] = {}  # by fold, the solution at the largest C
-        fitters: list[Fitter] = []
-        with ExitStack() as closings:
+        try:
             for kernel in grid.kernels:
-                for earlier in fitters:
-                    earlier.make_room() if self.leader and earlier is self.leader.fitter else earlier.close()
-                fitter = Fitter.of(self.data, kernel, self.stop, self.reduction, self._reserved_bytes())
-                fitters.append(closings.enter_context(closing(fitter)))
-                for first, *rest in grid.paths(fitter.variance):
-                    self._try(fitter, first, heads)
-                    latest = dict(heads)
-                    for setting in rest:
-                        self._try(fitter, setting, latest)
+                self._try_kernel(kernel, grid, heads)
             best = self.leader
             assert best is not None
-            for beaten in set(fitters) - {best.fitter}:
-                beaten.close()
             near = [(outcomes, 1 / len(best.fits)) for outcomes, _ in best.fits]
             return best, best.fitter.fit(best.setting, self.tick, near=near)
+        finally:
+            if self.leader:
+                self.leader.fitter.close()
 
     def results(self) -> dict[str, np.ndarray]:
         table = dict(zip(Entry._fields, map(np.array, zip(*self.entries, strict=True)), strict=True))
         order = np.lexsort((-table.pop("merit"), -table["folds"]))
         return table | {"rank": np.argsort(order) + 1}
+
+    def _try_kernel(self, kernel: Kernel, grid: Grid, heads: dict[int, Solution]) -> None:
+        """Afterwards only the leader's fitter is left, with its rows and kernel values."""
+        earlier = self.leader.fitter if self.leader else None
+        if earlier:
+            earlier.make_room()
+        fitter = Fitter.of(self.data, kernel, self.stop, self.reduction, self._reserved_bytes())
+        try:
+            for first, *rest in grid.paths(fitter.variance):
+                self._try(fitter, first, heads)
+                latest = dict(heads)
+                for setting in rest:
+                    self._try(fitter, setting, latest)
+        finally:
+            if beaten := earlier if self.leader and self.leader.fitter is fitter else fitter:
+                beaten.close()
 
     def _try(self, fitter: Fitter, setting: Setting, near: dict[int, Solution]) -> None:
         """Runs one setting from the solutions in `near`, and leaves its own there."""

@@ -15,7 +15,7 @@ from jaxml import svm
 ONE = {"gamma": 0.2, "C": 1.0, "class_weight": None}
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def model(problem):
     return svm.tune(*problem, min_labels=0, **ONE)
 
@@ -120,6 +120,7 @@ def test_columns_are_matched_by_name(problem, model):
     assert list(pd.DataFrame(named.results)) == ["gamma", "C", "dec_alpha", "score", "folds", "rank"]
 
 
+@pytest.mark.one_layout
 def test_a_pickle_gives_the_same_values_and_dtypes_in_a_new_process(problem):
     X, Y = problem
     models = [svm.tune(X, Y, dtype=dtype, **ONE) for dtype in ("float32", "float64")]
