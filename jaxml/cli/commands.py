@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from typing import Any
 
 import click
@@ -24,6 +25,7 @@ _KERNELS = (
 _METRICS = ("micro_f1", "macro_f1", "example_f1", "hamming_loss")
 _PATH = click.Path(readable=False)
 _file = click.argument("file", type=_PATH)
+_SAVE_TO = flag("-o --output", "Where to save the model.", _PATH, "MODEL", required=True)
 
 
 def _scoring(function: Any) -> Any:
@@ -45,7 +47,7 @@ def jaxml() -> None:
     """Multi-label learning from CSV, JSON, Parquet, Excel, fastText, ARFF, LIBSVM, .npz and .mat files.
 
     \b
-      jaxml train tags.csv --labels tags --tune -o tags.jaxml
+      jaxml fit tags.csv --labels tags -o tags.jaxml
       jaxml evaluate tags.jaxml test.csv --report report.html
       jaxml predict tags.jaxml new.csv
 
@@ -57,7 +59,34 @@ def jaxml() -> None:
 @_file
 @section(
     "Options",
-    flag("-o --output", "Where to save the model.", _PATH, "MODEL", required=True),
+    _SAVE_TO,
+    flag("--metric", "What to optimise [micro_f1]", (*_METRICS, "exact_match")),
+    flag("--time-limit", "Seconds for it all. [until more time no longer helps]", Numbers(), "SECONDS"),
+    flags.GROUPS,
+    flags.EMBEDDER,
+    flag("--like", "Train the members of this earlier model, with no search.", _PATH, "MODEL"),
+    flags.SEED,
+    flags.DTYPE,
+    flags.DEVICE,
+    flags.MEMORY,
+    flags.JSON,
+    flags.QUIET,
+)
+@flags.reading
+def fit(**given: Any) -> None:
+    """Make the best model of FILE that there is time for. Ctrl-C keeps the best so far."""
+    started = time.monotonic()
+    with reporting():
+        from jaxml.cli.fit import run
+
+        run(given, started)
+
+
+@jaxml.command()
+@_file
+@section(
+    "Options",
+    _SAVE_TO,
     *flags.LEARNING,
     flags.DEVICE,
     flags.MEMORY,
@@ -83,6 +112,7 @@ def jaxml() -> None:
          "--gamma and -C may be lists such as 1,10,100."),
     flag("--metric", "What to optimise [micro_f1]", _METRICS),
     flag("--folds cv", "Cross-validation folds. [3]", Count(2)),
+    flags.GROUPS,
 )  # fmt: skip
 @section(
     "Reducing the SVM's rows (approximate)",
@@ -104,7 +134,7 @@ def jaxml() -> None:
 @section("ELM", flag("--elm", "Train the stream learner in place of the SVM."), *flags.ELM)
 @flags.reading
 def train(**given: Any) -> None:
-    """Train a model on FILE and save it with its preparation."""
+    """Train a model of your choice on FILE, and save it with its preparation."""
     with reporting():
         from jaxml.cli.train import run
 

@@ -22,6 +22,8 @@ def options_of(flags: dict[str, Any]) -> Options:
         values["labels"] = False
     elif len(labels) == 1 and re.fullmatch(r"[-+]?[0-9]{1,9}", labels[0]):
         values["labels"] = int(labels[0])
+    if flags.get("groups") is not None:  # a group's name is an id, and no feature
+        values["ids"] = (*values["ids"], flags["groups"])
     return Options.checked(**values)
 
 

@@ -126,21 +126,25 @@ ELM = (
         "VALUE",
     ),
 )
+EMBEDDER = flag(
+    "--embedder", "Also embed text, with this model from the Hugging Face hub or a folder.", str, "NAME"
+)
+SEED = flag("--seed", "Decides the folds, the landmarks and the hidden layer. [0]", Count(0))
+DTYPE = flag("--dtype", "The precision [float32]", ("float32", "float64"))
+GROUPS = flag("--groups", "Rows that share this column's value are held out together.", str, "COLUMN")
 LEARNING = (
     flag("--scale", "How numeric columns are scaled [auto]", ("auto", "standard", "range", "none")),
     flag(
         "--terms", "What to count in text: any of words, pairs and characters, or none. [words]", str, "LIST"
     ),
-    flag(
-        "--embedder", "Also embed text, with this model from the Hugging Face hub or a folder.", str, "NAME"
-    ),
+    EMBEDDER,
     flag("--min-labels", "Add a row's best labels until it has this many.", Count(0)),
-    flag("--seed", "Decides the folds, the landmarks and the hidden layer. [0]", Count(0)),
-    flag("--dtype", "The precision [float32]", ("float32", "float64")),
+    SEED,
+    DTYPE,
 )
 DEVICE = flag("--device", "Use all devices of a kind [the first GPU, else the CPU]", ("cpu", "gpu"))
 MEMORY = flag(
-    "--memory-budget", "The most a kernel model allocates, such as 2GiB. [most of what is free]", str, "SIZE"
+    "--memory-budget", "The most that the work allocates, such as 2GiB. [most of what is free]", str, "SIZE"
 )
 JSON = flag("--json as_json", "Print JSON.")
 JSON_LINES = flag("--jsonl --json jsonl", "Write JSON Lines in place of CSV.")

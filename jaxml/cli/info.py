@@ -39,7 +39,7 @@ def _print_model(path: Path, as_json: bool) -> None:
     facts, results = models.facts(model), getattr(model, "results", None)
     if bookmark is not None:
         facts |= {"stream_rows": bookmark.rows, "stream_finished": bookmark.finished}
-    search = sorted(records(results), key=lambda row: row["rank"]) if results else []
+    search = sorted(records(results), key=lambda row: row.get("rank", 0)) if results else []
     if as_json:
         return print_json(facts | ({"search": search} if search else {}))
     print_facts(facts)

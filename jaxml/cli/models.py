@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxml import elm, ridge, svm
+from jaxml import elm, prediction, ridge, svm
+from jaxml.auto import model as auto
 from jaxml.cli.files import noted
 from jaxml.cli.flags import given
 from jaxml.cli.messages import translated
@@ -57,20 +58,29 @@ def scored(model: Any, flags: dict[str, Any], options: Options) -> Iterator[tupl
 def _scores(model: Any, X: Any, flags: dict[str, Any]) -> np.ndarray:
     if isinstance(model, elm.State):
         return elm.decision_function(model, X)
-    return svm.decision_function(model, X, memory_budget=flags["memory_budget"], devices=flags["device"])
+    return prediction.decision_function(
+        model, X, memory_budget=flags["memory_budget"], devices=flags["device"]
+    )
 
 
 def labelled(model: Any, scores: np.ndarray, **overrides: Any) -> np.ndarray:
     """What the library's `predict` gives for these scores."""
     if isinstance(model, elm.State):
         return decide(scores, model._learnt.threshold, model._settings.min_labels, **overrides)
+    if isinstance(model, auto.Model):
+        return model._decided(scores, **overrides)
     return decide(scores, model.thresholds, model.min_labels, **overrides)
 
 
 def facts(model: Any) -> dict[str, Any]:
     """A model's settings, for people and for JSON."""
     preparation = model._schema.preparation
-    own: Any = {elm.State: _elm_facts, svm.Model: _svm_facts, ridge.Model: _ridge_facts}[type(model)]
+    own: Any = {
+        elm.State: _elm_facts,
+        svm.Model: _svm_facts,
+        ridge.Model: _ridge_facts,
+        auto.Model: _fit_facts,
+    }[type(model)]
     return own(model) | {
         "features": model.n_features,
         "labels": model.n_labels,
@@ -111,6 +121,18 @@ def _ridge_facts(model: ridge.Model) -> dict[str, Any]:
         "min_labels": model.min_labels,
         "updatable": model.updatable,
         "dtype": model._expansion.frame.dtype,
+    }
+
+
+def _fit_facts(model: auto.Model) -> dict[str, Any]:
+    results = model.results
+    return {
+        "model": "fit",
+        "tuned_for": model.metric,
+        "estimate": model.estimate,
+        "members": results["member"][results["kept"]],
+        "probabilities": True,
+        "dtype": model._rule.thresholds.dtype.name,
     }
 
 

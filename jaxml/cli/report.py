@@ -138,7 +138,7 @@ def _figures(evaluation: Evaluation) -> Iterator[_Markup]:
         caption = "This model has scores, cut off here at ±2. An SVM trained with --tune has probabilities."
     svg = plots.calibration(relevant, values, sigmoids is not None)
     yield _figure("Calibration", f"{caption} Bars are two standard errors.", svg)
-    if (results := getattr(model, "results", None)) is not None:
+    if "rank" in (results := getattr(model, "results", None) or {}):
         rows = sorted(records(results), key=lambda row: row["rank"])
         caption = (
             f"{counted(len(rows), 'setting')} tried, the chosen one first. Hollow ones were dropped early."

@@ -47,12 +47,12 @@ def shown(value: Any, digits: str = ".4g") -> str:
 
 
 def fact_lines(facts: Mapping[str, Any], digits: str = ".4g") -> list[tuple[str, str]]:
-    """Each fact's name and text. Sizes are in MiB, and the preparation has a line for each step."""
+    """Each fact's name and text. Sizes are in MiB, and each step of preparation or member has a line."""
     lines = []
     for name, value in facts.items():
         if name.endswith("_bytes"):
             lines.append((name.removesuffix("_bytes"), f"{math.ceil(value / 2**20 * 10) / 10:,.1f} MiB"))
-        elif name == "preparation" and value:
+        elif name in ("preparation", "members") and len(value):
             lines += [("" if i else name, printable(step)) for i, step in enumerate(value)]
         else:
             lines.append((name, shown(value, digits)))

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from jaxml import elm, ridge, svm
+from jaxml.auto.reading import groups_of
 from jaxml.cli import large, models
 from jaxml.cli.files import check_output, need_labels, noted, options_of
 from jaxml.cli.flags import given
@@ -24,7 +25,7 @@ _PARAMETERS = ("gamma", "degree", "coef0")
 _COSTS = ("dec", "dec_alpha", "balanced")
 _SIZES = ("keep", "epsilon", "max_rows")
 _REDUCTION = (*_SIZES, "group_size", "block_size", "polish")
-_TUNING = ("metric", "cv")
+_TUNING = ("metric", "cv", "groups")
 _SOLVER = ("tol", "max_steps", "memory_budget")
 _RIDGE = ("alpha", "landmarks", "for_serving")
 _ELM = ("n_hidden", "ridge", "activation", "forgetting", "threshold")
@@ -36,7 +37,7 @@ def run(flags: dict[str, Any]) -> None:
     options = options_of(flags)
     check_output(flags["output"], flags["file"], *flags["labels"])
     models.check_device(flags)
-    streams = flags["ridge_regression"] and large.is_large(flags["file"])
+    streams = flags["ridge_regression"] and flags["groups"] is None and large.is_large(flags["file"])
     fit: Callable[..., Any]
     with translated():
         if flags["ridge_regression"]:
@@ -64,6 +65,8 @@ def run(flags: dict[str, Any]) -> None:
         inputs = [functools.partial(large.prepared, flags["file"], options, preparation, _Named)]
     else:
         inputs = [preparation.transform(data.X), _Named(Y, data.label_names)]
+    if flags["groups"] is not None:
+        fit = functools.partial(fit, groups=groups_of(data, flags["groups"]))
     del data
     with translated():
         model = preparation.attach(fit(*inputs))
@@ -118,7 +121,7 @@ def _svm(flags: dict[str, Any]) -> Callable[..., Any]:
     kind = _kernel_type(flags)
     if flags["tune"]:
         return functools.partial(
-            svm.tune, kernel=kind(**parameters), **settings, **given(flags, *_TUNING, "seed")
+            svm.tune, kernel=kind(**parameters), **settings, **given(flags, "metric", "cv", "seed")
         )
     return functools.partial(svm.train, kernel=kind(**parameters), **settings)
 

@@ -52,7 +52,11 @@ def library_models():
     yield "svm_custom", lambda: svm.train(X, Y, kernel=cauchy), new
     yield "svm_tuned", lambda: svm.tune(X, Y, gamma=0.25, C=[1, 10]), new
     yield "svm_reduced", lambda: svm.train(X, Y, reduction=svm.ExtremePoints(keep=0.5)), new
+    counts = (rows @ np.random.default_rng(3).normal(size=(4, 40)) > 2.5).astype(float)
     gaps, exponential = np.where(np.eye(ROWS, 3), np.nan, Y), kernels.Exponential(0.5)
+    yield "fit_dense", lambda: jaxml.fit(np.exp(X), gaps, metric="macro_f1"), np.exp(new)
+    yield "fit_float64", lambda: jaxml.fit(X, Y, metric="example_f1", dtype="float64"), new
+    yield "fit_counts", lambda: jaxml.fit(counts[:ROWS], Y), counts[ROWS:]
     yield "ridge_exact", lambda: ridge.train(X, gaps), new
     yield (
         "ridge_landmarks",
@@ -127,6 +131,8 @@ def main():
             (FOLDER / name).write_text(make(), encoding="utf-8")
     commands = {
         "svm_prepared": "train",
+        "fit_prepared": "fit --metric exact_match",
+        "fit_text": "fit --missing blank",
         "elm_stream": "stream --n-hidden 12",
         "svm_text_words": "train --missing blank",
         "elm_text_ngrams": "stream --n-hidden 4 --missing blank --terms pairs,characters",
