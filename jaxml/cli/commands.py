@@ -146,7 +146,7 @@ def train(**given: Any) -> None:
     "Options",
     flag("-o --output", "Write here; a name ending in .jsonl or .parquet gives that.", _PATH, "PATH"),
     flag("--scores", "Add every label's raw score."),
-    flag("--probabilities", "Add every label's probability, from --tune or --ridge-regression."),
+    flag("--probabilities", "Add every label's probability, from fit, --tune or --ridge-regression."),
     flags.JSON_LINES,
 )
 @_scoring

@@ -25,7 +25,7 @@ def run(flags: dict[str, Any]) -> None:
     calibration = getattr(model, "calibration", None)
     if flags["probabilities"] and calibration is None:
         raise ValueError(
-            "This model has no probabilities. Train with --tune or --ridge-regression, or pass --scores."
+            "This model has no probabilities. Use fit, --tune or --ridge-regression, or pass --scores."
         )
     layout: Any = reader.layout_of(model)
     if layout.header and options.labels is None and options.tags is None:
