@@ -185,7 +185,7 @@ def scored(
 def _as_model(model: Any) -> KernelModel:
     if not isinstance(model, KernelModel):
         raise ValueError(
-            f"model is a {type(model).__name__}. Pass the result of svm.train first, and then X."
+            f"model is a {type(model).__name__}. Pass the result of svm.train first, or call jaxml.predict."
         )
     return model
 

@@ -105,7 +105,7 @@ def outputs(model, X):
     module = elm if isinstance(model, elm.State) else jaxml
     found = {"scores": module.decision_function(model, X), "labels": module.predict(model, X)}
     if getattr(model, "calibration", None) is not None:
-        found["probabilities"] = svm.predict_proba(model, X)
+        found["probabilities"] = jaxml.predict_proba(model, X)
     if getattr(model, "updatable", False):
         found["scores_later"] = jaxml.decision_function(
             ridge.update(model, X[:3], np.eye(3, 4)[:, [0, 1, 2, 0]]), X
