@@ -123,7 +123,7 @@ class Bench:
         columns = {"set": "{set:11}", "contender": "{contender:14}", "limit": "{time_limit:g}"}
         figures = {"micro F1": "{micro_f1:.4f}", "seconds": "{seconds:.1f}", "note": "{note}"}
         table = Table("Test micro F1 against time", columns | figures)
-        for name in self.only or ("scene", "bibtex", "mediamill", "goemotions"):
+        for name in self.only or ("scene", "enron", "mediamill", "goemotions"):
             for row in self._points(name):
                 table.add(row)
 

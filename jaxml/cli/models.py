@@ -131,6 +131,7 @@ def _fit_facts(model: auto.Model) -> dict[str, Any]:
         "tuned_for": model.metric,
         "estimate": model.estimate,
         "members": results["member"][results["kept"]],
+        "scaling": "each member has its own, after the preparation",
         "probabilities": True,
         "dtype": model._rule.thresholds.dtype.name,
     }
