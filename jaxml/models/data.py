@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxml.inputs import Features, as_dtype, as_features, as_signs, as_weights
+from jaxml.inputs import Features, as_dtype, as_features, as_signs, as_weights, check_same_rows
 from jaxml.kernels.base import Kernel
 from jaxml.kernels.functions import Custom
 from jaxml.matrices import gram
@@ -36,6 +36,7 @@ class TrainingRows:
     def check(X: Any, Y: Any, sample_weight: Any, dtype: Any, backend: Backend) -> TrainingRows:
         if is_traced(X, Y, sample_weight):
             raise ValueError("Training cannot be traced. Under jit, use kernels.matrix and svm.solve_dual.")
+        check_same_rows(X, Y)
         dtype = as_dtype(dtype)
         features = as_features(X, dtype)
         if 0 in features.shape:
@@ -51,6 +52,10 @@ class TrainingRows:
 
     def matrix(self, kernel: Kernel, *, centred: bool = False) -> KernelMatrix:
         """Over the kept rows. `centred` is as in `KernelMatrix.of`."""
+        self.check_kernel(kernel)
+        return KernelMatrix.of(kernel, self.X, self.dtype, self.backend, kept=self.kept, centred=centred)
+
+    def check_kernel(self, kernel: Kernel | None) -> None:
         if isinstance(kernel, Custom):
             probed = self.X[self.kept[:: -(-len(self.kept) // _PROBED_ROWS)]]
             with jax.default_device(self.backend.workers[0]):
@@ -59,7 +64,6 @@ class TrainingRows:
                 raise ValueError(
                     "The kernel function is not symmetric. Make k(x, z) equal k(z, x), as their mean does."
                 )
-        return KernelMatrix.of(kernel, self.X, self.dtype, self.backend, kept=self.kept, centred=centred)
 
 
 @dataclass(frozen=True)
