@@ -66,8 +66,9 @@ class Expansion:
             return self._fill(np.empty((count, *none.shape[1:]), none.dtype), X, backend, then)
         processes.require_same({"X": X, "the model": (self.support, self.coef, self.bias)})
         first, end = (count * rank // processes.size for rank in (processes.rank, processes.rank + 1))
-        mine = self._fill(np.empty((end - first, *none.shape[1:]), none.dtype), X[first:end], backend, then)
-        return np.concatenate(processes.gather(mine))
+        mine = np.empty((end - first, len(self.bias)), self.frame.dtype)
+        # The scores themselves are sent, since each process may have its own rule.
+        return then(np.concatenate(processes.gather(self._fill(mine, X[first:end], backend, np.asarray))))
 
     def traced_scores(self, X: jax.Array) -> jax.Array:
         """`scores` for dense rows under the caller's jit, vmap or grad."""
