@@ -15,7 +15,7 @@ from jaxml.elm.layer import activate, prepare_traced
 from jaxml.elm.revision import add_labels
 from jaxml.elm.scoring import traced_rows
 from jaxml.elm.state import State, smallest_ridge, working_dtype
-from jaxml.inputs import Features, as_signs, as_weights
+from jaxml.inputs import Features, as_signs, as_weights, check_same_rows
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.devices import resolve
 from jaxml.runtime.pytrees import is_traced
@@ -85,6 +85,7 @@ def _advance(state: State, X: Any, Y: Any, sample_weight: Any, *, keep_scores: b
     dtype = working_dtype(state, traced)
     if traced:
         return _advance_traced(state, X, Y, sample_weight, dtype)
+    check_same_rows(X, Y)
     features = state._schema.features(X, dtype)
     state, Y = _match_labels(state, Y)
     signs = as_signs(Y, features.shape[0])

@@ -13,7 +13,7 @@ from jaxml.elm.creation import init
 from jaxml.elm.revision import merge
 from jaxml.elm.state import State
 from jaxml.elm.streaming import known_rows, learn_checked
-from jaxml.inputs import Features, as_count, as_dtype, as_features, as_signs, as_weights
+from jaxml.inputs import Features, as_count, as_dtype, as_features, as_signs, as_weights, check_same_rows
 from jaxml.runtime import threads
 from jaxml.runtime.devices import Device, local, resolve
 from jaxml.runtime.processes import Processes, joint
@@ -61,6 +61,7 @@ def train(
         It can go on learning with `update`.
     """
     targets, key = resolve(devices), jax.random.key(as_count(seed, "seed"))
+    check_same_rows(X, Y)
     for name, table in (("feature_names", X), ("label_names", Y)):
         if settings.get(name) is None:
             settings[name] = column_names(table)
