@@ -25,6 +25,7 @@ _GROUPED = {
     for mark, group in (".,", ",.")
 }
 _LONGEST_NUMBER = 400
+LINE_BREAK = "\ufdd0"  # no character at all, so it can keep a spreadsheet's row on one line
 
 
 def tidy(cell: str) -> str:
@@ -32,7 +33,7 @@ def tidy(cell: str) -> str:
     cell = cell.strip()
     if cell.isascii():
         return cell
-    return unicodedata.normalize("NFC", cell.strip("\u200b").replace("\u00a0", " ").replace("\u2028", "\n"))
+    return unicodedata.normalize("NFC", cell.strip("\u200b").replace("\u00a0", " ").replace(LINE_BREAK, "\n"))
 
 
 def is_gap(cell: str) -> bool:

@@ -136,12 +136,13 @@ def has_header(lines: Lines, sample: list[list[str]], options: Options, like: La
         return True
     if len(first) > 2 and tuple(first) == positions(len(first)):  # as pandas writes unnamed columns
         return like is None or like.header[: len(first)] == tuple(first)
-    if not words or any(map(_LIST.fullmatch, first)):
+    lists = {j for j, cell in enumerate(first) if _LIST.fullmatch(cell)}
+    above_numbers = [j for j in words if _holds_numbers(sample[1:], j)]
+    if not words or (lists and lists.issuperset(above_numbers)):
         return False
     if _numbers_the_labels(first, options):
         return True
     numbers = sum(map(cells.looks_numeric, first))
-    above_numbers = [j for j in words if _holds_numbers(sample[1:], j)]
     if not numbers:
         return bool(above_numbers) or not ((like and like.header) or _is_tagged_row(lines, sample, options))
     if not above_numbers:

@@ -41,6 +41,7 @@ _FORMATS: dict[str, tuple[Callable[..., Iterator[Block]], tuple[str, ...]]] = {
 }
 _JSON_START = re.compile(r'\s*(?:\[\s*)?(?:\{\s*(?:"[^\t]*)?)?')
 _LIBSVM_ROW = re.compile(r"(?:[-+0-9., \t]*[ \t])?(?:qid:\S+\s+)?[0-9]+:[^\s,;:]+(?:\s+[0-9]+:|\s*$|\s*#)")
+_FASTTEXT_ROW = re.compile(rf"{records.FASTTEXT_LABELS}[^\s,;]+\s")
 _COMMENT = re.compile(r"#+(\s|$)")
 _ONLY_LABELS = re.compile(r"[0-9, ]*")
 _SNIFFED_LINES = 50
@@ -72,6 +73,8 @@ def parsed(
     lines = Lines(chunks, source.name, options.encoding, live=live, longest=longest)
     found = Found(source.name, lines.notes)
     _skip_long_preamble(lines)
+    if chosen in ("csv", "tsv") and not options.format and _is_misnamed_fasttext(lines, options, like):
+        chosen = "fasttext"
     options = replace(options, format=chosen or _by_content(lines, options, like))
     beside = (source,) if options.format == "arff" else ()  # where its XML may lie
     return found, _parser(options, source.name)(lines, found, options, like, *beside)
@@ -95,6 +98,18 @@ def _is_fasttext(rows: list[str], like: Layout | None) -> bool:
         return True
     trained = like is not None and like.label_columns == (records.FASTTEXT_LABELS,)
     return trained and "text" not in re.split(r'["\t,;|]', rows[0].strip().lower())
+
+
+def _is_misnamed_fasttext(lines: Lines, options: Options, like: Layout | None) -> bool:
+    """Whether most lines start with a label, and nothing says which columns of a table would be labels."""
+    if (
+        options.labels is not None
+        or options.tags
+        or (like and like.label_columns != (records.FASTTEXT_LABELS,))
+    ):
+        return False
+    rows = lines.peek(_SNIFFED_LINES)
+    return sum(bool(_FASTTEXT_ROW.match(row)) for row in rows) * 2 > len(rows)
 
 
 def _by_content(lines: Lines, options: Options, like: Layout | None) -> str:

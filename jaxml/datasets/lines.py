@@ -19,8 +19,8 @@ T = TypeVar("T")
 _BATCH_CHARACTERS = 2**20
 BATCH_ROWS = 4096
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
-# A word of Russian, Chinese or Japanese. Western text has no such run of accented letters.
-_NOT_LATIN = re.compile(rb"[\xc0-\xff]{4}|(?:[\xb0-\xf7][\xa1-\xfe]){2}|(?:[\x81-\x9f][@-\xfc]){3}")
+# Words of Russian, Chinese or Japanese. Western text has few such runs, and few different bytes in them.
+_NOT_LATIN, _FEWEST_LETTERS = re.compile(rb"[\x80-\xff]{4,}|(?:[\x81-\x9f][@-\xfc]){3,}"), 8
 _SAMPLE_BYTES = 2**20
 
 
@@ -139,11 +139,11 @@ def _encoding_of(data: bytes) -> str:
     """
     import chardet
 
-    words = (
-        [data] if b"\0" in data else [word for word in re.findall(rb"[0-\xff]+", data) if not word.isascii()]
-    )
-    others = ["cp1252", *(["cp1251", "gb18030", "cp932"] if _NOT_LATIN.search(data) else [])]
-    others = others if "\ufffd" in words[0].decode(errors="replace") else []
+    words = [word for word in dict.fromkeys(re.findall(rb"[0-\xff]+", data)) if not word.isascii()]
+    others = []
+    if "\ufffd" in b"".join(words[:1]).decode(errors="replace"):
+        is_latin = len(set(b"".join(_NOT_LATIN.findall(data)))) < _FEWEST_LETTERS
+        others = ["cp1252"] if is_latin else ["cp1252", "cp1251", "gb18030", "cp932"]
     offered, default = [*_UNICODE, *others], "cp1252" if others else "utf-8"
     sample = data[: len(data) // 4 * 4] if b"\0" in data else b" ".join(words) + b" " * data[-1:].isascii()
     found = chardet.detect(sample, include_encodings=offered, no_match_encoding=default, compat_names=False)

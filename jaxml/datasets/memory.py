@@ -14,7 +14,7 @@ from scipy import sparse
 from jaxml.datasets import roles
 from jaxml.datasets.layout import Block, Found, Layout, positions
 from jaxml.datasets.options import TABLE_OPTIONS, Options
-from jaxml.datasets.typed import Column, TypedTable, from_arrow
+from jaxml.datasets.typed import Column, TypedTable, from_arrow, keep_index_apart
 from jaxml.datasets.wording import ByRow, counted, option, refusal, several
 from jaxml.inputs import as_floats, as_signs, as_table, check_same_rows, is_tag_lists
 from jaxml.schema import column_names
@@ -79,6 +79,8 @@ def _features(X: Any, found: Found, options: Options, like: Layout | None) -> Bl
         return Block(_matrix(X), {}, None)
     else:
         columns = _columns(X)
+        if hasattr(type(X), "column_names"):
+            keep_index_apart(X.schema, found)
     found.named = names is not None and (like is None or like.named or len(X.shape) == 2)
     if options.labels is None and options.tags is None and (len(X.shape) == 1 or not (like or found.named)):
         options = replace(options, labels=False)

@@ -14,12 +14,13 @@ from dataclasses import replace
 from typing import Any, BinaryIO
 
 from jaxml.datasets import delimited
+from jaxml.datasets.cells import LINE_BREAK
 from jaxml.datasets.layout import Block, Found, Layout
 from jaxml.datasets.limits import ARRAY_ALLOWANCE, CELL_ALLOWANCE, MAX_EXPANSION, STREAM_ALLOWANCE
 from jaxml.datasets.lines import BATCH_ROWS, Lines
 from jaxml.datasets.options import Options
 from jaxml.datasets.roles import expected_names
-from jaxml.datasets.typed import TypedTable, from_arrow, spelt
+from jaxml.datasets.typed import TypedTable, from_arrow, keep_index_apart, spelt
 from jaxml.datasets.wording import option, quoted, refusal, several
 
 _BATCH_CELLS, _BUFFER = 2**20, 2**18
@@ -67,7 +68,7 @@ def parse_parquet(stream: BinaryIO, found: Found, options: Options, like: Layout
     _check_expansion(
         sum(chunk.total_uncompressed_size for chunk in chunks), ARRAY_ALLOWANCE, size, found.file
     )
-    found.kinds.update((name, "id") for name in names if name.startswith("__index_level_"))  # of pandas
+    keep_index_apart(file.schema_arrow, found)
     table = TypedTable(found, names, options, like)
     longest = max(map(_dictionary_bytes, chunks), default=0)  # which each row of a batch might repeat
     rows = max(1, min(BATCH_ROWS, _BATCH_CELLS // max(len(names), 1), ARRAY_ALLOWANCE // (longest + 1)))
@@ -156,7 +157,7 @@ def _as_csv(batches: Iterator[list[Any]], size: int, file: str) -> Iterator[byte
     for rows in batches:
         writer = csv.writer(text := io.StringIO(), lineterminator="\n")
         for row in rows:
-            cells = ["\u2028".join(spelt(value).splitlines()) for value in row]
+            cells = [LINE_BREAK.join(spelt(value).strip().splitlines()) for value in row]
             width = max(width, len(cells))
             _check_expansion(n_cells := n_cells + (width if cells else 0), CELL_ALLOWANCE, size, file)
             n_characters += writer.writerow(cells + [""] * (width - len(cells)) if any(cells) else [])

@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from jaxml.datasets.layout import Block, Found, Layout
+from jaxml.datasets.limits import CELL_ALLOWANCE, MAX_EXPANSION
 from jaxml.datasets.lines import BATCH_ROWS, Lines
 from jaxml.datasets.options import Options
 from jaxml.datasets.roles import expected_names
@@ -108,14 +109,18 @@ def _rows_of(document: Any, expected: set[str], file: str) -> list[Any]:
 def _blocks(batches: Batches, found: Found, options: Options, like: Layout | None) -> Iterator[Block]:
     """The first batch's keys are the columns."""
     table, keys, found.named = None, {}, True
+    n_cells = n_values = 0
     for numbers, rows in batches:
         for number, row in zip(numbers, rows, strict=True):
             if not isinstance(row, dict):
                 raise refusal(found.file, f"is not a JSON object. {_ROW}", number)
         present = dict.fromkeys(itertools.chain.from_iterable(rows))
-        if table is None:
-            keys = present
-            table = TypedTable(found, list(keys), options, like)
+        keys = keys if table else present
+        n_cells, n_values = n_cells + len(rows) * len(keys), n_values + sum(map(len, rows))
+        if n_cells > max(CELL_ALLOWANCE, MAX_EXPANSION * n_values):
+            cause = f"has {len(keys):,} keys, of which each row uses very few. Store it as LIBSVM text."
+            raise refusal(found.file, cause)
+        table = table or TypedTable(found, list(keys), options, like)
         if new := [key for key in present if key not in keys]:
             number = next(number for number, row in zip(numbers, rows, strict=True) if new[0] in row)
             _meet_late_key(new[0], number, found)

@@ -29,6 +29,7 @@ class Table:
         self._missing = {*options.missing, *(like.missing if like else ())}
         self._missing_numbers = [n for word in self._missing if (n := cells.number(word, ".")) is not None]
         self._vector: int | None = None
+        self._pairs: set[Any] | None = None if like else set()  # while all tag cells hold two of 0 and 1
         self._negatives: set[int] = set()
         found.decimal = found.decimal or options.decimal
         for name in self._columns:
@@ -152,6 +153,7 @@ class Table:
             self._may_be_tags = False
         if found.has_tag_column:
             found.label_names, self._vector = None, self._vector or 0
+            self._check_still_tags(set(grid[:, 0]))
             return self._tags(grid[:, 0], lines)
         return self._indicators(grid, lines)
 
@@ -170,6 +172,17 @@ class Table:
         if vectors <= {(0, 1), (1, 0)} and (len(vectors) < 2 or (like and like.has_tag_column)):
             return 0 if vectors else None  # these are the tags 0 and 1 as well
         return min(map(len, vectors))
+
+    def _check_still_tags(self, column: set[str]) -> None:
+        """Sorted indicators start with rows that are all [0, 1], which pass for the tags 0 and 1."""
+        if self._pairs is not None:
+            pairs = self._pairs | {
+                tags.indicators(c) for c in column if c.strip().lower() not in cells.MISSING
+            }
+            self._pairs = None if None in pairs else pairs
+        if len(self._pairs or ()) > 1:
+            cause = "seems to hold indicators, which its first rows did not show. Give each label a column."
+            raise refusal(self.found.file, cause, None, self.found.label_columns[0])
 
     def _vectors(self, column: np.ndarray, lines: Sequence[int], length: int) -> np.ndarray:
         known = {}

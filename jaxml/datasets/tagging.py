@@ -12,6 +12,9 @@ from jaxml.datasets.wording import option, quoted, refusal, several
 
 _JOINT = re.compile(r"\s+(?:and|AND|und|et)\s+|\s*[!-/:-@[-`{-~\u00a1-\u00bf\u2010-\u205e\u30fb]+\s*|\s+")
 _PART_OF_A_NAME = ("-", "_", ".", "'", "\u2019", "::")
+_SHARP = re.compile(r"[^#]*\b[cfCF]#[^#]*")  # a language or a note
+# One "machine learning" beside "machine" and "learning" proves nothing, but this many such tags do.
+_FEWEST_JOINED, _SHARE_JOINED = 3, 0.9
 _ODD = re.compile(r"""[{}"<>]{2}|[{}"]|</|[:=]\s*[01](\.\d+)?$|^0[01]{2,}$""")
 
 
@@ -39,7 +42,9 @@ class TagSurvey:
         if self._has_lists:  # other cells show how this file joins tags, so these need more evidence
             split = [tag for tag, parts in doubts.items() if parts and set(parts) <= self._tags.keys()]
         else:
-            split = list(doubts) if any(len(parts) > 1 for parts in doubts.values()) else []
+            plain = any(len(parts) > 1 and not _SHARP.fullmatch(tag) for tag, parts in doubts.items())
+            known = self._tags.keys()
+            split = [tag for tag, parts in doubts.items() if plain or (parts and set(parts) <= known)]
         tags = [*self._tags, *(doubts.keys() - set(split)), *(part for tag in split for part in doubts[tag])]
         tags = sorted(set(tags))
         check_label_count(len(tags), self._found.file)
@@ -52,7 +57,8 @@ class TagSurvey:
         elif not (self._separator or self._has_lists or self._found.quotes_tags):
             self._check_joined(tags)
         whole = sorted(tag for tag in doubts.keys() - set(split) if len(doubts[tag]) > 1)
-        if odd := whole or list(filter(_ODD.search, tags)):
+        hashed = [tag for tag in tags if tag[0] == "#" and tag[1:] in self._tags]  # as from a;#b
+        if odd := whole or hashed or list(filter(_ODD.search, tags)):
             self._found.notes.append(f"Took {quoted(odd[0])} as one tag. If it is not, write cells as a|b.")
         return tags
 
@@ -62,17 +68,18 @@ class TagSurvey:
         for tag in tags:
             for joint in {joint.strip() or " " for joint in _JOINT.findall(tag.strip("#+.-")[:200])}:
                 having[f" {joint} " if joint.isalpha() else joint].append(tag)
-        known = set(tags)
+        known, likely = set(tags), []
         for joint, joined in sorted(having.items(), key=lambda item: -len(item[0])):
             parts = [[part.strip() for part in tag.split(joint) if part.strip()] for tag in joined]
             sure = [tag for tag, its in zip(joined, parts, strict=True) if len(its) > 1 and known >= set(its)]
-            if len(sure) * 2 > len(joined):
+            likely += [joint] if len(sure) * 2 > len(joined) else []
+            if len(sure) >= max(_FEWEST_JOINED, _SHARE_JOINED * len(joined)) and joint not in _PART_OF_A_NAME:
                 cause = (
                     f"{quoted(sure[0])} looks like tags that also occur alone. Pass "
                     f"{option('tag_separator', joint)} to split it, or {option('tag_separator', '|')} not to."
                 )
                 raise refusal(self._found.file, cause)
-        if joints := [joint for joint in having if joint not in _PART_OF_A_NAME]:
+        if joints := likely or [joint for joint in having if joint not in _PART_OF_A_NAME]:
             joint = max(joints, key=lambda joint: len(having[joint]))
             self._found.notes.append(
                 f"Took each of {several(having[joint][:3])} as one tag. "

@@ -17,13 +17,16 @@ _BRACKETS = {"[": "]", "{": "}", "(": ")"}
 _STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 # What NumPy, Python, R and SQL write around a list.
 _WRAPPED = re.compile(
-    r"(?s)(?:array|frozenset|set|list|c)\(((?:[\[{\"'\d].*?)?)(?:,\s*dtype=[^()]*)?\)|ARRAY(\[.*\])|character\(0\)"
+    r"(?s)(?:array|frozenset|set|list|c)\(((?:(?:[\[{\"'\d]|NA\b).*?)?)(?:,\s*dtype=[^()]*)?\)|ARRAY(\[.*\])|character\(0\)"
 )
 _TYPED = re.compile(rf"np\.(?:str_|u?int\d+|float\d+)\(({_STRING}|-?[\d.]+)\)")
 _BEFORE_NEXT_STRING = re.compile(rf"""({_STRING})(\s*+(?=['"]))?""")  # NumPy writes no commas
 _CODE = re.compile(r"""[\[({]\s*(?:['"]|[\[{(]\s*['"])""")
 _NUMBERS = re.compile(r"[-+0-9.\s]+|(?:\s*(?:True|False)\b)+")
 _BULLET = re.compile(r"^\s*[-*\u2022] ")
+_GAP = re.compile(rf"({_STRING})|\b(?:nan|NA|NULL|null)\b")
+_GAPS = ("nan", "NULL")  # in a list without quotes, where NA or null may well be a tag
+_QUOTED = re.compile(r"""\s*(?:'[^']+'|"[^"]+")\s*""")
 # Each finds the tags of a cell that could also be one tag.
 _RUN_TOGETHER = [
     (re.compile(r"(?:<[^<>]++>\s*+)++"), re.compile(r"[<>]")),
@@ -31,7 +34,9 @@ _RUN_TOGETHER = [
     (re.compile(r"(?:\{[^{}]++\}\s*+){2,}+"), re.compile(r"[{}]")),
     (re.compile(r"(?:\([^()]++\)\s*+){2,}+"), re.compile(r"[()]")),
     (re.compile(r"__label__.*"), re.compile(r"__label__")),
-    (re.compile(r".*"), re.compile(r"[\t\u3001\uff0c\uff1b\uff5c\u060c\u061b\u2022]|#(?=\w)")),
+    (re.compile(r"#.*"), re.compile(r"#(?=\w)")),
+    (re.compile(r".*"), re.compile(r"[\t\u3001\uff0c\uff1b\uff5c\u060c\u061b\u2022]|(?<! )#(?=\w)")),
+    (re.compile(r".*"), _BULLET),
 ]
 _NAME_KEYS = ("name", "label", "tag", "tag_name", "title", "text", "value", "slug")
 _LIST_KEYS = ("choices", "labels", "tags", "categories", "classes", "value", "result")
@@ -63,7 +68,7 @@ def _distinct(items: list[str]) -> tuple[str, ...]:
 
 
 def _separated(text: str, separator: str | None) -> list[str]:
-    if not separator and ";#" in text and not text.startswith("#"):  # as SharePoint writes
+    if not separator and text.startswith(";#"):  # as SharePoint writes
         separator = ";#"
     used = [separator] if separator else [mark for mark in "|;,\n" if mark in text]
     if len(used) > 1:
@@ -71,7 +76,10 @@ def _separated(text: str, separator: str | None) -> list[str]:
             f"{quoted(text)} has both {quoted(used[0])} and {quoted(used[1])}. "
             f"Say which one separates tags, as in {option('tag_separator', used[0])}."
         )
-    return [_BULLET.sub("", part) for part in (text.split(used[0]) if used else [text])]
+    parts = text.split(used[0]) if used else [text]
+    if all(map(_QUOTED.fullmatch, parts)):
+        return [part.strip()[1:-1] for part in parts]
+    return [_BULLET.sub("", part) for part in parts] if "\n" in text else parts
 
 
 def _is_code(text: str) -> bool:
@@ -83,10 +91,11 @@ def _listed(text: str, separator: str | None) -> list[str] | None:
     if wrapped := _WRAPPED.fullmatch(text):
         inner = wrapped[1] or wrapped[2] or ""
         text = inner if inner[:1] in _BRACKETS else f"[{inner}]"
-    if "'" in text or '"' in text:
+    if "'" in text or '"' in text or text.startswith("[["):
         if (text[0] in _BRACKETS or text[0] == text[-1] in "'\"") and (value := _literal(text)) is not None:
             return _names(value, text)
-        if _CODE.match(text) and (text[-1] != _BRACKETS[text[0]] or re.search(r"""['"]\s*:""", text)):
+        closed = text[-1] == _BRACKETS.get(text[0]) or (text[0] == "(" and ")" in text)
+        if _CODE.match(text) and (not closed or re.search(r"""['"]\s*:""", text)):
             raise ValueError(
                 f"{quoted(text)} starts like a list of tags, but is cut short or damaged. Correct it."
             )
@@ -98,16 +107,17 @@ def _listed(text: str, separator: str | None) -> list[str] | None:
     if _NUMBERS.fullmatch(inner):
         return [item.removesuffix(".") for item in inner.split()]
     if "," not in inner and '"' not in inner:
-        return _separated(inner, separator)
+        return [] if inner in _GAPS else _separated(inner, separator)
     line, quote = " ".join(inner.splitlines()), '"' if '"' in inner or inner.count("'") < 2 else "'"
     try:
-        return next(
+        items = next(
             csv.reader(
                 [line], quotechar=quote, skipinitialspace=True, escapechar="\\" if quote in line else None
             )
         )
     except csv.Error as error:
         raise ValueError(f"{quoted(text)} is no list of tags ({error}). Correct it.") from None
+    return [item for item in items if item not in _GAPS]
 
 
 def _literal(text: str) -> Any:
@@ -116,9 +126,8 @@ def _literal(text: str) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
-        code = _BEFORE_NEXT_STRING.sub(
-            lambda m: m[1] + ("" if m[2] is None else ","), _TYPED.sub(r"\1", text)
-        )
+        code = _GAP.sub(lambda m: m[1] or "None", _TYPED.sub(r"\1", text))
+        code = _BEFORE_NEXT_STRING.sub(lambda m: m[1] + ("" if m[2] is None else ","), code)
     with warnings.catch_warnings(action="ignore"):  # of unknown escapes
         try:
             return ast.literal_eval(f"({code},)")
@@ -134,13 +143,18 @@ def _names(value: Any, text: str, depth: int = 0) -> list[str]:
         return [] if value is None or value != value else [str(value)]
     inner = _inside(value) if isinstance(value, dict) else value
     if isinstance(inner, list | tuple | set) and depth < 10:
-        items = sorted(inner, key=str) if isinstance(inner, set) else inner
+        items = sorted(inner, key=str) if isinstance(inner, set) else list(map(_without_span, inner))
         if not any(isinstance(item, list | tuple) and len(item) > 1 for item in items) or len(items) == 1:
             return [name for item in items for name in _names(item, text, depth + 1)]
     raise ValueError(
         f"it is unclear which parts of {quoted(text)} are tags. "
         'Write a list of names, or give each entry a "name".'
     )
+
+
+def _without_span(item: Any) -> Any:
+    """Annotation tools give a tag with the place in the text where it starts and ends."""
+    return item[2] if isinstance(item, list | tuple) and [*map(type, item)] == [int, int, str] else item
 
 
 def _inside(entry: dict[Any, Any]) -> list[Any] | None:

@@ -18,7 +18,7 @@ from jaxml.datasets import cells, roles
 from jaxml.datasets.layout import Block, Found, Layout
 from jaxml.datasets.options import Options
 from jaxml.datasets.table import Table
-from jaxml.datasets.wording import option, refusal
+from jaxml.datasets.wording import option, quoted, refusal
 
 # An array of numbers, or Python's values with None for a gap.
 Column = np.ndarray | Sequence[Any]
@@ -56,6 +56,14 @@ def from_arrow(column: Any) -> Column:
     if pa.types.is_map(column.type):
         return [None if pairs is None else dict(pairs) for pairs in column.to_pylist()]
     return column.to_numpy(zero_copy_only=False) if plain else column.to_pylist()
+
+
+def keep_index_apart(schema: Any, found: Found) -> None:
+    """Arrow makes columns of a pandas index, which is no feature in the frame either."""
+    with contextlib.suppress(ValueError, TypeError, KeyError):  # other programs write this entry too
+        for name in (name for name in schema.pandas_metadata["index_columns"] if name in schema.names):
+            found.kinds[name] = "id"
+            found.note(f"Took {quoted(name)}, the index of a pandas frame, as an id.")
 
 
 class TypedTable:

@@ -25,7 +25,10 @@ def tagged(file):
     [
         ("billing#refund", "billing", "refund"),
         ("#billing #refund", "#billing", "#refund"),
-        ("billing;#refund", "billing", "refund"),
+        (";#billing;#refund;#", ";#billing;#", "refund"),
+        ("'billing'|'refund'", "'billing'", "refund"),
+        ("['billing', nan, 'refund']", "{billing,NULL}", 'c(NA, "refund")'),
+        ('[[0, 4, "billing"], [5, 9, "refund"]]', '[[0, 4, "billing"]]', "[(5, 9, 'refund')]"),
         ("<billing><refund>", "<billing>", "<refund>"),
         ("[billing][refund]", "[billing]", "[refund]"),
         ("|billing|refund|", "|billing|", "|refund|"),
@@ -55,13 +58,49 @@ def test_a_cell_gives_the_tags_of_the_clean_file(tagged, rows, cells):
         assert (data.label_names, rows(data.Y)) == (("billing", "refund"), BOTH_THEN_EACH)
 
 
-@pytest.mark.parametrize("joint", ["/", " ", "+", " & ", " and ", "^", "~", ":", " - ", " \u00b7 "])
-def test_tags_joined_by_another_mark_are_refused_with_the_option_that_reads_them(tagged, rows, joint):
+@pytest.mark.parametrize("joint", ["/", " ", "+", " & ", " and ", "^", "~", ":", " \u00b7 "])
+def test_tags_joined_by_another_mark_get_the_option_that_reads_them(tagged, rows, joint):
     path, separator = tagged(f"billing{joint}refund", "billing", "refund"), joint.strip() or " "
+    assert f'tag_separator="{separator}' in read(path, labels="tags").notes[0].replace('=" and', '="and')
     with pytest.raises(ValueError, match="tag_separator=") as refusal:
-        read(path, labels="tags")
+        read(tagged("a", "b", "c", *(joint.join(pair) for pair in ("ab", "bc", "ac"))), labels="tags")
     assert separator in str(refusal.value).partition("tag_separator=")[2][:8]
     assert rows(read(path, labels="tags", tag_separator=joint).Y) == BOTH_THEN_EACH
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("learning", "machine", "machine learning"),
+        ("ip", "tcp", "tcp/ip"),
+        ("1", "1-2", "1-3", "2", "2-3", "3"),
+        ("Room #1", "Room #2"),
+        ("C#Developer", "Java"),
+        ("('80s) music", "- a", "* b"),
+    ],
+)
+def test_a_tag_that_only_looks_like_several_stays_whole(tagged, names):
+    assert read(tagged(*names), labels="tags").label_names == names[:1] + tuple(sorted(names[1:]))
+
+
+def test_a_hashtag_after_a_semicolon_is_kept_and_pointed_out(tagged):
+    data = read(tagged("java;#help;sql", "help"), labels="tags")
+    assert data.label_names == ("#help", "help", "java", "sql")
+    assert '"#help" as one tag' in data.notes[0]
+
+
+@pytest.mark.parametrize("name", ["[0-10]", "1 2"])
+def test_a_header_may_have_a_name_that_looks_like_a_list(file, name):
+    assert read(file(f"x,{name},y\n1,2,0\n2,3,1\n"), labels=-1).feature_names == ("x", name)
+
+
+def test_a_line_separator_stays_in_a_category(file):
+    assert read(file("x,y\na\u2028b,1\n"), labels="y").X["x"][0] == "a\u2028b"
+
+
+def test_sorted_indicators_are_not_taken_for_tags(tagged):
+    with pytest.raises(ValueError, match="seems to hold indicators"):
+        read(tagged(*["[0, 1]"] * 5000, "[1, 0]"), labels="tags")
 
 
 @pytest.mark.parametrize("cell", ["billing/refund", "billing:0.9,refund:0.8", "<t>a</t><t>b</t>", "0101"])
@@ -70,7 +109,7 @@ def test_an_odd_tag_is_never_silent(tagged, cell):
 
 
 @pytest.mark.parametrize(
-    "cell", ["['billing', 'ref", "[{'id': 10}]", '[["a", "b"], ["c", "d"]]', '{"a": 0.7}']
+    "cell", ["['billing', 'ref", "[{'id': 10}]", '[["a", "b"], ["c", "d"]]', '{"a": 0.7}', "[[0, 1], [2, 3]]"]
 )
 def test_a_list_whose_tags_are_unclear_is_refused(tagged, cell):
     with pytest.raises(ValueError, match='line 3, column "tags"'):
@@ -156,6 +195,7 @@ def test_a_quoted_cell_of_a_tsv_may_still_span_lines(file):
             ("cp1252", text)
             for text in ("où est la clé", "café", "à la", "€5 net", "ÅÄÖ", "Väinö Äijälä", "m²")
         ),
+        *(("cp1252", text) for text in ("ÄÖÜäöüß", "••••1234", "•a•b•c", "——————", "¼½¾ ····", "¿¿¿¿Qué?")),
         *((encoding, "déjà 退款") for encoding in ("utf-8", "utf-16", "utf-16-be", "utf-32")),
     ],
 )

@@ -149,3 +149,24 @@ def test_blocks_take_no_more_memory_for_more_rows(file, name, count):
 
     like = read(file("x,y\n1,1\n"), labels="y")
     assert peak(3 * count) < 1.3 * peak(count)
+
+
+@pytest.mark.parametrize("name", [None, "ticket"])
+def test_a_pandas_index_is_no_feature_in_parquet_or_arrow(tmp_path, name):
+    frame = pd.DataFrame({"x": [1.0, 2, 3], "tags": ["a", "b", "a"]}, index=pd.Index([5, 3, 9], name=name))
+    frame.to_parquet(tmp_path / "a.parquet")
+    for source in (tmp_path / "a.parquet", pa.Table.from_pandas(frame)):
+        assert read(source, labels="tags").feature_names == ("x",)
+
+
+def test_json_whose_rows_share_no_keys_is_refused(file):
+    first = json.dumps({f"k{j}": 1 for j in range(10_000)})
+    with pytest.raises(ValueError, match="each row uses very few"):
+        read(file(first + "\n{}" * 4000, "a.jsonl"), labels="k0")
+
+
+@pytest.mark.parametrize(("name", "gap"), [("a.csv", " "), ("a.tsv", "\t")])
+def test_fasttext_needs_no_option_under_the_name_of_a_table(file, name, gap):
+    path = file(f"__label__a __label__b{gap}one, two\n__label__b{gap}three\n", name)
+    for data in (read(path), read(path, like=read(path))):
+        assert (data.label_names, data.X["text"].tolist()) == (("a", "b"), ["one, two", "three"])
