@@ -29,7 +29,7 @@ class Table:
         self._missing = {*options.missing, *(like.missing if like else ())}
         self._missing_numbers = [n for word in self._missing if (n := cells.number(word, ".")) is not None]
         self._vector: int | None = None
-        self._pairs: set[Any] | None = None if like else set()  # while all tag cells hold two of 0 and 1
+        self._pairs: set[object] | None = None if like else set()  # while all tag cells hold two of 0 and 1
         self._negatives: set[int] = set()
         found.decimal = found.decimal or options.decimal
         for name in self._columns:

@@ -84,7 +84,7 @@ class Kind(NamedTuple):
 
 KINDS = {
     "words": Kind("word", ":", {"analyzer": _words}),
-    "pairs": Kind("word and word pair", ":", {"analyzer": _words_and_pairs}, True, 2, 500_000),
+    "pairs": Kind("words and word pair", ":", {"analyzer": _words_and_pairs}, True, 2, 500_000),
     "characters": Kind(
         "character n-gram",
         "~",
