@@ -65,6 +65,8 @@ def as_table(rows: Any) -> Any:
         return pd.DataFrame(
             list(map(dict, rows)), dtype=object
         )  # so that whole numbers beside gaps stay whole
+    if rows and all(isinstance(column, Mapping) for column in rows.values()):  # as `to_dict` gives a frame
+        return pd.DataFrame(rows)
     if rows and all(map(pd.api.types.is_list_like, rows.values())):
         return pd.DataFrame({name: pd.Series(list(values)) for name, values in _same_lengths(rows).items()})
     return as_table([rows])
