@@ -78,14 +78,14 @@ def _same_lengths(columns: Mapping[Any, Any]) -> Mapping[Any, Any]:
     return columns
 
 
-def check_same_rows(X: Any, Y: Any) -> None:
+def check_same_rows(X: Any, Y: Any, name: str = "Y") -> None:
     """Rows are paired by position, which is seldom meant if pandas indexes say otherwise."""
     if not (hasattr(X, "iloc") and hasattr(Y, "iloc")) or len(X) != len(Y) or X.index.equals(Y.index):
         return
     if X.index.isin(Y.index).all() and Y.index.isin(X.index).all():
         warnings.warn(
-            "The index of X and that of Y hold the same values in another order, but rows are paired by "
-            "position. Pass Y.loc[X.index], or Y.to_numpy() if the order is right.",
+            f"The index of X and that of {name} hold the same values in another order, but rows are paired by "
+            f"position. Pass {name}.loc[X.index], or {name}.to_numpy() if the order is right.",
             stacklevel=3,
         )
 

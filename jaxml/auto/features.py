@@ -15,6 +15,7 @@ from jaxml.datasets.dataset import Dataset, stacked
 from jaxml.datasets.later import BlankTexts
 from jaxml.datasets.preparation import Preparation, prepare
 from jaxml.inputs import Features, as_features
+from jaxml.ridge.examples import mixed, row_keys
 from jaxml.runtime import threads
 
 # Texts are encoded this many at a time, between which the work may be stopped.
@@ -57,6 +58,17 @@ class Store:
             if not self.has(source or "numbers"):
                 self._parts |= self._encoded(source)
         return {key: part for key, part in self._parts.items() if key[0] in (*TABULAR, *sources)}
+
+    def row_numbers(self) -> np.ndarray:
+        """A number that equal rows share, in order of appearance. Case and spaces make no text differ."""
+        columns = [part for key, part in self._parts.items() if key[0] in TABULAR and part.shape[1]]
+        keys = [row_keys(part) for part in columns]
+        for name in self.text_columns:
+            texts, seen = self._data.X[name].fillna("").tolist(), dict[str, int]()
+            keys.append(np.array([seen.setdefault(" ".join(t.casefold().split()), len(seen)) for t in texts]))
+        hashes = np.sum([mixed(key, salt) for salt, key in enumerate(keys)], axis=0)
+        _, first, own = np.unique(hashes, return_index=True, return_inverse=True)
+        return np.argsort(np.argsort(first))[own]
 
     def preparation(self, sources: Collection[str]) -> Preparation:
         """One preparation that makes all of these."""

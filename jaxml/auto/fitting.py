@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import sys
 from collections.abc import Callable
@@ -12,17 +13,17 @@ import numpy as np
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
-from jaxml.auto import costs, finishing, reading
+from jaxml.auto import copies, costs, finishing, reading
 from jaxml.auto.costs import Clock
 from jaxml.auto.features import Store
 from jaxml.auto.model import Model
 from jaxml.auto.search import Search
-from jaxml.auto.task import Task, dealt, row_numbers
+from jaxml.auto.task import Task, dealt
 from jaxml.datasets.dataset import Dataset
 from jaxml.datasets.wording import counted, option
 from jaxml.decisions import expected, stacking
 from jaxml.decisions.stacking import Labelled
-from jaxml.inputs import as_count, as_dtype, as_number, as_signs, as_weights
+from jaxml.inputs import as_count, as_dtype, as_number, as_signs, as_weights, check_same_rows
 from jaxml.runtime import memory, threads
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.warning import warn
@@ -32,8 +33,6 @@ from jaxml.schema import Schema
 _SHARE_FOR_PAIRS = 0.25
 # A longer time than this multiple of the limit earns a warning.
 _OVERRUN = 1.15
-# With this many copies of the average row, new rows will be copies too.
-_MANY_COPIES = 10
 # The fewest arrays of a score for each cell that any fit holds at once.
 _SCORE_COPIES = 5
 
@@ -92,6 +91,8 @@ def fit(
     shown = (sys.stderr is not None and sys.stderr.isatty()) if progress is None else progress
     say = (lambda line: print(line, file=sys.stderr, flush=True)) if shown else lambda line: None
     request = Request.checked(metric, time_limit, seed, embedder, like, dtype, memory_budget, devices)
+    check_same_rows(X, groups, "groups")
+    check_same_rows(X, sample_weight, "sample_weight")
     data, groups = reading.rows(X, Y, groups, like, options)
     return request.fit(data, groups, sample_weight, say)
 
@@ -149,10 +150,10 @@ class Request:
         signs, weights = self._labels(data, sample_weight)
         store = Store(data, self.embedder)
         sources = self._first_sources(store)
-        equal = row_numbers(store.parts(sources))
-        known = Labelled(signs, weights, reading.held_together(equal, groups, signs))
+        store.parts(sources)
+        known = Labelled(signs, weights, reading.held_together(store.row_numbers(), groups, signs))
         task = Task(store, known, dealt(known, self.seed), self.metric, self.seed, self.dtype, self.backend)
-        search, repeats = Search(task, self.clock, say), groups is None and _mostly_copies(equal)
+        search = Search(task, self.clock, say)
         # Our own threads fill the cores, and those of BLAS would only spin beside them.
         with threads.scope(self.backend.workers[0]), threadpool_limits(1, "blas"):
             try:
@@ -160,12 +161,12 @@ class Request:
                     search.explore(sources)
                 else:
                     search.repeat([member.recipe for member in self.like._members])
-                model = _model(search, repeats)
+                model = _model(search, groups is not None)
             except KeyboardInterrupt:
                 if on_ctrl_c is None or not search.committee.members:
                     raise
                 on_ctrl_c()
-                model = _model(search, repeats)
+                model = _model(search, groups is not None)
         say(f"{self.clock.elapsed:6.1f} s  {self.metric} {model.estimate:.4f} is the estimate for new rows.")
         _advise(model, known, self.clock)
         return model
@@ -187,28 +188,23 @@ class Request:
         if not store.text_columns:
             return ()
         affordable = costs.of_source("pairs", store.characters) < _SHARE_FOR_PAIRS * self.clock.left()
-        return ("pairs",) if affordable else ("words",)
+        if affordable:
+            with contextlib.suppress(ValueError):  # there are no features when no word occurs in two rows
+                store.parts(("pairs",))
+                return ("pairs",)
+        return ("words",)
 
 
-def _mostly_copies(equal: np.ndarray) -> bool:
-    if repeats := len(equal) >= _MANY_COPIES * (equal.max() + 1):
-        warn(
-            f"The {len(equal):,} rows are copies of only {equal.max() + 1:,}. The estimate and the held-out "
-            "probabilities are for rows unlike any of these. The model may do far better on further copies."
-        )
-    return bool(repeats)
-
-
-def _model(search: Search, repeats: bool) -> Model:
+def _model(search: Search, grouped: bool) -> Model:
     task, trained = search.task, search.committee.members
     members = tuple(one.member for one in trained)
     stack, rule, held_out, estimate = finishing.finish(
         [one.held_out for one in trained], task, search.fitted_cells()
     )
-    if repeats:  # what the members make of unseen rows would then be no guide to their use
-        seen = [member.scores(task.store.parts(member.recipe.sources), task.backend) for member in members]
-        stack = stacking.fit(seen, task.known, task.seed)
-        rule = expected.fit(stack.logits(seen), task.known, task.metric)
+    if not grouped and copies.are_the_rule(task.known, held_out):
+        scores = [copies.scores_beside_copies(one, task) for one in trained]
+        stack = stacking.fit(scores, task.known, task.seed)
+        rule = expected.fit(stack.logits(scores), task.known, task.metric)
     preparation = task.store.preparation({source for member in members for source in member.recipe.sources})
     results = search.results()
     return Model(
@@ -227,7 +223,7 @@ def _model(search: Search, repeats: bool) -> Model:
 def _advise(model: Model, known: Labelled, clock: Clock) -> None:
     if len(constant := np.flatnonzero(np.minimum(*known.counts()) == 0)):
         warn(
-            f"Every known row agrees on {counted(len(constant), 'label')}, so there is nothing to learn and "
+            f"No two known rows differ on {counted(len(constant), 'label')}, so there is nothing to learn and "
             f"the answer is always the same: {model._schema.describe_labels(constant)}."
         )
     if clock.elapsed > _OVERRUN * clock.limit:

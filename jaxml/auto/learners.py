@@ -74,7 +74,9 @@ def ridge(recipe: Recipe, X: Features, rows: np.ndarray, task: Task, *, held_out
         task.seed,
         held_rows=len(rows) if held_out else 0,
     )
-    return fitting.fit(Examples.of(X, Targets.of(known.signs, known.weights), known.groups), settings)
+    examples = Examples.of(X, Targets.of(known.signs, known.weights), known.groups)
+    # The groups already hold the equal rows. Those that only this view makes equal must not join them.
+    return fitting.fit(replace(examples, key=examples.key + examples.group), settings)
 
 
 def _kernel(recipe: Recipe, X: Features, weights: np.ndarray) -> Any:

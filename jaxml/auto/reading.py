@@ -12,6 +12,7 @@ from jaxml.auto.task import FOLDS
 from jaxml.datasets import reader
 from jaxml.datasets.dataset import Dataset
 from jaxml.datasets.layout import Layout
+from jaxml.datasets.options import Options
 from jaxml.datasets.wording import counted, option
 from jaxml.decisions.folds import as_groups
 from jaxml.decisions.groups import merged
@@ -26,11 +27,17 @@ def rows(X: Any, Y: Any, groups: Any, like: Model | None, options: dict[str, Any
         return X, groups_of(X, groups)
     source, checked = reader._checked(X, **({"labels": Y} if Y is not None else {}), **options)
     if isinstance(groups, str):
-        checked = replace(checked, ids=(*checked.ids, groups))
+        checked = with_groups(checked, groups)
     data = reader.whole(source, checked, layout_for(like), add_labels=True)
     for difference in data.differences:
         warn(difference)
     return data, groups_of(data, groups)
+
+
+def with_groups(options: Options, column: str) -> Options:
+    """A group's name is an id, and no feature."""
+    ignored = tuple(name for name in options.ignore if name != column)
+    return replace(options, ids=(*options.ids, column), ignore=ignored)
 
 
 def layout_for(like: Model | None) -> Layout | None:
@@ -51,11 +58,23 @@ def groups_of(data: Dataset, groups: Any) -> Any:
 
 def held_together(equal: np.ndarray, groups: Any, signs: np.ndarray) -> np.ndarray:
     """Each row's number among the sets that are held out together: groups, joined by their equal rows."""
-    together = equal if groups is None else merged(equal, as_groups(groups, len(equal)))
+    together, cause = equal, "Rows with equal features count as one. Check the features, or pass more rows."
+    if groups is not None:
+        if np.asarray(groups).dtype.kind == "f" and np.isnan(groups).any():
+            raise ValueError("groups has gaps. Pass a number or a string for each row.")
+        own = as_groups(groups, len(equal))
+        together, cause = merged(equal, own), "Split the groups, or pass more rows."
+        if np.bincount(together).max() > max(len(own) / 2, 2 * np.bincount(own).max()):
+            cause = (
+                f"Equal rows in different groups join the {own.max() + 1:,} groups into {together.max() + 1:,}. "
+                f"Remove the repeated rows, such as empty texts, or leave out {option('groups')}."
+            )
+            if together.max() + 1 >= FOLDS:
+                warn(f"Most rows have to be held out together, which weakens the model. {cause}")
     if (count := len(np.unique(together[signs.any(axis=1)]))) < FOLDS:
         what = "different row" if groups is None else "separate group"
         raise ValueError(
             f"The labelled rows make only {counted(count, what)}, and at least {FOLDS} are needed to hold "
-            "some out. Rows with equal features count as one. Check the feature columns, or pass more rows."
+            f"some out. {cause}"
         )
     return together

@@ -17,6 +17,7 @@ from jaxml.auto.plan import Plan
 from jaxml.auto.recipes import Recipe
 from jaxml.auto.task import Task
 from jaxml.runtime import memory, threads
+from jaxml.runtime.warning import warn
 
 # The second stage is fitted on at most this many cells, and on the fewer when time is short.
 _MOST_CELLS, _FEWEST_CELLS = 2**24, 2**20
@@ -49,6 +50,8 @@ class Search:
         self._try(first)
         with contextlib.suppress(threads.OutOfTime):
             self._try_all(others, always=True)
+        if missing := [recipe.name(len(self.task)) for recipe in recipes if not self.committee.has(recipe)]:
+            warn(f"The time limit left no room for these members of the earlier model: {'; '.join(missing)}.")
 
     def fitted_cells(self) -> int:
         """The most that the second stage has time for."""
@@ -89,7 +92,10 @@ class Search:
                 self._try(recipe)
             except memory.DoesNotFit:
                 if recipe.learner != "ridge" or recipe.landmarks <= _FEWEST_LANDMARKS:
-                    raise
+                    raise memory.DoesNotFit(
+                        f"Not even the smallest member fits in {memory.show(self.task.backend.budget)}. "
+                        "Raise memory_budget, or free some memory."
+                    ) from None
                 del self.seconds[recipe]
                 recipe = replace(recipe, landmarks=recipe.landmarks // 2)
             else:

@@ -7,9 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxml.auto.features import Store
-from jaxml.auto.views import Parts
 from jaxml.decisions.stacking import Labelled
-from jaxml.ridge.examples import mixed, row_keys
 from jaxml.runtime.backend import Backend
 
 # More folds would train on more of the rows, at a cost that gained nothing on held-out rows.
@@ -33,13 +31,6 @@ class Task:
         """At most `count` random rows, in their order. The same count always gives the same rows."""
         rows = np.arange(len(self)) if among is None else np.flatnonzero(among)
         return np.sort(np.random.default_rng(self.seed).permutation(rows)[: max(count, 1)])
-
-
-def row_numbers(parts: Parts) -> np.ndarray:
-    """A number for each row, which rows with equal features share. Numbers go by first appearance."""
-    keys = [mixed(row_keys(part), salt) for salt, part in enumerate(parts.values()) if part.shape[1]]
-    _, first, own = np.unique(np.sum(keys, axis=0), return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(first))[own]
 
 
 def dealt(known: Labelled, seed: int) -> np.ndarray:

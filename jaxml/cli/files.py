@@ -24,6 +24,7 @@ def options_of(flags: dict[str, Any]) -> Options:
         values["labels"] = int(labels[0])
     if flags.get("groups") is not None:  # a group's name is an id, and no feature
         values["ids"] = (*values["ids"], flags["groups"])
+        values["ignore"] = tuple(name for name in values["ignore"] if name != flags["groups"])
     return Options.checked(**values)
 
 

@@ -108,7 +108,7 @@ def fit(scores: Sequence[np.ndarray], known: Labelled, seed: int) -> Stack:
     inputs = _context_inputs(*parts, blend.odds[cells.labels])  # type: ignore[call-arg]
     # This layer learns a change to the blend, so that little evidence leaves the blend as it is.
     weights = logistic.fit(inputs, cells, len(blend.odds), rising=1, prior=np.eye(CONTEXT_INPUTS)[0])
-    return Stack(blend, informants, means, links, weights)
+    return Stack(blend, informants, means, links, _without_unknown(weights, known))
 
 
 def fit_blend(scores: Sequence[np.ndarray], known: Labelled, cells: Cells) -> Blend:
@@ -125,7 +125,7 @@ def fit_blend(scores: Sequence[np.ndarray], known: Labelled, cells: Cells) -> Bl
     # With little evidence, a label's probability is its frequency.
     prior = np.eye(len(inputs))[-2]
     weights = logistic.fit(inputs, cells, len(odds), rising=len(inputs) - 2, prior=prior)
-    return Blend(centres, spreads, odds, weights)
+    return Blend(centres, spreads, odds, _without_unknown(weights, known))
 
 
 def sample(scores: Sequence[np.ndarray], known: Labelled, seed: int) -> Cells:
@@ -140,6 +140,13 @@ def sample(scores: Sequence[np.ndarray], known: Labelled, seed: int) -> Cells:
     at = np.flatnonzero(np.random.default_rng(seed).random(chance.shape, np.float32) < chance)
     rows, labels = np.divmod(at, known.signs.shape[1])
     return Cells(rows, labels, known.signs[rows, labels] > 0, known.weights[rows] / chance[rows, labels])
+
+
+def _without_unknown(weights: np.ndarray, known: Labelled) -> np.ndarray:
+    """A label that is known in no row gets the lowest logit, and not the even odds of ignorance."""
+    unknown = ~known.signs.any(axis=0)
+    weights[:-1, unknown], weights[-1, unknown] = 0, _LOWEST_RIVAL
+    return weights
 
 
 def _member_inputs(scores: Sequence[np.ndarray], centres: Any, spreads: Any, odds: np.ndarray) -> list[Any]:

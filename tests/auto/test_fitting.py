@@ -165,6 +165,7 @@ def test_a_table_of_a_few_repeated_rows_is_learnt_with_a_warning():
         ({"like": "model.jaxml"}, "not a model that fit made"),
         ({"groups": np.arange(100) % 2}, "only 2 separate groups"),
         ({"groups": [1, 2]}, "one value per row"),
+        ({"groups": np.r_[np.nan, np.arange(99)]}, "has gaps"),
         ({"X": np.ones((100, 6))}, "only 1 different row"),
         ({"Y": None}, "no labels"),
         ({"Y": np.full((100, 3), np.nan)}, "known label"),
@@ -190,3 +191,48 @@ def test_tags_come_from_any_model(numbers):
     assert jaxml.predict_tags(model, X) == [
         [str(j) for j in np.flatnonzero(row)] for row in jaxml.predict(model, X)
     ]
+
+
+def test_a_few_copies_of_each_category_are_learnt_and_noise_is_not():
+    rng, own = np.random.default_rng(0), np.repeat(np.arange(20), 6)
+    frame, decided = pd.DataFrame({"shop": [f"shop{i}" for i in own]}), (rng.random((20, 3)) < 0.4)[own]
+    with pytest.warns(UserWarning, match="copies of only 20"):
+        learnt, noise = (jaxml.fit(frame, Y) for Y in (decided, rng.random((120, 3)) < 0.4))
+    np.testing.assert_array_equal(jaxml.predict(learnt, frame), decided)
+    assert jaxml.predict_proba(noise, frame).std(axis=0).max() < 0.1
+
+
+def test_rows_given_three_times_make_as_good_a_model_for_new_rows(numbers):
+    X, Y = numbers
+    model = jaxml.fit(np.tile(X[:40], (3, 1)), np.tile(Y[:40], (3, 1)))
+    assert metrics.micro_f1(Y[40:], jaxml.predict(model, X[40:])) > 0.8
+
+
+def test_equal_rows_that_chain_the_groups_are_named_as_the_cause(numbers, numbers_model):
+    X, groups = numbers[0].copy(), np.arange(100) // 5
+    X[:90:5] = 0
+    with pytest.warns(UserWarning, match="join the 20 groups into 3"):
+        jaxml.fit(X, numbers[1], groups=groups, like=numbers_model)
+    X[::5] = 0
+    with pytest.raises(ValueError, match="join the 20 groups into 1"):
+        jaxml.fit(X, numbers[1], groups=groups)
+
+
+def test_names_that_never_repeat_are_neither_copies_nor_featureless():
+    letters = np.random.default_rng(0).choice(list("abcdefgh"), (110, 7))
+    names = ["".join(row) + ("son", "ski")[i % 2] for i, row in enumerate(letters)]
+    assert jaxml.fit(names, [[name[-3:]] for name in names]).estimate > 0.95
+
+
+def test_a_huge_column_hides_no_other_and_an_unknown_label_ranks_last(numbers, numbers_model):
+    X, Y = numbers[0] * [1, 1, 1, 1, 1, 1e25], np.column_stack([numbers[1], np.full(100, np.nan)])
+    with pytest.warns(UserWarning, match="1 label"):
+        model = jaxml.fit(X, Y, like=numbers_model)
+    assert model.estimate == pytest.approx(numbers_model.estimate, abs=0.03)
+    assert jaxml.predict_proba(model, X)[:, 3].max() < 1e-4
+
+
+def test_groups_may_be_an_ignored_column_and_their_index_is_checked(table, table_model):
+    assert jaxml.fit(table, "tags", groups="user", ignore="user", like=table_model).n_labels == 5
+    with pytest.warns(UserWarning, match="that of groups"):
+        jaxml.fit(table, "tags", groups=table.user[::-1], like=table_model)
