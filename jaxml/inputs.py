@@ -84,8 +84,8 @@ def check_same_rows(X: Any, Y: Any, name: str = "Y") -> None:
         return
     if X.index.isin(Y.index).all() and Y.index.isin(X.index).all():
         warnings.warn(
-            f"The index of X and that of {name} hold the same values in another order, but rows are paired by "
-            f"position. Pass {name}.loc[X.index], or {name}.to_numpy() if the order is right.",
+            f"The index of X and that of {name} hold the same values in another order, but rows are paired "
+            f"by position. Pass {name}.loc[X.index], or {name}.to_numpy() if the order is right.",
             stacklevel=3,
         )
 

@@ -30,7 +30,7 @@ def are_the_rule(known: Labelled, logits: np.ndarray) -> bool:
     if sizes.mean() < _MANY_COPIES and loss(logits) < _HOPELESS * loss(known.odds()):
         return False
     warn(
-        f"The {len(signs):,} rows are copies of only {len(sizes):,}, so the model is made for further copies. "
+        f"The {len(signs):,} rows are copies of only {len(sizes):,}, so the model is made for more copies. "
         "Its estimate and its held-out probabilities are for rows unlike any of these."
     )
     return True

@@ -223,7 +223,7 @@ def _model(search: Search, grouped: bool) -> Model:
 def _advise(model: Model, known: Labelled, clock: Clock) -> None:
     if len(constant := np.flatnonzero(np.minimum(*known.counts()) == 0)):
         warn(
-            f"No two known rows differ on {counted(len(constant), 'label')}, so there is nothing to learn and "
+            f"No two known rows differ on {counted(len(constant), 'label')}, so nothing is learnt and "
             f"the answer is always the same: {model._schema.describe_labels(constant)}."
         )
     if clock.elapsed > _OVERRUN * clock.limit:

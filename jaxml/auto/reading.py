@@ -66,7 +66,7 @@ def held_together(equal: np.ndarray, groups: Any, signs: np.ndarray) -> np.ndarr
         together, cause = merged(equal, own), "Split the groups, or pass more rows."
         if np.bincount(together).max() > max(len(own) / 2, 2 * np.bincount(own).max()):
             cause = (
-                f"Equal rows in different groups join the {own.max() + 1:,} groups into {together.max() + 1:,}. "
+                f"Equal rows join the {own.max() + 1:,} groups into {together.max() + 1:,}. "
                 f"Remove the repeated rows, such as empty texts, or leave out {option('groups')}."
             )
             if together.max() + 1 >= FOLDS:

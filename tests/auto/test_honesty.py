@@ -58,7 +58,7 @@ def test_a_folds_labels_move_every_probability_but_its_own(task):
     assert np.abs(before - after)[~own].mean() > 0.5
 
 
-@pytest.mark.filterwarnings("ignore:.*made for further copies")
+@pytest.mark.filterwarnings("ignore:.*made for more copies")
 @pytest.mark.parametrize("kind", ["distinct rows", "copies", "groups"])
 def test_labels_that_no_feature_explains_are_estimated_at_guessing(kind):
     rng = np.random.default_rng(0)
