@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from scipy.special import expit, logit
 
 from jaxml.decisions import calibration
 from jaxml.decisions.heldout import BYTES_PER_CELL, Goal, HeldOut
+from jaxml.decisions.rule import CONSTANT_SCORE
+from jaxml.matrices.expansion import Expansion
 from jaxml.ridge.examples import Targets, mixed
 from jaxml.ridge.fitting import Fit
 
@@ -22,6 +25,12 @@ _MIDDLE = 0.5
 
 def constant_labels(fit: Fit) -> np.ndarray:
     return fit.class_weights.min(axis=0) == 0
+
+
+def ranked(fit: Fit) -> Expansion:
+    """With constant labels last or first. At 0 or 1 they would not be, since fitted scores go beyond both."""
+    bias, extreme = fit.expansion.bias, np.where(fit.class_weights[1] > 0, CONSTANT_SCORE, -CONSTANT_SCORE)
+    return replace(fit.expansion, bias=np.where(constant_labels(fit), extreme, bias).astype(bias.dtype))
 
 
 def thresholds(fit: Fit, metric: str, min_labels: int | None, budget: int) -> tuple[np.ndarray, int]:
@@ -40,12 +49,15 @@ def thresholds(fit: Fit, metric: str, min_labels: int | None, budget: int) -> tu
 
 
 def sigmoids(fit: Fit) -> np.ndarray:
-    """Slopes and intercepts, (2, labels)."""
+    """Slopes and intercepts, (2, labels), for the scores of `ranked`."""
     count = fit.held_targets.n_labels
     batches = np.array_split(np.arange(count), -(-count // _LABELS_AT_ONCE))
-    return np.hstack(
+    slope, intercept = np.hstack(
         [_sigmoids(fit.held_targets.only(b), fit.held_out[:, b], *fit.class_weights[:, b]) for b in batches]
     )
+    # A constant label keeps the probability of its 0 or 1, under a slope too small to let its score count.
+    flat = [np.full(count, CONSTANT_SCORE**-2), intercept + slope * (fit.class_weights[1] > 0)]
+    return np.where(constant_labels(fit), flat, [slope, intercept])
 
 
 def _sigmoids(

@@ -230,7 +230,7 @@ def _model(fit: Fit, schema: Schema, settings: Settings, metric: Any, min_labels
     with threads.scope(settings.backend.workers[0]):
         calibration = deciding.sigmoids(fit)
     return Model(
-        _expansion=fit.expansion,
+        _expansion=deciding.ranked(fit),
         _thresholds=thresholds,
         _schema=schema,
         _min_labels=least,

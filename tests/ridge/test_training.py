@@ -82,6 +82,11 @@ def test_constant_labels_are_named_and_predicted_as_they_are(problem, fixed, lan
         model = ridge.train(problem.X, Y, **fixed, landmarks=landmarks)
     assert (jaxml.predict(model, problem.X_new)[:, 1:] == [0, 1, 0]).all()
     assert_allclose(jaxml.predict_proba(model, problem.X_new)[:, 1:3], [[0, 1]] * 40, atol=0.01)
+    assert np.isfinite(np.log(jaxml.predict_proba(model, problem.X_new))).all()
+    fitted = jaxml.decision_function(model, problem.X)[:, 0]
+    assert fitted.min() < 0 < 1 < fitted.max()
+    assert (jaxml.predict(model, problem.X, top_k=1) == [0, 0, 1, 0]).all()
+    assert (jaxml.predict(model, problem.X, top_k=2) == [1, 0, 1, 0]).all()
 
 
 @pytest.mark.parametrize(
