@@ -26,6 +26,11 @@ class State(NamedTuple):
     @classmethod
     def from_arrays(cls, leaves: Mapping[str, Any], n_features: int, n_labels: int) -> State:
         arrays = {name: np.asarray(leaf) for name, leaf in leaves.items()}
+        if arrays["key"].dtype != np.uint64:
+            raise ValueError(
+                "This model cannot be updated: JAX cut what it keeps to 32 bits, as jax.device_put and jit "
+                "do. Update the model that training or jaxml.load returned."
+            )
         sums = Sums(*(arrays[name] for name in Sums._fields)) if "factor" in arrays else None
         rows, seed = arrays["counts"].tolist()
         return cls(Examples.from_arrays(arrays, n_features, n_labels), rows, seed, sums, arrays.get("factor"))
