@@ -15,7 +15,7 @@ from jaxml.ridge import pilots, sampling, search
 from jaxml.ridge.exact import Exact
 from jaxml.ridge.examples import Examples, Targets, joined
 from jaxml.ridge.landmarks import Landmarks
-from jaxml.ridge.plan import Plan
+from jaxml.ridge.plan import Plan, held_rows
 from jaxml.ridge.sampling import Survey
 from jaxml.ridge.settings import Settings
 from jaxml.ridge.sources import InMemory, Source, Stream
@@ -70,6 +70,9 @@ def refit(expansion: Expansion, state: State, new: Examples, settings: Settings)
         return fit(both, settings)
     before = np.pad(state.sums.pattern, (0, new.targets.n_labels - len(state.sums.pattern)))
     pattern = sampling.patterns(before, new.targets.unknown_keys(new.position))
+    if len(state.examples) < state.rows:
+        # A larger sample would reach groups whose earlier rows are in the sums for good.
+        settings = replace(settings, held_rows=min(len(state.examples), held_rows(len(pattern))))
     plan = settings.plan(rows, pattern, both.X, sides=state.sums.gram.shape[-1:])
     with settings.tiling(plan, len(new)) as tiling:
         matrix = KernelMatrix(expansion.kernel, expansion.frame, expansion.rows, settings.backend)

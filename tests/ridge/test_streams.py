@@ -109,3 +109,15 @@ def test_a_model_cut_to_32_bits_is_not_updated(problem, fixed):
     model = jax.device_put(ridge.train(problem.X, problem.Y, **fixed | {"dtype": "float32"}))
     with pytest.raises(ValueError, match="32 bits"):
         ridge.update(model, problem.X, problem.Y)
+
+
+@pytest.mark.parametrize("form", [int, float])
+def test_an_update_holds_out_whole_groups_with_more_room(problem, fixed, oracle, monkeypatch, form):
+    X, Y, Z, groups = problem.X, problem.Y, problem.X_new, np.arange(300) % 20
+    with monkeypatch.context() as tight:
+        tight.setattr("jaxml.ridge.plan.HELD_ROWS", 50)
+        model = ridge.train(X[:200], Y[:200], **fixed, landmarks=Z, groups=groups[:200])
+    model = ridge.update(model, X[200:], Y[200:], groups=groups[200:].astype(form))
+    for row, scores in zip(model.held_out_rows[-20:], model.held_out[-20:], strict=True):
+        refit = oracle(X, Y, X[[row]], Z=Z, without=np.flatnonzero(groups == groups[row]))
+        assert_allclose(scores, refit[0], atol=1e-7)
