@@ -43,6 +43,18 @@ def sample(examples: Examples, size: int, seed: int, *, of: int, largest: int | 
     return Sample(rows[: starts[-1]], starts)
 
 
+def check_groups(examples: Examples) -> None:
+    """Held-out scores need a second group to be fitted on."""
+    counted = examples.targets.weights > 0
+    if len(np.unique(examples.group[counted])) == 1:
+        raise ValueError("groups has one value, so no row could be held out. Split it, or leave groups out.")
+    if len(np.unique(merged(examples.group, examples.key)[counted])) == 1:
+        raise ValueError(
+            "Equal rows are held out together, and they join all groups into one, so no row could be held "
+            "out. Drop the rows that several groups share, such as empty ones, or leave groups out."
+        )
+
+
 def splits_groups(held: Examples, starts: np.ndarray, *, of: int) -> bool:
     """Whether a sample may lack rows of the caller's groups.
 

@@ -13,7 +13,7 @@ from jaxml.decisions.thresholds import check_choices
 from jaxml.inputs import as_count, as_dtype, as_number, check_same_rows, is_tag_lists
 from jaxml.kernels.functions import as_kernel
 from jaxml.models.data import TrainingRows
-from jaxml.ridge import deciding, fitting, reading
+from jaxml.ridge import deciding, fitting, reading, sampling
 from jaxml.ridge.examples import Examples
 from jaxml.ridge.fitting import Fit
 from jaxml.ridge.model import Model, as_model
@@ -84,8 +84,8 @@ def train(
     examples = Examples.of(
         rows.X, reading.as_targets(Y, reading.row_weights(sample_weight, rows.X.shape[0], rows.dtype)), groups
     )
-    if groups is not None and (examples.group == examples.group[0]).all():
-        raise ValueError("groups has one value, so no row could be held out. Split it, or leave groups out.")
+    if groups is not None:
+        sampling.check_groups(examples)
     settings = settings.with_features(rows.schema)
     _require_same(settings, goal, examples)
     return _model(fitting.fit(examples, settings), rows.schema, settings, *goal)

@@ -224,3 +224,12 @@ def test_ctrl_c_ends_a_fit(problem, fixed, ctrl_c, monkeypatch, landmarks):
 def test_progress_counts_the_rows(problem, fixed, capsys):
     ridge.train(problem.X, problem.Y, **fixed, progress=True)
     assert "300/300" in capsys.readouterr().err
+
+
+def test_groups_that_leave_nothing_to_fit_on_are_refused(problem):
+    X, groups = problem.X.copy(), np.arange(300) % 3
+    with pytest.raises(ValueError, match="groups has one value"):
+        ridge.train(X, problem.Y, groups=groups, sample_weight=groups == 1)
+    X[:3] = 0
+    with pytest.raises(ValueError, match="join all groups into one"):
+        ridge.train(X, problem.Y, groups=groups)
