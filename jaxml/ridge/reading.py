@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from dataclasses import replace
 from typing import Any
 
@@ -28,6 +28,10 @@ def row_weights(sample_weight: Any, count: int, dtype: np.dtype) -> np.ndarray:
 
 
 def as_targets(Y: Any, weights: np.ndarray) -> Targets:
+    if is_tag_lists(Y):
+        # A row of None has no weight, so that it is not known for the tags of later rows either.
+        signs = as_signs(Y, len(weights))
+        return Targets.of(signs, weights * signs.any(axis=1))
     if not sparse.issparse(Y) or Y.ndim != 2 or Y.nnz == Y.shape[0] * Y.shape[1]:
         return Targets.of(as_signs(Y, len(weights)), weights)
     if Y.shape[0] != len(weights):
@@ -47,7 +51,20 @@ def as_targets(Y: Any, weights: np.ndarray) -> Targets:
     return Targets(positive, unknown, weights)
 
 
-def after(targets: Targets, given: Names, names: Names, count: int, *, tags: bool) -> tuple[Targets, Names]:
+def _is_empty(row: Any) -> bool:
+    return row is None or (isinstance(row, Sized) and not len(row))
+
+
+def later(Y: Any, given: Names, weights: np.ndarray, names: Names, count: int) -> tuple[Targets, Names]:
+    """The labels of a block or an update, as from `_after`. Its rows may all be without a tag."""
+    listed = isinstance(Y, list | tuple) or (len(getattr(Y, "shape", ())) == 1 and not sparse.issparse(Y))
+    if listed and len(Y) == len(weights) > 0 and all(map(_is_empty, Y)):
+        none = Targets.of(np.zeros((len(Y), 0)), weights * [row is not None for row in Y])
+        return _after(none, (), names, count, tags=True)
+    return _after(as_targets(Y, weights), given, names, count, tags=is_tag_lists(Y))
+
+
+def _after(targets: Targets, given: Names, names: Names, count: int, *, tags: bool) -> tuple[Targets, Names]:
     """Later rows' labels, with the `count` earlier ones first and any new ones behind, and all their names.
 
     `tags` says that the rows list their labels, so that they need not mention each.
@@ -111,9 +128,11 @@ class Blocks:
             features = getattr(block, "feature_names", rows.schema.feature_names)
             X, self.schema = rows.X, Schema(rows.X.shape[1], features, given)
         weights = np.ones(X.shape[0])
-        unlabelled = Y is None or (given == () and not is_tag_lists(Y))
-        targets = Targets.of(np.zeros((len(weights), 0)), weights) if unlabelled else as_targets(Y, weights)
-        targets, names = after(targets, given, self.schema.label_names, count, tags=is_tag_lists(Y))
+        if Y is None or (given == () and not is_tag_lists(Y)):
+            none = Targets.of(np.zeros((len(weights), 0)), weights)
+            targets, names = _after(none, given, self.schema.label_names, count, tags=False)
+        else:
+            targets, names = later(Y, given, weights, self.schema.label_names, count)
         self.schema = replace(self.schema, label_names=names)
         return Examples.of(X.copy(), targets, first=first)  # the caller may fill the same array again
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from jaxml.decisions.thresholds import check_choices
-from jaxml.inputs import as_count, as_dtype, as_number, check_same_rows, is_tag_lists
+from jaxml.inputs import as_count, as_dtype, as_number, check_same_rows
 from jaxml.kernels.functions import as_kernel
 from jaxml.models.data import TrainingRows
 from jaxml.ridge import deciding, fitting, reading, sampling
@@ -84,6 +84,8 @@ def train(
     examples = Examples.of(
         rows.X, reading.as_targets(Y, reading.row_weights(sample_weight, rows.X.shape[0], rows.dtype)), groups
     )
+    if not examples.targets.weights.any():
+        raise ValueError("Every row whose tags are known has a sample_weight of zero. Give one a weight.")
     if groups is not None:
         sampling.check_groups(examples)
     settings = settings.with_features(rows.schema)
@@ -169,10 +171,8 @@ def update(
     backend = Backend.of(devices, memory_budget)
     settings = _settings(model.kernel, model.alpha, model.landmarks, state.seed, dtype, backend, progress)
     features = model._schema.features(X, settings.dtype)
-    targets = reading.as_targets(Y, reading.row_weights(sample_weight, features.shape[0], settings.dtype))
-    targets, names = reading.after(
-        targets, column_names(Y), model.label_names, model.n_labels, tags=is_tag_lists(Y)
-    )
+    weights = reading.row_weights(sample_weight, features.shape[0], settings.dtype)
+    targets, names = reading.later(Y, column_names(Y), weights, model.label_names, model.n_labels)
     examples = Examples.of(features, targets, groups, state.rows)
     goal = model.metric, None if model._chose_min_labels else model.min_labels
     _require_same(settings, goal, examples)

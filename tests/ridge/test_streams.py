@@ -121,3 +121,18 @@ def test_an_update_holds_out_whole_groups_with_more_room(problem, fixed, oracle,
     for row, scores in zip(model.held_out_rows[-20:], model.held_out[-20:], strict=True):
         refit = oracle(X, Y, X[[row]], Z=Z, without=np.flatnonzero(groups == groups[row]))
         assert_allclose(scores, refit[0], atol=1e-7)
+
+
+@pytest.mark.parametrize("form", [list, pd.Series])
+def test_lists_of_tags_may_be_cut_anywhere(problem, fixed, oracle, form):
+    X, Y = problem.X, problem.Y.copy()
+    Y[:5], Y[5:20, 1:], Y[20:30], Y[30:40, :3] = 0, 0, 0, 0
+    Y[[2, 7, 8, 25, 33, 34]] = np.nan
+    tags = [None if np.isnan(y[0]) else ["abcd"[j] for j in np.flatnonzero(y)] for y in Y]
+    pairs = [(X[i:j], form(tags[i:j])) for i, j in itertools.pairwise((0, 5, 20, 25, 26, 30, 40, 300))]
+    updated = ridge.train(X[:20], tags[:20], **fixed)
+    for pair in pairs[2:]:
+        updated = ridge.update(updated, *pair)
+    for model in updated, ridge.train_blocks(lambda: pairs, **fixed), ridge.train(X, tags, **fixed):
+        scores = jaxml.decision_function(model, problem.X_new)[:, np.argsort(model.label_names)]
+        assert_allclose(scores, oracle(X, Y, problem.X_new), atol=1e-7)
