@@ -192,6 +192,8 @@ def _group_keys(groups: Any, count: int) -> np.ndarray:
     """Hashed by value, so that a group is still itself in a later update, where 7 may have become 7.0."""
     member = as_groups(groups, count)
     distinct = np.asarray(groups)[np.unique(member, return_index=True)[1]]
-    names = (int(name) if isinstance(name, float) and name.is_integer() else name for name in distinct.tolist())
+    names = (
+        int(name) if isinstance(name, float) and name.is_integer() else name for name in distinct.tolist()
+    )
     digests = (hashlib.blake2b(ascii(name).encode(), digest_size=8).digest() for name in names)
     return np.frombuffer(b"".join(digests), "<u8")[member]

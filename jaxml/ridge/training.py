@@ -191,6 +191,12 @@ def _settings(
     def is_auto(value: Any) -> bool:
         return isinstance(value, str) and value == "auto"
 
+    for name, value, others in (
+        ("alpha", alpha, "a number"),
+        ("landmarks", landmarks, "a count, rows, None for exact"),
+    ):
+        if isinstance(value, str) and not is_auto(value):
+            raise ValueError(f'{name} is {value!r}. Pass {others} or "auto".')
     if not (landmarks is None or is_auto(landmarks) or np.ndim(landmarks)):
         landmarks = as_count(landmarks, "landmarks", at_least=1)
     return Settings(

@@ -95,7 +95,7 @@ def test_constant_labels_are_named_and_predicted_as_they_are(problem, fixed, lan
         ({"alpha": 0}, "alpha is 0"),
         ({"sample_weight": np.full(300, 1e40)}, "would overflow float32"),
         ({"landmarks": 0}, "landmarks is 0"),
-        ({"landmarks": "all"}, "landmarks is 'all'"),
+        ({"landmarks": "all"}, "landmarks is 'all'.*None for exact"),
         ({"landmarks": np.zeros((5, 2))}, "rows of 6 features"),
         ({"kernel": "rbf"}, "kernel is 'rbf'"),
         ({"kernel": lambda x, z: x[0] * z[1]}, "not symmetric"),
