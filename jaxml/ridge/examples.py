@@ -185,7 +185,9 @@ def row_keys(X: Features) -> np.ndarray:
 
 def _bits(values: np.ndarray) -> np.ndarray:
     bits = np.add(values, 0.0, dtype=np.float64).view(np.uint64)  # the sum turns -0.0 into 0.0
-    return bits ^ (bits >> 32)
+    # Values that differ only in a high bit, such as the sign, must differ in the low bits too. 0 stays 0.
+    bits = (bits ^ (bits >> 32)) * np.uint64(0xBF58476D1CE4E5B9)
+    return bits ^ (bits >> 29)
 
 
 def _group_keys(groups: Any, count: int) -> np.ndarray:

@@ -233,3 +233,8 @@ def test_groups_that_leave_nothing_to_fit_on_are_refused(problem):
     X[:3] = 0
     with pytest.raises(ValueError, match="join all groups into one"):
         ridge.train(X, problem.Y, groups=groups)
+
+
+def test_rows_that_differ_only_in_their_signs_are_not_taken_for_copies():
+    signs = 2.0 * (np.arange(2**19)[:, None] >> np.arange(19) & 1) - 1
+    assert len(np.unique(row_keys(signs))) == len(signs)
