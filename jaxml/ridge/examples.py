@@ -185,12 +185,17 @@ def row_keys(X: Features) -> np.ndarray:
 
 def _bits(values: np.ndarray) -> np.ndarray:
     bits = np.add(values, 0.0, dtype=np.float64).view(np.uint64)  # the sum turns -0.0 into 0.0
-    return bits ^ (bits >> 32)
+    # Values that differ only in a high bit, such as the sign, must differ in the low bits too. 0 stays 0.
+    bits = (bits ^ (bits >> 32)) * np.uint64(0xBF58476D1CE4E5B9)
+    return bits ^ (bits >> 29)
 
 
 def _group_keys(groups: Any, count: int) -> np.ndarray:
-    """Hashed by value, so that a group is still itself in a later update."""
+    """Hashed by value, so that a group is still itself in a later update, where 7 may have become 7.0."""
     member = as_groups(groups, count)
     distinct = np.asarray(groups)[np.unique(member, return_index=True)[1]]
-    digests = (hashlib.blake2b(ascii(name).encode(), digest_size=8).digest() for name in distinct.tolist())
+    names = (
+        int(name) if isinstance(name, float) and name.is_integer() else name for name in distinct.tolist()
+    )
+    digests = (hashlib.blake2b(ascii(name).encode(), digest_size=8).digest() for name in names)
     return np.frombuffer(b"".join(digests), "<u8")[member]

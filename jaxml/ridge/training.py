@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from jaxml.decisions.thresholds import check_choices
-from jaxml.inputs import as_count, as_dtype, as_number, check_same_rows, is_tag_lists
+from jaxml.inputs import as_count, as_dtype, as_number, check_same_rows
 from jaxml.kernels.functions import as_kernel
 from jaxml.models.data import TrainingRows
-from jaxml.ridge import deciding, fitting, reading
+from jaxml.ridge import deciding, fitting, reading, sampling
 from jaxml.ridge.examples import Examples
 from jaxml.ridge.fitting import Fit
 from jaxml.ridge.model import Model, as_model
@@ -84,8 +84,10 @@ def train(
     examples = Examples.of(
         rows.X, reading.as_targets(Y, reading.row_weights(sample_weight, rows.X.shape[0], rows.dtype)), groups
     )
-    if groups is not None and (examples.group == examples.group[0]).all():
-        raise ValueError("groups has one value, so no row could be held out. Split it, or leave groups out.")
+    if not examples.targets.weights.any():
+        raise ValueError("Every row whose tags are known has a sample_weight of zero. Give one a weight.")
+    if groups is not None:
+        sampling.check_groups(examples)
     settings = settings.with_features(rows.schema)
     _require_same(settings, goal, examples)
     return _model(fitting.fit(examples, settings), rows.schema, settings, *goal)
@@ -169,10 +171,8 @@ def update(
     backend = Backend.of(devices, memory_budget)
     settings = _settings(model.kernel, model.alpha, model.landmarks, state.seed, dtype, backend, progress)
     features = model._schema.features(X, settings.dtype)
-    targets = reading.as_targets(Y, reading.row_weights(sample_weight, features.shape[0], settings.dtype))
-    targets, names = reading.after(
-        targets, column_names(Y), model.label_names, model.n_labels, tags=is_tag_lists(Y)
-    )
+    weights = reading.row_weights(sample_weight, features.shape[0], settings.dtype)
+    targets, names = reading.later(Y, column_names(Y), weights, model.label_names, model.n_labels)
     examples = Examples.of(features, targets, groups, state.rows)
     goal = model.metric, None if model._chose_min_labels else model.min_labels
     _require_same(settings, goal, examples)
@@ -191,6 +191,12 @@ def _settings(
     def is_auto(value: Any) -> bool:
         return isinstance(value, str) and value == "auto"
 
+    for name, value, others in (
+        ("alpha", alpha, "a number"),
+        ("landmarks", landmarks, "a count, rows, None for exact"),
+    ):
+        if isinstance(value, str) and not is_auto(value):
+            raise ValueError(f'{name} is {value!r}. Pass {others} or "auto".')
     if not (landmarks is None or is_auto(landmarks) or np.ndim(landmarks)):
         landmarks = as_count(landmarks, "landmarks", at_least=1)
     return Settings(
@@ -230,7 +236,7 @@ def _model(fit: Fit, schema: Schema, settings: Settings, metric: Any, min_labels
     with threads.scope(settings.backend.workers[0]):
         calibration = deciding.sigmoids(fit)
     return Model(
-        _expansion=fit.expansion,
+        _expansion=deciding.ranked(fit),
         _thresholds=thresholds,
         _schema=schema,
         _min_labels=least,

@@ -1,5 +1,6 @@
 import itertools
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -102,3 +103,36 @@ def test_bad_blocks_are_refused(problem, fixed, landmarks):
     for message, blocks in cases.items():
         with pytest.raises(ValueError, match=message):
             ridge.train_blocks(blocks, **fixed, landmarks=landmarks)
+
+
+def test_a_model_cut_to_32_bits_is_not_updated(problem, fixed):
+    model = jax.device_put(ridge.train(problem.X, problem.Y, **fixed | {"dtype": "float32"}))
+    with pytest.raises(ValueError, match="32 bits"):
+        ridge.update(model, problem.X, problem.Y)
+
+
+@pytest.mark.parametrize("form", [int, float])
+def test_an_update_holds_out_whole_groups_with_more_room(problem, fixed, oracle, monkeypatch, form):
+    X, Y, Z, groups = problem.X, problem.Y, problem.X_new, np.arange(300) % 20
+    with monkeypatch.context() as tight:
+        tight.setattr("jaxml.ridge.plan.HELD_ROWS", 50)
+        model = ridge.train(X[:200], Y[:200], **fixed, landmarks=Z, groups=groups[:200])
+    model = ridge.update(model, X[200:], Y[200:], groups=groups[200:].astype(form))
+    for row, scores in zip(model.held_out_rows[-20:], model.held_out[-20:], strict=True):
+        refit = oracle(X, Y, X[[row]], Z=Z, without=np.flatnonzero(groups == groups[row]))
+        assert_allclose(scores, refit[0], atol=1e-7)
+
+
+@pytest.mark.parametrize("form", [list, pd.Series])
+def test_lists_of_tags_may_be_cut_anywhere(problem, fixed, oracle, form):
+    X, Y = problem.X, problem.Y.copy()
+    Y[:5], Y[5:20, 1:], Y[20:30], Y[30:40, :3] = 0, 0, 0, 0
+    Y[[2, 7, 8, 25, 33, 34]] = np.nan
+    tags = [None if np.isnan(y[0]) else ["abcd"[j] for j in np.flatnonzero(y)] for y in Y]
+    pairs = [(X[i:j], form(tags[i:j])) for i, j in itertools.pairwise((0, 5, 20, 25, 26, 30, 40, 300))]
+    updated = ridge.train(X[:20], tags[:20], **fixed)
+    for pair in pairs[2:]:
+        updated = ridge.update(updated, *pair)
+    for model in updated, ridge.train_blocks(lambda: pairs, **fixed), ridge.train(X, tags, **fixed):
+        scores = jaxml.decision_function(model, problem.X_new)[:, np.argsort(model.label_names)]
+        assert_allclose(scores, oracle(X, Y, problem.X_new), atol=1e-7)

@@ -82,6 +82,11 @@ def test_constant_labels_are_named_and_predicted_as_they_are(problem, fixed, lan
         model = ridge.train(problem.X, Y, **fixed, landmarks=landmarks)
     assert (jaxml.predict(model, problem.X_new)[:, 1:] == [0, 1, 0]).all()
     assert_allclose(jaxml.predict_proba(model, problem.X_new)[:, 1:3], [[0, 1]] * 40, atol=0.01)
+    assert np.isfinite(np.log(jaxml.predict_proba(model, problem.X_new))).all()
+    fitted = jaxml.decision_function(model, problem.X)[:, 0]
+    assert fitted.min() < 0 < 1 < fitted.max()
+    assert (jaxml.predict(model, problem.X, top_k=1) == [0, 0, 1, 0]).all()
+    assert (jaxml.predict(model, problem.X, top_k=2) == [1, 0, 1, 0]).all()
 
 
 @pytest.mark.parametrize(
@@ -90,7 +95,7 @@ def test_constant_labels_are_named_and_predicted_as_they_are(problem, fixed, lan
         ({"alpha": 0}, "alpha is 0"),
         ({"sample_weight": np.full(300, 1e40)}, "would overflow float32"),
         ({"landmarks": 0}, "landmarks is 0"),
-        ({"landmarks": "all"}, "landmarks is 'all'"),
+        ({"landmarks": "all"}, "landmarks is 'all'.*None for exact"),
         ({"landmarks": np.zeros((5, 2))}, "rows of 6 features"),
         ({"kernel": "rbf"}, "kernel is 'rbf'"),
         ({"kernel": lambda x, z: x[0] * z[1]}, "not symmetric"),
@@ -219,3 +224,17 @@ def test_ctrl_c_ends_a_fit(problem, fixed, ctrl_c, monkeypatch, landmarks):
 def test_progress_counts_the_rows(problem, fixed, capsys):
     ridge.train(problem.X, problem.Y, **fixed, progress=True)
     assert "300/300" in capsys.readouterr().err
+
+
+def test_groups_that_leave_nothing_to_fit_on_are_refused(problem):
+    X, groups = problem.X.copy(), np.arange(300) % 3
+    with pytest.raises(ValueError, match="groups has one value"):
+        ridge.train(X, problem.Y, groups=groups, sample_weight=groups == 1)
+    X[:3] = 0
+    with pytest.raises(ValueError, match="join all groups into one"):
+        ridge.train(X, problem.Y, groups=groups)
+
+
+def test_rows_that_differ_only_in_their_signs_are_not_taken_for_copies():
+    signs = 2.0 * (np.arange(2**19)[:, None] >> np.arange(19) & 1) - 1
+    assert len(np.unique(row_keys(signs))) == len(signs)
