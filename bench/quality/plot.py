@@ -39,7 +39,10 @@ def draw(results: Sequence[Path], names: Sequence[str], path: Path) -> None:
         axes.margins(0.1)
     figure.axes[0].set_ylabel("test micro F1")
     figure.legend(
-        *figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False
+        *figure.axes[0].get_legend_handles_labels(),
+        loc="outside lower center",
+        ncols=6 if len(names) > 3 else 3,
+        frameon=False,
     )
     figure.savefig(path, dpi=110)
     print(f"Wrote {path}")
