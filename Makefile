@@ -8,8 +8,9 @@ BIN = $(VENV)/bin
 demo: $(VENV)/has-demo
 	$(BIN)/python examples/demo.py
 
+# The workers fill the cores, and the threads of BLAS would only spin beside them.
 test: $(VENV)/has-test
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 $(ARGS)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .

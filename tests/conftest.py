@@ -93,6 +93,17 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("layout", ["threaded", "vmapped"], indirect=True)
 
 
+def pytest_collection_modifyitems(items):
+    """Drops the vmapped run of a single case that is marked, and of a kind of round that the layout lacks."""
+
+    def repeats(item):
+        given = item.callspec.params if hasattr(item, "callspec") else {}
+        once = item.get_closest_marker("one_layout") or given.get("either_round") == "all rows"
+        return once and given.get("layout") == "vmapped"
+
+    items[:] = [item for item in items if not repeats(item)]
+
+
 @pytest.fixture(autouse=True)
 def layout(request, monkeypatch):
     """The name of the layout that the test runs in, or None for the device's own."""

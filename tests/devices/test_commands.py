@@ -9,6 +9,8 @@ import jax
 import pytest
 
 from bench import gpu_check, loopback
+from bench.gpu_learners import LEARNERS
+from bench.gpu_stages import generated
 
 # What a machine with a card may lack.
 OPTIONAL = [
@@ -38,13 +40,21 @@ def check(folder, *arguments):
 
 
 def test_the_gpu_check_rehearses_with_the_numerical_packages_alone(tmp_path):
-    done = check(tmp_path, "--rehearse")
+    stages = ["tests", "svm", "libsvm"]
+    done = check(tmp_path, "--rehearse", "--stages", *stages)
     assert done.returncode == 0, done.stdout + done.stderr
     report = json.loads((tmp_path / "check.json").read_text())
     assert (report["rehearsal"], report["machine"]["data"]) == (True, "synthetic")
-    assert {report[stage]["status"] for stage in [*gpu_check.OURS, "libsvm"]} == {"passed"}
+    assert {report[stage]["status"] for stage in stages} == {"passed"}
     assert report["libsvm"]["labels trained"] == 2
     assert 0 < report["svm"]["dense"]["largest score difference"] < 5e-3
+
+
+@pytest.mark.parametrize("name", sorted(LEARNERS.keys() - {"svm"}))
+def test_each_other_learner_of_the_gpu_check_trains_and_scores(name):
+    X, Y, _, _ = generated(120, 12, 2)
+    scores = LEARNERS[name].score(LEARNERS[name].train(X, Y, devices="cpu"), X, devices="cpu")
+    assert scores[Y[:, 0] == 1, 0].mean() > scores[Y[:, 0] == 0, 0].mean()
 
 
 @pytest.mark.skipif(jax.default_backend() == "gpu", reason="there is a GPU")

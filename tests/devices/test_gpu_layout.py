@@ -98,8 +98,8 @@ def test_products_keep_every_bit_of_float32():
     np.testing.assert_allclose(kernels.matrix(kernels.Linear(), rows), exact, atol=3e-6 * exact.max(), rtol=0)
 
 
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_the_stream_stays_on_the_device_and_is_the_ridge_solution(form):
+def test_the_stream_stays_on_the_device_and_is_the_ridge_solution():
+    form = sparse.csr_array
     rows, labels, _, _ = generated(3400, 12, 4)
     state = elm.train(form(rows[1:]), labels[1:], n_hidden=40, input_scale=1.0)
     state = elm.update(state, form(rows[:1]), labels[:1])

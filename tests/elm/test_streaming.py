@@ -190,7 +190,10 @@ def faded(state, forgetting):
     return forgetting ** np.arange(rows)[::-1], state.ridge * forgetting ** (rows % state.restore_every)
 
 
-@pytest.mark.parametrize(("forgetting", "cuts"), [(0.9, [1, 2, 40, 41, 87]), (0.995, [37])])
+@pytest.mark.parametrize(
+    ("forgetting", "cuts"),
+    [pytest.param(0.9, [1, 2, 40, 41, 87], marks=pytest.mark.one_layout), (0.995, [37])],
+)
 def test_forgetting_equals_its_batch_objective_however_the_rows_are_cut(p, forgetting, cuts):
     state, scores = p.feed(p.init(forgetting=forgetting), p.X[:1037], p.Y[:1037], cuts, p.weights)
     weights, ridge = faded(state, forgetting)

@@ -44,6 +44,7 @@ def test_a_block_of_long_rows_among_short_ones_loses_no_non_zero():
 
 
 @pytest.mark.parametrize("form", [sparse.csr_array, dense])
+@pytest.mark.one_layout
 def test_a_lone_row_scores_as_libsvm_does_when_labels_share_few_support_vectors(form):
     rows = words([12] * 300)
     Y = np.eye(100, dtype=int).repeat(3, axis=0)[:, :30]

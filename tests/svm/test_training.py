@@ -105,6 +105,7 @@ def test_max_steps_warns_with_the_labels(real_data):
     assert set(model.report.status) == {"max_steps"}
 
 
+@pytest.mark.one_layout
 def test_ctrl_c_stops_every_thread_after_its_current_call(monkeypatch, ctrl_c):
     calls, visit, first = [], lanes._turn, threading.Lock()
 
