@@ -16,7 +16,7 @@ from scipy import sparse
 
 from bench import data
 from bench.gpu_learners import GAMMA, LEARNERS, TOL
-from jaxml.runtime import devices
+from jaxml.runtime import devices, limits
 from jaxml.runtime.backend import THREADED, VMAPPED, Backend, Layout
 
 Findings = Iterator[dict[str, Any]]
@@ -69,7 +69,7 @@ class Stages:
             found = devices.describe(devices.resolve(self.target))
         except ValueError as error:
             raise SystemExit(str(error)) from None
-        yield {"devices": found, "cores": devices.cores(), "system": platform.platform()}
+        yield {"devices": found, "cores": limits.cores(), "system": platform.platform()}
         yield {"jax": jax.__version__, "runtime": self.card[0].client.platform_version}
         yield {"data": "mediamill" if self.real else "synthetic", "gamma": GAMMA, "C": 1.0, "tol": TOL}
         yield {"rows, features, labels": [*self.split.X_train.shape, self.split.Y_train.shape[1]]}
@@ -109,7 +109,7 @@ class Stages:
         """Fits label after label until its time is up. Nothing is extrapolated to the rest."""
         SVC = importlib.import_module(PEERS[name]).SVC
         X, Y, X_test, _ = self.split
-        at_once = devices.cores() if name == "libsvm" else 1  # LIBSVM releases the interpreter's lock
+        at_once = limits.cores() if name == "libsvm" else 1  # LIBSVM releases the interpreter's lock
         order = np.random.default_rng(0).permutation(np.flatnonzero(Y.any(axis=0) & ~Y.all(axis=0)))
         fit = predict = 0.0
 

@@ -24,10 +24,12 @@ __all__ = [
     "predict",
     "predict_proba",
     "predict_tags",
+    "review",
     "ridge",
     "save",
     "svm",
     "thresholds",
+    "with_target",
 ]
 
 # Public names that are not submodules, each with the module that defines it.
@@ -45,6 +47,7 @@ _DEFINED_IN: dict[str, str] = {
     "predict_proba": "jaxml.prediction",
     "predict_tags": "jaxml.prediction",
     "save": "jaxml.storage.files",
+    "with_target": "jaxml.targeting",
 }
 
 

@@ -11,11 +11,15 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from jaxml.runtime import memory
+
 Features: TypeAlias = np.ndarray | sparse.csr_array
 _ENCODERS = {
     "X": " For a file's text or categories, pass datasets.prepare(data).transform(data.X).",
     "Y": " Pass a list of tags for each row, or datasets.read(source, labels=...).Y.",
 }
+# Labels are checked this many at a time, so that only their signs are ever held whole.
+_CELLS_AT_ONCE = 2**18
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
 
 
@@ -138,7 +142,12 @@ def as_floats(values: Any, name: str) -> np.ndarray:
         array = np.asarray(values)
         if array.dtype.kind in "cmMSU":
             raise TypeError(f"its type is {array.dtype}")
-        return array if array.dtype in (np.float32, np.float64) else array.astype(np.float64)
+        if array.dtype in (np.float32, np.float64):
+            return array
+        memory.require_free(f"Converting {name} to floats", 8 * array.size)
+        return array.astype(np.float64)
+    except memory.DoesNotFit:
+        raise
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"{name} is not a rectangular array of real numbers ({error}). Encode it as numbers first."
@@ -146,15 +155,22 @@ def as_floats(values: Any, name: str) -> np.ndarray:
         ) from None
 
 
-def as_features(X: Any, dtype: np.dtype, name: str = "X") -> Features:
+def _as_reals(values: Any, name: str) -> np.ndarray:
+    """`as_floats`, but an array of whole numbers stays one, since floats may take eight times as much."""
+    if sparse.issparse(values):
+        values = values.toarray()
+    return values if type(values) is np.ndarray and values.dtype.kind in "biu" else as_floats(values, name)
+
+
+def as_features(X: Any, dtype: np.dtype, name: str = "X", *, in_blocks: bool = False) -> Features:
     """A finite matrix whose values fit `dtype`: dense, or CSR with sorted indices and no duplicates.
 
     Float64 values are not cast yet, so that they can be centred first. The result may share the
-    caller's memory: copy what outlives the call.
+    caller's memory: copy what outlives the call. A reader that casts them `in_blocks` may get whole numbers.
     """
     if hasattr(X, "iloc") and X.size and hasattr(X, "sparse") and all(t.fill_value == 0 for t in X.dtypes):
         X = X.sparse.to_coo()
-    matrix = X if sparse.issparse(X) else as_floats(X, name)
+    matrix = X if sparse.issparse(X) else (_as_reals if in_blocks else as_floats)(X, name)
     if matrix.ndim != 2:
         raise ValueError(
             f"{name} has shape {matrix.shape}, but must be (rows, features). "
@@ -196,29 +212,35 @@ def as_signs(Y: Any, n_rows: int | None = None, name: str = "Y") -> np.ndarray:
     """An indicator matrix as int8 (rows, labels): +1 relevant, -1 irrelevant, 0 not known."""
     if is_tag_lists(Y):
         Y = tag_matrix(Y, tags_in(Y))
-    values = as_floats(Y.toarray() if sparse.issparse(Y) else Y, name)
+    values = _as_csr(Y, name) if sparse.issparse(Y) and Y.ndim == 2 else _as_reals(Y, name)
     if values.ndim != 2 or values.shape[1] == 0:
         raise ValueError(
             f"{name} has shape {values.shape}, but must be an indicator matrix (rows, labels) with at "
             f"least one label. Use {name}.reshape(-1, 1) for a single label."
         )
-    if n_rows is not None and len(values) != n_rows:
-        raise ValueError(f"X has {n_rows} rows but {name} has {len(values)}. Pass one row of labels per row.")
-    positive, zero, minus = values == 1, values == 0, values == -1
-    negative = zero | minus
-    valid = positive | negative | np.isnan(values)
-    if not valid.all():
-        row, column = np.argwhere(~valid)[0]
-        raise ValueError(
-            f"{name}[{row}, {column}] is {values[row, column]:g}. Labels must be 0/1, -1/+1 or boolean, "
-            "with NaN for not known; give each class a column of its own."
-        )
-    if minus.any() and zero.any():
+    count, width = values.shape
+    if n_rows is not None and count != n_rows:
+        raise ValueError(f"X has {n_rows} rows but {name} has {count}. Pass one row of labels per row.")
+    memory.require_free(f"Holding {width:,} labels of {count:,} rows", count * width)
+    signs, negatives, step = np.empty(values.shape, np.int8), set(), max(1, _CELLS_AT_ONCE // width)
+    for start in range(0, count, step):
+        part: Any = values[start : start + step]
+        part = part.toarray() if sparse.issparse(part) else part
+        positive, zero, minus = part == 1, part == 0, part == -1
+        if not (valid := positive | zero | minus | np.isnan(part)).all():
+            row, column = np.argwhere(~valid)[0]
+            raise ValueError(
+                f"{name}[{start + row}, {column}] is {part[row, column]:g}. Labels must be 0/1, -1/+1 or "
+                "boolean, with NaN for not known; give each class a column of its own."
+            )
+        negatives |= {value for value, cells in ((0, zero), (-1, minus)) if cells.any()}
+        signs[start : start + step] = positive.view(np.int8) - (zero | minus).view(np.int8)
+    if len(negatives) > 1:
         raise ValueError(
             f"{name} holds both -1 and 0, so it is unclear which means irrelevant. "
             "Use 0/1 or -1/+1, with NaN for not known."
         )
-    return positive.view(np.int8) - negative.view(np.int8)
+    return signs
 
 
 def as_weights(weights: Any, count: int, name: str = "sample_weight", per: str = "row") -> np.ndarray:
@@ -239,3 +261,12 @@ def as_observations(weights: np.ndarray) -> np.ndarray:
     """Weights of which 2 still means two rows, while ones scaled to sum to 1 do not make every label rare."""
     used = weights[weights > 0]
     return weights / min(1.0, used.mean()) if used.size else weights
+
+
+def varies(spread: np.ndarray, mean: np.ndarray, dtype: Any) -> np.ndarray:
+    """Which columns are not constant but for rounding, from their spreads and means as `dtype` held them."""
+    size = np.abs(mean)
+    # Around 0 there are no digits to compare with, so other columns say what is small. A column that keeps
+    # to one side of 0 may be a measurement in large units, and has to be far smaller to count as noise.
+    noise = np.where(size <= spread, 1e-15, 1e-30) * min(1.0, np.fmax.reduce(size + spread, initial=0))
+    return spread > np.maximum(max(np.finfo(dtype).eps, 1e-14) * size, noise)

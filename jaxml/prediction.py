@@ -48,21 +48,27 @@ def predict_tags(model: Any, X: Any, **options: Any) -> list[list[str]]:
     The options are those of `predict`.
     """
     given = sparse.csr_array(predict(model, X, **options))
-    names = np.array(model.label_names or [str(j) for j in range(model.n_labels)], object)[given.indices]
+    names = np.array(label_names(model), object)[given.indices]
     return [names[start:end].tolist() for start, end in itertools.pairwise(given.indptr)]
 
 
+def label_names(model: Any) -> tuple[str, ...]:
+    _functions_of(model, "label_names")
+    return model.label_names or tuple(map(str, range(model.n_labels)))
+
+
 def _call(name: str, model: Any, X: Any, options: dict[str, Any]) -> Any:
+    if (function := getattr(_functions_of(model, name), name, None)) is None:
+        raise ValueError("This model has no probabilities. Call decision_function, or use ridge.train.")
+    if options and (idle := options.keys() - inspect.signature(function).parameters.keys()):
+        raise ValueError(f"{name} has no option {min(idle)} for this kind of model. Leave it out.")
+    return function(model, X, **options)
+
+
+def _functions_of(model: Any, name: str) -> Any:
     for home, kind, functions in _KINDS:
         if isinstance(model, getattr(importlib.import_module(home), kind)):
-            function = getattr(importlib.import_module(functions), name, None)
-            if function is None:
-                raise ValueError(
-                    "This model has no probabilities. Call decision_function, or use ridge.train."
-                )
-            if options and (idle := options.keys() - inspect.signature(function).parameters.keys()):
-                raise ValueError(f"{name} has no option {min(idle)} for this kind of model. Leave it out.")
-            return function(model, X, **options)
+            return importlib.import_module(functions)
     remedy = (
         f"Call its own {name} method." if hasattr(model, name) else "Pass a trained model first, and then X."
     )

@@ -29,11 +29,11 @@ class Schema:
     label_names: tuple[str, ...] | None = None
     preparation: Preparation | None = None
 
-    def features(self, X: Any, dtype: np.dtype) -> Features:
+    def features(self, X: Any, dtype: np.dtype, *, in_blocks: bool = False) -> Features:
         """Concrete input as checked features in the training order."""
         if self.preparation is not None:
             X = self.preparation.transform(X)
-        matrix = as_features(in_training_order(X, self.feature_names, "X"), dtype)
+        matrix = as_features(in_training_order(X, self.feature_names, "X"), dtype, in_blocks=in_blocks)
         self.check_shape(matrix.shape)
         return matrix
 

@@ -11,7 +11,7 @@ import jax
 import pytest
 
 from bench import data
-from jaxml.runtime import backend
+from jaxml.runtime import backend, compiled
 from jaxml.runtime.buffers import HostBuffer
 from jaxml.solvers import schedule
 
@@ -34,6 +34,7 @@ def real_data(shared):
 @pytest.fixture
 def compilations():
     """A context manager that yields a list with one entry per compilation inside it, on any thread."""
+    compiled._shapes.clear()  # or earlier tests could make this one's programs the ones that are dropped
 
     @contextlib.contextmanager
     def record():

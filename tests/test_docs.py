@@ -52,7 +52,13 @@ def test_a_pages_code_runs(page, readers_own):
 
 
 @pytest.mark.parametrize(
-    ("name", "printed"), [("demo", r"micro_f1 +0\.65"), ("tune", r"test macro F1 0\.\d"), ("drift", r"\.png")]
+    ("name", "printed"),
+    [
+        ("demo", r"micro_f1 +0\.65"),
+        ("tune", r"test macro F1 0\.\d"),
+        ("drift", r"\.png"),
+        ("learn_kernel", r"0\.[5-7]\d before, 0\.9\d after"),
+    ],
 )
 def test_an_example_runs(name, printed, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
@@ -76,3 +82,15 @@ def test_the_reference_names_all_that_is_public():
     modules = [part for name in jaxml.__all__ if isinstance(part := getattr(jaxml, name), types.ModuleType)]
     names = {name for module in (jaxml, *modules) for name in module.__all__}
     assert [name for name in sorted(names) if not re.search(rf"[`.]{name}[`(]", reference)] == []
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_taggers_example_runs_on_a_part_of_debtags(shared, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for split in ("train", "test"):
+        pd.read_csv(shared / "text" / f"debtags-{split}.csv.xz", nrows=400).to_csv(
+            f"{split}.csv", index=False
+        )
+    monkeypatch.setattr(sys, "argv", ["tagger", "train.csv", "test.csv", "1"])
+    runpy.run_path(str(ROOT / "examples" / "tagger.py"), run_name="__main__")
+    assert re.search(r"on new packages: precision 0\.[89].*\nwhy \S+::", capsys.readouterr().out)

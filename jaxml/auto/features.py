@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -59,6 +60,7 @@ class Store:
                 self._parts |= self._encoded(source)
         return {key: part for key, part in self._parts.items() if key[0] in (*TABULAR, *sources)}
 
+    @functools.cached_property
     def row_numbers(self) -> np.ndarray:
         """A number that equal rows share, in order of appearance. Case and spaces make no text differ."""
         columns = [part for key, part in self._parts.items() if key[0] in TABULAR and part.shape[1]]

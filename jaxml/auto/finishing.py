@@ -39,7 +39,7 @@ def finish(scores: Sequence[np.ndarray], task: Task, most_cells: int) -> Finish:
         stacks[fold] = stacking.fit([part[rows] for part in scores], known.take(rows), task.seed)
         for start in range(0, len(held), max(most_rows, 1)):
             block = held[start : start + max(most_rows, 1)]
-            logits[block] = stacks[fold].logits([part[block] for part in scores])
+            logits[block] = task.hierarchy.logits(stacks[fold].logits([part[block] for part in scores]))
 
     threads.each(fit, range(-1, FOLDS), backend.workers)
     given = np.empty(logits.shape, bool)
@@ -47,4 +47,4 @@ def finish(scores: Sequence[np.ndarray], task: Task, most_cells: int) -> Finish:
         rows, held = task.some_rows(most_rows, task.folds != fold), task.folds == fold
         given[held] = expected.fit(logits[rows], known.take(rows), task.metric).labels(logits[held])
     rule = expected.fit(logits, known, task.metric)
-    return Finish(stacks[-1], rule, logits, expected.value(given, known, task.metric))
+    return Finish(stacks[-1], rule, logits, expected.value(task.hierarchy.labels(given), known, task.metric))

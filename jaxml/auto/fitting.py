@@ -19,9 +19,10 @@ from jaxml.auto.features import Store
 from jaxml.auto.model import Model
 from jaxml.auto.search import Search
 from jaxml.auto.task import Task, dealt
+from jaxml.datasets import parents
 from jaxml.datasets.dataset import Dataset
 from jaxml.datasets.wording import counted, option
-from jaxml.decisions import expected, stacking
+from jaxml.decisions import expected, stacking, targets
 from jaxml.decisions.stacking import Labelled
 from jaxml.inputs import as_count, as_dtype, as_number, as_signs, as_weights, check_same_rows
 from jaxml.runtime import memory, threads
@@ -47,6 +48,7 @@ def fit(
     seed: int = 0,
     embedder: Any = None,
     like: Model | None = None,
+    hierarchy: Any = None,
     sample_weight: Any = None,
     dtype: Any = "float32",
     memory_budget: int | str | None = None,
@@ -74,6 +76,9 @@ def fit(
         A sentence-transformers model, whose embeddings of the texts are tried as a member.
     like : Model, optional
         An earlier result of `fit`. Its members are trained on these rows, with no search.
+    hierarchy : dict or path, optional
+        Each child label's parent, or a list of them: a dict, a table with the columns `child` and `parent`,
+        or Mulan's nested XML. A child then implies its parents. By default that of `like`.
     sample_weight : (rows,) array, optional
         Only the ratios count.
     dtype, memory_budget, devices
@@ -90,7 +95,9 @@ def fit(
     """
     shown = (sys.stderr is not None and sys.stderr.isatty()) if progress is None else progress
     say = (lambda line: print(line, file=sys.stderr, flush=True)) if shown else lambda line: None
-    request = Request.checked(metric, time_limit, seed, embedder, like, dtype, memory_budget, devices)
+    request = Request.checked(
+        metric, time_limit, seed, embedder, like, dtype, memory_budget, devices, hierarchy
+    )
     check_same_rows(X, groups, "groups")
     check_same_rows(X, sample_weight, "sample_weight")
     data, groups = reading.rows(X, Y, groups, like, options)
@@ -108,6 +115,7 @@ class Request:
     like: Model | None
     dtype: np.dtype
     backend: Backend
+    pairs: parents.Pairs
 
     @classmethod
     def checked(
@@ -120,6 +128,7 @@ class Request:
         dtype: Any = "float32",
         memory_budget: Any = None,
         devices: Any = None,
+        hierarchy: Any = None,
     ) -> Request:
         clock = Clock(
             math.inf if time_limit is None else as_number(time_limit, option("time_limit"), above=0)
@@ -136,7 +145,9 @@ class Request:
         backend = Backend.of(devices, memory_budget)
         if backend.processes.size > 1:
             raise ValueError("fit runs in one process. Pass devices=jax.local_devices().")
-        return cls(metric, clock, as_count(seed, "seed"), embedder, like, as_dtype(dtype), backend)
+        earlier = like._hierarchy.named(like.label_names or ()) if like else []
+        pairs = earlier if hierarchy is None else parents.pairs_in(hierarchy)
+        return cls(metric, clock, as_count(seed, "seed"), embedder, like, as_dtype(dtype), backend, pairs)
 
     def fit(
         self,
@@ -147,12 +158,15 @@ class Request:
         on_ctrl_c: Any = None,
     ) -> Model:
         """With `on_ctrl_c`, the first Ctrl-C after the first member calls it and only ends the search."""
+        data, hierarchy = parents.applied(self.pairs, data)
         signs, weights = self._labels(data, sample_weight)
+        signs = hierarchy.signs(signs) if hierarchy else signs
         store = Store(data, self.embedder)
         sources = self._first_sources(store)
         store.parts(sources)
-        known = Labelled(signs, weights, reading.held_together(store.row_numbers(), groups, signs))
-        task = Task(store, known, dealt(known, self.seed), self.metric, self.seed, self.dtype, self.backend)
+        known = Labelled(signs, weights, reading.held_together(store.row_numbers, groups, signs))
+        folds = dealt(known, self.seed)
+        task = Task(store, known, folds, self.metric, self.seed, self.dtype, self.backend, hierarchy)
         search = Search(task, self.clock, say)
         # Our own threads fill the cores, and those of BLAS would only spin beside them.
         with threads.scope(self.backend.workers[0]), threadpool_limits(1, "blas"):
@@ -174,8 +188,8 @@ class Request:
     def _labels(self, data: Dataset, sample_weight: Any) -> tuple[np.ndarray, np.ndarray]:
         if data.Y is None:
             raise ValueError("There are no labels. Pass them as Y, or pass the names of their columns.")
-        if (needed := _SCORE_COPIES * data.Y.size * self.dtype.itemsize) > self.backend.budget:
-            raise memory.too_small("Scoring every row and label", needed, self.backend.budget)
+        needed = _SCORE_COPIES * data.Y.size * self.dtype.itemsize
+        memory.require("Scoring every row and label", needed, self.backend.budget)
         weights = as_weights(sample_weight, len(data))
         signs = as_signs(data.Y) * (weights > 0)[:, None]
         if not signs.any():
@@ -216,6 +230,9 @@ def _model(search: Search, grouped: bool) -> Model:
         _results=results,
         _schema=Schema(preparation.n_features, None, preparation.label_names, preparation),
         _metric=task.metric,
+        _hierarchy=task.hierarchy,
+        _curve=targets.curve(task.known.signs, held_out, task.known.weights),
+        _equal=task.store.row_numbers,
         _held_out=expit(held_out, out=held_out),
     )
 

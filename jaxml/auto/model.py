@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,19 @@ from jaxml.auto.features import parts_of
 from jaxml.auto.members import Member
 from jaxml.auto.views import NUMBERS
 from jaxml.decisions.expected import Rule
+from jaxml.decisions.hierarchy import Hierarchy
 from jaxml.decisions.rule import decide
 from jaxml.decisions.stacking import Stack
+from jaxml.decisions.targets import Target, target_of
 from jaxml.models.model import scoring_backend
+from jaxml.runtime import memory
 from jaxml.runtime.pytrees import is_traced, pytree, static
 from jaxml.schema import Schema, by_label
 
 # New rows are scored this many at a time, or fewer when that would be more cells than this.
 _BLOCK_ROWS, _BLOCK_CELLS = 8192, 2**21
+# What a view holds for each prepared value, and the copies of a block's scores beside the members' own.
+_VIEW_BYTES, _STACK_COPIES = 32, 8
 RESULT_COLUMNS = ("score", "together", "seconds", "kept")
 
 
@@ -35,7 +41,11 @@ class Model:
     _tried: tuple[str, ...] = static()
     _schema: Schema = static()
     _metric: str = static()
+    _hierarchy: Hierarchy = static()
+    _curve: Any = None  # as from `targets.curve`
+    _target: Any = None  # the point of it that decides, if one does
     _held_out: Any = None
+    _equal: Any = None  # a number for each training row, which equal rows share
 
     @property
     def metric(self) -> str:
@@ -46,6 +56,11 @@ class Model:
     def estimate(self) -> float:
         """The metric to expect on new rows, or on new groups if `fit` was given groups."""
         return float(self._estimate)
+
+    @property
+    def target(self) -> Target | None:
+        """The cut that `jaxml.with_target` chose, with its held-out precision and recall."""
+        return target_of(self._target)
 
     @property
     def held_out(self) -> np.ndarray | None:
@@ -87,17 +102,23 @@ class Model:
         if is_traced(self, X):
             self._schema.check_traced(X)
         parts = parts_of(self._preparation, X)
-        count, height = parts[NUMBERS].shape[0], min(_BLOCK_ROWS, max(1, _BLOCK_CELLS // self.n_labels))
+        count, dtype = parts[NUMBERS].shape[0], self._rule.thresholds.dtype
         backend = scoring_backend(count, memory_budget, devices)
-        blocks = [then(np.zeros((0, self.n_labels), self._rule.thresholds.dtype))]
+        # Half of the budget is for a block's views and scores, and half for a member's tiles.
+        values = sum(part.size for part in parts.values()) // max(count, 1)
+        row_bytes = (
+            _VIEW_BYTES * values + (len(self._members) + _STACK_COPIES) * self.n_labels * dtype.itemsize
+        )
+        height = max(1, min(_BLOCK_ROWS, _BLOCK_CELLS // self.n_labels, backend.budget // 2 // row_bytes))
+        backend = replace(backend, budget=backend.budget // 2)
+        memory.require_result(count, self.n_labels, dtype)
+        result = np.empty((count, self.n_labels), then(np.zeros((0, self.n_labels), dtype)).dtype)
         for start in range(0, count, height):
-            own = (
-                parts
-                if count <= height
-                else {key: part[start : start + height] for key, part in parts.items()}
-            )
-            blocks.append(then(self._stack.logits([member.scores(own, backend) for member in self._members])))
-        return np.concatenate(blocks)
+            rows = slice(start, start + height)
+            own = parts if count <= height else {key: part[rows] for key, part in parts.items()}
+            logits = self._stack.logits([member.scores(own, backend) for member in self._members])
+            result[rows] = then(self._hierarchy.logits(logits))
+        return result
 
     def _decided(
         self, logits: np.ndarray, threshold: Any = None, min_labels: Any = None, top_k: Any = None
@@ -105,8 +126,12 @@ class Model:
         """The metric's own labels, unless the caller replaces its rule with a threshold or a count."""
         if threshold is not None or top_k is not None:
             cuts = by_label(threshold, self.label_names, self.n_labels, "threshold")
-            return decide(logits, None, 0, threshold=cuts, min_labels=min_labels, top_k=top_k)
-        return decide(np.where(self._rule.labels(logits), np.inf, logits), np.inf, 0, min_labels=min_labels)
+            given = decide(logits, None, 0, threshold=cuts, min_labels=min_labels, top_k=top_k)
+        else:
+            given = decide(
+                np.where(self._rule.labels(logits), np.inf, logits), np.inf, 0, min_labels=min_labels
+            )
+        return self._hierarchy.labels(given)
 
     def __repr__(self) -> str:
         return (

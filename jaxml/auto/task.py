@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from jaxml.auto.features import Store
+from jaxml.decisions.hierarchy import Hierarchy
 from jaxml.decisions.stacking import Labelled
 from jaxml.runtime.backend import Backend
 
@@ -23,6 +24,7 @@ class Task:
     seed: int
     dtype: np.dtype
     backend: Backend
+    hierarchy: Hierarchy = field(default_factory=Hierarchy)
 
     def __len__(self) -> int:
         return len(self.folds)

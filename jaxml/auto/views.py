@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from jaxml.inputs import Features
+from jaxml.inputs import Features, varies
 from jaxml.runtime.pytrees import pytree, static
 
 # A part of the prepared features goes by its kind and its column.
@@ -164,11 +164,11 @@ def _largest(X: sparse.csr_array) -> np.ndarray:
 
 def _standard_scales(X: np.ndarray) -> np.ndarray:
     """A column whose spread is only rounding is dropped. Standardising a rare 0/1 would swamp the others."""
-    spread, size = X.std(axis=0, dtype=np.float64), np.abs(X).max(axis=0)
-    varies = spread > np.maximum(4 * np.finfo(X.dtype).eps * size, 1e-20 * np.median(size))
+    spread = X.std(axis=0, dtype=np.float64)
+    usable = varies(spread, X.mean(axis=0, dtype=np.float64), X.dtype)
     two_valued = ((X.min(axis=0) == X) | (X.max(axis=0) == X)).all(axis=0)
     spread = np.where(two_valued, np.ptp(X, axis=0) / np.sqrt(2), spread)
-    return np.divide(1, spread, out=np.zeros(len(spread)), where=varies)
+    return np.divide(1, spread, out=np.zeros(len(spread)), where=usable)
 
 
 def _ranks(X: np.ndarray, quantiles: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -22,6 +22,26 @@ _PREFIXES = {"scores": "score:", "probabilities": "probability:"}
 def as_text(cell: str) -> str:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
     return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+
+
+def write_csv(stream: BinaryIO, rows: Iterable[Iterable[Any]]) -> None:
+    """With every cell as text to a spreadsheet."""
+    _send(
+        stream, _csv(stream, ([as_text("" if cell is None else str(cell)) for cell in row] for row in rows))
+    )
+
+
+def _csv(stream: BinaryIO, rows: Any) -> str:
+    if stream.isatty():
+        rows = ([printable(str(cell)) for cell in row] for row in rows)
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue()
+
+
+def _send(stream: BinaryIO, text: str) -> None:
+    stream.write(text.encode(errors="backslashreplace"))
+    stream.flush()
 
 
 class Answers:
@@ -48,16 +68,16 @@ class Answers:
         self, rows: list[dict[str, Any]], ids: list[str], names: Sequence[str], shown: dict[str, Any]
     ) -> None:
         if self._jsonl:
-            self._send("".join(_json_lines(rows, names, shown)))
+            _send(self._stream, "".join(_json_lines(rows, names, shown)))
         else:
             self.start(ids, names, list(shown))
-            self._send(self._csv(_cells(rows, names, shown)))
+            _send(self._stream, _csv(self._stream, _cells(rows, names, shown)))
 
     def start(self, ids: Sequence[str], names: Sequence[str], shown: Sequence[str]) -> None:
         """Writes the CSV header, once."""
         if not (self._started or self._jsonl):
             extra = [_PREFIXES[kind] + name for kind in shown for name in names]
-            self._send(self._csv([["row", *map(as_text, ids), "labels", *extra]]))
+            _send(self._stream, _csv(self._stream, [["row", *map(as_text, ids), "labels", *extra]]))
         self._started = True
 
     def _named(self, labels: np.ndarray, scores: np.ndarray, names: Sequence[str]) -> Iterator[list[str]]:
@@ -66,17 +86,6 @@ class Answers:
             if self._best_first:
                 chosen = chosen[np.argsort(-row[chosen], kind="stable")]
             yield [names[j] for j in chosen.tolist()]
-
-    def _csv(self, rows: Any) -> str:
-        if self._stream.isatty():
-            rows = ([printable(str(cell)) for cell in row] for row in rows)
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(rows)
-        return text.getvalue()
-
-    def _send(self, text: str) -> None:
-        self._stream.write(text.encode(errors="backslashreplace"))
-        self._stream.flush()
 
 
 class ParquetAnswers(Answers):

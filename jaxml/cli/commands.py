@@ -26,6 +26,17 @@ _METRICS = ("micro_f1", "macro_f1", "example_f1", "hamming_loss")
 _PATH = click.Path(readable=False)
 _file = click.argument("file", type=_PATH)
 _SAVE_TO = flag("-o --output", "Where to save the model.", _PATH, "MODEL", required=True)
+_FITTING = (
+    flag("--time-limit", "Seconds for it all. [until more time no longer helps]", Numbers(), "SECONDS"),
+    flags.GROUPS,
+    flags.EMBEDDER,
+    flag("--like", "Train the members of this earlier model, with no search.", _PATH, "MODEL"),
+    flag("--hierarchy", "Labels' parents: a table of child and parent, or Mulan's XML.", _PATH, "FILE"),
+    flags.SEED,
+    flags.DTYPE,
+    flags.DEVICE,
+    flags.MEMORY,
+)
 
 
 def _scoring(function: Any) -> Any:
@@ -61,14 +72,8 @@ def jaxml() -> None:
     "Options",
     _SAVE_TO,
     flag("--metric", "What to optimise [micro_f1]", (*_METRICS, "exact_match")),
-    flag("--time-limit", "Seconds for it all. [until more time no longer helps]", Numbers(), "SECONDS"),
-    flags.GROUPS,
-    flags.EMBEDDER,
-    flag("--like", "Train the members of this earlier model, with no search.", _PATH, "MODEL"),
-    flags.SEED,
-    flags.DTYPE,
-    flags.DEVICE,
-    flags.MEMORY,
+    *flags.TARGETS,
+    *_FITTING,
     flags.JSON,
     flags.QUIET,
 )
@@ -178,10 +183,51 @@ def evaluate(**given: Any) -> None:
 @_file
 @section(
     "Options",
+    flag("-o --output", "Write the table here, as CSV.", _PATH, "PATH"),
+    flag("--limit", "The most doubts to rank. [2000]", Count()),
+    *_FITTING,
+    flags.QUIET,
+)
+@flags.reading
+def review(**given: Any) -> None:
+    """List the tags of FILE that are likeliest to be missing or wrong."""
+    started = time.monotonic()
+    with reporting():
+        from jaxml.cli.review import run
+
+        run(given, started)
+
+
+@jaxml.command()
+@click.argument("model", type=_PATH)
+@_file
+@section(
+    "Options",
+    flag("--row", "The row of FILE, from 1. [1]", Count()),
+    flag("--label", "A label to explain. [those that the row is given]", str, "NAME", multiple=True),
+    flag("--training", "The training file, to show the rows that did most.", _PATH, "FILE"),
+    flag("--top", "How many to show for and against. [5]", Count()),
+    flags.JSON,
+    flags.QUIET,
+)
+@flags.reading
+def explain(**given: Any) -> None:
+    """Show the words, columns and training rows behind one row's labels."""
+    with reporting():
+        from jaxml.cli.explain import run
+
+        run(given)
+
+
+@jaxml.command()
+@_file
+@section(
+    "Options",
     flag(
         "-o --output --checkpoint output", "Save the state here, on the way and at the end.", _PATH, "STATE"
     ),
     flag("--resume", "Go on from the row at which STATE was saved, if it exists."),
+    flag("--overwrite", "Replace the stream that STATE holds."),
     flag("--from start", "Start from this saved state, and learn FILE from its first row.", _PATH, "STATE"),
     flag("--checkpoint-every", "Rows between saves; a minute at most. [10000]", Count()),
     flag("--report-every", "Rows between lines of running metrics. [1000]", Count()),

@@ -8,14 +8,14 @@ import click
 import jax
 
 from jaxml.cli.tables import print_facts, print_json, print_table
-from jaxml.runtime import devices, memory
+from jaxml.runtime import devices, limits, memory
 
 
 def run(flags: dict[str, Any]) -> None:
     default, found = devices.resolve()[0], _of_kind("gpu") + _of_kind("cpu")
     facts = {
         "default": devices.describe([default]),
-        "cores": devices.cores(),
+        "cores": limits.cores(),
         "jax": jax.__version__,
         "compilation_cache": jax.config.jax_compilation_cache_dir,  # type: ignore[attr-defined]
     }

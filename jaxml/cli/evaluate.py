@@ -8,12 +8,13 @@ import click
 import numpy as np
 
 from jaxml import metrics
-from jaxml.cli import models
+from jaxml.cli import mistakes, models
 from jaxml.cli.files import check_output, name_of, need_labels, options_of
 from jaxml.cli.flags import given
 from jaxml.cli.messages import say
 from jaxml.cli.tables import print_facts, print_json, print_table, records
 from jaxml.datasets.wording import counted
+from jaxml.inputs import as_signs
 from jaxml.storage.atomic import replacing
 
 
@@ -22,7 +23,7 @@ def run(flags: dict[str, Any]) -> None:
     if flags["report"]:
         check_output(flags["report"], flags["file"], flags["model"])
     model = models.loaded(flags)
-    Y, labels, scores, differences = _gathered(model, flags, options)
+    Y, labels, scores, differences, worst = _gathered(model, flags, options)
     convention = given(flags, "convention")
     overall = {"rows": len(Y), **metrics.evaluate(Y, labels, scores, **convention)}
     empty = int((~(Y != 0).any(axis=1) & ~labels.any(axis=1)).sum())
@@ -37,7 +38,7 @@ def run(flags: dict[str, Any]) -> None:
     if flags["report"]:
         from jaxml.cli import report
 
-        evaluation = report.Evaluation(model, Y, labels, scores, overall, by_label, differences)
+        evaluation = report.Evaluation(model, Y, labels, scores, overall, by_label, differences, worst)
         page = report.page(evaluation, flags)
         with replacing(flags["report"]) as stream:
             stream.write(page.encode(errors="backslashreplace"))
@@ -50,15 +51,20 @@ def run(flags: dict[str, Any]) -> None:
         print_table(by_label, digits=".4f")
 
 
-def _gathered(model: Any, flags: dict[str, Any], options: Any) -> tuple[Any, Any, Any, list[str]]:
-    """The true labels, the given ones and the scores. Features are held one block at a time."""
-    parts, differences = [], []  # type: list[Any], list[str]
+def _gathered(model: Any, flags: dict[str, Any], options: Any) -> tuple[Any, ...]:
+    """The true labels, the given ones, the scores, the warnings and the worst rows, one block at a time."""
+    parts, differences, worst = [], [], []  # type: list[Any], list[str], list[mistakes.BadRow]
     for block, scores, labels in models.scored(model, flags, options):
-        parts.append((need_labels(block, flags["file"]), labels.astype(np.int8), scores))
+        Y = need_labels(block, flags["file"])
+        if hierarchy := getattr(model, "_hierarchy", None):
+            Y = np.array([np.nan, 1, 0], np.float32)[hierarchy.signs(as_signs(Y))]
+        if flags["report"]:
+            worst = mistakes.worst(worst, block, Y, labels, sum(len(part[0]) for part in parts))
+        parts.append((Y, labels.astype(np.int8), scores))
         differences += block.differences
     if all(np.isnan(truth).all() for truth, _, _ in parts):
         raise ValueError(
             f"{name_of(flags['file'])} has no row with a known label. Check the file and --labels."
         )
     Y, labels, scores = map(np.concatenate, zip(*parts, strict=True))
-    return Y, labels, scores, differences
+    return Y, labels, scores, list(dict.fromkeys(differences)), worst

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import replace
 from typing import Any
 
@@ -9,24 +10,40 @@ import click
 
 from jaxml.auto import reading
 from jaxml.auto.fitting import Request
+from jaxml.auto.model import Model
 from jaxml.cli import models
-from jaxml.cli.files import check_output, need_labels, noted, options_of
+from jaxml.cli.files import claim_output, need_labels, noted, options_of
 from jaxml.cli.flags import given
 from jaxml.cli.messages import say, translated, warn
 from jaxml.cli.tables import print_facts
-from jaxml.datasets import reader
+from jaxml.datasets import Dataset, reader
 from jaxml.datasets.wording import counted
 from jaxml.storage import files
+from jaxml.targeting import check_shares
 
 _INTERRUPTED = 130
 
 
 def run(flags: dict[str, Any], started: float) -> None:
     """The time limit counts from `started`, before the imports."""
+    claim_output(flags["output"], flags["file"], flags["hierarchy"], *flags["labels"])
+    check_shares(**given(flags, "precision", "recall"))
+    _, model, stopped = fitted(flags, started)
+    try:
+        model = models.targeted(model, flags)
+    finally:  # a target that cannot be met does not cost the model
+        files.save(model, flags["output"])
+        say(f"Fitted in {time.monotonic() - started:.1f} s and saved to {flags['output']}.")
+    print_facts(models.facts(model), flags["as_json"])
+    if stopped:
+        raise click.exceptions.Exit(_INTERRUPTED)
+
+
+def fitted(flags: dict[str, Any], started: float) -> tuple[Dataset, Model, bool]:
+    """The file's rows, their model, and whether Ctrl-C ended the search."""
     options = options_of(flags)
-    check_output(flags["output"], flags["file"], *flags["labels"])
     like = None if flags["like"] is None else files.load(flags["like"])
-    settings = given(flags, "metric", "time_limit", "seed", "embedder", "dtype", "memory_budget")
+    settings = given(flags, "metric", "time_limit", "seed", "embedder", "hierarchy", "dtype", "memory_budget")
     with translated():
         request = Request.checked(**settings, like=like, devices=flags["device"])
     request = replace(request, clock=replace(request.clock, started=started))
@@ -42,8 +59,4 @@ def run(flags: dict[str, Any], started: float) -> None:
 
     with translated():
         model = request.fit(data, reading.groups_of(data, flags["groups"]), None, say, on_ctrl_c)
-    files.save(model, flags["output"])
-    say(f"Fitted in {request.clock.elapsed:.1f} s and saved to {flags['output']}.")
-    print_facts(models.facts(model), flags["as_json"])
-    if stopped:
-        raise click.exceptions.Exit(_INTERRUPTED)
+    return data, model, bool(stopped)

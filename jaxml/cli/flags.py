@@ -150,8 +150,15 @@ JSON = flag("--json as_json", "Print JSON.")
 JSON_LINES = flag("--jsonl --json jsonl", "Write JSON Lines in place of CSV.")
 QUIET = flag("-q --quiet", "Say only warnings and errors on standard error.")
 
+TARGETS = (
+    flag(
+        "--precision", "Give only tags of which this share, such as 0.9, will be right.", Numbers(), "SHARE"
+    ),
+    flag("--recall", "Give enough tags to catch this share of the true ones.", Numbers(), "SHARE"),
+)
 deciding = section(
     "From scores to labels",
+    *TARGETS,
     flag("--top-k", "Give exactly the k best labels, best first.", Count()),
     flag("--threshold", "One threshold in place of the model's.", Numbers()),
     flag("--min-labels", "Add a row's best labels until it has this many.", Count(0)),

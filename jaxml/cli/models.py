@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,14 @@ from jaxml import elm, prediction, ridge, svm
 from jaxml.auto import model as auto
 from jaxml.cli.files import noted
 from jaxml.cli.flags import given
-from jaxml.cli.messages import translated
+from jaxml.cli.messages import flag, say, translated
 from jaxml.datasets import Dataset, reader
 from jaxml.datasets.options import Options
 from jaxml.decisions.rule import decide
+from jaxml.prediction import label_names
 from jaxml.runtime.devices import resolve
 from jaxml.storage import files, kernel
+from jaxml.targeting import with_target
 
 # A block has at most this many rows, and this many scores or dense features. More would gain no speed.
 _BLOCK_ROWS, _BLOCK_CELLS = 8192, 2**22
@@ -24,21 +27,35 @@ _BLOCK_ROWS, _BLOCK_CELLS = 8192, 2**22
 
 def check_device(flags: dict[str, Any]) -> None:
     with translated():
-        resolve(flags["device"])
+        resolve(flags.get("device"))
 
 
 def loaded(flags: dict[str, Any]) -> Any:
     check_device(flags)
-    if flags["top_k"] and given(flags, "threshold", "min_labels"):
+    if given(flags, "top_k") and given(flags, "threshold", "min_labels"):
         raise ValueError("--top-k replaces --threshold and --min-labels. Pass either it or those.")
-    model = files.load(flags["model"], devices=flags["device"])
-    if flags["memory_budget"] and isinstance(model, elm.State):
+    if given(flags, "precision", "recall") and (other := given(flags, "top_k", "threshold", "min_labels")):
+        raise ValueError(f"{flag(next(iter(other)))} would undo --precision or --recall. Pass one of them.")
+    model = files.load(flags["model"], devices=flags.get("device"))
+    if given(flags, "memory_budget") and isinstance(model, elm.State):
         raise ValueError("--memory-budget does nothing for an ELM, whose size is fixed. Leave it out.")
+    return targeted(model, flags)
+
+
+def targeted(model: Any, flags: dict[str, Any]) -> Any:
+    if wanted := given(flags, "precision", "recall"):
+        model = with_target(model, **wanted)
+        say(
+            "On held-out rows, a cut at a probability of {:.3f} gave tags of which {:.1%} were right, "
+            "and caught {:.1%} of the true ones.".format(*model.target)
+        )
     return model
 
 
-def label_names(model: Any) -> tuple[str, ...]:
-    return reader.layout_of(model).label_names  # type: ignore[union-attr]
+def unlabelled(options: Options, layout: Any) -> Options:
+    """For a command that only answers: whatever the label columns hold must not be able to fail."""
+    unasked = layout.header and options.labels is None and options.tags is None
+    return replace(options, labels=False) if unasked else options
 
 
 def scored(model: Any, flags: dict[str, Any], options: Options) -> Iterator[tuple[Dataset, Any, Any]]:
@@ -81,12 +98,18 @@ def facts(model: Any) -> dict[str, Any]:
         ridge.Model: _ridge_facts,
         auto.Model: _fit_facts,
     }[type(model)]
-    return own(model) | {
-        "features": model.n_features,
-        "labels": model.n_labels,
-        "label_names": label_names(model),
-        "preparation": [] if preparation is None else preparation.describe(),
-    }
+    target = getattr(model, "target", None)
+    cut = {f"cut_{name}": value for name, value in target._asdict().items()} if target else {}
+    return (
+        own(model)
+        | cut
+        | {
+            "features": model.n_features,
+            "labels": model.n_labels,
+            "label_names": label_names(model),
+            "preparation": [] if preparation is None else preparation.describe(),
+        }
+    )
 
 
 def _svm_facts(model: svm.Model) -> dict[str, Any]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from dataclasses import replace
 from typing import Any
 
 from jaxml.cli import models
@@ -28,8 +27,7 @@ def run(flags: dict[str, Any]) -> None:
             "This model has no probabilities. Use fit, --tune or --ridge-regression, or pass --scores."
         )
     layout: Any = reader.layout_of(model)
-    if layout.header and options.labels is None and options.tags is None:
-        options = replace(options, labels=False)  # whatever the label columns hold must not be able to fail
+    options = models.unlabelled(options, layout)
     jsonl = bool(flags["jsonl"] or (output or "").lower().endswith((".jsonl", ".ndjson", ".json")))
     kinds, done = [kind for kind in ("scores", "probabilities") if flags[kind]], 0
     writer = ParquetAnswers if not jsonl and (output or "").lower().endswith(".parquet") else Answers

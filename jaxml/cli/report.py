@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from html import escape
 from importlib import resources
 from pathlib import Path
@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxml import __version__
-from jaxml.cli import models, plots
+from jaxml import __version__, metrics
+from jaxml.cli import mistakes, models, plots
 from jaxml.cli.files import name_of
 from jaxml.cli.flags import given
 from jaxml.cli.messages import flag, printable
@@ -36,7 +36,7 @@ _METRICS = {
     "ranking_loss": ("Ranking loss", "the share of label pairs in the wrong order; lower is better"),
     "coverage": ("Coverage", "steps down the ranking to the last relevant label; lower is better"),
 }
-_HEADLINES = 4
+_HEADLINES, _LABELS_SHOWN = 4, 25
 
 
 class Evaluation(NamedTuple):
@@ -47,6 +47,7 @@ class Evaluation(NamedTuple):
     overall: dict[str, Any]
     by_label: list[dict[str, Any]]
     differences: list[str]
+    worst: list[mistakes.BadRow]
 
 
 class _Markup(str):
@@ -62,7 +63,7 @@ def _tag(name: str, *children: str, **attributes: str) -> _Markup:
 def page(evaluation: Evaluation, flags: dict[str, Any]) -> str:
     title = f"{Path(flags['model']).name} on {Path(name_of(flags['file'])).name}"
     rows, labels = evaluation.Y.shape
-    changes = given(flags, "top_k", "threshold", "min_labels", "convention")
+    changes = given(flags, "precision", "recall", "top_k", "threshold", "min_labels", "convention")
     about = [counted(rows, "row"), counted(labels, "label"), *(f"{flag(k)} {v}" for k, v in changes.items())]
     facts = {name: value for name, value in models.facts(evaluation.model).items() if name != "label_names"}
     settings = ([name.replace("_", " "), text] for name, text in fact_lines(facts))
@@ -70,10 +71,11 @@ def page(evaluation: Evaluation, flags: dict[str, Any]) -> str:
         _tag("h1", title),
         _tag("p", " · ".join(about), class_="quiet"),
         *(_tag("p", difference, class_="warning") for difference in evaluation.differences),
-        *_overall(evaluation.overall),
+        *_overall(evaluation, flags),
         _tag("div", *_figures(evaluation), class_="plots"),
+        *_mistakes(evaluation),
         _tag("h2", "Labels, commonest first"),
-        _by_label(evaluation.by_label),
+        *_by_label(evaluation.by_label),
         _tag("h2", "Model"),
         _table([], settings, "facts"),
         _tag("footer", f"Made by jaxml {__version__}", class_="quiet"),
@@ -94,21 +96,76 @@ def _table(heads: Iterable[str], rows: Iterable[Iterable[str]], kind: str) -> _M
     return _tag("div", _tag("table", *parts, class_=kind), class_="scrolls")
 
 
-def _overall(overall: dict[str, Any]) -> Iterator[_Markup]:
-    rows = [(title, shown(overall[key], ".4f"), meaning) for key, (title, meaning) in _METRICS.items()]
-    cards = [_tag("div", _tag("span", t), _tag("b", value), _tag("small", m)) for t, value, m in rows]
+def _overall(evaluation: Evaluation, flags: dict[str, Any]) -> Iterator[_Markup]:
+    Y, always = evaluation.Y, mistakes.commonest(evaluation.Y)
+    guess = np.broadcast_to(np.isin(np.arange(Y.shape[1]), always), Y.shape)
+    frequency = np.broadcast_to((Y == 1).mean(axis=0), Y.shape)
+    baseline = metrics.evaluate(Y, guess, frequency, **given(flags, "convention"))
+    cards = [
+        _tag(
+            "div",
+            _tag("span", title),
+            _tag("b", shown(evaluation.overall[key], ".4f")),
+            _tag("span", f"baseline {shown(baseline[key], '.4f')}", class_="quiet"),
+            _tag("small", meaning),
+        )
+        for key, (title, meaning) in _METRICS.items()
+    ]
     yield _tag("div", *cards[:_HEADLINES], class_="cards headline")
     yield _tag("div", *cards[_HEADLINES:], class_="cards")
+    names = shown([evaluation.by_label[j]["label"] for j in always])
+    note = f"The baseline ranks labels by their frequency in this file, and gives every row these: {names}."
+    yield _tag("p", note, class_="quiet note")
 
 
-def _by_label(by_label: list[dict[str, Any]]) -> _Markup:
+def _mistakes(evaluation: Evaluation) -> Iterator[_Markup]:
+    by_label, names = evaluation.by_label, [row["label"] for row in evaluation.by_label]
+    if evaluation.worst:
+        rows = (
+            [
+                _tag("div", f"{row.number:,}", _tag("small", row.ids)),
+                row.text,
+                shown(row.missed),
+                shown(row.wrong),
+            ]
+            for row in evaluation.worst
+        )
+        yield _tag("h2", "The worst rows")
+        yield _tag(
+            "p", "These have the most mistakes. Often it is the file's tags that are wrong.", class_="quiet"
+        )
+        yield _table(["Row", "Content", "Missed", "Wrongly given"], rows, "rows")
+    if pairs := mistakes.confusions(evaluation.Y, evaluation.labels):
+        cells = ([names[j], names[k], shown(n), f"{n / by_label[j]['support']:.0%}"] for j, k, n in pairs)
+        yield _tag("h2", "The labels most confused")
+        yield _table(["Missed", "Given in its place", "Rows", "Of the missed label's"], cells, "pairs")
+    never = sorted(np.flatnonzero(~evaluation.labels.any(axis=0)), key=lambda j: -by_label[j]["support"])
+    if never:
+        lost = sum(by_label[j]["support"] for j in never) / max(sum(row["support"] for row in by_label), 1)
+        note = f"No row was given {counted(len(never), 'label')}, with {lost:.1%} of the file's tags."
+        yield _tag("h2", "Labels never predicted")
+        yield _tag("p", f"{note} Each is shown with the rows that have it.", class_="quiet")
+        items = [_tag("li", f"{names[j]} ({by_label[j]['support']:,})") for j in never]
+        yield from _folded(items, lambda part: _tag("ul", *part, class_="names"))
+
+
+def _folded(items: list[Any], made: Callable[[list[Any]], _Markup]) -> Iterator[_Markup]:
+    """The first labels, and the others behind a click."""
+    count = len(items) if len(items) <= 2 * _LABELS_SHOWN else _LABELS_SHOWN
+    yield made(items[:count])
+    if rest := items[count:]:
+        yield _tag("details", _tag("summary", f"{len(rest):,} more labels"), made(rest))
+
+
+def _by_label(by_label: list[dict[str, Any]]) -> Iterator[_Markup]:
     def cells(row: dict[str, Any]) -> list[str]:
         rates = [shown(row[key], ".3f") for key in ("precision", "recall", "average_precision", "f1")]
         bar = _tag("div", _tag("div", style=f"width:{100 * (row['f1'] or 0):.1f}%"), class_="bar")
         return [row["label"], shown(row["support"]), *rates, bar]
 
     heads = ["Label", "Rows", "Precision", "Recall", "Average precision", "F1", ""]
-    return _table(heads, map(cells, sorted(by_label, key=lambda row: -row["support"])), "labels")
+    rows = sorted(by_label, key=lambda row: -row["support"])
+    return _folded(rows, lambda part: _table(heads, map(cells, part), "labels"))
 
 
 def _figure(title: str, caption: str, svg: str) -> _Markup:

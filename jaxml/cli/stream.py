@@ -13,9 +13,9 @@ import click
 import jax
 
 from jaxml import elm
-from jaxml.cli import models
+from jaxml.cli import models, signals
 from jaxml.cli.answers import Answers
-from jaxml.cli.files import check_output, is_same, name_of, need_labels, noted, options_of
+from jaxml.cli.files import claim_output, is_same, name_of, need_labels, noted, options_of
 from jaxml.cli.flags import given
 from jaxml.cli.learner import Learner, passed, quality
 from jaxml.cli.messages import flag, say, translated
@@ -43,18 +43,21 @@ def run(flags: dict[str, Any]) -> None:
             need_labels(block, flags["file"])
             for piece in running.learner.pieces(block):
                 running.take(piece)
-    except (ValueError, KeyboardInterrupt, SystemExit, BrokenPipeError):
-        if running.save():  # rows from a pipe cannot be had again
-            say(f"Saved {flags['output']} at row {running.learner.mark.rows:,}.")
+        running.finish()
+    except BaseException:
+        with signals.ignored():
+            if running.save():  # rows from a pipe cannot be had again
+                say(f"Saved {flags['output']} at row {running.learner.mark.rows:,}.")
         raise
-    running.finish()
 
 
 def _check(flags: dict[str, Any]) -> None:
     if flags["output"]:
-        check_output(flags["output"], flags["file"], *flags["labels"])
-    elif needy := given(flags, "resume", "checkpoint_every"):
+        claim_output(flags["output"], flags["file"], *flags["labels"])
+    elif needy := given(flags, "resume", "overwrite", "checkpoint_every"):
         raise ValueError(f"{flag(next(iter(needy)))} needs a file for the state. Name one with -o.")
+    if flags["resume"] and flags["overwrite"]:
+        raise ValueError("--overwrite contradicts --resume. Pass one of them.")
     if flags["scores"] and (flags["summary"] or not flags["jsonl"]):
         raise ValueError(
             "--scores needs --jsonl and no --summary, since a stream's labels can grow in number."
@@ -80,10 +83,9 @@ def _start(flags: dict[str, Any]) -> tuple[Learner, Bookmark]:
             raise ValueError(
                 f"{output} was not saved by jaxml stream, so it has no row to resume at. Use --from."
             )
-    elif exists and not continues and _is_unfinished(output):
-        raise ValueError(
-            f"{output} holds a stream that was stopped. Add --resume, or delete it to start again."
-        )
+    elif exists and not (continues or flags["overwrite"]) and (earlier := _bookmark_in(output)):
+        way = f"finished. Add --from {output} to go on" if earlier.finished else "stopped. Add --resume"
+        raise ValueError(f"{output} holds a stream that was {way}, or --overwrite to start again.")
     state = _state(flags["start"], device)[0] if flags["start"] else None
     mark = Bookmark(setup, warming_up=state is None)
     return Learner(state, mark, device), mark
@@ -98,12 +100,11 @@ def _state(path: str, device: str | None) -> tuple[Any, Bookmark | None]:
     return state, mark
 
 
-def _is_unfinished(path: str) -> bool:
+def _bookmark_in(path: str) -> Bookmark | None:
     try:
-        mark = files.read(path)[1] if is_model_file(Path(path).expanduser()) else None
+        return files.read(path)[1] if is_model_file(Path(path).expanduser()) else None
     except ValueError:  # nothing that could be resumed
-        return False
-    return mark is not None and not mark.finished
+        return None
 
 
 def _resumed(state: elm.State, mark: Bookmark, setup: dict[str, Any], flags: dict[str, Any]) -> Learner:
@@ -198,7 +199,9 @@ class _Run:
             raise ValueError(f"{name_of(flags['file'])} has no rows. Check that it is the right file.")
         state: Any = learner.refitted().state if learner.held else learner.state
         if flags["output"]:
-            files.write(state, flags["output"], learner.mark._replace(finished=True))
+            with signals.ignored():
+                files.write(state, flags["output"], learner.mark._replace(finished=True))
+                self._saved = learner.mark
         mark = learner.mark
         if not flags["summary"]:
             return self._report(state.n_labels) if mark.rows > self._reported.rows else None

@@ -12,7 +12,7 @@ import numpy as np
 from jaxml import elm, ridge, svm
 from jaxml.auto.reading import groups_of
 from jaxml.cli import large, models
-from jaxml.cli.files import check_output, need_labels, noted, options_of
+from jaxml.cli.files import claim_output, need_labels, noted, options_of
 from jaxml.cli.flags import given
 from jaxml.cli.messages import flag, say, translated, warn
 from jaxml.cli.tables import print_facts
@@ -35,7 +35,7 @@ _UNSCALED_KERNELS = ("chi_squared", "precomputed")
 
 def run(flags: dict[str, Any]) -> None:
     options = options_of(flags)
-    check_output(flags["output"], flags["file"], *flags["labels"])
+    claim_output(flags["output"], flags["file"], *flags["labels"])
     models.check_device(flags)
     streams = flags["ridge_regression"] and flags["groups"] is None and large.is_large(flags["file"])
     fit: Callable[..., Any]

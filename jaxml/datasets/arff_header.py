@@ -128,17 +128,25 @@ def xml_beside(source: Source) -> Path | None:
 
 def xml_labels(path: Path) -> list[str]:
     """The names in a Mulan label file, nested ones included."""
-    names: list[str] = []
+    return [name for name, _ in xml_parents(path)]
+
+
+def xml_parents(path: Path) -> list[tuple[str, str | None]]:
+    """Each name in a Mulan label file, with that of the label that it is nested in."""
+    names: list[tuple[str, str | None]] = []
+    around: list[str | None] = [None]
     parser = expat.ParserCreate()
 
     def start(tag: str, attributes: dict[str, str]) -> None:
-        if tag.rpartition(":")[2] == "label" and "name" in attributes:
-            names.append(tidy(attributes["name"]))
+        if is_label := tag.rpartition(":")[2] == "label" and "name" in attributes:
+            names.append((tidy(attributes["name"]), around[-1]))
+        around.append(names[-1][0] if is_label else around[-1])
 
     def refuse_entity(*_: object) -> NoReturn:
         raise expat.ExpatError("it declares an entity, which is never expanded")
 
     parser.StartElementHandler, parser.EntityDeclHandler = start, refuse_entity
+    parser.EndElementHandler = lambda tag: around.pop()
     try:
         with path.open("rb") as stream:
             content = stream.read(MAX_LABEL_XML + 1)

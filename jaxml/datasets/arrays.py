@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import io
+import pickle
 import struct
+import subprocess
+import sys
 import warnings
 import zipfile
 import zlib
@@ -26,6 +29,13 @@ _LABEL_KEYS = ("y", "target", "targets", "labels", "label")
 _CSR_PARTS = ("data", "indices", "indptr", "shape")
 _MAT_HEADER, _MAT_COMPRESSED = 128, 15
 _INFLATE_STEP = 2**14  # zlib expands at most about a thousandfold, so a step yields at most 16 MB
+# One wrong byte can crash SciPy's reader, so it has a process of its own.
+_LOAD_MAT = """
+import io, pickle, sys, warnings, scipy.io
+warnings.simplefilter("error", UserWarning)
+arrays = scipy.io.loadmat(io.BytesIO(sys.stdin.buffer.read()))
+pickle.dump({key: value for key, value in arrays.items() if key[:2] != "__"}, sys.stdout.buffer)
+"""
 
 
 def parse(stream: BinaryIO, found: Found, options: Options, like: Layout | None) -> Iterator[Block]:
@@ -78,15 +88,16 @@ def _npz(content: bytes) -> dict[str, Any]:
 
 
 def _mat(content: bytes) -> dict[str, Any]:
-    from scipy.io import loadmat
-
     if content.startswith(b"MATLAB 7.3"):
         raise ValueError("is in MATLAB's HDF5 format. Save it again with save(..., '-v7').")
     if content[_MAT_HEADER - 2 : _MAT_HEADER] in (b"IM", b"MI"):
         _measure_mat(content)
-    with _library_errors("a MATLAB file"), warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)  # of the sparse type, which we convert anyway
-        return {key: value for key, value in loadmat(io.BytesIO(content)).items() if key[:2] != "__"}
+    done = subprocess.run([sys.executable, "-P", "-c", _LOAD_MAT], input=content, capture_output=True)
+    with _library_errors("a MATLAB file"):
+        if done.returncode:
+            said = done.stderr.decode(errors="replace").splitlines() if done.returncode == 1 else []
+            raise ValueError(said[-1] if said else "it is damaged")
+    return pickle.loads(done.stdout)
 
 
 def _measure_mat(content: bytes) -> None:

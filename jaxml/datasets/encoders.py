@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from jaxml.datasets import cells
-from jaxml.inputs import Features
+from jaxml.inputs import Features, varies
 
 # Rarer values than these add width and little else.
 MOST_CATEGORIES = 1000
@@ -55,7 +55,7 @@ def _fit_dense(X: np.ndarray, scale: str) -> dict[str, np.ndarray]:
 
 def _usable(spread: np.ndarray, size: np.ndarray) -> np.ndarray:
     """A spread that is only rounding error means a constant column, which is not divided."""
-    return np.where(spread > 1e-12 * np.abs(size), spread, 1.0)
+    return np.where(varies(spread, size, np.float64), spread, 1.0)
 
 
 def scaled(X: Features, fitted: dict[str, np.ndarray]) -> Features:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import itertools
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +27,8 @@ _LETTER = rf"[[{_HAN}{_UNSPACED}\p{{Hangul}}]&&\p{{L}}]"
 _WORD = regex.compile(rf"{_LETTER}\p{{M}}*+|[\w--{_LETTER}]{{2,}}", regex.V1)
 _MERE_SOUND = regex.compile(f"[{_UNSPACED}]")
 _TWO_LETTERS = regex.compile(rf"(?:{_LETTER}\p{{M}}*+){{2}}", regex.V1)
+_SPACED = rf"[\w--[{_HAN}{_UNSPACED}]]+"
+_WRITTEN = regex.compile(rf"({_SPACED}(?:['\u2019]{_SPACED})*|(?=\S)\X)", regex.V1)
 _PLAIN_WORD = re.compile(r"\w\w+")
 # Writers put these in or leave them out at will: Arabic and Hebrew vowels, and invisible hints.
 _OPTIONAL = regex.compile(
@@ -41,6 +43,18 @@ def length_in_words(text: str) -> float:
     """An estimate, where a script has no spaces."""
     scripts = () if text.isascii() else _CHARACTERS_IN_A_WORD.items()
     return max(len(text.split()), sum(len(script.findall(text)) / size for script, size in scripts))
+
+
+def without_each_word(text: str) -> Iterator[tuple[str, str]]:
+    """Each different word or sign as it is first written, and the text with a gap wherever it stood."""
+    pieces, places = _WRITTEN.split(text), dict[str, list[int]]()
+    for i in range(1, len(pieces), 2):
+        places.setdefault(_folded(pieces[i]), []).append(i)
+    for own in places.values():
+        rest = list(pieces)
+        for i in own:
+            rest[i] = " "
+        yield pieces[own[0]], "".join(rest)
 
 
 def _folded(text: str) -> str:

@@ -16,6 +16,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from jaxml.inputs import as_observations
+from jaxml.runtime import compiled
 from jaxml.runtime.pytrees import precision_scope
 
 if TYPE_CHECKING:
@@ -149,7 +150,7 @@ def _solve(problem: _Problem, start: np.ndarray) -> np.ndarray:
     return fitted
 
 
-@jax.jit
+@compiled.jit
 @jax.vmap
 def _newton(problem: _Problem, start: Float[Array, "2"]) -> tuple[Float[Array, "2"], Bool[Array, ""]]:
     import optax

@@ -43,6 +43,11 @@ class Rule:
             given[start : start + _BLOCK_ROWS] = self._whole_rows(logits[start : start + _BLOCK_ROWS])
         return given
 
+    def cut_at(self, logit: float) -> Rule:
+        """One cut for all labels but the constant ones."""
+        cuts = np.asarray(self.thresholds)
+        return Rule("micro_f1", np.where(np.abs(cuts) >= _NEVER, cuts, logit).astype(cuts.dtype))
+
     def _whole_rows(self, logits: np.ndarray) -> np.ndarray:
         if self.sets is not None:
             return self.sets[np.argmax(logits @ self.sets.T.astype(logits.dtype) + self.bonuses, axis=1)] > 0

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxml.decisions import calibration, thresholds
+from jaxml.decisions import calibration, targets, thresholds
 from jaxml.decisions.rule import CONSTANT_SCORE, decide
 from jaxml.inputs import as_observations
 from jaxml.metrics.blocks import Truth
@@ -70,3 +70,8 @@ class HeldOut(NamedTuple):
         scores[:, constant] = 0
         slope, intercept = calibration.fit(signs, scores, self.weights)
         return np.stack([np.where(constant, _CONSTANT_SLOPE, slope), intercept])
+
+    def curve(self, sigmoids: np.ndarray) -> np.ndarray:
+        """Precision and recall along one cut on all probabilities. Constant scores lie at the margin."""
+        scores = np.where(np.abs(self.scores) == CONSTANT_SCORE, np.sign(self.scores), self.scores)
+        return targets.curve(self.signs, sigmoids[0] * scores + sigmoids[1], self.weights)

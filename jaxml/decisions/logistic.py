@@ -11,6 +11,8 @@ import numpy as np
 from scipy import linalg, optimize
 from scipy.special import expit
 
+from jaxml.runtime import compiled
+
 if TYPE_CHECKING:
     from jaxtyping import Array, Float
 
@@ -99,7 +101,7 @@ def _penalised(inputs: Sequence[np.ndarray], cells: Cells, prior: np.ndarray) ->
     return terms
 
 
-@jax.jit
+@compiled.jit
 def _terms(block: Float[Array, "inputs+2 cells"], weights: Float[Array, " inputs"]) -> Array:
     """The curvature, bordered by the gradient, with the loss in the corner."""
     inputs, relevant, counts = block[:-2], block[-2], block[-1]

@@ -15,6 +15,7 @@ from jaxml.elm.layer import ACTIVATIONS, draw
 from jaxml.elm.state import Learnt, Settings, State, columns_for, restoring_period
 from jaxml.elm.threshold import BINS, RULES
 from jaxml.inputs import as_count, as_dtype, as_features, as_number, as_weights
+from jaxml.runtime import compiled, memory
 from jaxml.runtime.devices import local, resolve
 from jaxml.runtime.pytrees import precision_scope
 from jaxml.schema import Schema, column_names, in_training_order
@@ -108,6 +109,8 @@ def init(
         else as_names(feature_names, n_features, "feature_names"),
         None if label_names is None else as_names(label_names, n_labels, "label_names"),
     )
+    _require_room(n_features, n_hidden, n_labels, window, dtype, device)
+    compiled.make_room((n_features, n_hidden, columns_for(n_labels)))
     scale = _input_scaling(schema, input_scale, sample, sample_weight, paper, dtype)
     with precision_scope(dtype), jax.default_device(device):
         state = State(
@@ -121,6 +124,17 @@ def init(
             _skips_unknown=skips_unknown,
         )
         return jax.device_put(state, device)
+
+
+def _require_room(features: int, units: int, labels: int, window: int, dtype: np.dtype, device: Any) -> None:
+    """At their peak, the layer is being scaled or saved, and the fit is held before and after an update."""
+    numbers = 3 * features * (units + 8) + 6 * units * (units + 2 * columns_for(labels)) + 16 * window
+    memory.require_free(
+        f"A hidden layer of {units:,} units for {features:,} features and {labels:,} labels",
+        dtype.itemsize * numbers,
+        ", or lower n_hidden or the number of features",
+        device,
+    )
 
 
 def as_ridge(value: Any, dtype: np.dtype) -> float:

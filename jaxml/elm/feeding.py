@@ -11,14 +11,16 @@ import numpy as np
 from scipy import sparse
 
 from jaxml.elm.layer import Layer, Projected
-from jaxml.inputs import Features
+from jaxml.inputs import Features, as_floats
 from jaxml.matrices.products import sparse_times
+from jaxml.runtime import forks
 from jaxml.runtime.backend import Backend, Layout
 from jaxml.runtime.pytrees import precision_scope
 
 
 def device_of(layer: Layer) -> Any:
     """Where the layer's work runs. After `jax.device_get` that is the default device."""
+    forks.check()
     return next(iter(layer.bias.devices() if isinstance(layer.bias, jax.Array) else jax.local_devices()))
 
 
@@ -52,6 +54,7 @@ def prepare(layer: Layer, X: Features, size: int) -> Any:
         if layer.centre is None:
             return Projected(_project(layer, X, size))
         X = X.toarray()
+    X = as_floats(X, "X")
     # Centring comes before the cast, which would lose the digits of features with a large offset.
     with np.errstate(over="ignore"):  # an overflow is refused with the hidden output that it leads to
         if layer.centre is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
@@ -11,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxml.elm.counters import as_sum
+from jaxml.runtime import compiled
 from jaxml.runtime.pytrees import pytree, static
 from jaxml.solvers.rls import dot
 
@@ -60,24 +62,29 @@ def draw(
 ) -> Layer:
     """A new layer: the paper's uniform one, or a normal one whose output has a norm near 1."""
     weight_key, bias_key = jax.random.split(key)
-    shape = (len(scaling.scale), n_hidden)
-    if paper:
-        weights = jax.random.uniform(weight_key, shape, dtype, -1, 1)
-    else:
-        weights = jax.random.normal(weight_key, shape, dtype)
     if activation == "fourier":
         bias = jax.random.uniform(bias_key, (n_hidden,), dtype, 0, 2 * math.pi)
     else:
         bias = (jax.random.uniform if paper else jax.random.normal)(bias_key, (n_hidden,), dtype)
     return Layer(
-        weights=weights * scaling.scale.astype(dtype)[:, None],
+        weights=_weights(weight_key, scaling.scale.astype(dtype), n_hidden, paper),
         bias=bias,
-        centre=None if scaling.centre is None else jnp.array(as_sum(scaling.centre, dtype)),
-        norm_weights=None if scaling.norm_weights is None else jnp.array(scaling.norm_weights.astype(dtype)),
+        centre=None if scaling.centre is None else jax.device_put(as_sum(scaling.centre, dtype)),
+        norm_weights=None
+        if scaling.norm_weights is None
+        else jax.device_put(scaling.norm_weights.astype(dtype)),
         activation=activation,
         output_scale=1.0 if paper else n_hidden**-0.5,
         intercept=None if paper else _INTERCEPT,
     )
+
+
+@functools.partial(compiled.jit, static_argnums=(2, 3))
+def _weights(key: Array, scale: Array, units: int, paper: bool) -> Array:
+    shape, dtype = (len(scale), units), scale.dtype
+    drawn = jax.random.uniform(key, shape, dtype, -1, 1) if paper else jax.random.normal(key, shape, dtype)
+    # Fused with the draw, the product could round otherwise, and states of one seed would not merge.
+    return jax.lax.optimization_barrier(drawn) * scale[:, None]
 
 
 def prepare_traced(layer: Layer, X: Array) -> Float[Array, "rows features"]:

@@ -16,6 +16,7 @@ from jaxml.elm.feeding import device_of
 from jaxml.elm.state import State, columns_for, working_dtype
 from jaxml.elm.threshold import best_threshold
 from jaxml.inputs import as_count, as_floats
+from jaxml.runtime import compiled
 from jaxml.runtime.pytrees import is_traced
 from jaxml.solvers import rls, rls_algebra
 
@@ -24,8 +25,8 @@ _LOWERING_ERROR = 2e-5
 # The default candidates: half-octave steps from 1/64 to 1024 times the present ridge.
 _RIDGE_FACTORS = 2.0 ** (np.arange(-12, 21) / 2)
 
-_shift_ridge = jax.jit(rls.shift_ridge)
-_best_threshold = jax.jit(best_threshold, static_argnums=1)
+_shift_ridge = compiled.jit(rls.shift_ridge)
+_best_threshold = compiled.jit(best_threshold, static_argnums=1)
 
 
 def add_labels(state: State, count: int, *, names: Sequence[str] | None = None) -> State:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from jaxml.inputs import Features
+from jaxml.inputs import Features, varies
 
 # Data this wide, with at most this share of non-zero values, is treated as text. The choice rests on the
 # values, so that a matrix gives the same model whether it is stored dense or sparse.
@@ -55,7 +55,7 @@ def _standardised(sample: Features, shares: np.ndarray) -> Scaling:
     centre = origin + sum(shares[tile] @ (_dense(sample[tile]) - origin) for tile in tiles)
     spread = np.sqrt(sum(shares[tile] @ (_dense(sample[tile]) - centre) ** 2 for tile in tiles))
     # Such a column may vary later, and its size is the only hint of its units.
-    spread = np.where(spread > 0, spread, np.maximum(np.abs(centre), 1))
+    spread = np.where(varies(spread, centre, sample.dtype), spread, np.maximum(np.abs(centre), 1))
     return Scaling(1 / (spread * np.sqrt(sample.shape[1])), centre=centre)
 
 

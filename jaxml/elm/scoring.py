@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
@@ -13,6 +13,7 @@ from jaxml.decisions.rule import decide
 from jaxml.elm import feeding
 from jaxml.elm.layer import Layer, Projected, activate, prepare_traced
 from jaxml.elm.state import State, working_dtype
+from jaxml.runtime import compiled, memory
 from jaxml.runtime.pytrees import is_traced
 from jaxml.schema import by_label, in_training_order
 from jaxml.solvers.rls import dot
@@ -74,15 +75,18 @@ def predict(
     array of shape (rows, labels)
         0 or 1, as int32.
     """
-    scores = decision_function(state, X)
+
+    def labels(scores: Any) -> Any:
+        cuts = by_label(threshold, state.label_names, state.n_labels, "threshold")
+        stored = state._learnt.threshold, state._settings.min_labels
+        return decide(scores, *stored, threshold=cuts, min_labels=min_labels, top_k=top_k)
+
     if is_traced(threshold):
-        scores = jnp.asarray(scores)
-    threshold = by_label(threshold, state.label_names, state.n_labels, "threshold")
-    stored = state._learnt.threshold, state._settings.min_labels
-    return decide(scores, *stored, threshold=threshold, min_labels=min_labels, top_k=top_k)
+        return labels(jnp.asarray(decision_function(state, X)))
+    return _evaluate(state, X, scores=True, then=labels)
 
 
-@jax.jit
+@compiled.jit
 def forward(layer: Layer, coef: tuple[Array, Array] | None, rows: Array | Projected) -> Array:
     """Scores for prepared rows, or their hidden output without `coef`, a fit's coefficients and carry."""
     H = activate(layer, rows)
@@ -98,20 +102,24 @@ def traced_rows(state: State, X: Any) -> Array:
     return X
 
 
-def _evaluate(state: State, X: Any, *, scores: bool) -> Any:
+def _evaluate(state: State, X: Any, *, scores: bool, then: Callable[[Any], Any] = lambda made: made) -> Any:
+    """`then` is applied piece by piece, so that only its result is held whole."""
     traced = is_traced(state, X)
     dtype, layer = working_dtype(state, traced), state._layer
     fit = state._learnt.fit
     coef, width = ((fit.coef, fit.carry), state.n_labels) if scores else (None, state.n_hidden)
     if traced:
-        return forward(layer, coef, prepare_traced(layer, traced_rows(state, X)))[:, :width]
-    features = state._schema.features(X, dtype)
-    result = np.empty((features.shape[0], width), dtype)
+        return then(forward(layer, coef, prepare_traced(layer, traced_rows(state, X)))[:, :width])
+    features, layout = state._schema.features(X, dtype, in_blocks=True), feeding.layout_of(layer)
+    memory.require_result(features.shape[0], width, dtype)
+    result = np.empty((features.shape[0], width), then(np.zeros((0, width), dtype)).dtype)
     with feeding.eager(dtype):
-        for run, size in feeding.pieces(len(result), feeding.layout_of(layer)):
-            made = forward(layer, coef, feeding.prepare(layer, features[run], size))
-            result[run] = np.asarray(made)[: run.stop - run.start, :width]
-    if not np.isfinite(result).all():
-        row = np.argwhere(~np.isfinite(result))[0, 0]
-        raise ValueError(f"Row {row} of X overflows {dtype} in the hidden layer. Scale it as in training.")
+        for run, size in feeding.pieces(len(result), layout):
+            made = np.asarray(forward(layer, coef, feeding.prepare(layer, features[run], size)))
+            if not np.isfinite(made := made[: run.stop - run.start, :width]).all():
+                row = run.start + np.argwhere(~np.isfinite(made))[0, 0]
+                raise ValueError(
+                    f"Row {row} of X overflows {dtype} in the hidden layer. Scale it as in training."
+                )
+            result[run] = then(made)
     return result

@@ -16,6 +16,7 @@ from jaxml.elm import feeding, monitor, threshold
 from jaxml.elm.counters import count_up
 from jaxml.elm.layer import Layer, Projected, activate
 from jaxml.elm.state import Learnt, Settings, State, smallest_ridge
+from jaxml.runtime import compiled
 from jaxml.runtime.backend import Layout, jit
 from jaxml.solvers import rls
 
@@ -25,10 +26,10 @@ if TYPE_CHECKING:
 # The weight that marks a row as padding. Padding comes last.
 PADDING = -1.0
 
-_settle_when_full = jax.jit(lambda fit: rls.settle(fit, at_least=len(fit.gains)))
+_settle_when_full = compiled.jit(lambda fit: rls.settle(fit, at_least=len(fit.gains)))
 
 
-@functools.partial(jax.jit, static_argnames=("layout", "lone_row"))
+@functools.partial(compiled.jit, static_argnames=("layout", "lone_row"))
 def learn(
     layer: Layer,
     ridge: Float[Array, ""],

@@ -30,7 +30,7 @@ class AutoClassifier(Classifier):
 
     Parameters
     ----------
-    metric, time_limit, embedder, dtype, memory_budget, devices, progress
+    metric, time_limit, embedder, hierarchy, dtype, memory_budget, devices, progress
         As in `jaxml.fit`.
     random_state : int, RandomState or None
         A number is the `seed` of `jaxml.fit`.
@@ -48,6 +48,7 @@ class AutoClassifier(Classifier):
         metric: str = "micro_f1",
         time_limit: float | None = None,
         embedder: Any = None,
+        hierarchy: Any = None,
         random_state: Any = 0,
         dtype: Any = "float32",
         memory_budget: int | str | None = None,
@@ -56,7 +57,7 @@ class AutoClassifier(Classifier):
     ) -> None:
         self.metric, self.time_limit, self.embedder = metric, time_limit, embedder
         self.random_state, self.dtype, self.memory_budget = random_state, dtype, memory_budget
-        self.devices, self.progress = devices, progress
+        self.hierarchy, self.devices, self.progress = hierarchy, devices, progress
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> AutoClassifier:
         options = self.get_params()
@@ -85,7 +86,9 @@ class AutoClassifier(Classifier):
         """A rule for whole rows has no threshold, so the sign is taken from its labels."""
         logits, rule = model.decision_function(self.model_, X, **self._placing()), self.model_._rule
         margins = logits - rule.thresholds
-        return np.where(rule.labels(logits), np.maximum(margins, 0), np.minimum(margins, -_JUST_BELOW))
+        return np.where(
+            self.model_._decided(logits), np.maximum(margins, 0), np.minimum(margins, -_JUST_BELOW)
+        )
 
     def _labels(self, X: Any) -> np.ndarray:
         return model.predict(self.model_, X, **self._placing())

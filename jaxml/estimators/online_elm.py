@@ -67,7 +67,8 @@ class OnlineELMClassifier(Classifier):
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learns more rows. A DataFrame `y` may bring new labels as new columns.
 
-        With a vector of classes, the first call needs `classes`, which lists all that will occur.
+        With a vector of classes, the first call needs `classes`, which lists all that will occur. Of the
+        parameters only `ridge` can change between calls, and it then applies to all rows so far.
         """
         if not hasattr(self, "state_"):
             if classes is None and y is not None and np.ndim(y) == 1:
@@ -76,12 +77,21 @@ class OnlineELMClassifier(Classifier):
         known = self._targets.classes
         if classes is not None and known is not None and not np.array_equal(np.unique(classes), known):
             raise ValueError(f"classes is {classes!r}, but was {known.tolist()} at first. Leave it out.")
-        X = self._features(X)
-        self._keep(
-            elm.update(self.state_, X, self._targets.indicators(y), sample_weight=sample_weight),
-            self._targets,
-        )
+        X, state = self._features(X), self._with_new_settings()
+        state = elm.update(state, X, self._targets.indicators(y), sample_weight=sample_weight)
+        self._keep(state, self._targets)
         return self
+
+    def _with_new_settings(self) -> elm.State:
+        """The state with what `set_params` has changed since it last learnt, or a refusal."""
+        before = getattr(self, "_learnt_with", {})
+        changed = {name for name, value in before.items() if not np.array_equal(value, getattr(self, name))}
+        if fixed := sorted(changed - {"ridge"}):
+            raise ValueError(
+                f"{fixed[0]} cannot change between calls of partial_fit. Set it back to "
+                f"{before[fixed[0]]!r}, or call fit to start afresh."
+            )
+        return elm.with_ridge(self.state_, self.ridge) if changed else self.state_
 
     def _start(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> Self:
         settings = {name: getattr(self, name) for name in OnlineELMClassifier._get_param_names()}
@@ -95,7 +105,8 @@ class OnlineELMClassifier(Classifier):
         return self
 
     def _keep(self, state: elm.State, targets: Targets) -> None:
-        self.state_ = state
+        self.state_, self._learnt_with = state, self.get_params()
+        del self._learnt_with["random_state"], self._learnt_with["devices"]  # they only start a learner
         self._remember(targets, state.n_labels, state.label_names)
 
     def _margins(self, X: Any) -> np.ndarray:

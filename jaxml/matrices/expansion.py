@@ -13,7 +13,7 @@ from scipy import sparse
 
 from jaxml.inputs import Features
 from jaxml.kernels.base import Kernel
-from jaxml.matrices import tiles
+from jaxml.matrices import distances, tiles
 from jaxml.matrices.frame import Frame
 from jaxml.matrices.matrix import KernelMatrix, padded_size, placed
 from jaxml.matrices.rows import Rows, overflow
@@ -27,6 +27,10 @@ from jaxml.runtime.pytrees import pytree
 FEW_ROWS = 16
 # A block of rows has about this many scores at most, however many labels there are.
 _BLOCK_CELLS = 2**22
+# Choosing a block's labels holds its scores this many times over.
+_SCORE_COPIES = 6
+# A block with fewer rows than this would be mostly padding.
+_LEAST_TALL = 32
 
 
 @pytree
@@ -40,6 +44,8 @@ class Expansion:
     support: Any  # (vectors,) which rows of the training X they are
     coef: Any  # (vectors, labels)
     bias: Any  # (labels,)
+    labels: Any = None  # if `coef` leaves out constant labels, those that it has
+    origins: Any = None  # for landmarks, which `support` only numbers: their training rows, or -1
 
     @classmethod
     def of(cls, matrix: KernelMatrix, coef: Any, bias: Any) -> Expansion:
@@ -48,6 +54,14 @@ class Expansion:
         return cls(
             matrix.kernel, matrix.frame, rows.vectors(), rows.norms[rows.index], rows.index, coef, bias
         )
+
+    def widened(self, values: np.ndarray) -> np.ndarray:
+        """From a column for each of `coef`'s to one for each label."""
+        if self.labels is None:
+            return values
+        wide = np.zeros((len(values), len(self.bias)), values.dtype)
+        wide[:, np.asarray(self.labels)] = values
+        return wide
 
     @cached_property
     def rows(self) -> Rows:
@@ -62,6 +76,7 @@ class Expansion:
         """
         then, processes, count = then or np.asarray, backend.processes, X.shape[0]
         none = then(np.zeros((0, len(self.bias)), self.frame.dtype))
+        memory.require_result(count, none.shape[-1], none.dtype)
         if processes.size == 1:
             return self._fill(np.empty((count, *none.shape[1:]), none.dtype), X, backend, then)
         processes.require_same({"X": X, "the model": (self.support, self.coef, self.bias)})
@@ -70,20 +85,38 @@ class Expansion:
         # The scores themselves are sent, since each process may have its own rule.
         return then(np.concatenate(processes.gather(self._fill(mine, X[first:end], backend, np.asarray))))
 
+    @property
+    def training_rows(self) -> np.ndarray:
+        return np.asarray(self.support if self.origins is None else self.origins)
+
+    def terms(self, x: Features, label: int, backend: Backend) -> np.ndarray:
+        """What each vector adds to one row's score."""
+        matrix = KernelMatrix(self.kernel, self.frame, self.rows, backend).within(backend.budget)
+        column = np.arange(len(self.bias)) if self.labels is None else np.asarray(self.labels)
+        coef = np.asarray(self.coef)[:, column == label].sum(axis=1)
+        if not coef.any():
+            return coef
+        with threads.scope(backend.workers[0]):
+            row = matrix.block(0, 1, matrix.rows_of(x), own=False)
+            values = [matrix.tile(row, block) for block in matrix.blocks(matrix.side(len(matrix)))]
+        return np.hstack(values)[0, : len(coef)] * coef
+
     def traced_scores(self, X: jax.Array) -> jax.Array:
         """`scores` for dense rows under the caller's jit, vmap or grad."""
         coef = jnp.asarray(self.coef)
         if not len(coef):
-            return jnp.broadcast_to(self.bias, (len(X), coef.shape[1]))
+            return jnp.broadcast_to(self.bias, (len(X), len(self.bias)))
         vectors = self.frame.traced_vectors(jax.tree.map(jnp.asarray, self.vectors), self.support)
         right = Block(vectors, jnp.asarray(self.norms), jnp.full(len(coef), -1))
 
         def score(part: jax.Array) -> jax.Array:
-            return tiles.add_product(
-                self.bias, coef, self.kernel, self.frame.traced_rows(part, coef.dtype), right
-            )
+            values = distances.traced_tile(self.kernel, self.frame.traced_rows(part, coef.dtype), right)
+            return jnp.matmul(values, coef, precision="highest")
 
-        return tiles.map_rows(score, X, len(coef))
+        products = tiles.map_rows(score, X, len(coef))
+        if self.labels is None:
+            return products + self.bias
+        return jnp.broadcast_to(self.bias, (len(X), len(self.bias))).at[:, self.labels].add(products)
 
     def _fill(self, out: np.ndarray, X: Features, backend: Backend, then: Callable[..., Any]) -> np.ndarray:
         bias, budget = np.asarray(self.bias), backend.budget
@@ -92,18 +125,21 @@ class Expansion:
             return out
         matrix = KernelMatrix(self.kernel, self.frame, self.rows, backend).within(budget)
         # Each worker also holds a block's coefficients and scores, and its rows on their way into the frame.
-        row_bytes = 3 * bias.nbytes + 16 * (X.size // len(out) + 1)
-        tallest = matrix.side(min(matrix.tile_side, max(FEW_ROWS, _BLOCK_CELLS // len(bias))))
-        needed = matrix.scratch_bytes + matrix.backend.sharing * tallest * row_bytes
-        if needed > budget:
-            raise memory.too_small("Prediction", needed, budget)
+        row_bytes = _SCORE_COPIES * bias.nbytes + 16 * (X.size // len(out) + 1)
+        label_bytes = np.asarray(self.coef)[0].nbytes
+        fitting = min(_BLOCK_CELLS // len(bias), budget // 4 // (matrix.backend.sharing * row_bytes))
+        tallest = min(matrix.tile_side, fitting)
+        tallest = matrix.side(tallest) if tallest >= _LEAST_TALL else FEW_ROWS
+        own = tallest * row_bytes + 3 * matrix.side(len(matrix)) * label_bytes
+        needed = matrix.scratch_bytes + matrix.backend.sharing * own
+        memory.require("Prediction", needed, budget)
         height, width, workers = (
             min(tallest, matrix.side(len(out))),
             matrix.side(len(matrix)),
             matrix.backend.workers,
         )
         starts, kept = range(0, len(out), height), {}
-        if needed + padded_size(len(matrix)) * (self.rows.bytes_per_row + bias.nbytes) <= budget:
+        if needed + padded_size(len(matrix)) * (self.rows.bytes_per_row + label_bytes) <= budget:
             if height <= FEW_ROWS:
                 width = max(width, _even_width(len(matrix), matrix.tile_side**2 // FEW_ROWS))
             kept = {device: self._kept(matrix, width, height, device) for device in workers[: len(starts)]}
@@ -117,7 +153,7 @@ class Expansion:
             terms: Iterable[tuple[Block, Any]] = kept.get(device) or zip(
                 _vectors(matrix, width, device), self._coefficients(width, device), strict=True
             )
-            scores = matrix.times(block, terms)[: len(rows)] + bias
+            scores = self.widened(matrix.times(block, terms)[: len(rows)]) + bias
             if not np.isfinite(scores).all():
                 raise overflow(scores.dtype)
             out[start : start + height] = then(scores)

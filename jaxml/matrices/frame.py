@@ -29,7 +29,7 @@ _ROWS_FOR_MEDIAN, _MOST_PULL = 64, 100
 class Frame:
     """The change of coordinates that is fitted on the training rows and applied to all rows."""
 
-    centre: Any  # (features,) float64, or None
+    centre: Any  # (width,) float64, or None
     columns: Any  # for very wide sparse rows, the features that the training rows use; else None
     dtype: str = static()
     n_features: int = static()
@@ -44,14 +44,13 @@ class Frame:
         if isinstance(X, np.ndarray):
             return cls(_middle(X) if centred and len(X) else None, None, dtype.name, X.shape[1])
         used, counts = np.unique(X.indices, return_counts=True)
-        centre = None
-        # Centring only the columns that are mostly filled at most doubles the non-zeros.
-        if centred and len(filled := used[2 * counts > X.shape[0]]):
-            centre = np.zeros(X.shape[1])
-            centre[filled] = _middle(X[:, filled])
         matches = np.square(counts / max(X.shape[0], 1)).sum()
         cheaper = len(used) and _SPARSE_FIXED_COST + _SPARSE_MATCH_COST * matches < X.shape[1]
-        columns = used if cheaper and isinstance(kernel, ProductKernel) else None
+        centre, columns = None, used if cheaper and isinstance(kernel, ProductKernel) else None
+        # Centring only the columns that are mostly filled at most doubles the non-zeros.
+        if centred and (filled := 2 * counts > X.shape[0]).any():
+            centre = np.zeros(X.shape[1] if columns is None else len(used))
+            centre[used[filled] if columns is None else filled] = _middle(_split(X, used[filled])[0])
         return cls(centre, columns, dtype.name, X.shape[1])
 
     @property
@@ -62,12 +61,13 @@ class Frame:
     def rows(self, kernel: Kernel, X: Features) -> Rows:
         kernel.check(X)
         with np.errstate(over="ignore"):
+            X, rest = (
+                (X, 0) if self.columns is None else _split(sparse.csr_array(X), np.asarray(self.columns))
+            )
             values = self._centred(X)
-            norms = squared_lengths(values)
+            norms = (squared_lengths(values) + rest).astype(self.dtype, copy=False)
             if isinstance(kernel, ProductKernel) and not np.isfinite(4 * norms).all():
                 raise overflow(self.dtype)
-        if self.columns is not None:
-            values = _only_columns(sparse.csr_array(values), np.asarray(self.columns))
         return Rows(values, norms, np.arange(len(norms), dtype=np.int32), self.columns is not None)
 
     def restored(self, vectors: Any, norms: np.ndarray, support: np.ndarray) -> Rows:
@@ -78,8 +78,13 @@ class Frame:
 
     def traced_rows(self, X: Any, dtype: Any) -> Block:
         """`rows` under the caller's jit, for dense X."""
-        block = dense_block((X if self.centre is None else X - self.centre).astype(dtype))
-        return block if self.columns is None else replace(block, values=block.values[:, self.columns])
+        used = X if self.columns is None else X[:, self.columns]
+        block = dense_block((used if self.centre is None else used - self.centre).astype(dtype))
+        if self.columns is None:
+            return block
+        return replace(
+            block, norms=block.norms + dense_block(X.astype(dtype).at[:, self.columns].set(0)).norms
+        )
 
     def traced_vectors(self, vectors: Any, support: Any) -> Any:
         """`restored` under the caller's jit."""
@@ -134,11 +139,12 @@ def _middle(X: Features) -> np.ndarray:
         return median if np.square(mean - median).sum() > _MOST_PULL * typical else mean
 
 
-def _only_columns(X: sparse.csr_array, columns: np.ndarray) -> sparse.csr_array:
-    """X[:, columns], at a cost that does not grow with the width of X."""
+def _split(X: sparse.csr_array, columns: np.ndarray) -> tuple[sparse.csr_array, np.ndarray]:
+    """X[:, columns], and each row's squared length in the others, at a cost that ignores the width."""
     position = np.minimum(np.searchsorted(columns, X.indices), len(columns) - 1)
     kept = columns[position] == X.indices
     indptr = np.concatenate([[0], np.cumsum(kept)])[X.indptr]
     index_type = sparse.get_index_dtype(maxval=max(len(kept), len(columns)))
     parts = X.data[kept], position[kept].astype(index_type), indptr.astype(index_type)
-    return sparse.csr_array(parts, shape=(X.shape[0], len(columns)))
+    others = sparse.csr_array((np.where(kept, 0.0, X.data).astype(np.float64), X.indices, X.indptr), X.shape)
+    return sparse.csr_array(parts, shape=(X.shape[0], len(columns))), squared_lengths(others)

@@ -12,7 +12,7 @@ from scipy import sparse
 from jaxml.inputs import as_dtype, as_features
 from jaxml.kernels.base import Kernel
 from jaxml.kernels.functions import Precomputed, as_kernel
-from jaxml.matrices import tiles
+from jaxml.matrices import distances, tiles
 from jaxml.matrices.matrix import KernelMatrix
 from jaxml.matrices.rows import overflow
 from jaxml.runtime import buffers, memory, threads
@@ -48,10 +48,8 @@ def matrix(kernel: Any, X: Any, Z: Any = None, *, dtype: Any = "float32") -> jax
     right = left if Z is None else as_features(Z, dtype, "Z")
     _check_shapes(left.shape, right.shape)
     backend, shape = Backend.of(), (left.shape[0], right.shape[0])
-    if (needed := dtype.itemsize * shape[0] * shape[1]) > backend.budget:
-        raise memory.too_small(
-            f"A {shape[0]} x {shape[1]} matrix", needed, backend.budget, ", or pass fewer rows"
-        )
+    needed = dtype.itemsize * shape[0] * shape[1]
+    memory.require(f"A {shape[0]} x {shape[1]} matrix", needed, backend.budget, ", or pass fewer rows")
     source, K = KernelMatrix.of(kernel, right, dtype, backend), backend.zeros(shape, dtype)
     source = source.within(backend.budget - needed)
     if Z is None:
@@ -75,7 +73,7 @@ def _traced(kernel: Kernel, X: Any, Z: Any, dtype: np.dtype) -> jax.Array:
     centre = jax.lax.stop_gradient(Z.mean(axis=0)) if kernel.shift_invariant else 0
     right = tiles.dense_block(Z - centre)
     return tiles.map_rows(
-        lambda part: tiles.evaluate(kernel, tiles.dense_block(part - centre), right), X, len(Z)
+        lambda part: distances.traced_tile(kernel, tiles.dense_block(part - centre), right), X, len(Z)
     )
 
 

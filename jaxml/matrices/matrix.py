@@ -14,7 +14,7 @@ from scipy import sparse
 from jaxml.inputs import Features
 from jaxml.kernels.base import Kernel, ProductKernel
 from jaxml.kernels.functions import Custom
-from jaxml.matrices import products, tiles
+from jaxml.matrices import distances, products, tiles
 from jaxml.matrices.frame import Frame
 from jaxml.matrices.rows import Rows, overflow
 from jaxml.matrices.tiles import Block
@@ -22,6 +22,7 @@ from jaxml.runtime import threads
 from jaxml.runtime.backend import Backend, jit
 from jaxml.runtime.buffers import Buffer
 from jaxml.runtime.devices import Device
+from jaxml.runtime.warning import warn
 
 # A tile exists this many times over at its peak: products (sparse ones with indices) and values.
 _TILE_COPIES = 5
@@ -29,6 +30,8 @@ _TILE_COPIES = 5
 _TILE_SHARE, _SMALLEST_TILE = 0.125, 32
 # Up to this many features, XLA's library of CPU kernels forms products faster than its default code.
 _NARROW_FEATURES = 256
+# The error in a kernel value, and the estimate for a score, from which scores may be off by a hundredth.
+_MOST_BLUR, _MOST_ERROR = 1e-3, 1e-2
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,29 @@ class KernelMatrix:
     def dtype(self) -> np.dtype:
         return self.rows.norms.dtype
 
+    @cached_property
+    def formula(self) -> Kernel:
+        """The kernel as tiles evaluate it. Sub-matrices agree with the whole, whose rows they share."""
+        return distances.formula(self.kernel, self.rows)
+
+    def score_errors(self, positions: Any, coef: np.ndarray) -> np.ndarray:
+        """How far blurred distances may move the scores of each column of `coef`, as a random walk."""
+        blur = distances.blur(self.formula, self.rows.take(positions))
+        return np.sqrt(np.einsum("i,i...,i...->...", blur**2, coef, coef))
+
+    def warn_of_blur(self, coef: np.ndarray | None = None) -> None:
+        """For rows so far out that no fit on them can be trusted, or not one with these coefficients."""
+        blur = distances.blur(self.formula, self.rows).max(initial=0)
+        if blur > _MOST_BLUR or (
+            coef is not None and self.score_errors(slice(None), coef).max() > _MOST_ERROR
+        ):
+            wider = ', or pass dtype="float64"' if self.dtype == np.float32 else ""
+            warn(
+                f"Some rows lie so far from the rest, for this gamma, that {self.dtype} blurs their "
+                "distances, and scores may be inexact. Scale the features, mend outliers or lower "
+                f"gamma{wider}."
+            )
+
     def take(self, positions: Any) -> KernelMatrix:
         """The sub-matrix of some rows."""
         return replace(self, rows=self.rows.take(positions))
@@ -96,7 +122,7 @@ class KernelMatrix:
         """What computing tiles needs at its peak, in one memory."""
         rows, side = self.rows, self.tile_side
         numbers = _TILE_COPIES * side**2
-        if not isinstance(self.kernel, ProductKernel):
+        if not isinstance(self.formula, ProductKernel):
             numbers += max(side * rows.features, min(side**2 * rows.features, tiles.TERMS_AT_ONCE))
         elif rows.wide:
             numbers += products.wide_scratch(rows.values, side, self.backend.layout)
@@ -117,7 +143,7 @@ class KernelMatrix:
         """
         rows = self.rows if rows is None else rows
         rows = rows.take(np.minimum(np.arange(start, start + size), len(rows) - 1))
-        return rows.block(self.kernel, self.backend.layout, rows.ids if own else np.full(size, -1, np.int32))
+        return rows.block(self.formula, self.backend.layout, rows.ids if own else np.full(size, -1, np.int32))
 
     def blocks(self, size: int) -> Iterator[Block]:
         return (self.block(start, size) for start in range(0, len(self), size))
@@ -134,7 +160,7 @@ class KernelMatrix:
         """The arguments of `tiles.evaluate`, for a compiled function that goes on from a tile."""
         threads.checkpoint()
         forms = products.facing(left.values, right.values, self.dtype)
-        return self.kernel, Block(forms[0], left.norms, left.ids), Block(forms[1], right.norms, right.ids)
+        return self.formula, Block(forms[0], left.norms, left.ids), Block(forms[1], right.norms, right.ids)
 
     def times(self, left: Block, terms: Iterable[tuple[Block, Any]]) -> np.ndarray:
         """The sum of kernel(left, block) @ coef over one or more terms. A sparse coef is SciPy's work."""

@@ -12,12 +12,12 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from scipy import sparse
 
+from jaxml.runtime import compiled
 from jaxml.runtime.backend import Layout
 from jaxml.runtime.indexing import at, take
 from jaxml.runtime.memory import aligned_zeros
@@ -175,7 +175,7 @@ def _row_by_row(left: CSR, features: Float[Array, "features right"]) -> Array:
     return lax.while_loop(lambda carry: carry[0] < count, add, first)[2]
 
 
-@jax.jit
+@compiled.jit
 def ordered_product(left: CSR, features: Float[Array, "features right"]) -> Float[Array, "left right"]:
     """All rows at once and in a fixed order, which adding into shared cells would not keep on a GPU.
 

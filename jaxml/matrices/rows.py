@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,11 @@ from jaxml.matrices import products
 from jaxml.matrices.tiles import Block
 from jaxml.runtime.backend import Layout
 
+# Crowding is measured on so many rows, and the longest. It takes a few close rows, as two may be near copies.
+_SAMPLED_ROWS, _LONGEST_ROWS, _CROWD = 96, 32, 3
+# Float64 products leave equal rows this share of their squared length apart.
+_EQUAL = 1e-14
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -24,6 +29,7 @@ class Rows:
     index: np.ndarray
     wide: bool = False  # too wide for any block to be made dense
     first_equal: np.ndarray | None = None  # for each row of `values`, the first that equals it
+    _measured: dict[str, float] = field(default_factory=dict)  # of `values`, so selections share it
 
     def __len__(self) -> int:
         return len(self.index)
@@ -32,25 +38,28 @@ class Rows:
         return replace(self, index=self.index[positions])
 
     def for_training(self) -> Rows:
-        """Finds equal rows by a random projection. Their kernel values then round alike, and so cancel."""
-        values = self.values
-        if sparse.issparse(values):  # a column's factor comes from its index, as the width may be huge
-            keys = np.bincount(_owners(values), _scrambled(values.indices) * values.data, values.shape[0])
-        else:
-            keys = np.einsum("ij,j->i", values, _scrambled(np.arange(values.shape[1])))
-        _, first, group = np.unique(keys, return_index=True, return_inverse=True)
-        first = first[group].astype(np.int32)
-        copies = np.flatnonzero(first != np.arange(len(keys)))
-        # Rows that differ only far below the size of another feature share a key, so compare them.
-        for later in np.array_split(copies, 1 + len(copies) // 256):
-            differ = later[(values[later] != values[first[later]]).sum(axis=1) > 0]
-            first[differ] = differ
-        return replace(self, first_equal=first) if len(copies) else self
+        """Finds equal rows. Their kernel values then round alike, and so cancel."""
+        first = first_equal(self.values)
+        return replace(self, first_equal=first) if (first != np.arange(len(first))).any() else self
 
     @property
     def ids(self) -> np.ndarray:
         """A number for each row, which equal rows share."""
         return self.index if self.first_equal is None else self.first_equal[self.index]
+
+    @property
+    def crowding(self) -> float:
+        """How many times its squared distance to a neighbour a row's squared length is, at the worst."""
+        if "crowding" not in self._measured:
+            spread = np.arange(0, len(self.norms), 1 + len(self.norms) // _SAMPLED_ROWS)
+            rows = self.values[np.union1d(spread, np.argsort(self.norms)[-_LONGEST_ROWS:])].astype(np.float64)
+            inner = rows @ rows.T
+            inner = inner.toarray() if sparse.issparse(inner) else inner
+            lengths = inner.diagonal()
+            squared = lengths[:, None] + lengths - 2 * inner
+            nearest = squared.min(axis=1, where=squared > _EQUAL * lengths[:, None], initial=np.inf)
+            self._measured["crowding"] = float(np.sort(lengths / nearest)[-_CROWD:].min(initial=np.inf))
+        return self._measured["crowding"]
 
     @property
     def features(self) -> int:
@@ -108,6 +117,22 @@ class GivenRows(Rows):
 
     def vectors(self) -> Any:
         return np.zeros((len(self), 0), self.norms.dtype)
+
+
+def first_equal(values: Any) -> np.ndarray:
+    """For each row, the first that equals it. A random projection finds the candidates."""
+    if sparse.issparse(values):  # a column's factor comes from its index, as the width may be huge
+        keys = np.bincount(_owners(values), _scrambled(values.indices) * values.data, values.shape[0])
+    else:
+        keys = np.einsum("ij,j->i", values, _scrambled(np.arange(values.shape[1])))
+    _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+    first = first[group].astype(np.int32)
+    copies = np.flatnonzero(first != np.arange(len(keys)))
+    # Rows that differ only far below the size of another feature share a key, so compare them.
+    for later in np.array_split(copies, 1 + len(copies) // 256):
+        differ = later[(values[later] != values[first[later]]).sum(axis=1) > 0]
+        first[differ] = differ
+    return first
 
 
 def squared_lengths(values: Features) -> np.ndarray:

@@ -10,6 +10,7 @@ from jax import lax
 
 from jaxml.kernels.base import Kernel, ProductKernel
 from jaxml.matrices.products import products
+from jaxml.runtime import compiled
 from jaxml.runtime.pytrees import pytree
 
 if TYPE_CHECKING:
@@ -43,7 +44,9 @@ def evaluate(kernel: Kernel, left: Block, right: Block) -> Float[Array, "left ri
 
 def _pair_by_pair(kernel: Kernel, left: Array, right: Array) -> Array:
     batch = max(1, min(len(left), TERMS_AT_ONCE // max(right.size, 1)))
-    return lax.map(lambda x: jax.vmap(lambda z: kernel(x, z))(right), left, batch_size=batch)
+    # Under grad the terms are computed again, since keeping them would take a tile for each feature.
+    line = jax.checkpoint(lambda x: jax.vmap(lambda z: kernel(x, z))(right), prevent_cse=False)
+    return lax.map(line, left, batch_size=batch)
 
 
 def map_rows(function: Any, X: Float[Array, "rows features"], width: int) -> Array:
@@ -56,7 +59,7 @@ def map_rows(function: Any, X: Float[Array, "rows features"], width: int) -> Arr
     return results.reshape(-1, results.shape[-1])[: len(X)]
 
 
-@jax.jit
+@compiled.jit
 def diagonal(kernel: Kernel, values: Float[Array, "rows features"]) -> Float[Array, " rows"]:
     return jax.vmap(lambda x: kernel(x, x))(values).astype(values.dtype)
 

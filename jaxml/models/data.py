@@ -7,18 +7,22 @@ from typing import Any
 
 import jax
 import numpy as np
+from scipy import sparse
 
 from jaxml.inputs import Features, as_dtype, as_features, as_signs, as_weights, check_same_rows
 from jaxml.kernels.base import Kernel
 from jaxml.kernels.functions import Custom
 from jaxml.matrices import gram
 from jaxml.matrices.matrix import KernelMatrix
+from jaxml.runtime import compiled, memory
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.pytrees import is_traced
 from jaxml.schema import Schema, column_names
 
 # The rows on which a user's kernel is tried both ways round. They fill the smallest tile.
 _PROBED_ROWS = 16
+# The signs, a byte each, exist this many times while the kept rows are taken and transposed.
+_SIGN_COPIES = 3
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,7 @@ class TrainingRows:
         kept = np.flatnonzero(weights)
         if not len(kept):
             raise ValueError("Every sample_weight is zero. Give at least one row a weight above zero.")
+        compiled.make_room((len(kept).bit_length(), features.shape[1], getattr(Y, "shape", ())[1:]))
         schema = Schema(features.shape[1], column_names(X), column_names(Y))
         return TrainingRows(features, kept, weights[kept], schema, dtype, backend)
 
@@ -69,11 +74,35 @@ class TrainingRows:
 @dataclass(frozen=True)
 class TrainingData(TrainingRows):
     signs: np.ndarray  # (labels, kept rows): +1, -1, or 0 for not known
+    place: np.ndarray  # each of the caller's labels' line of `signs`
 
     @staticmethod
-    def check(X: Any, Y: Any, sample_weight: Any, dtype: Any, backend: Backend) -> TrainingData:
-        """All of the backend's processes must pass the same."""
-        rows = TrainingRows.check(X, Y, sample_weight, dtype, backend)
+    def check(
+        X: Any, Y: Any, sample_weight: Any, dtype: Any, backend: Backend, *, share_empty: bool = False
+    ) -> TrainingData:
+        """All of the backend's processes must pass the same.
+
+        With `share_empty`, the columns of a sparse Y that hold nothing share one line of the signs.
+        """
+        rows, place = TrainingRows.check(X, Y, sample_weight, dtype, backend), None
+        if share_empty and sparse.issparse(Y) and Y.ndim == 2:
+            Y, place = _distinct_columns(sparse.csr_array(Y))
+        shape: Any = getattr(Y, "shape", ())
+        if len(shape) == 2:
+            work = f"Holding {shape[1]:,} labels of {shape[0]:,} rows"
+            memory.require(work, _SIGN_COPIES * shape[0] * shape[1], backend.budget, ", or use ridge.train")
         signs = as_signs(Y, rows.X.shape[0])
-        backend.processes.require_same({"X": rows.X, "Y": signs, "sample_weight": (rows.kept, rows.weights)})
-        return TrainingData(**vars(rows), signs=signs[rows.kept].T.copy())
+        place = np.arange(signs.shape[1]) if place is None else place
+        backend.processes.require_same(
+            {"X": rows.X, "Y": (signs, place), "sample_weight": (rows.kept, rows.weights)}
+        )
+        return TrainingData(**vars(rows), signs=signs[rows.kept].T.copy(), place=place)
+
+
+def _distinct_columns(Y: sparse.csr_array) -> tuple[sparse.csr_array, np.ndarray | None]:
+    """The columns in use and the first empty one, with each column's place among them, if most are empty."""
+    used = np.bincount(Y.indices, minlength=Y.shape[1]) > 0
+    if 2 * used.sum() >= Y.shape[1] or not (Y.data == 1).all():  # a refusal must name the caller's column
+        return Y, None
+    kept, place = np.unique(np.where(used, np.arange(len(used)), used.argmin()), return_inverse=True)
+    return Y[:, kept], place

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from jaxml.decisions.calibration import probabilities
 from jaxml.decisions.rule import decide
+from jaxml.decisions.targets import Target, target_of
 from jaxml.inputs import Features
 from jaxml.kernels.base import Kernel
 from jaxml.matrices.expansion import FEW_ROWS, Expansion
@@ -36,6 +37,8 @@ class KernelModel:
     _min_labels: int = static()
     _calibration: Any = None  # (2, labels) float64: slopes, then intercepts
     _metric: str | None = static(default=None)
+    _curve: Any = None  # as from `targets.curve`
+    _target: Any = None  # the point of it that decides, if one does
 
     @property
     def kernel(self) -> Kernel:
@@ -79,6 +82,11 @@ class KernelModel:
     def metric(self) -> str | None:
         """What the thresholds were chosen for, if they were."""
         return self._metric
+
+    @property
+    def target(self) -> Target | None:
+        """The cut that `jaxml.with_target` chose, with its held-out precision and recall."""
+        return target_of(self._target)
 
 
 @joint
@@ -139,7 +147,7 @@ def predict(
                 "A sparse result cannot be traced. Call this outside jit, or leave sparse_output out."
             )
         features, backend = _checked(_as_model(model), X, memory_budget, devices)
-        step = max(1, min(_DENSE_CELLS, backend.budget // 4) // model.n_labels)
+        step = max(1, min(_DENSE_CELLS, backend.budget // 8) // model.n_labels)
         blocks = (
             model._expansion.scores(
                 features[start : start + step], backend, lambda scores: labels(scores) > 0
@@ -191,7 +199,7 @@ def _as_model(model: Any) -> KernelModel:
 
 
 def _checked(model: KernelModel, X: Any, memory_budget: Any, devices: Any) -> tuple[Features, Backend]:
-    features = model._schema.features(X, np.dtype(model._expansion.frame.dtype))
+    features = model._schema.features(X, np.dtype(model._expansion.frame.dtype), in_blocks=True)
     return features, scoring_backend(features.shape[0], memory_budget, devices)
 
 

@@ -33,13 +33,18 @@ def ranked(fit: Fit) -> Expansion:
     return replace(fit.expansion, bias=np.where(constant_labels(fit), extreme, bias).astype(bias.dtype))
 
 
-def thresholds(fit: Fit, metric: str, min_labels: int | None, budget: int) -> tuple[np.ndarray, int]:
-    """The cuts, and the better of 0 and 1 for a `min_labels` of None."""
+def judged(fit: Fit, budget: int) -> HeldOut:
+    """As many of the held-out rows as cuts are chosen on."""
     counted, n_labels = np.flatnonzero(fit.held_targets.weights), fit.held_targets.n_labels
     count = max(1, min(_MOST_CELLS, budget // 2 // BYTES_PER_CELL) // n_labels)
     rows = np.sort(counted[np.argsort(mixed(fit.held_rows[counted]))[:count]])
-    targets, cuts, least = fit.held_targets.take(rows), np.full(n_labels, _MIDDLE), min_labels or 0
-    held = HeldOut(targets.signs(), fit.held_out[rows], targets.weights)
+    targets = fit.held_targets.take(rows)
+    return HeldOut(targets.signs(), fit.held_out[rows], targets.weights)
+
+
+def thresholds(fit: Fit, held: HeldOut, metric: str, min_labels: int | None) -> tuple[np.ndarray, int]:
+    """The cuts, and the better of 0 and 1 for a `min_labels` of None."""
+    cuts, least = np.full(fit.held_targets.n_labels, _MIDDLE), min_labels or 0
     # All labels' scores estimate probabilities, so one cut is best unless each label has its own F1.
     method = "per_label" if metric == "macro_f1" else "global"
     if (held.signs > 0).any():

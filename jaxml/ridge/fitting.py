@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -81,7 +81,7 @@ def refit(expansion: Expansion, state: State, new: Examples, settings: Settings)
         source = InMemory(new, settings.backend.processes)
         problem = _summed(whitening, pattern, held, starts, source, state.rows)
         problem.sums.add(state.sums)
-        return _landmark_fit(problem, held, rows, settings, free=False)
+        return _landmark_fit(problem, held, rows, expansion.origins, settings, free=False)
 
 
 def _exact(examples: Examples, settings: Settings, plan: Plan) -> Fit:
@@ -122,7 +122,8 @@ def _with_landmarks(source: Source, survey: Survey, settings: Settings, plan: Pl
         problem = _summed(whitening, pattern, held, starts, source, 0)
         if free:
             settings = pilots.alpha_with_landmarks(problem, settings)
-        return _landmark_fit(problem, held, survey.rows, settings, free=free)
+        origins = survey.landmarks.position[: len(matrix)] if settings.drawn else np.full(len(matrix), -1)
+        return _landmark_fit(problem, held, survey.rows, origins, settings, free=free)
 
 
 def _held(examples: Examples, rows: int, plan: Plan, settings: Settings) -> tuple[Examples, np.ndarray]:
@@ -143,14 +144,16 @@ def _summed(
     return replace(problem, sums=sums)
 
 
-def _landmark_fit(problem: Landmarks, held: Examples, rows: int, settings: Settings, *, free: bool) -> Fit:
+def _landmark_fit(
+    problem: Landmarks, held: Examples, rows: int, origins: Any, settings: Settings, *, free: bool
+) -> Fit:
     whitening, sums = problem.whitening, problem.sums
     (coef, mean, held_out), alpha = search.solved(problem, settings.alpha, free=free)
     if sampling.splits_groups(held, problem.starts, of=rows):
         # The rest of a group is in the sums for good, so these scores come from a fit on the sample alone.
         held_out = Landmarks.of(whitening, sums.pattern, held, problem.starts).solve(alpha).held_out
     return Fit(
-        Expansion.of(whitening.matrix, coef, mean.astype(coef.dtype)),
+        replace(Expansion.of(whitening.matrix, coef, mean.astype(coef.dtype)), origins=origins),
         alpha,
         len(coef),
         *_in_order(held_out, held.without_features()),

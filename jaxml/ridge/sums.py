@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 from collections import defaultdict
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from scipy import sparse
 
 from jaxml.ridge.examples import Targets
 from jaxml.ridge.tiling import Tiling
+from jaxml.runtime import compiled
 from jaxml.runtime.devices import Device
 from jaxml.solvers.cholesky import Strip, sum_of_products, tile_number
 
@@ -55,17 +57,17 @@ class Sums(NamedTuple):
         self.weight[...] += other.weight
 
 
-@jax.jit
+@compiled.jit
 def _scaled_transpose(tile: Float[Array, "rows features"], scale: Float[Array, " rows"]) -> Array:
     return (tile * scale[:, None]).T
 
 
-@jax.jit(donate_argnums=0)
+@functools.partial(compiled.jit, donate_argnums=0)
 def _add(total: Array, part: Array) -> Array:
     return total + part
 
 
-@jax.jit(donate_argnums=0)
+@functools.partial(compiled.jit, donate_argnums=0)
 def _add_lines(total: Array, part: Array, lines: Array) -> Array:
     return total.at[lines].add(part.astype(total.dtype), mode="drop", unique_indices=True)
 

@@ -12,6 +12,7 @@ import numpy as np
 from jaxml.decisions.thresholds import check_choices
 from jaxml.inputs import as_count, as_dtype, as_number, check_same_rows
 from jaxml.kernels.functions import as_kernel
+from jaxml.matrices.matrix import KernelMatrix
 from jaxml.models.data import TrainingRows
 from jaxml.ridge import deciding, fitting, reading, sampling
 from jaxml.ridge.examples import Examples
@@ -229,10 +230,12 @@ def _model(fit: Fit, schema: Schema, settings: Settings, metric: Any, min_labels
             f"{schema.describe_labels(constant)}, so the scores there are constant. Add rows of the other "
             "class, or drop such labels."
         )
+    expansion = fit.expansion
+    matrix = KernelMatrix(expansion.kernel, expansion.frame, expansion.rows, settings.backend)
+    matrix.warn_of_blur(np.asarray(expansion.coef))
     processes = settings.backend.processes
-    thresholds, least = deciding.thresholds(
-        fit, metric, min_labels, processes.least(settings.backend.budget)[0]
-    )
+    held = deciding.judged(fit, processes.least(settings.backend.budget)[0])
+    thresholds, least = deciding.thresholds(fit, held, metric, min_labels)
     with threads.scope(settings.backend.workers[0]):
         calibration = deciding.sigmoids(fit)
     return Model(
@@ -242,6 +245,7 @@ def _model(fit: Fit, schema: Schema, settings: Settings, metric: Any, min_labels
         _min_labels=least,
         _calibration=calibration,
         _metric=metric,
+        _curve=held.curve(calibration),
         _alpha=np.array(fit.alpha),
         _exact=fit.landmarks is None,
         _chose_min_labels=min_labels is None,

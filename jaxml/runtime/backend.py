@@ -11,8 +11,8 @@ from typing import Any, ClassVar
 import jax
 import numpy as np
 
+from jaxml.runtime import compiled, limits, memory
 from jaxml.runtime import devices as device_choice
-from jaxml.runtime import memory
 from jaxml.runtime.buffers import Buffer, DeviceBuffer, HostBuffer
 from jaxml.runtime.devices import Device
 from jaxml.runtime.processes import Processes
@@ -74,7 +74,7 @@ class Backend:
     def on(cls, devices: tuple[Device, ...], budget: int) -> Backend:
         """An accelerator gets one thread, and CPU devices share out the cores."""
         here, layout = device_choice.local(devices), cls.layout_of(devices[0])
-        threads = 1 if layout.vmapped else max(1, device_choice.cores() // len(here))
+        threads = 1 if layout.vmapped else max(1, limits.cores() // len(here))
         return cls(devices, here * threads, budget, layout)
 
     @classmethod
@@ -136,7 +136,7 @@ def jit(function: Callable[..., Any], device: Device, *, library: bool = False, 
 @functools.cache
 def _jit(function: Callable[..., Any], on_cpu: bool, library: bool, donate: Any) -> Any:
     options = (_ONE_CORE if library else _ONE_CORE | _NO_LIBRARY) if on_cpu and _options_exist() else None
-    return jax.jit(function, compiler_options=options, donate_argnums=donate)
+    return compiled.jit(function, compiler_options=options, donate_argnums=donate)
 
 
 @functools.cache

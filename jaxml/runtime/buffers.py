@@ -6,6 +6,7 @@ A buffer starts as zeros. The threads of one memory may write different tiles of
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import math
 import mmap
@@ -17,7 +18,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxml.runtime import threads
+from jaxml.runtime import compiled, threads
 from jaxml.runtime.devices import Device
 
 # A tile is mirrored in bands of this many rows, which stay in a CPU's cache.
@@ -94,12 +95,12 @@ class DeviceBuffer:
 Buffer = HostBuffer | DeviceBuffer
 
 
-@jax.jit(donate_argnums=0)
+@functools.partial(compiled.jit, donate_argnums=0)
 def write(matrix: jax.Array, tile: jax.Array, rows: jax.Array, column: int) -> jax.Array:
     return _scatter(matrix, tile, rows, column + jnp.arange(tile.shape[1]))
 
 
-@jax.jit(donate_argnums=0)
+@functools.partial(compiled.jit, donate_argnums=0)
 def write_mirrored(matrix: jax.Array, tile: jax.Array, top: int, left: int, size: int) -> jax.Array:
     rows, columns = top + jnp.arange(len(tile)), left + jnp.arange(tile.shape[1])
     if len(rows) == len(columns):  # a tile on the diagonal is its own mirror image

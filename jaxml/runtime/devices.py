@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import jax
+
+from jaxml.runtime import forks
 
 Device = Any  # jax.Device, which the type checker cannot use as a type
 
@@ -18,6 +19,7 @@ def resolve(devices: Any = None) -> tuple[Device, ...]:
     None is JAX's default device: the first GPU when there is one, else the CPU. "cpu" and "gpu" are
     all of this process's devices of that kind.
     """
+    forks.check()
     if devices is None:
         default = jax.config.jax_default_device  # type: ignore[attr-defined]
         return (default if isinstance(default, jax.Device) else jax.local_devices(backend=default)[0],)
@@ -61,8 +63,3 @@ def describe(devices: Sequence[Device]) -> str:
     names = " + ".join(kind if count == 1 else f"{count} x {kind}" for kind, count in kinds.items())
     processes = len({device.process_index for device in devices})
     return names if processes == 1 else f"{names} in {processes} processes"
-
-
-def cores() -> int:
-    """How many cores this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

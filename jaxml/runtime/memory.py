@@ -6,13 +6,14 @@ import ctypes
 import math
 import numbers
 import re
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxml.runtime.devices import Device
+from jaxml.runtime import limits
+
+if TYPE_CHECKING:  # which would import JAX for those who only read data
+    from jaxml.runtime.devices import Device
 
 # The share of free memory that a call plans to use. The rest is for the compiler, the allocator's
 # slack and other programs.
@@ -21,15 +22,13 @@ _SHARE_OF_FREE = 0.8
 _ALIGNMENT = 64
 # What an accelerator that cannot be asked is taken to have free. Few have less.
 _UNKNOWN_FREE = 2**32
+# Asking the system what is free takes longer than filling this many bytes.
+_TOO_LITTLE_TO_ASK = 2**24
 _UNITS = {"": 1, "b": 1} | {
     f"{prefix}{suffix}": base**power
     for power, prefix in enumerate("kmgt", start=1)
     for suffix, base in (("b", 1000), ("ib", 1024), ("", 1024))
 }
-# For each version of cgroups: its folder, its files for the limit and the usage, and the entry
-# of memory.stat that counts file cache which the kernel would give back.
-_CGROUP_V2 = ("sys/fs/cgroup", "memory.max", "memory.current", "inactive_file")
-_CGROUP_V1 = ("sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file")
 
 
 def parse(memory_budget: Any) -> int | None:
@@ -55,9 +54,9 @@ def budget(memory_budget: Any, device: Device) -> int:
 
 
 def free(device: Device) -> int:
-    """Unused bytes on an accelerator, or on the host within its container's limit."""
+    """Unused bytes on an accelerator, or on the host within this process's limits."""
     if device.platform == "cpu":
-        return free_on_host()
+        return limits.free_memory()
     pool, on_card = device.memory_stats() or {}, _free_on_card(device)
     if "bytes_limit" not in pool:
         return _UNKNOWN_FREE if on_card is None else on_card
@@ -85,41 +84,6 @@ def _free_on_card(device: Device) -> int | None:
     return None if failed else unused.value
 
 
-def free_on_host(root: Path = Path("/")) -> int:
-    try:
-        available = _entry(root / "proc/meminfo", "MemAvailable:") * 1024
-    except (OSError, LookupError):
-        import psutil
-
-        return psutil.virtual_memory().available
-    return max(0, min([available, *_room_in_cgroups(root)]))
-
-
-def _room_in_cgroups(root: Path) -> Iterator[int]:
-    """The room under each limit that applies: a group's own, and those of the groups above it."""
-    membership = root / "proc/self/cgroup"
-    for line in membership.read_text().splitlines() if membership.exists() else ():
-        _, controllers, group = line.split(":", 2)
-        if controllers and "memory" not in controllers.split(","):
-            continue
-        mount, limit, usage, cache = _CGROUP_V1 if controllers else _CGROUP_V2
-        own = Path(group.lstrip("/"))
-        for folder in (root / mount / level for level in (own, *own.parents)):
-            try:
-                room = int((folder / limit).read_text()) - int((folder / usage).read_text())
-                if room < 2**60:  # version 1 writes "no limit" as a huge number
-                    yield room + _entry(folder / "memory.stat", cache)
-            except (OSError, ValueError, LookupError):  # no such level here, or a limit of "max"
-                continue
-
-
-def _entry(path: Path, key: str) -> int:
-    words = path.read_text().split()
-    if key not in words:
-        raise LookupError(key)
-    return int(words[words.index(key) + 1])
-
-
 def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """Zeros that XLA can read in place."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
@@ -143,3 +107,23 @@ def too_small(work: str, needed: int, allowed: int, remedy: str = "") -> DoesNot
         f"{work} needs at least {needed} bytes ({show(needed)}), but memory_budget and the free memory "
         f"allow {show(allowed)}. Raise memory_budget or free some memory{remedy}."
     )
+
+
+def require(work: str, needed: int, allowed: int, remedy: str = "") -> None:
+    """Refuses work that is past its budget, before it allocates."""
+    if needed > allowed:
+        raise too_small(work, needed, allowed, remedy)
+
+
+def require_free(work: str, needed: int, remedy: str = "", device: Device | None = None) -> None:
+    """The same for what no budget covers, such as a result. It is held on the host, or on `device`."""
+    if needed > _TOO_LITTLE_TO_ASK and needed > (room := free(device) if device else limits.free_memory()):
+        raise DoesNotFit(
+            f"{work} needs at least {needed} bytes ({show(needed)}), but only {show(room)} are free within "
+            f"this process's limits. Free some memory{remedy}."
+        )
+
+
+def require_result(rows: int, columns: int, dtype: Any) -> None:
+    work = f"A result of {rows:,} rows and {columns:,} columns"
+    require_free(work, rows * columns * np.dtype(dtype).itemsize, ", or pass fewer rows at a time")

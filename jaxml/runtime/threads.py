@@ -11,6 +11,7 @@ from typing import Generic, TypeVar
 
 import jax
 
+from jaxml.runtime import forks
 from jaxml.runtime.devices import Device
 
 T = TypeVar("T")
@@ -65,6 +66,7 @@ def until(expired: Callable[[], bool]) -> Iterator[None]:
 @contextmanager
 def scope(device: Device) -> Iterator[None]:
     """Where concrete work runs: on `device`, with float64 available, outside any trace of the caller's."""
+    forks.check()
     with (
         jax.enable_x64(True),
         jax.default_device(device),

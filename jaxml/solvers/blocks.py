@@ -17,7 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxml.matrices.stored import RowCache
-from jaxml.runtime import buffers, threads
+from jaxml.runtime import buffers, compiled, threads
 from jaxml.runtime.buffers import Buffer
 from jaxml.runtime.devices import Device
 from jaxml.runtime.progress import Tick
@@ -35,7 +35,7 @@ _CALLS_PER_BLOCK = 8
 # same rows in the same sweep, and fewer are computed. Much more makes for poor blocks, and so for more.
 _DELAY = 8
 
-_stack = jax.jit(jnp.stack)
+_stack = compiled.jit(jnp.stack)
 
 
 def drive(

@@ -17,7 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxml.runtime import threads
+from jaxml.runtime import compiled, threads
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float
@@ -35,18 +35,18 @@ class NotPositive(ArithmeticError):
     """As far as this precision can tell, the matrix is not positive definite."""
 
 
-@jax.jit(static_argnames="transposed")
+@functools.partial(compiled.jit, static_argnames="transposed")
 def product(left: Array, right: Array, transposed: bool = True) -> Array:
     """left @ right.T, or left @ right."""
     return jnp.matmul(left, right.T if transposed else right, precision="highest")
 
 
-@jax.jit(static_argnames="transposed", donate_argnums=0)
+@functools.partial(compiled.jit, static_argnames="transposed", donate_argnums=0)
 def _add_product(total: Array, left: Array, right: Array, transposed: bool) -> Array:
     return total + product(left, right, transposed)
 
 
-@jax.jit(static_argnames="transposed")
+@functools.partial(compiled.jit, static_argnames="transposed")
 def _substituted(tile: Array, known: Array, inverse: Array, transposed: bool) -> Array:
     return product(tile - known, inverse, transposed)
 
@@ -70,7 +70,7 @@ def _solved(tile: Any, known: Any, inverse: Any, transposed: bool = True) -> Any
     return _substituted(tile, known, inverse, transposed)
 
 
-@jax.jit
+@compiled.jit
 def _inverse_factor(tile: Array, known: Array, ridge: Float[Array, " side"]) -> tuple[Array, Array]:
     """The inverse of the factor of tile - known + diag(ridge), and the least pivot over its ridge."""
     factor = lax.linalg.cholesky(tile - known + jnp.diag(ridge), symmetrize_input=False)

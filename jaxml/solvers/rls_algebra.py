@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 
+from jaxml.runtime import compiled
 from jaxml.solvers.rls import Fit, dot, fit_of, shift_ridge
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float
 
 
-@jax.jit
+@compiled.jit
 def join(a: Fit, b: Fit, ridge: float) -> Fit:
     """The fit of both sets of rows. Each fit is settled and has this ridge, and so has the result."""
     # The rows of an inverted root stand in for all the rows that its fit saw, so stacking joins them.
@@ -25,7 +25,7 @@ def join(a: Fit, b: Fit, ridge: float) -> Fit:
     return shift_ridge(fit_of(root, dot(root, dot(Q.T, targets))), -ridge)
 
 
-@jax.jit
+@compiled.jit
 def generalised_cross_validation(
     root: Array,
     coef: Array,

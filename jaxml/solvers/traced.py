@@ -1,4 +1,4 @@
-"""The whole solve as one JAX function, for use under the caller's jit and vmap."""
+"""The whole solve as one JAX function, for use under the caller's jit, vmap and grad."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxml.solvers import dual, optimality, reads
+from jaxml.solvers import dual, implicit, optimality, reads
 from jaxml.solvers.optimality import History, Problem, Standing, Status
 from jaxml.solvers.schedule import Schedule
 
@@ -27,7 +27,15 @@ class _Loop(NamedTuple):
 def solve(
     K: Float[Array, "rows rows"], problem: Problem, tol: Any, max_steps: Any, schedule: Schedule
 ) -> tuple[Array, ...]:
-    """Coefficients, bias, status, gap, steps and objective. The gradient is recomputed after every call."""
+    """Coefficients, bias, status, gap, steps and objective. The first two and the last have derivatives."""
+    fixed = lax.stop_gradient((K, problem, tol))
+    coef, bias, status, gap, steps, objective = _iterated(*fixed, max_steps, schedule)
+    coef, bias, objective = implicit.attached(K, problem, (coef, bias, objective))
+    return coef, bias, status, gap, steps, objective
+
+
+def _iterated(K: Array, problem: Problem, tol: Any, max_steps: Any, schedule: Schedule) -> tuple[Array, ...]:
+    """The gradient is recomputed after every call."""
     diagonal, schedule = jnp.diagonal(K), replace(schedule, lanes=1)
 
     def check(state: dual.DualState, history: History, claimed: Any) -> _Loop:

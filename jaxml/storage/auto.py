@@ -13,6 +13,7 @@ from jaxml.auto.recipes import KERNELS, LEARNERS, SOURCES, Recipe
 from jaxml.auto.views import NUMBERS, Key, View
 from jaxml.datasets.preparation import Preparation
 from jaxml.decisions.expected import METRICS, Rule
+from jaxml.decisions.hierarchy import Hierarchy
 from jaxml.decisions.stacking import CONTEXT_INPUTS, INPUTS_PER_MEMBER, Blend, Stack
 from jaxml.kernels.functions import RBF, Exponential
 from jaxml.storage import columns, expansion
@@ -72,6 +73,7 @@ def written(model: Model) -> tuple[dict[str, Any], Arrays]:
     numbers |= {"context.means": stack.means, "context.links": stack.links}
     numbers |= {"blend.weights": blend.weights, "context.weights": stack.weights}
     arrays |= cast(numbers | {"thresholds": rule.thresholds, "bonuses": rule.bonuses}, dtype)
+    arrays |= expansion.cuts_written(model) | cast({"hierarchy": model._hierarchy.pairs or None}, np.int64)
     arrays |= cast({"context.informants": stack.informants, "sets": rule.sets})
     return settings, arrays | {f"results.{n}": np.asarray(model._results[n], t) for n, t in _RESULTS.items()}
 
@@ -102,7 +104,20 @@ def restored(contents: Contents, function: Any) -> Model:
         _tried=tried,
         _schema=schema,
         _metric=contents.setting("metric", one_of(*METRICS)),
+        _hierarchy=_hierarchy(contents, n_labels),
+        **expansion.cuts_restored(contents),
     )
+
+
+def _hierarchy(contents: Contents, n_labels: int) -> Hierarchy:
+    if (pairs := contents.optional("hierarchy", INDEX, None, 2)) is None:
+        return Hierarchy()
+    require(((pairs >= 0) & (pairs < n_labels)).all(), "hierarchy is out of range")
+    children: set[int] = set()
+    for child, parent in pairs.tolist():
+        children.add(child)
+        require(parent not in children, "hierarchy has a parent before its child")
+    return Hierarchy(tuple(map(tuple, pairs.tolist())))
 
 
 def _widths(preparation: Preparation) -> dict[Key, int]:

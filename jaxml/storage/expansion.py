@@ -22,7 +22,9 @@ def model_written(model: KernelModel) -> tuple[dict[str, Any], Arrays]:
         "metric": model._metric,
     }
     arrays |= cast({"thresholds": model._thresholds}, settings["dtype"])
-    return settings, arrays | others | cast({"calibration": model._calibration}, np.float64)
+    return settings, arrays | others | cast({"calibration": model._calibration}, np.float64) | cuts_written(
+        model
+    )
 
 
 def model_restored(contents: Contents, function: Any) -> dict[str, Any]:
@@ -30,6 +32,7 @@ def model_restored(contents: Contents, function: Any) -> dict[str, Any]:
     n_labels = contents.setting("n_labels", count(1))
     schema = columns.restored(contents, n_labels)
     expansion = restored(contents, schema.n_features, n_labels, function)
+    require("calibration" in contents or "curve" not in contents, "it has a curve but no calibration")
     return {
         "_expansion": expansion,
         "_thresholds": contents.array("thresholds", expansion.frame.dtype, n_labels),
@@ -37,13 +40,24 @@ def model_restored(contents: Contents, function: Any) -> dict[str, Any]:
         "_min_labels": contents.setting("min_labels", count()),
         "_calibration": contents.optional("calibration", "float64", 2, n_labels),
         "_metric": contents.setting("metric", or_none(text)),
-    }
+    } | cuts_restored(contents)
+
+
+def cuts_written(model: Any) -> Arrays:
+    return cast({"curve": model._curve, "target": model._target}, np.float64)
+
+
+def cuts_restored(contents: Contents) -> dict[str, Any]:
+    curve, target = contents.optional("curve", "float64", 3, None), contents.optional("target", "float64", 3)
+    require(curve is None or not curve.size or curve[2].max() == 1, "curve does not reach a recall of 1")
+    return {"_curve": curve, "_target": target}
 
 
 def written(expansion: Expansion) -> tuple[dict[str, Any], Arrays]:
     frame, vectors = expansion.frame, expansion.vectors
-    arrays = cast({"support": expansion.support, "columns": frame.columns})
-    arrays |= cast({"centre": frame.centre}, np.float64)
+    arrays = cast({"support": expansion.support, "columns": frame.columns, "coef.labels": expansion.labels})
+    arrays |= cast({"origins": expansion.origins})
+    arrays |= cast({"centre" if frame.columns is None else "columns.centre": frame.centre}, np.float64)
     arrays |= cast({"norms": expansion.norms, "coef": expansion.coef, "bias": expansion.bias}, frame.dtype)
     if isinstance(vectors, tuple):
         arrays |= cast({"vectors.indices": vectors[1], "vectors.indptr": vectors[2]})
@@ -62,7 +76,12 @@ def restored(contents: Contents, n_features: int, n_labels: int, function: Any =
     )
     used = contents.optional("columns", INDEX, None)
     require(used is None or (len(used) and rises(used, n_features)), "columns is out of order or range")
-    frame = Frame.kind(chosen)(contents.optional("centre", "float64", n_features), used, dtype, n_features)
+    centre = contents.optional("centre", "float64", n_features)
+    if used is not None:  # format 1 has the centre of every feature, which is 0 for those not in use
+        centre = contents.optional("columns.centre", "float64", len(used)) if centre is None else centre[used]
+    frame = Frame.kind(chosen)(centre, used, dtype, n_features)
+    labels = contents.optional("coef.labels", INDEX, None)
+    require(labels is None or (len(labels) and rises(labels, n_labels)), "coef.labels is not valid")
     support = contents.array("support", INDEX, None)
     require(rises(support, 2**31 if frame.width else n_features), "support is out of order or range")
     expansion = Expansion(
@@ -71,8 +90,10 @@ def restored(contents: Contents, n_features: int, n_labels: int, function: Any =
         _vectors(contents, dtype, len(support), frame.width),
         contents.array("norms", dtype, len(support), finite=False),
         support,
-        contents.array("coef", dtype, len(support), n_labels),
+        contents.array("coef", dtype, len(support), n_labels if labels is None else len(labels)),
         contents.array("bias", dtype, n_labels),
+        labels,
+        contents.optional("origins", INDEX, len(support)),
     )
     if isinstance(chosen, Custom):
         side = min(len(support), kernel.PROBED_VECTORS)

@@ -56,7 +56,8 @@ def load(path: str | os.PathLike[str], *, kernel: Any = None, devices: Any = Non
     kernel : function, optional
         The function of a model with a custom kernel. It is checked against stored values.
     devices : {"cpu", "gpu"} or list of JAX devices, optional
-        A stream state is placed on the first. Any other model takes `devices` when it predicts.
+        A stream state is placed on the first, or by default on JAX's default device when it is first used.
+        Any other model takes `devices` when it predicts.
 
     Returns
     -------
@@ -90,14 +91,14 @@ def write(model: Any, path: Any, mark: Bookmark | None = None) -> None:
 
 def read(path: Any, *, kernel: Any = None, devices: Any = None) -> tuple[Any, Bookmark | None]:
     """`load`, with a stream's place in its input."""
-    path, device = _as_path(path), local(resolve(devices))[0]
+    path, device = _as_path(path), None if devices is None else local(resolve(devices))[0]
     try:
         model, mark = _restored(Contents(*container.unpacked(path)), kernel)
     except Damaged as fault:
         raise ValueError(f"{path} is damaged: {fault}. Copy it again, or train again.") from None
     if kernel is not None and not isinstance(getattr(model, "kernel", None), Custom):
         raise ValueError(f"{path} has no custom kernel, so kernel would be ignored. Leave it out.")
-    if isinstance(model, elm.State):
+    if isinstance(model, elm.State) and device is not None:  # else JAX stays unstarted, to allow a fork
         with precision_scope(model._ridge.dtype):
             model = jax.device_put(model, device)
     return model, mark

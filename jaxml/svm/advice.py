@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from jaxml.kernels.functions import RBF, Polynomial, Sigmoid
+from jaxml.kernels.functions import Polynomial, Sigmoid
 from jaxml.matrices.matrix import KernelMatrix
 from jaxml.runtime.warning import warn, warn_unconverged
 from jaxml.schema import Schema
@@ -17,8 +17,8 @@ from jaxml.solvers.runs import Outcome, Stop
 # Rows whose squared spread is less than this share of their squared length look alike to a kernel
 # that cannot be centred: float32 keeps about one digit of what tells them apart.
 _LEAST_SPREAD = 1e-6
-# The error in an RBF value from which scores may be off by a hundredth.
-_MOST_RBF_ERROR = 1e-3
+# The estimate of the scores' blur takes every pair of rows to be near, so it may be this many times tol.
+_BLUR_OVER_TOL = 5
 
 
 def on_outcomes(outcomes: Sequence[Outcome], schema: Schema, stop: Stop, dtype: np.dtype) -> None:
@@ -44,8 +44,7 @@ def on_outcomes(outcomes: Sequence[Outcome], schema: Schema, stop: Stop, dtype: 
 
 
 def on_scaling(matrix: KernelMatrix) -> None:
-    if isinstance(matrix.kernel, RBF):
-        _on_distances(matrix.kernel.gamma, matrix.rows.norms[matrix.rows.index])
+    matrix.warn_of_blur()
     if not isinstance(matrix.kernel, Polynomial | Sigmoid):
         return
     rows = matrix.rows
@@ -60,15 +59,13 @@ def on_scaling(matrix: KernelMatrix) -> None:
         )
 
 
-def _on_distances(gamma: float, norms: np.ndarray) -> None:
-    """|x|^2 + |z|^2 - 2 x.z is off by the last digit of the longer row, however near the two are."""
-    if gamma * float(np.finfo(norms.dtype).eps) * float(norms.max()) > _MOST_RBF_ERROR:
-        wider = ', or pass dtype="float64"' if norms.dtype == np.float32 else ""
-        warn(
-            f"Some rows lie so far from the rest, for gamma={gamma:g}, that {norms.dtype} blurs their "
-            "distances, and scores may be inexact even where a label converged. Scale the features, "
-            f"mend outliers or lower gamma{wider}."
-        )
+def distrusting(matrix: KernelMatrix, outcomes: Sequence[Outcome], tol: float) -> list[Outcome]:
+    """A label has not converged if the kernel values behind it are too blurred for its coefficients."""
+    most, checked = _BLUR_OVER_TOL * tol, list(outcomes)
+    for label, outcome in enumerate(outcomes):
+        if outcome.status == Status.CONVERGED and matrix.score_errors(outcome.support, outcome.coef) > most:
+            checked[label] = outcome._replace(status=Status.PRECISION_LIMIT)
+    return checked
 
 
 def _named(labels: np.ndarray, schema: Schema) -> str:

@@ -66,7 +66,8 @@ def solve_dual(
 
     Notes
     -----
-    It works under `jit` and `vmap`. Only shapes are checked there and nothing warns: read `converged`.
+    It works under `jit`, `vmap` and `grad`. Only shapes are checked there and nothing warns: read
+    `converged`. `coef`, `bias` and `objective` have derivatives with respect to K, y and the bounds.
     """
     if is_traced(K, y, lower, upper, tol, max_steps):
         return _traced(K, y, lower, upper, tol, max_steps)

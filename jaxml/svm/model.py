@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from typing import Any
 
 import numpy as np
@@ -48,7 +48,7 @@ class Model(KernelModel):
         If equal rows with opposite labels have coefficients so large that rounding them would move
         the scores by more than `tol`, the first of those rows holds their sum and the others 0.
         """
-        return np.array(self._expansion.coef)
+        return self._expansion.widened(np.array(self._expansion.coef))
 
     @property
     def bias(self) -> np.ndarray:
@@ -57,8 +57,8 @@ class Model(KernelModel):
         if not isinstance(self.kernel, Linear) or frame.centre is None:
             return bias
         # The stored bias belongs to centred rows, and only the linear kernel's values change with the centre.
-        centre = np.asarray(frame.centre if frame.columns is None else frame.centre[frame.columns])
-        return (bias - (self._expansion.rows.values @ centre) @ self.dual_coef).astype(bias.dtype)
+        shifts = self._expansion.rows.values @ np.asarray(frame.centre)
+        return (bias - shifts @ self.dual_coef).astype(bias.dtype)
 
     @property
     def report(self) -> Report:
@@ -97,6 +97,14 @@ def expansion_of(matrix: KernelMatrix, outcomes: Sequence[Outcome], tol: float) 
             f'The coefficients overflow {matrix.dtype}. Lower C or the weights, or pass dtype="float64".'
         )
     return Expansion.of(support, coef, bias)
+
+
+def for_all_labels(expansion: Expansion, place: np.ndarray) -> Expansion:
+    """From one column for each of `TrainingData.signs` to the caller's labels."""
+    if len(place) == len(expansion.bias):
+        return expansion
+    first = np.unique(place, return_index=True)[1]  # the column that empty labels share is all zeros
+    return replace(expansion, bias=expansion.bias[place], labels=first.astype(np.int32))
 
 
 def _netted(matrix: KernelMatrix, outcomes: Sequence[Outcome], tol: float) -> Iterator[np.ndarray]:

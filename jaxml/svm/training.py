@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from jaxml.svm.costs import as_class_weight
 from jaxml.svm.extreme_points import ExtremePoints, as_reduction
 from jaxml.svm.fitters import Fit, Fitter, Setting
 from jaxml.svm.labels import as_stop
-from jaxml.svm.model import Model, expansion_of
+from jaxml.svm.model import Model, expansion_of, for_all_labels
 from jaxml.svm.report import report_of
 
 _DEFAULT_KERNEL = RBF()
@@ -79,26 +80,31 @@ def train(
     """
     kernel, C, min_labels = as_kernel(kernel), as_number(C, "C", above=0), as_count(min_labels, "min_labels")
     reduction = as_reduction(reduction)
-    data = TrainingData.check(X, Y, sample_weight, dtype, Backend.of(devices, memory_budget))
-    setting = Setting(C, as_class_weight(class_weight, len(data.signs), data.schema.label_names))
+    data = TrainingData.check(
+        X, Y, sample_weight, dtype, Backend.of(devices, memory_budget), share_empty=True
+    )
+    costs = as_class_weight(class_weight, len(data.place), data.schema.label_names)
+    if isinstance(costs, np.ndarray):
+        costs = costs[np.unique(data.place, return_index=True)[1]]
     with closing(Fitter.of(data, kernel, as_stop(tol, max_steps, data), reduction)) as fitter:
         fitter.prepare(progress)
         with bar(progress, len(data.signs), "Training") as tick:
-            fit = fitter.fit(setting, tick)
+            fit = fitter.fit(Setting(C, costs), tick)
     return model_of(fitter, fit, C, min_labels)
 
 
 def model_of(fitter: Fitter, fit: Fit, C: float, min_labels: int) -> Model:
     """The model from a fit on all rows. It warns of what went wrong in that fit."""
-    data = fitter.data
-    expansion = expansion_of(fitter.matrix, fit.outcomes, fitter.stop.tol)
+    data, outcomes = fitter.data, advice.distrusting(fitter.matrix, fit.outcomes, fitter.stop.tol)
+    expansion = for_all_labels(expansion_of(fitter.matrix, outcomes, fitter.stop.tol), data.place)
+    report = report_of(outcomes, data.signs, describe(data.backend.devices), fit.n_rows, fit.residual)
     advice.on_scaling(fitter.matrix)
-    advice.on_outcomes(fit.outcomes, data.schema, fitter.stop, data.dtype)
+    advice.on_outcomes([outcomes[line] for line in data.place], data.schema, fitter.stop, data.dtype)
     return Model(
         _expansion=expansion,
         _thresholds=np.zeros_like(expansion.bias),
         _schema=data.schema,
         _min_labels=min_labels,
         _C=np.array(C),
-        _report=report_of(fit.outcomes, data.signs, describe(data.backend.devices), fit.n_rows, fit.residual),
+        _report=replace(report, _columns={name: part[data.place] for name, part in report._columns.items()}),
     )

@@ -92,7 +92,8 @@ def test_no_field_is_added_without_being_saved(saved):
     model = saved[0]
     parts = model, model._members[0], model._members[0].view, model._members[0].recipe, model._rule
     assert [" ".join(field.name for field in dataclasses.fields(part)) for part in parts] == [
-        "_members _stack _rule _estimate _results _tried _schema _metric _held_out",
+        "_members _stack _rule _estimate _results _tried _schema _metric _hierarchy _curve _target "
+        "_held_out _equal",
         "recipe view scorer",
         "keys is_sparse unit_rows quantiles columns scales",
         "learner sources evened weights learnt kernel width penalty landmarks passes",

@@ -50,6 +50,8 @@ def stop_at(monkeypatch, row, how):
 
     def stopping(self, first_row, *rest):
         if first_row >= row:
+            if how is Killed:
+                monkeypatch.setattr(files, "write", lambda *arguments: None)
             raise how
         write(self, first_row, *rest)
 

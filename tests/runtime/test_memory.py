@@ -5,7 +5,7 @@ import jax
 import psutil
 import pytest
 
-from jaxml.runtime import buffers, memory
+from jaxml.runtime import buffers, limits, memory
 from jaxml.runtime.buffers import HostBuffer
 
 
@@ -43,12 +43,46 @@ VERSION_1 = {  # inside a container the group's own folder is the mount
 }
 
 
-@pytest.mark.parametrize(("files", "free"), [({}, 8192), (VERSION_2, 2500), (VERSION_1, 3200)])
-def test_free_memory_respects_the_containers_limit(tmp_path, files, free):
+ULIMIT = {
+    "proc/self/limits": "Max data size unlimited unlimited\nMax address space 9216 unlimited\n",
+    "proc/self/status": "Name: python\nVmSize: 1 kB\nVmData: 1 kB\n",
+}
+
+
+def system(root, files):
     for name, text in {"proc/meminfo": "MemTotal: 16 kB\nMemAvailable: 8 kB\n", **files}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    assert memory.free_on_host(tmp_path) == free
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    return root
+
+
+@pytest.mark.parametrize(
+    ("files", "free"), [({}, 8192), (VERSION_2, 2500), (VERSION_1, 3200), (ULIMIT, 2048)]
+)
+def test_free_memory_respects_the_processes_limits(tmp_path, files, free):
+    assert limits.free_memory(system(tmp_path, files)) == free
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        (VERSION_2 | {"sys/fs/cgroup/pod/job/cpu.max": "max 100000\n"}, 64),
+        (VERSION_2 | {"sys/fs/cgroup/pod/cpu.max": "250000 100000\n"}, 3),
+        (
+            VERSION_1
+            | {"sys/fs/cgroup/cpu/cpu.cfs_quota_us": "50", "sys/fs/cgroup/cpu/cpu.cfs_period_us": "99"},
+            1,
+        ),
+        (
+            VERSION_1
+            | {"sys/fs/cgroup/cpu/cpu.cfs_quota_us": "-1", "sys/fs/cgroup/cpu/cpu.cfs_period_us": "99"},
+            64,
+        ),
+    ],
+)
+def test_threads_respect_the_containers_share_of_the_cores(tmp_path, monkeypatch, files, cores):
+    monkeypatch.setattr(limits.os, "sched_getaffinity", lambda pid: range(64), raising=False)
+    assert limits.cores(system(tmp_path, files)) == cores
 
 
 def driver(unused, broken=None):

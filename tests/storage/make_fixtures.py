@@ -118,6 +118,11 @@ def outputs(model, X):
     return found
 
 
+def parents():
+    tags = datasets.read(FOLDER / "table.csv", labels="tags").label_names
+    return "child,parent\n" + "".join(f"{tag},either\n" for tag in tags[:2])
+
+
 def main():
     FOLDER.mkdir(parents=True, exist_ok=True)
     warnings.filterwarnings("ignore", "Only one class")
@@ -126,13 +131,14 @@ def main():
             model = make()
             np.savez_compressed(path.with_suffix(".npz"), X=X, **outputs(model, X))
             jaxml.save(model, path)
-    for name, make in {"table.csv": table, "posts.csv": posts}.items():
+    for name, make in {"table.csv": table, "posts.csv": posts, "parents.csv": parents}.items():
         if not (FOLDER / name).exists():
             (FOLDER / name).write_text(make(), encoding="utf-8")
     commands = {
         "svm_prepared": "train",
         "fit_prepared": "fit --metric exact_match",
         "fit_text": "fit --missing blank",
+        "fit_target": f"fit --recall 0.8 --hierarchy {FOLDER / 'parents.csv'}",
         "elm_stream": "stream --n-hidden 12",
         "svm_text_words": "train --missing blank",
         "elm_text_ngrams": "stream --n-hidden 4 --missing blank --terms pairs,characters",

@@ -22,8 +22,9 @@ FIXTURES = sorted(HERE.glob("fixtures/*/*.jaxml"))
 every_fixture = pytest.mark.parametrize("path", FIXTURES, ids=lambda path: f"{path.parent.name}-{path.stem}")
 # What the format holds. A new field has to be written and restored, under a new version, before it is listed.
 SAVED_FIELDS = {
-    "Model": "_expansion _thresholds _schema _min_labels _calibration _metric _C _report _results",
-    "Expansion": "kernel frame vectors norms support coef bias",
+    "Model": "_expansion _thresholds _schema _min_labels _calibration _metric _curve _target "
+    "_C _report _results",
+    "Expansion": "kernel frame vectors norms support coef bias labels origins",
     "Frame": "centre columns dtype n_features",
     "Report": "_columns _device",
     "Schema": "n_features feature_names label_names preparation",

@@ -9,9 +9,15 @@ from typing import Any
 import numpy as np
 
 from jaxml.decisions import folds
+from jaxml.decisions.groups import merged
 from jaxml.inputs import as_count
+from jaxml.matrices.rows import first_equal
 from jaxml.models.data import TrainingData
 from jaxml.svm.fitters import Fold
+
+# With fewer different rows than this for each fold, as in a table of a few categories, new rows will be
+# copies too, and a fold would hold out whole categories.
+_DISTINCT_PER_FOLD = 10
 
 
 def as_folds(cv: Any, data: TrainingData, X: Any, Y: Any, groups: Any, seed: int) -> list[Fold]:
@@ -19,7 +25,7 @@ def as_folds(cv: Any, data: TrainingData, X: Any, Y: Any, groups: Any, seed: int
     if isinstance(cv, numbers.Number):
         count = as_count(cv, "cv", at_least=2)
         member = None if groups is None else folds.as_groups(groups, data.X.shape[0], data.kept)
-        owner = folds.assign(data.signs.T, count, seed, member)
+        owner = folds.assign(data.signs.T, count, seed, _with_copies(member, data, count))
         made = [Fold(data.weights * (owner != fold), np.flatnonzero(owner == fold)) for fold in range(count)]
     else:
         made = [_fold(data, pair) for pair in pairs(cv, X, Y, groups)]
@@ -30,6 +36,15 @@ def as_folds(cv: Any, data: TrainingData, X: Any, Y: Any, groups: Any, seed: int
         )
     data.backend.processes.require_same({"the folds": tuple(part for fold in made for part in fold)})
     return [fold for fold in made if len(fold.held)]
+
+
+def _with_copies(groups: np.ndarray | None, data: TrainingData, n_folds: int) -> np.ndarray | None:
+    """The groups, joined by equal rows. A copy among the training rows would reward learning by heart."""
+    equal = first_equal(data.X)[data.kept]
+    if len(np.unique(equal)) == len(equal):
+        return groups
+    joined = merged(equal, equal if groups is None else groups)
+    return joined if joined.max() + 1 >= _DISTINCT_PER_FOLD * n_folds else groups
 
 
 def pairs(cv: Any, X: Any, Y: Any, groups: Any) -> list[Any]:

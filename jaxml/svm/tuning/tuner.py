@@ -69,7 +69,7 @@ def tune(
     class_weight : "search", a list of None and `DEC`, or as in `train`
         "search" tries `[None, DEC(alpha=1)]`.
     cv : int, splitter, or iterable of (train, test) indices
-        A number makes folds that share out every label.
+        A number makes folds that share out every label and keep equal rows together.
     groups : (rows,) array, optional
         Rows of one group stay in one fold. A splitter receives them.
     seed : int
@@ -113,11 +113,13 @@ def tune(
     rule = best.rule
     if min_labels is None:
         rule = max(rule, best.held.rule(goal._replace(min_labels=1)), key=lambda rule: rule.merit)
+    sigmoids = best.held.sigmoids(constant)
     return dataclasses.replace(
         model,
         _thresholds=rule.thresholds.astype(data.dtype),
         _min_labels=rule.min_labels,
-        _calibration=best.held.sigmoids(constant),
+        _calibration=sigmoids,
+        _curve=best.held.curve(sigmoids),
         _results=search.results(),
         _metric=goal.metric,
     )

@@ -1,0 +1,68 @@
+"""`jaxml explain`"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+import numpy as np
+
+from jaxml import prediction, review
+from jaxml.cli import models
+from jaxml.cli.files import name_of, noted, options_of
+from jaxml.cli.messages import printable, translated
+from jaxml.cli.rows import summary, tags
+from jaxml.cli.tables import print_json, print_table
+from jaxml.datasets import Dataset, reader
+from jaxml.datasets.wording import counted
+
+_SHOWN, _TEXT_CHARACTERS = 5, 80
+
+
+def run(flags: dict[str, Any]) -> None:
+    model, options, number = models.loaded(flags), options_of(flags), flags["row"] or 1
+    layout = reader.layout_of(model)
+    row, seen = None, 0
+    for block in map(
+        noted, reader.blocks(flags["file"], models.unlabelled(options, layout), layout, rows=8192)
+    ):
+        if (seen := seen + len(block)) >= number:
+            row = block.take([number - 1 - seen + len(block)])
+            break
+    if row is None:
+        raise ValueError(f"{name_of(flags['file'])} has {counted(seen, 'row')}. Pass a lower --row.")
+    training = flags["training"] and reader.whole(flags["training"], options, layout)
+    with translated():
+        labels = flags["label"] or prediction.predict_tags(model, row.X)[0]
+        labels = labels or prediction.predict_tags(model, row.X, top_k=1)[0]
+        found = [_facts(review.explain(model, row.X, label), training, flags) for label in labels]
+    if flags["as_json"]:
+        return print_json({"row": number, "labels": found})
+    click.echo(printable(f"Row {number:,}: {summary(row, 0)}"))
+    for facts in found:
+        chance = "" if facts["probability"] is None else f", probability {facts['probability']:.3f}"
+        click.echo(f"\n{printable(facts['label'])}: score {facts['score']:.3f}{chance}")
+        for table in filter(None, (facts["features"], facts["rows"])):
+            click.echo()
+            print_table(table, digits="+.3f")
+    return None
+
+
+def _facts(
+    explanation: review.Explanation, training: Dataset | None, flags: dict[str, Any]
+) -> dict[str, Any]:
+    def strongest(table: Any) -> list[dict[str, Any]]:
+        effect, count, place = table["effect"], flags["top"] or _SHOWN, np.arange(len(table))
+        kept = ((effect > 0) & (place < count)) | ((effect < 0) & (place >= len(table) - count))
+        return table[kept].to_dict("records")
+
+    rows = strongest(explanation.rows)
+    if training is not None and len(rows) and explanation.rows["row"].max() >= len(training):
+        raise ValueError(f"{flags['training']} has too few rows to be the model's training file. Pass that.")
+    for line in rows:
+        if training is not None:
+            line["has_label"] = explanation.label in tags(training, line["row"])
+            line["text"] = summary(training, line["row"], _TEXT_CHARACTERS)
+        line["training_row"] = line.pop("row") + 1
+    rows = [{"training_row": line["training_row"]} | line for line in rows]
+    return vars(explanation) | {"features": strongest(explanation.features), "rows": rows}

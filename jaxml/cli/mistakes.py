@@ -1,0 +1,50 @@
+"""What the report says of a model's mistakes, and what a guess would score."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from jaxml.cli.rows import summary
+from jaxml.datasets import Dataset
+
+_ROWS, _PAIRS, _TEXT_CHARACTERS = 20, 15, 400
+
+
+class BadRow(NamedTuple):
+    number: int  # from 1
+    ids: str
+    text: str
+    missed: list[str]
+    wrong: list[str]
+
+
+def worst(
+    earlier: list[BadRow], block: Dataset, Y: np.ndarray, given: np.ndarray, first: int
+) -> list[BadRow]:
+    """The rows with the most wrong cells, among the `earlier` worst and a block that starts at `first`."""
+    kinds, names = ((Y == 1) & (given == 0), (Y == 0) & (given == 1)), np.array(block.label_names, object)
+    counts, rows = (kinds[0] | kinds[1]).sum(axis=1), list(earlier)
+    for i in np.argsort(-counts, kind="stable")[: min(_ROWS, np.count_nonzero(counts))].tolist():
+        ids = ", ".join(cells[i] or "" for cells in block.ids.values())
+        missed, wrong = (names[cells[i]].tolist() for cells in kinds)
+        rows.append(BadRow(first + i + 1, ids, summary(block, i, _TEXT_CHARACTERS), missed, wrong))
+    return sorted(rows, key=lambda row: -len(row.missed) - len(row.wrong))[:_ROWS]
+
+
+def confusions(Y: np.ndarray, given: np.ndarray) -> list[tuple[int, int, int]]:
+    """The commonest (missed label, label that the same row was wrongly given, rows)."""
+    missed, wrong = (sparse.csr_array((truth == Y) & (given != truth), dtype=np.int64) for truth in (1, 0))
+    pairs = (missed.T @ wrong).tocoo()
+    order = np.lexsort((pairs.col, pairs.row, -pairs.data))[:_PAIRS]
+    return [(int(pairs.row[i]), int(pairs.col[i]), int(pairs.data[i])) for i in order]
+
+
+def commonest(Y: np.ndarray) -> np.ndarray:
+    """The labels to give every row for the best micro F1 that ignores the features."""
+    hits, known = (Y == 1).sum(axis=0), (~np.isnan(Y)).sum(axis=0)
+    order = np.argsort(-hits / np.maximum(known, 1), kind="stable")
+    f1 = hits[order].cumsum() / np.maximum(known[order].cumsum() + hits.sum(), 1)
+    return order[: f1.argmax() + 1]

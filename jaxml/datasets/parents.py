@@ -1,0 +1,94 @@
+"""A hierarchy of labels as the user gives it: a dict, a table of children and parents, or Mulan's XML."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxml.datasets import arff_header, reader
+from jaxml.datasets.cells import tidy
+from jaxml.datasets.dataset import Dataset
+from jaxml.datasets.options import Options
+from jaxml.datasets.wording import option, refusal, several
+from jaxml.decisions.hierarchy import Hierarchy, children_first
+from jaxml.runtime.warning import warn
+
+Pairs = list[tuple[str, str]]
+
+
+def pairs_in(hierarchy: Any) -> Pairs:
+    """Each child with each of its parents, by name. A cycle is refused."""
+    if isinstance(hierarchy, str | os.PathLike) and Path(hierarchy).suffix.lower() == ".json":
+        hierarchy = _in_json(Path(hierarchy).expanduser())
+    if isinstance(hierarchy, Mapping):
+        listed = [
+            (child, parent)
+            for child, parents in hierarchy.items()
+            for parent in (parents if isinstance(parents, list | tuple | set | frozenset) else [parents])
+        ]
+    elif isinstance(hierarchy, str | os.PathLike):
+        path = Path(hierarchy).expanduser()
+        listed = arff_header.xml_parents(path) if path.suffix.lower() == ".xml" else _in_table(path)
+    else:
+        raise ValueError(
+            f"{option('hierarchy')} is a {type(hierarchy).__name__}. Pass a dict of parents, or a file."
+        )
+    pairs = [(_name(child), _name(parent)) for child, parent in listed]
+    pairs = [pair for pair in dict.fromkeys(pairs) if all(pair)]  # a top label has no parent
+    children_first(pairs)
+    return pairs
+
+
+def applied(pairs: Pairs, data: Dataset) -> tuple[Dataset, Hierarchy]:
+    """The data with a column for each parent that it lacks, and the links between its labels."""
+    if not pairs or data.Y is None:
+        return data, Hierarchy()
+    names, parents = dict.fromkeys(data.label_names), dict[str, list[str]]()
+    for child, parent in pairs:
+        parents.setdefault(child, []).append(parent)
+    for name in children_first(pairs):
+        names |= dict.fromkeys(parents.get(name, ()) if name in names else ())
+    if not (used := [pair for pair in pairs if pair[0] in names]):
+        raise ValueError(
+            f"No child in the hierarchy is a label. It has {several(parents)}, and the labels are "
+            f"{several(names)}. Give each child, spelt as its label is, with its parent."
+        )
+    if unused := [child for child in parents if child not in names]:
+        warn(f"The hierarchy names children that are not labels, which are left out: {several(unused)}.")
+    Y = np.pad(data.Y, ((0, 0), (0, len(names) - data.Y.shape[1])), constant_values=np.nan)
+    layout = replace(data._layout, label_names=tuple(names))
+    return replace(data, Y=Y, _layout=layout), Hierarchy.of(used, layout.label_names)
+
+
+def _name(value: Any) -> str:
+    if isinstance(value, Mapping | list):
+        raise ValueError("The hierarchy is nested. Give each child with its parent: {child: parent}.")
+    return "" if value is None or value != value else tidy(str(value))
+
+
+def _in_json(path: Path) -> Any:
+    """An object from child to parent, or else the path, for a list of rows."""
+    try:
+        content = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise refusal(str(path), f"is not JSON ({error}). Correct it.") from None
+    return content if isinstance(content, dict) else path
+
+
+def _in_table(path: Path) -> list[tuple[Any, Any]]:
+    def column(name: str, other: str) -> np.ndarray:
+        """As ids, names such as 01 and NA stay as they are written. A table also needs a feature."""
+        options = Options.checked(labels=False, header=True, ids=name, text=other)
+        ids = reader.whole(path, options, None).ids
+        return ids[min(ids, key=lambda own: own.casefold() != name)]
+
+    try:
+        return list(zip(column("child", "parent"), column("parent", "child"), strict=True))
+    except ValueError as error:
+        raise ValueError(f"{error} A hierarchy is a table with the columns child and parent.") from None

@@ -1,0 +1,6 @@
+"""Life with a model: which of its training labels to doubt, and why it gave an answer."""
+
+from jaxml.review.doubting import doubts
+from jaxml.review.explaining import Explanation, explain
+
+__all__ = ["Explanation", "doubts", "explain"]

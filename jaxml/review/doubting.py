@@ -1,0 +1,150 @@
+"""The training labels that held-out probabilities contradict."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from jaxml import ridge
+from jaxml.auto import model as auto
+from jaxml.datasets import Dataset
+from jaxml.datasets.wording import counted
+from jaxml.decisions.calibration import probabilities
+from jaxml.inputs import as_count, as_signs, is_tag_lists
+from jaxml.prediction import label_names
+from jaxml.runtime.warning import warn
+from jaxml.schema import column_names, in_training_order
+
+# With fewer rows than this in a class, held-out scores doubt every one of them.
+_LEAST_ROWS = 5
+# A cell is no doubt unless the value that it was not given has at least this probability.
+_LEAST_DOUBT = 0.1
+
+
+class _Held(NamedTuple):
+    chances: np.ndarray  # (held rows, labels)
+    rows: np.ndarray  # their positions
+    keys: np.ndarray  # a number for each, which equal rows share
+    total: int  # of all training rows
+
+
+def doubts(model: Any, Y: Any, *, limit: int = 2000) -> pd.DataFrame:
+    """The likeliest mistakes among a model's training labels.
+
+    Parameters
+    ----------
+    model : the result of `jaxml.fit` or `ridge.train`
+        Not a loaded one, since held-out probabilities are not saved.
+    Y : the labels that it was trained on, or their Dataset
+    limit : int
+        The most cells to rank, and the most to add for equal rows.
+
+    Returns
+    -------
+    DataFrame
+        `row` is a position, `given` is 0 for a missing tag and 1 for a wrong one, and `probability` is the
+        label's from a model that did not see the row. The two kinds take turns, each likeliest first.
+        `differs_from` is an equal row with the other value, or -1. Such cells are listed even if unranked.
+
+    Warns
+    -----
+    UserWarning
+        Names the labels that are too rare to judge. So does the result's `attrs["too_rare"]`.
+    """
+    limit, held = as_count(limit, "limit", at_least=1), _held(model)
+    signs = _signs(model, Y, held.total)
+    rare = np.minimum((signs > 0).sum(axis=0), (signs < 0).sum(axis=0)) < _LEAST_ROWS
+    if rare.any():
+        warn(
+            f"Too rare to judge, with under {_LEAST_ROWS} rows that have it or that lack it: "
+            f"{model._schema.describe_labels(np.flatnonzero(rare))}."
+        )
+    signs, names = signs[held.rows], np.array(label_names(model), object)
+    doubt = np.where(signs > 0, 1 - held.chances, held.chances).ravel()
+    ranked = _in_turns([np.flatnonzero((signs == sign) & ~rare) for sign in (-1, 1)], doubt)[:limit]
+    rivals = _rivals(signs, held)
+    contested = rivals.index.to_numpy()[doubt[rivals.index] >= 0.5]
+    cells = np.r_[ranked, _likeliest(np.setdiff1d(contested, ranked), doubt)[:limit]]
+    rows, labels = np.divmod(cells, len(names))
+    table = pd.DataFrame(
+        {
+            "row": held.rows[rows],
+            "label": names[labels],
+            "given": (signs[rows, labels] > 0).astype(np.int64),
+            "probability": held.chances[rows, labels].astype(np.float64),
+            "differs_from": rivals.reindex(cells, fill_value=-1).to_numpy(np.int64),
+        }
+    )
+    table.attrs["too_rare"] = names[rare].tolist()
+    return table
+
+
+def _held(model: Any) -> _Held:
+    if not isinstance(model, auto.Model | ridge.Model):
+        raise ValueError("This model has no held-out probabilities. Pass one from jaxml.fit or ridge.train.")
+    if model._held_out is None:
+        raise ValueError(
+            "Held-out probabilities are not saved. Refit with jaxml.fit(X, Y, like=model), or with "
+            "ridge.train, and pass the result."
+        )
+    if isinstance(model, auto.Model):
+        return _Held(model._held_out, np.arange(len(model._equal)), model._equal, len(model._equal))
+    rows, state = model._held_out_rows, model._state
+    chances = probabilities(model._held_out, *model._calibration)
+    if state is None:  # a precomputed kernel
+        return _Held(chances, rows, rows, -1)
+    keys = pd.Series(state["key"], state["position"]).loc[rows].to_numpy()
+    if len(rows) < (count := int(state["counts"][0])):
+        warn(f"The model held out only {len(rows):,} of {count:,} rows. jaxml.fit judges them all.")
+    return _Held(chances, rows, keys, count)
+
+
+def _signs(model: Any, Y: Any, count: int) -> np.ndarray:
+    """In the model's order of labels, and with the parents that its hierarchy implies."""
+    if isinstance(Y, Dataset):
+        Y = pd.DataFrame(Y.Y, columns=list(Y.label_names))
+    names, given, hierarchy = label_names(model), column_names(Y), getattr(model, "_hierarchy", None)
+    if hierarchy and given is None and len(shape := np.shape(Y)) == 2:
+        given = names[: shape[1]]
+    if hierarchy and given is not None and not is_tag_lists(Y) and set(given) < set(names):
+        lacking = [names[j] for j in hierarchy.parents if names[j] not in given]
+        Y = pd.DataFrame(np.asarray(Y.toarray() if sparse.issparse(Y) else Y), columns=list(given)).assign(
+            **dict.fromkeys(lacking, np.nan)
+        )
+    signs = as_signs(in_training_order(Y, model.label_names, "Y"))
+    if signs.shape[1] != len(names) or count not in (-1, len(signs)):
+        raise ValueError(
+            f"Y has {counted(len(signs), 'row')} and {counted(signs.shape[1], 'label')}, unlike the model's "
+            "training labels. Pass the very Y that it was trained on."
+        )
+    return hierarchy.signs(signs) if hierarchy else signs
+
+
+def _likeliest(cells: np.ndarray, doubt: np.ndarray) -> np.ndarray:
+    cells = cells[doubt[cells] >= _LEAST_DOUBT]
+    return cells[np.argsort(-doubt[cells], kind="stable")]
+
+
+def _in_turns(kinds: list[np.ndarray], doubt: np.ndarray) -> np.ndarray:
+    """One ranking for both kinds would fill up with the true positives of rare labels."""
+    kinds = [_likeliest(cells, doubt) for cells in kinds]
+    turns = np.concatenate([np.arange(len(cells)) for cells in kinds])
+    return np.concatenate(kinds)[np.argsort(turns, kind="stable")]
+
+
+def _rivals(signs: np.ndarray, held: _Held) -> pd.Series:
+    """By cell, the first equal row that has the other value there."""
+    copies = np.flatnonzero(pd.Series(held.keys).duplicated(keep=False))
+    at, label = np.nonzero(signs[copies] > 0)
+    tagged = pd.DataFrame({"key": held.keys[copies[at]], "label": label}).drop_duplicates()
+    cells = tagged.merge(pd.DataFrame({"key": held.keys[copies], "row": copies}))
+    cells["sign"] = signs[cells["row"], cells["label"]]
+    cells = cells[cells["sign"] != 0].sort_values("row")
+    first = cells.drop_duplicates(["key", "label", "sign"]).assign(sign=lambda table: -table["sign"])
+    pairs = cells.merge(first, on=["key", "label", "sign"], suffixes=("", "_other"))
+    return pd.Series(
+        held.rows[pairs["row_other"]], (pairs["row"] * signs.shape[1] + pairs["label"]).to_numpy()
+    )

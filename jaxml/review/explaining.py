@@ -1,0 +1,108 @@
+"""Why a model gave one row its score for one label."""
+
+from __future__ import annotations
+
+import numbers
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxml import prediction
+from jaxml.auto import model as auto
+from jaxml.auto.features import parts_of
+from jaxml.datasets.wording import several
+from jaxml.decisions.calibration import probabilities
+from jaxml.matrices.expansion import Expansion
+from jaxml.models.model import KernelModel, scoring_backend
+from jaxml.review import omissions
+
+# The step in a member's score from which its weight in the second stage is taken.
+_NUDGE = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """Made by `explain`. Effects are on the scale of `score`, and the strongest support comes first.
+
+    Attributes
+    ----------
+    label : str
+    score : float
+        As from `decision_function`.
+    probability : float or None
+    features : DataFrame
+        Each word's or column's `name`, and its `effect`: how much lower the score is without it.
+    rows : DataFrame
+        Each training `row`, as a position, and its `effect`: its term in the score. The ELM and linear
+        members keep no rows.
+    """
+
+    label: str
+    score: float
+    probability: float | None
+    features: pd.DataFrame
+    rows: pd.DataFrame
+
+
+def explain(model: Any, x: Any, label: str | int) -> Explanation:
+    """The words or columns that pushed a label up and down for one row, and the training rows that did.
+
+    Parameters
+    ----------
+    model : a model of any learner
+    x : one row, as `jaxml.predict` takes rows; also a vector, one string or one dict
+    label : a label's name, or its position
+    """
+    names = prediction.label_names(model)
+    at, row = _position(label, names), omissions.of(model, x)
+    scores = prediction.decision_function(model, row.whole)
+    with warnings.catch_warnings(action="ignore"):  # the row has had its warnings, and copies may be blank
+        lacking = [prediction.decision_function(model, copies)[:, at] for copies in row.copies()]
+        terms = list(_terms(model, row.whole, at))
+    effects = np.float64(scores[0, at]) - np.concatenate([np.zeros(0), *lacking])
+    features = pd.DataFrame({"name": [omission.name for omission in row.omissions], "effect": effects})
+    rows = pd.concat([pd.Series(np.zeros(0), np.zeros(0, np.int64)), *terms]).groupby(level=0).sum()
+    rows = rows[(rows != 0) & (rows.index >= 0)].rename_axis("row").reset_index(name="effect")
+    sigmoids = getattr(model, "calibration", None)
+    return Explanation(
+        names[at],
+        float(scores[0, at]),
+        None if sigmoids is None else float(probabilities(scores, *sigmoids)[0, at]),
+        *(
+            part.sort_values("effect", ascending=False, kind="stable", ignore_index=True)
+            for part in (features, rows)
+        ),
+    )
+
+
+def _position(label: Any, names: tuple[str, ...]) -> int:
+    if isinstance(label, str) and label in names:
+        return names.index(label)
+    if isinstance(label, numbers.Integral) and not isinstance(label, bool) and 0 <= int(label) < len(names):
+        return int(label)
+    raise ValueError(f"The model has no label {label!r}. Pass one of {several(names)}.")
+
+
+def _terms(model: Any, x: Any, label: int) -> Iterator[pd.Series]:
+    """For each kernel expansion in the model, its terms by training row."""
+    backend = scoring_backend(1, None, None)
+    if isinstance(model, KernelModel):
+        expansion = model._expansion
+        features = model._schema.features(x, np.dtype(expansion.frame.dtype))
+        yield pd.Series(expansion.terms(features, label, backend), expansion.training_rows)
+    elif isinstance(model, auto.Model):
+        parts = parts_of(model._preparation, x)
+        scores = [member.scores(parts, backend) for member in model._members]
+        # The first row is the members' own, and each further one nudges one member.
+        nudged = [np.repeat(own, len(scores) + 1, axis=0) for own in scores]
+        for i, rows in enumerate(nudged):
+            rows[i + 1, label] += _NUDGE
+        logits = model._stack.logits(nudged)[:, label]
+        for member, weight in zip(model._members, (logits[1:] - logits[0]) / _NUDGE, strict=True):
+            if isinstance(scorer := member.scorer, Expansion):
+                terms = scorer.terms(member.view.features(parts), label, backend)
+                yield pd.Series(weight * terms, scorer.training_rows)
