@@ -34,7 +34,6 @@ def real_data(shared):
 @pytest.fixture
 def compilations():
     """A context manager that yields a list with one entry per compilation inside it, on any thread."""
-    compiled._shapes.clear()  # or earlier tests could make this one's programs the ones that are dropped
 
     @contextlib.contextmanager
     def record():
@@ -133,3 +132,9 @@ def traced_buffers():
 
     with mock.patch.multiple(HostBuffer, __init__=tracked, release=untracked):
         yield
+
+
+@pytest.fixture(autouse=True)
+def shared_programs():
+    """Tests share their compiled code, which so many shapes of problem would otherwise have dropped."""
+    compiled._shapes.clear()

@@ -76,7 +76,12 @@ class KernelMatrix:
 
     def score_errors(self, positions: Any, coef: np.ndarray) -> np.ndarray:
         """How far blurred distances may move the scores of each column of `coef`, as a random walk."""
-        blur = distances.blur(self.formula, self.rows.take(positions))
+        rows = self.rows.take(positions)
+        if rows.first_equal is not None:  # equal rows are off alike, so only their sum counts
+            _, first, own = np.unique(rows.ids, return_index=True, return_inverse=True)
+            np.add.at(net := np.zeros((len(first), *coef.shape[1:])), own, coef)
+            rows, coef = rows.take(first), net
+        blur = distances.blur(self.formula, rows)
         return np.sqrt(np.einsum("i,i...,i...->...", blur**2, coef, coef))
 
     def warn_of_blur(self, coef: np.ndarray | None = None) -> None:

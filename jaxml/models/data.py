@@ -23,6 +23,8 @@ from jaxml.schema import Schema, column_names
 _PROBED_ROWS = 16
 # The signs, a byte each, exist this many times while the kept rows are taken and transposed.
 _SIGN_COPIES = 3
+# Up to this many labels are left to the plan, whose refusal names a budget that is enough for all the work.
+_FEW_CELLS = 2**22
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ class TrainingData(TrainingRows):
         if share_empty and sparse.issparse(Y) and Y.ndim == 2:
             Y, place = _distinct_columns(sparse.csr_array(Y))
         shape: Any = getattr(Y, "shape", ())
-        if len(shape) == 2:
+        if len(shape) == 2 and shape[0] * shape[1] > _FEW_CELLS:
             work = f"Holding {shape[1]:,} labels of {shape[0]:,} rows"
             memory.require(work, _SIGN_COPIES * shape[0] * shape[1], backend.budget, ", or use ridge.train")
         signs = as_signs(Y, rows.X.shape[0])

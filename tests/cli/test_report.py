@@ -1,4 +1,5 @@
 import base64
+import itertools
 import json
 from html.parser import HTMLParser
 from xml.etree import ElementTree
@@ -8,7 +9,7 @@ import pytest
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import precision_recall_curve
 
-from jaxml.cli import plots
+from jaxml.cli import mistakes, models, plots
 from jaxml.cli.answers import as_text
 
 
@@ -76,3 +77,34 @@ def test_the_plotted_numbers_are_scikit_learns():
     np.testing.assert_allclose(
         [share, mean], calibration_curve(relevant, chances, n_bins=10, strategy="uniform")
     )
+
+
+def test_the_page_shows_the_mistakes_that_the_answers_have(command, here, cells):
+    lines = (here / "test.csv").read_text().splitlines()
+    lines[8] = "0007,900,-3,blue,fast"
+    (here / "test.csv").write_text("\n".join(lines))
+    command("evaluate tuned.jaxml test.csv --report r.html --top-k 1")
+    page, truth = Page(here / "r.html"), cells((here / "test.csv").read_text())
+    given = [row["labels"] for row in cells(command("predict tuned.jaxml test.csv --top-k 1").stdout)]
+    wrong = [
+        len({label} ^ set(row["tags"].split("|")) - {""}) for row, label in zip(truth, given, strict=True)
+    ]
+    assert page.texts[page.texts.index("Wrongly given") + 1] == str(np.argmax(wrong) + 1)
+    assert page.texts[page.texts.index("Of the missed label's") :][1:3] == ["fast", "big"]
+    assert "size=900, speed=-3, colour=blue" in page.texts
+
+
+def test_the_baseline_is_the_best_constant_answer():
+    Y = (np.random.default_rng(0).random((200, 6)) < [0.1, 0.6, 0.02, 0.4, 0.3, 0.05]).astype(float)
+    answers = [np.array(bits) for bits in itertools.product([0, 1], repeat=6)]
+    best = max(answers, key=lambda answer: 2 * (Y * answer).sum() / (Y.sum() + 200 * answer.sum()))
+    assert sorted(mistakes.commonest(Y)) == np.flatnonzero(best).tolist()
+
+
+def test_labels_that_no_row_is_given_are_listed_and_a_warning_stands_once(command, here, monkeypatch):
+    monkeypatch.setattr(models, "_BLOCK_ROWS", 4)
+    (here / "test.csv").write_text((here / "test.csv").read_text().replace("blue", "green"))
+    command("evaluate plain.jaxml test.csv --report r.html --threshold 99 --min-labels 0")
+    texts = Page(here / "r.html").texts
+    assert "warm (20)" in texts
+    assert sum("does not know" in text for text in texts) == 1

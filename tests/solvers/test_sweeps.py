@@ -6,7 +6,7 @@ import pytest
 
 from jaxml import kernels, svm
 from jaxml.matrices.matrix import KernelMatrix
-from jaxml.runtime import devices, threads
+from jaxml.runtime import limits, threads
 from jaxml.runtime.backend import Backend
 from jaxml.solvers import schedule, sweeps
 from jaxml.solvers.plan import plan
@@ -30,7 +30,7 @@ def test_labels_share_sweeps_and_end_as_they_do_alone(monkeypatch):
     monkeypatch.setattr(
         sweeps, "products", lambda K, each, layout: sizes.append(len(each)) or products(K, each, layout)
     )
-    monkeypatch.setattr(devices, "cores", lambda: 1)  # one thread for all labels
+    monkeypatch.setattr(limits, "cores", lambda: 1)  # one thread for all labels
     shared = svm.train(X, Y, devices="cpu")
     assert sum(sizes) == Y.shape[1]
     assert max(sizes) == schedule.THREADED.sweep_labels
@@ -46,7 +46,7 @@ def test_labels_share_sweeps_and_end_as_they_do_alone(monkeypatch):
 @pytest.mark.parametrize("budget", [700 << 20, 4 << 30])
 def test_one_label_sets_no_memory_aside_for_others_to_wait_in(monkeypatch, budget):
     X = np.zeros((20_000, 6), np.float32)
-    monkeypatch.setattr(devices, "cores", lambda: 1)
+    monkeypatch.setattr(limits, "cores", lambda: 1)
 
     def planned(labels):
         return plan(KernelMatrix.of(kernels.RBF(1.0), X, X.dtype, Backend.of("cpu", budget)), labels, 0)

@@ -13,7 +13,7 @@ from sklearn.svm import SVC
 from jaxml import kernels, metrics, svm
 from jaxml.models.data import TrainingData
 from jaxml.reduction.batches import Batcher
-from jaxml.runtime import devices
+from jaxml.runtime import limits
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.progress import no_tick
 from jaxml.solvers.runs import Outcome, Stop
@@ -222,7 +222,7 @@ def test_ctrl_c_stops_the_reduction_and_leaves_no_thread(data, monkeypatch, ctrl
         return reduce(*arguments)
 
     monkeypatch.setattr(Batcher, "reduce", interrupted)
-    monkeypatch.setattr(devices, "cores", lambda: 2)
+    monkeypatch.setattr(limits, "cores", lambda: 2)
     with pytest.raises(KeyboardInterrupt):
         svm.train(X, Y, reduction=svm.ExtremePoints(keep=0.2, block_size=2), **SETTINGS)
     for thread in set(threading.enumerate()) - threads:  # one that was just starting ends by itself

@@ -109,7 +109,7 @@ def test_a_reduced_search_ends_in_the_model_that_train_gives(problem, splits, fo
 
 
 def test_each_kernel_matrix_is_computed_once(problem, monkeypatch):
-    X, Y = np.tile(problem[0], (2, 1)), np.tile(problem[1], (2, 1))
+    X, Y = np.vstack([problem[0], problem[0] + 0.01]), np.tile(problem[1], (2, 1))
     computed, original = [], KernelMatrix.fill_symmetric
 
     def matrix(self, out):
