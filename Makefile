@@ -8,9 +8,12 @@ BIN = $(VENV)/bin
 demo: $(VENV)/has-demo
 	$(BIN)/python examples/demo.py
 
-# The workers fill the cores, and the threads of BLAS would only spin beside them.
+# The workers fill the cores, and the threads of BLAS would only spin beside them. Half of the time goes on
+# compiling, so everything is compiled at the solver's own level of optimisation.
+test: export OPENBLAS_NUM_THREADS = 1
+test: export XLA_FLAGS += --xla_backend_optimization_level=1
 test: $(VENV)/has-test
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .

@@ -1,6 +1,5 @@
 """The functions that an accelerator spends its time in, with the shapes that a problem gives them."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,6 +9,7 @@ import numpy as np
 
 from jaxml import elm, kernels
 from jaxml.elm import scoring, step
+from jaxml.elm.layer import activate
 from jaxml.matrices import stored, tiles
 from jaxml.matrices.frame import Frame
 from jaxml.matrices.matrix import KernelMatrix
@@ -124,7 +124,10 @@ def _streaming(shape: Shape, hidden: int) -> dict[str, Call]:
         state = elm.init(jax.random.key(0), shape.features, shape.labels, n_hidden=hidden, **settings)
         layer, ridge, learnt = jax.tree.map(_on, (state._layer, state._ridge, state._learnt))
         labels = array(np.float32, rows, learnt.fit.coef.shape[1] + 1)
-        learn = functools.partial(step.learn, settings=state._settings, layout=VMAPPED)
+
+        def learn(layer: Any, ridge: Any, learnt: Any, rows: Any, labels: Any) -> Any:
+            return step.learn(ridge, learnt, activate(layer, rows), labels, state._settings, VMAPPED)
+
         return Call(jax.jit(learn), (layer, ridge, learnt, array(np.float32, rows, shape.features), labels))
 
     size = VMAPPED.stream_pieces[-1]

@@ -26,15 +26,16 @@ if TYPE_CHECKING:
 # The weight that marks a row as padding. Padding comes last.
 PADDING = -1.0
 
+# Apart from `learn`, which is slow to compile and so serves every layer of one size.
+_activate = compiled.jit(activate)
 _settle_when_full = compiled.jit(lambda fit: rls.settle(fit, at_least=len(fit.gains)))
 
 
 @functools.partial(compiled.jit, static_argnames=("layout", "lone_row"))
 def learn(
-    layer: Layer,
     ridge: Float[Array, ""],
     learnt: Learnt,
-    rows: Float[Array, "rows features"] | Projected,
+    H: Float[Array, "rows units"],
     labels: Float[Array, "rows columns+1"],
     settings: Settings,
     layout: Layout,
@@ -45,7 +46,6 @@ def learn(
     `labels` holds a sign per column, 0 in the spare ones, and then the row's weight: one transfer for both.
     `lone_row` belongs to `learn_concrete`.
     """
-    H = activate(layer, rows)
     signs, weights = labels[:, :-1], labels[:, -1]
     needed = jnp.max(smallest_ridge(H, weights))
     usable = needed <= ridge
@@ -98,9 +98,9 @@ def learn_concrete(
     state: State, learnt: Learnt, rows: Any, labels: Any, layout: Layout
 ) -> tuple[Learnt, Array]:
     """`learn` outside tracing. There a lone row's state can share its largest arrays with the one before."""
-    arguments = state._layer, state._ridge, learnt, rows, labels, state._settings
     if len(labels) > 1 or state.restore_every is not None:
-        return learn(*arguments, layout)
+        return learn(state._ridge, learnt, _activate(state._layer, rows), labels, state._settings, layout)
+    arguments = state._layer, state._ridge, learnt, rows, labels, state._settings
     # One row's products are too small to repay waking a thread pool.
     after, scores = jit(_lone_row(layout), feeding.device_of(state._layer))(*arguments)
     fit = replace(after.fit, root=learnt.fit.root, coef=learnt.fit.coef)
@@ -112,7 +112,10 @@ def learn_concrete(
 
 @functools.cache
 def _lone_row(layout: Layout) -> Any:
-    return functools.partial(learn, layout=layout, lone_row=True)
+    def learn_row(layer: Layer, ridge: Array, learnt: Learnt, row: Array | Projected, *rest: Any) -> Any:
+        return learn(ridge, learnt, activate(layer, row), *rest, layout, lone_row=True)
+
+    return learn_row
 
 
 def _absorb_all(fit: rls.Fit, data: tuple[Array, ...], block: int) -> tuple[rls.Fit, Array]:

@@ -193,10 +193,9 @@ def _advance_traced(state: State, X: Any, Y: Any, sample_weight: Any, dtype: np.
     parts = jnp.where(Y > 0, 1, -1).astype(dtype), spare, jnp.where(usable, weights, jnp.nan)[:, None]
     rows, labels = prepare_traced(state._layer, X), jnp.concatenate(parts, axis=1)
     learnt, scores = step.learn(
-        state._layer,
         state._ridge,
         state._learnt,
-        rows,
+        activate(state._layer, rows),
         labels,
         state._settings,
         Backend.layout_of(resolve()[0]),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import jax
@@ -28,6 +28,8 @@ from jaxml.runtime.warning import warn
 _TILE_COPIES = 5
 # Tiles get at most this share of a budget, until they are this small.
 _TILE_SHARE, _SMALLEST_TILE = 0.125, 32
+# The side of a small problem's tiles.
+_SMALL_TILE = 384
 # Up to this many features, XLA's library of CPU kernels forms products faster than its default code.
 _NARROW_FEATURES = 256
 # The error in a kernel value, and the estimate for a score, from which scores may be off by a hundredth.
@@ -154,7 +156,7 @@ class KernelMatrix:
         return (self.block(start, size) for start in range(0, len(self), size))
 
     def tile(self, left: Block, right: Block) -> Any:
-        narrow = self.rows.features <= _NARROW_FEATURES
+        narrow = self.rows.features <= _NARROW_FEATURES or isinstance(left.values, products.Chunked)
         values = jit(tiles.evaluate, self.backend.workers[0], library=narrow)(*self.operands(left, right))
         # A built-in kernel is finite wherever its diagonal is. Nothing is known of the user's own.
         if isinstance(self.kernel, Custom) and not np.isfinite(values).all():
@@ -197,15 +199,25 @@ class KernelMatrix:
 
     def fill_symmetric(self, out: Buffer) -> None:
         """Writes the matrix to the top left of `out`. Half of it is computed, and then mirrored."""
-        side = self.side(len(out.values))
+        small = len(out.values) == self.backend.layout.small_rows and self._has_chunks
+        side = _SMALL_TILE if small else self.side(len(out.values))
+        block = cache(self._chunked) if small else self.block
 
         def fill(start: int, _: Device) -> None:
-            right = self.block(start, side)
+            right = block(start, side)
             for other in range(0, start + 1, side):
-                left = right if other == start else self.block(other, side)
+                left = right if other == start else block(other, side)
                 out.write_mirrored(self.tile(left, right), other, start, len(self))
 
         threads.each(fill, range(0, len(self), side)[::-1], self.backend.by_memory()[0].workers)
+
+    @property
+    def _has_chunks(self) -> bool:
+        return isinstance(self.formula, ProductKernel) and 0 < self.rows.features <= products.CHUNKED_FEATURES
+
+    def _chunked(self, start: int, size: int) -> Block:
+        rows = self.rows.take(np.minimum(np.arange(start, start + size), len(self) - 1))
+        return Block(products.Chunked.of(rows.dense()), rows.norms[rows.index], rows.ids.astype(np.int32))
 
     def fill(self, out: Buffer, slots: np.ndarray, left: Rows, *, own: bool = True) -> None:
         """Writes kernel(left, rows) to the rows `slots` of `out`. Columns past the last repeat it."""

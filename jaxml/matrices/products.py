@@ -4,6 +4,7 @@ Rows                                  Threaded, on a CPU      Vmapped, on an acc
 dense, or sparse with many non-zeros  an array                an array
 sparse (`HostSparse.pays`)            `HostSparse`            an array
 very wide and sparse (`Rows.wide`)    CSR, by SciPy           `Wide`
+those of a small problem              `Chunked`               as above
 a precomputed kernel                  `Lookup`                `Lookup`
 """
 
@@ -32,6 +33,8 @@ _PER_PASS = 8
 _NON_ZERO_COST = 4
 # Tiles that `ordered_product` holds at its peak: up to two pieces for each row, before and after a pass.
 _PIECE_TILES = 4
+# The features in a chunk, and in all of them.
+_CHUNK, CHUNKED_FEATURES = 128, 2048
 
 
 @pytree
@@ -70,6 +73,21 @@ class ByFeature:
     """A right block, transposed and dense, so that each non-zero on the left reads one line."""
 
     values: Any
+
+
+@pytree
+class Chunked:
+    """Dense rows, cut into runs of features. Any width has this shape, so one program serves all."""
+
+    chunks: Any  # (chunks, rows, features in one); the pages of those past `count` are never touched
+    count: Any
+
+    @classmethod
+    def of(cls, block: np.ndarray) -> Chunked:
+        chunks = aligned_zeros((CHUNKED_FEATURES // _CHUNK, len(block), _CHUNK), block.dtype)
+        for chunk, first in zip(chunks, firsts := range(0, block.shape[1], _CHUNK), strict=False):
+            chunk[:, : block.shape[1] - first] = block[:, first : first + _CHUNK]
+        return cls(chunks, np.int32(len(firsts)))
 
 
 class HostSparse:
@@ -140,6 +158,8 @@ def facing(left: Any, right: Any, dtype: np.dtype) -> tuple[Any, Any]:
 def products(left: Any, right: Any) -> Float[Array, "left right"]:
     if isinstance(left, Formed):
         return left.values
+    if isinstance(left, Chunked):
+        return _chunk_by_chunk(left, right)
     if isinstance(left, CSR):
         return _row_by_row(left, right.values)
     if isinstance(left, Wide):
@@ -156,6 +176,14 @@ def sparse_times(X: sparse.csr_array, weights: Array, layout: Layout) -> Any:
     if layout.vmapped:
         return ordered_product(CSR.of(X), weights)
     return X @ np.asarray(weights)  # a view of the device's memory, not a copy
+
+
+def _chunk_by_chunk(left: Chunked, right: Chunked) -> Array:
+    def add(chunk: Array, total: Array) -> Array:
+        return total + products(at(left.chunks, chunk), at(right.chunks, chunk))
+
+    zeros = jnp.zeros((left.chunks.shape[1], right.chunks.shape[1]), left.chunks.dtype)
+    return lax.fori_loop(np.int32(0), left.count, add, zeros)
 
 
 def _row_by_row(left: CSR, features: Float[Array, "features right"]) -> Array:

@@ -85,6 +85,10 @@ class Rows:
             values = values.toarray()
         return Block(values, self.norms[self.index], ids)
 
+    def dense(self) -> np.ndarray:
+        values = self.values[self.index]
+        return values.toarray() if sparse.issparse(values) else values
+
     def vectors(self) -> Any:
         """A copy for a model to keep: an array, or the (data, indices, indptr) of a CSR matrix."""
         values = self.values[self.index]

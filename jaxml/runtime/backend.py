@@ -30,6 +30,7 @@ class Layout:
     flat_tile: int = 200  # the height of a second shape of tile, for a few rows; each shape compiles
     tile_skew: int = 16  # a side is this far short of a multiple of 128, or transposing would thrash a cache
     tile_bytes: int = 2**29  # the most scratch for tiles in one memory
+    small_rows: int = 1920  # problems up to this size are padded to it, so that all share their programs
     sparse_coef: float = 0.2  # a lone row waits for memory, so coefficients up to this dense are held sparse
     labels_per_matrix: int = 1  # reduced labels whose rows may share one matrix, to fill the lanes
     hull_batch: tuple[int, int] = (8, 16)  # a reduction's blocks in a stack, and its hulls in a call
@@ -45,6 +46,7 @@ VMAPPED = Layout(
     flat_tile=4096,
     tile_skew=0,
     tile_bytes=2**40,
+    small_rows=0,
     sparse_coef=0.0,
     labels_per_matrix=10,
     hull_batch=(32, 1024),
@@ -121,6 +123,7 @@ class Backend:
 # in two. Our threads already fill the cores, and fused reductions halve the cost of a solver step.
 _ONE_CORE = {
     "xla_cpu_prefer_vector_width": 512,
+    "xla_backend_optimization_level": 1,  # XLA has vectorised the loops, so more of LLVM only takes time
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
 }
 _NO_LIBRARY = {"xla_cpu_experimental_ynn_fusion_type": ""}

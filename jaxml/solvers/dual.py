@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 # A round ends when its set's gap is this share of the whole gap. Solving a set further is wasted,
 # since the next rows to enter will move it again.
 _SHARE_OF_GAP = 0.3
-# The same for a round on all rows, which ends only to shift the gradient back to where keys are precise.
-_SHARE_OF_WHOLE_GAP = 0.02
 _RISES = np.array([[True], [False]])
 
 
@@ -59,12 +57,11 @@ def advance(
 ) -> DualState:
     """A bounded number of rounds, which leave the state as it is once its gap is at most `target`."""
     rounds = schedule.rounds(len(state.coef))
-    whole = len(state.coef) <= schedule.whole_rows and not isinstance(K, reads.Share)
+    if len(state.coef) <= schedule.whole_rows and not isinstance(K, reads.Share):
+        return _on_all_rows(K, box, state, target, max_steps - state.steps, rounds * schedule.steps, schedule)
 
     def turn(carry: tuple[Array, DualState]) -> tuple[Array, DualState]:
-        return carry[0] + 1, (_whole_round if whole else _round)(
-            K, box, carry[1], target, max_steps, schedule
-        )
+        return carry[0] + 1, _round(K, box, carry[1], target, max_steps, schedule)
 
     def unfinished(carry: tuple[Array, DualState]) -> Array:
         done, state = carry
@@ -73,30 +70,31 @@ def advance(
     return schedule.repeat(turn, (jnp.int32(0), state), unfinished, rounds, 1)[1]
 
 
-def _whole_round(
-    K: Array, box: tuple[Array, Array], state: DualState, target: Array, max_steps: Array, schedule: Schedule
+def _on_all_rows(
+    K: Array,
+    box: tuple[Array, Array],
+    state: DualState,
+    target: Array,
+    left: Array,
+    most: int,
+    schedule: Schedule,
 ) -> DualState:
-    """A small problem is its own working set, with nothing to choose, gather or bring up to date."""
-    enough = jnp.maximum(0.9 * target, _SHARE_OF_WHOLE_GAP * state.gap)
-    allowed = _allowed_steps(state, target, max_steps, schedule)
+    """A small problem is its own working set, with nothing to choose, gather or bring up to date.
+
+    The gradient comes back less its level, which changes neither the gap nor the objective.
+    """
+    allowed = jnp.minimum(left, most)
     coef, shifted, steps = pairs.optimise(
-        reads.SetKernel.of(K), state.coef, state.gradient - state.level, box, enough, allowed, schedule
+        reads.SetKernel.in_place(K),
+        state.coef,
+        state.gradient - state.level,
+        box,
+        0.9 * target,
+        allowed,
+        schedule,
     )
-    above = jnp.where(coef > box[0], shifted, -jnp.inf).max()
-    below = jnp.where(coef < box[1], -shifted, -jnp.inf).max()
-    return _moved(state, coef, shifted + state.level, above, below, steps)
-
-
-def _allowed_steps(state: DualState, target: Array, max_steps: Array, schedule: Schedule) -> Array:
-    return schedule.if_live(state.gap > target, jnp.minimum(schedule.steps, max_steps - state.steps))
-
-
-def _moved(
-    state: DualState, coef: Array, gradient: Array, above: Array, below: Array, steps: Array
-) -> DualState:
-    """The state after a round whose worst pair lies that far above and below the old level."""
-    level = jnp.where(jnp.isfinite(above - below), state.level + (above - below) / 2, state.level)
-    return DualState(coef, gradient, state.working, above + below, level, state.steps + steps)
+    gap, level = jnp.where(steps < allowed, 0, state.gap), jnp.zeros((), coef.dtype)
+    return DualState(coef, shifted.astype(coef.dtype), state.working, gap, level, state.steps + steps)
 
 
 def _round(
@@ -113,7 +111,7 @@ def _round(
         take(state.gradient, rows) - state.level,
         (lower, upper),
         jnp.maximum(target / 2, _SHARE_OF_GAP * state.gap),
-        _allowed_steps(state, target, max_steps, schedule),
+        schedule.if_live(state.gap > target, jnp.minimum(schedule.steps, max_steps - state.steps)),
         schedule,
     )
     written = jnp.where(repeated, len(state.coef), rows)
@@ -129,7 +127,8 @@ def _round(
 
     entering, (below, above) = worst_rows(coef, gradient, state.level, box, schedule)
     working = jnp.concatenate([entering, rows[: size // 2]])
-    return _moved(state._replace(working=working), coef, gradient, above, below, steps)
+    level = jnp.where(jnp.isfinite(above - below), state.level + (above - below) / 2, state.level)
+    return DualState(coef, gradient, working, above + below, level, state.steps + steps)
 
 
 def worst_rows(

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jaxml.runtime.indexing import at
 from jaxml.solvers import keys
@@ -26,7 +27,7 @@ class _Walk(NamedTuple):
     gradient: Float[Array, " set"]
     rising: Int[Array, ""]  # the next pair, as keys
     falling: Int[Array, ""]
-    row: Float[Array, " set"]  # the kernel row of the one that rises
+    held: Array  # what the block keeps of the row of the one that rises
     steps: Int[Array, ""]
 
 
@@ -41,7 +42,8 @@ def optimise(
 ) -> tuple[Float[Array, " set"], Float[Array, " set"], Int[Array, ""]]:
     """Coefficients, gradient and steps, once the gap is at most `target` or `allowed` steps are taken.
 
-    The gradient should be shifted so that the violating rows lie around 0, where keys are precise.
+    The gradient should be shifted so that the violating rows lie around 0, and each step shifts it again.
+    There the keys are precise, and the kernel's own precision is enough.
     """
     lower, upper = box
     size, diagonal = len(coef), block.diagonal
@@ -51,29 +53,28 @@ def optimise(
         return (walk.falling >= 0) & (walk.steps < allowed)
 
     def move(walk: _Walk) -> tuple[Array, Array]:
-        coef, gradient = walk.coef, walk.gradient
+        coef, gradient, row = walk.coef, walk.gradient, block.read(walk.held)
         i, j = keys.position(walk.rising, size), keys.position(walk.falling, size)
-        across = at(walk.row, j).astype(coef.dtype)
+        low, high, top, bottom = at(coef, i), at(coef, j), at(upper, i), at(lower, j)
+        across, lowest = at(row, j).astype(coef.dtype), at(gradient, i)
         curvature = jnp.maximum((at(diagonal, i) - across) + (at(diagonal, j) - across), _FLAT)
-        unbounded = (at(gradient, j) - at(gradient, i)) / curvature
-        length = jnp.minimum(unbounded, jnp.minimum(at(upper, i) - at(coef, i), at(coef, j) - at(lower, j)))
+        length = lax.min((at(gradient, j) - lowest) / curvature, lax.min(top - low, high - bottom))
         length = schedule.if_live(unfinished(walk), length)
         # A coefficient that reaches its bound is set to it, so that it does not stay free by rounding.
-        risen = jnp.where(length >= upper - coef, upper, coef + length)
-        fallen = jnp.where(length >= coef - lower, lower, coef - length)
-        coef = jnp.where(position == i, risen, jnp.where(position == j, fallen, coef))
-        return coef, gradient + length * (walk.row.astype(coef.dtype) - block.row(j))
+        risen = lax.select(length >= top - low, top, low + length)
+        fallen = lax.select(length >= high - bottom, bottom, high - length)
+        risen, fallen, length, shift = schedule.once(risen, fallen, length, lowest * (i != j))
+        change = length.astype(row.dtype) * (row - block.read(block.hold(j))) - shift.astype(row.dtype)
+        return schedule.put(schedule.put(coef, i, risen), j, fallen), gradient + change
 
     def choose(coef: Array, gradient: Array) -> tuple[Array, Array, Array]:
-        wishes = keys.pack(-gradient, coef < upper, position, size)
-        rising, lowest = schedule.best(wishes, gradient)
+        rising, lowest = schedule.best(keys.pack(-gradient, coef < upper, position, size), gradient)
         i, slope = keys.position(rising, size), gradient - lowest
-        row = block.row(i)
-        curvature = jnp.maximum(at(diagonal, i) + diagonal - 2 * row, _FLAT)
-        gain = slope.astype(row.dtype) ** 2 / curvature
+        held = block.hold(i)
+        gain = slope * slope / jnp.maximum(at(diagonal, i) + diagonal - 2 * block.read(held), _FLAT)
         # Only pairs that break the target compete, so the lack of a winner is the stopping rule.
-        violating = (coef > lower) & (slope > target) & (rising != keys.NONE)
-        return rising, keys.pack(gain, violating, position, size).max(), row
+        violating = (coef > lower) & (slope > target.astype(slope.dtype)) & (rising != keys.NONE)
+        return rising, keys.pack(gain, violating, position, size).max(), held
 
     def step(walk: _Walk) -> _Walk:
         coef, gradient = move(walk)
@@ -81,6 +82,7 @@ def optimise(
         return _Walk(coef, gradient, *choose(coef, gradient), walk.steps + taken)
 
     # The first step pairs row 0 with itself. It only chooses, which spares compiling `choose` twice.
-    walk = _Walk(coef, gradient, jnp.int32(0), jnp.int32(0), diagonal, jnp.int32(-1))
+    zero: Any = np.int32(0)
+    walk = _Walk(coef, gradient.astype(diagonal.dtype), zero, zero, block.blank, zero - 1)
     walk = schedule.repeat(step, walk, unfinished, schedule.steps + 1, _UNROLLED)
     return walk.coef, walk.gradient, walk.steps

@@ -17,6 +17,8 @@ _BLOCK_SIDES, _FEWEST_CACHED = (2048, 1024, 512, 256, 128), 32
 _BLOCK_SHARE, _LABEL_SHARE = 0.25, 0.4
 # The same for the labels that wait for a sweep.
 _SWEEP_SHARE = 0.125
+# The same for a small matrix that is padded to the shared size.
+_PADDING_SHARE = 0.05
 # Sweeps of the cache are many and short. Wider ones are no faster, and leave more holes in the heap.
 _TURNS_IN_BLOCKS = 4
 # A device's share of the columns is a multiple of this, which keeps its rows aligned.
@@ -37,10 +39,11 @@ class Plan:
     labels_at_once: int = 0
 
 
-def plan(matrix: KernelMatrix, labels: int, held: int) -> Plan:
+def plan(matrix: KernelMatrix, labels: int, held: int, fits: int = 1) -> Plan:
     """The fastest way within the backend's budget, of which the caller holds `held` bytes, or a refusal.
 
-    All of the backend's processes make this call, and get the same kind of plan.
+    Each label will be solved about `fits` times. All of the backend's processes make this call, and get the
+    same kind of plan.
     """
     budget, processes = matrix.backend.budget, matrix.backend.processes
 
@@ -52,11 +55,14 @@ def plan(matrix: KernelMatrix, labels: int, held: int) -> Plan:
         return options
 
     options = candidates(budget)
-    fits = processes.least(*(option.bytes <= budget and _memory_has_room(option) for option in options))
-    if any(fits):
-        chosen = options[fits.index(True)]
+    possible = processes.least(*(option.bytes <= budget and _memory_has_room(option) for option in options))
+    if any(possible):
+        chosen = options[possible.index(True)]
         lanes = processes.least(chosen.schedule.lanes)[0] if chosen.sharded else chosen.schedule.lanes
-        return replace(chosen, schedule=replace(chosen.schedule, lanes=lanes))
+        schedule = replace(chosen.schedule, lanes=lanes)
+        # A schedule that differs compiles anew, so it changes only where that changes the program.
+        adapted = schedule.for_tasks(labels * fits)
+        return replace(chosen, schedule=adapted if chosen.size > schedule.whole_rows else schedule)
     needed = budget
     while (more := min(option.bytes for option in candidates(needed) if not option.sharded)) > needed:
         needed = more
@@ -69,13 +75,20 @@ def _options(matrix: KernelMatrix, labels: int, held: int, budget: int) -> list[
     """Each way to hold the matrix, fastest first and as large as `budget` allows. Some may exceed it."""
     size, devices = padded_size(len(matrix)), len(matrix.backend.devices)
     base = Plan(matrix, schedules.of(matrix.backend.layout), labels, held, size, held + matrix.scratch_bytes)
-    options = [_resident(base, budget, -(-labels // devices))]
+    options = [_resident(replace(base, size=_shared_size(base, budget)), budget, -(-labels // devices))]
     if devices > 1:
         size += -size % (_COLUMN_MULTIPLE * devices)
         options.append(_resident(replace(base, size=size, sharded=True), budget, labels))
     if base.size > _BLOCK_SIDES[-1]:
         options.append(_in_blocks(base, budget, labels))
     return options
+
+
+def _shared_size(base: Plan, budget: int) -> int:
+    """The size that all small problems have, where the padding is nothing beside the budget."""
+    small = base.matrix.backend.layout.small_rows
+    roomy = base.matrix.dtype.itemsize * small**2 <= _PADDING_SHARE * (budget - base.bytes)
+    return max(base.size, small) if roomy else base.size
 
 
 def _memory_has_room(option: Plan) -> bool:

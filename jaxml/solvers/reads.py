@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from jaxml.matrices.stored import AXIS
@@ -33,14 +34,21 @@ class Share(NamedTuple):
 
 
 class SetKernel(NamedTuple):
-    """The kernel of a set of rows with themselves."""
+    """The kernel of a set of rows with themselves. Row i is `read(hold(i))`, and reading is free."""
 
-    row: Callable[[Array], Float[Array, " set"]]
+    hold: Callable[[Array], Array]
+    read: Callable[[Array], Float[Array, " set"]]
+    blank: Any  # anything of the shape that `hold` gives
     diagonal: Float[Array, " set"]
 
     @classmethod
-    def of(cls, values: Float[Array, "set set"]) -> SetKernel:
-        return cls(lambda i: at(values, i), jnp.diagonal(values))
+    def in_place(cls, values: Float[Array, "set set"]) -> SetKernel:
+        every: Any = np.arange(len(values), dtype=np.int32)
+        return cls(lambda i: i, functools.partial(at, values), np.int32(0), take(values, every, every))
+
+    @classmethod
+    def copied(cls, row: Callable[[Array], Array], diagonal: Array) -> SetKernel:
+        return cls(row, lambda held: held, diagonal, diagonal)
 
 
 class Passes(NamedTuple):
@@ -54,19 +62,19 @@ class Passes(NamedTuple):
 def whole_block(K: Float[Array, "rows rows"] | Share, rows: Int[Array, " set"]) -> SetKernel:
     """K[rows][:, rows]"""
     if not isinstance(K, Share):
-        return SetKernel.of(take(K, rows[:, None], rows))
+        return SetKernel.in_place(take(K, rows[:, None], rows))
     width = K.columns.shape[1]
     here = rows - lax.axis_index(AXIS) * width
     inside = (here >= 0) & (here < width)
     mine = take(K.columns, rows[:, None], jnp.where(inside, here, 0))
-    return SetKernel.of(lax.psum(jnp.where(inside, mine, 0), AXIS))
+    return SetKernel.in_place(lax.psum(jnp.where(inside, mine, 0), AXIS))
 
 
 def lazy_block(K: Float[Array, "rows rows"] | Share, rows: Int[Array, " set"]) -> SetKernel:
     """The same, with a row read only when a step needs it, as many never are."""
     if isinstance(K, Share):
         return whole_block(K, rows)
-    return SetKernel(lambda i: take(at(K, at(rows, i)), rows), take(K, rows, rows))
+    return SetKernel.copied(lambda i: take(at(K, at(rows, i)), rows), take(K, rows, rows))
 
 
 def _on_shares(add: Callable[..., Array]) -> Callable[..., Array]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 # Each number of lanes compiles. So a call has the schedule's own, or the first of these that will do.
 _FEWER_LANES = (8, 32)
+_FEW_TASKS = 256
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,10 @@ class Schedule:
         """With the fewest lanes that hold this many labels, or else with all."""
         return replace(self, lanes=next((count for count in self.lane_counts if count >= labels), self.lanes))
 
+    def for_tasks(self, count: int) -> Schedule:
+        """Steps on all rows compile in a third of the time, which repays a few tasks for slower steps."""
+        return replace(self, whole_rows=self.whole_rows * 10 // 7) if count <= _FEW_TASKS else self
+
     def rounds(self, rows: int) -> int:
         """Rounds in one compiled call. Ctrl-C and progress wait for a call to end."""
         return max(8, min(256, 2**23 // rows))
@@ -80,6 +85,13 @@ class Schedule:
     def best(self, ranks: Array, values: Array) -> tuple[Array, Array]:
         """The largest key, and the value at its position."""
         return (best := ranks.max()), at(values, keys.position(best, len(ranks)))
+
+    def once(self, *numbers: Array) -> Sequence[Array]:
+        """Computed together and first, or `put` would have to copy the array that they come from."""
+        return jnp.unstack(lax.optimization_barrier(jnp.stack(numbers)))
+
+    def put(self, values: Array, index: Array, value: Array) -> Array:
+        return lax.dynamic_update_index_in_dim(values, value, index, 0, allow_negative_indices=False)
 
     block = staticmethod(reads.lazy_block)
     add_rows = staticmethod(reads.add_rows)
@@ -129,6 +141,12 @@ class VmappedSchedule(Schedule):
             return jnp.maximum(a[0], b[0]), jnp.where(a[0] > b[0], a[1], b[1])
 
         return lax.reduce((ranks, values), (keys.NONE, jnp.zeros((), values.dtype)), larger, (0,))
+
+    def once(self, *numbers: Array) -> Sequence[Array]:
+        return numbers
+
+    def put(self, values: Array, index: Array, value: Array) -> Array:
+        return jnp.where(jnp.arange(len(values)) == index, value, values)
 
     block = staticmethod(reads.whole_block)
     add_rows = staticmethod(reads.add_rows_in_lanes)

@@ -11,6 +11,7 @@ import pytest
 
 from bench import loopback
 from jaxml import elm, svm
+from jaxml.runtime.backend import THREADED
 from tests.devices import scenarios
 from tests.devices.scenarios import KERNEL, X_TEST, X, Y
 
@@ -53,7 +54,7 @@ def test_labels_are_shared_out_and_every_process_gets_the_whole_model(processes,
     fits = [found["copies"] for found in processes]
     assert_same_model([fit["model"] for fit in fits], single)
     assert sum(fit["solved"] for fit in fits) == 7
-    assert all(fit["solved"] and set(fit["shares"].values()) == {(1024, 1024)} for fit in fits)
+    assert all(fit["solved"] and set(fit["shares"].values()) == {(THREADED.small_rows,) * 2} for fit in fits)
     assert sum(len(fit["shares"]) for fit in fits) == 4
     assert fits[0]["model"].report.device == ["4 x cpu", "4 x cpu in 2 processes"][len(fits) - 1]
 

@@ -204,6 +204,7 @@ def test_forgetting_equals_its_batch_objective_however_the_rows_are_cut(p, forge
         np.testing.assert_allclose(scores[[i]], expected, atol=2e-5)
 
 
+@pytest.mark.one_layout
 def test_forgetting_stays_bounded_on_equal_rows_and_recovers(p):
     X, Y = (np.vstack([np.repeat(part[:1], 1000, axis=0), part[:100]]) for part in (p.X, p.Y))
     state = elm.update(p.init(forgetting=0.9), X[:1000], Y[:1000])

@@ -84,10 +84,11 @@ def test_a_float32_state_stays_float32_when_the_caller_enables_x64(p):
 @pytest.mark.one_layout
 def test_the_step_lowers_for_cuda_from_shapes_with_full_precision_and_no_callback(p, forgetting):
     state = jax.eval_shape(lambda state: state, p.init(forgetting=forgetting))
-    rows, labels = jax.ShapeDtypeStruct((4096, 6), jnp.float32), jax.ShapeDtypeStruct((4096, 17), jnp.float32)
-    traced = step.learn.trace(
-        state._layer, state._ridge, state._learnt, rows, labels, state._settings, VMAPPED
+    rows, labels = (
+        jax.ShapeDtypeStruct((4096, 24), jnp.float32),
+        jax.ShapeDtypeStruct((4096, 17), jnp.float32),
     )
+    traced = step.learn.trace(state._ridge, state._learnt, rows, labels, state._settings, VMAPPED)
     text = traced.lower(lowering_platforms=("cuda",)).as_text()
     products = [line for line in text.splitlines() if "dot_general" in line]
     assert products

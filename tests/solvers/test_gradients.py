@@ -53,4 +53,4 @@ def test_a_float32_gradient_at_the_usual_tolerance_is_libsvms():
         return scores + MIX.sum() * bias
 
     point = np.array([1.0, 3.0])
-    np.testing.assert_allclose(jax.grad(ours)(point), differences(libsvm, point, 1e-3)[0], rtol=0.01)
+    np.testing.assert_allclose(jax.jit(jax.grad(ours))(point), differences(libsvm, point, 1e-3)[0], rtol=0.01)

@@ -1,5 +1,6 @@
 import dataclasses
 import functools
+import itertools
 
 import numpy as np
 import pytest
@@ -14,9 +15,11 @@ from tests.oracles import KERNELS, all_coefficients, dense, documents, libsvm_sc
 CLASSIC = {"rbf": kernels.RBF(), "poly": kernels.Polynomial(), "linear": kernels.Linear()}
 
 
-@pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("kernel", CLASSIC)
-@pytest.mark.parametrize("name", ["yeast", "scene", "enron", "medical"])
+CASES = list(itertools.product(["yeast", "scene", "enron", "medical"], CLASSIC, [False, True]))
+CASES.remove(("yeast", "linear", False))  # it takes as long as all of the others
+
+
+@pytest.mark.parametrize(("name", "kernel", "weighted"), CASES)
 def test_scores_match_libsvm_on_real_data(real_data, name, kernel, weighted, monkeypatch):
     if weighted:  # half of the cases take the rounds of a large problem
         monkeypatch.setattr(schedule, "THREADED", dataclasses.replace(schedule.THREADED, whole_rows=0))

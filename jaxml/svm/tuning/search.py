@@ -63,6 +63,7 @@ class Trial(NamedTuple):
 class Search:
     data: TrainingData
     stop: Stop
+    grid: Grid
     folds: list[Fold]
     goal: Goal
     tol: float
@@ -71,14 +72,15 @@ class Search:
     tick: Tick
     entries: list[Entry] = field(default_factory=list)
     leader: Trial | None = None
+    place: tuple[int, int] = (0, 0)  # in a climb, the leader's path and its step on that
     out_of_steps: int = 0  # fits of one label on one fold that `max_steps` cut short
 
-    def run(self, grid: Grid) -> tuple[Trial, Fit]:
+    def run(self) -> tuple[Trial, Fit]:
         """The best setting, and its fit on all rows. A start only passes from a fold to the same fold."""
         heads: dict[int, Solution] = {}  # by fold, the solution at the largest C
         try:
-            for kernel in grid.kernels:
-                self._try_kernel(kernel, grid, heads)
+            for kernel in self.grid.kernels:
+                self._try_kernel(kernel, heads)
             best = self.leader
             assert best is not None
             near = [(outcomes, 1 / len(best.fits)) for outcomes, _ in best.fits]
@@ -92,21 +94,46 @@ class Search:
         order = np.lexsort((-table.pop("merit"), -table["folds"]))
         return table | {"rank": np.argsort(order) + 1}
 
-    def _try_kernel(self, kernel: Kernel, grid: Grid, heads: dict[int, Solution]) -> None:
+    def _try_kernel(self, kernel: Kernel, heads: dict[int, Solution]) -> None:
         """Afterwards only the leader's fitter is left, with its rows and kernel values."""
         earlier = self.leader.fitter if self.leader else None
         if earlier:
             earlier.make_room()
-        fitter = Fitter.of(self.data, kernel, self.stop, self.reduction, self._reserved_bytes())
+        fits = self.grid.size * len(self.folds)
+        fitter = Fitter.of(self.data, kernel, self.stop, self.reduction, self._reserved_bytes(), fits)
         try:
-            for first, *rest in grid.paths(fitter.variance):
-                self._try(fitter, first, heads)
-                latest = dict(heads)
-                for setting in rest:
-                    self._try(fitter, setting, latest)
+            if self.grid.climbed:
+                self._climb(fitter)
+            else:
+                self._walk(fitter, heads)
         finally:
             if beaten := earlier if self.leader and self.leader.fitter is fitter else fitter:
                 beaten.close()
+
+    def _walk(self, fitter: Fitter, heads: dict[int, Solution]) -> None:
+        for first, *rest in self.grid.paths(fitter.variance):
+            self._try(fitter, first, heads)
+            latest = dict(heads)
+            for setting in rest:
+                self._try(fitter, setting, latest)
+
+    def _climb(self, fitter: Fitter) -> None:
+        """The first kernel chooses the costs and then C. Each of the others tries that place in the grid."""
+        paths = self.grid.paths(fitter.variance)
+
+        def visit(path: int, step: int) -> None:
+            before = self.leader
+            self._try(fitter, paths[path][step], dict(enumerate(before.fits, start=1)) if before else {})
+            self.place = self.place if self.leader is before else (path, step)
+
+        if self.leader:
+            return visit(*self.place)
+        middle = len(paths[0]) // 2
+        for path in range(len(paths)):
+            visit(path, middle)
+        for step in (middle + 1, middle - 1):
+            visit(self.place[0], step)
+        return None
 
     def _try(self, fitter: Fitter, setting: Setting, near: dict[int, Solution]) -> None:
         """Runs one setting from the solutions in `near`, and leaves its own there."""
@@ -140,7 +167,8 @@ class Search:
         if self.leader is None or not (positives := held.positives(self.goal.metric)):
             return False
         rival = self.leader.rules[done]
-        return rival.merit - rule.merit > max(rival.value, rule.value) * (_DROP_MARGIN + positives**-0.5)
+        margin = 0 if self.grid.climbed else _DROP_MARGIN + positives**-0.5
+        return rival.merit - rule.merit > max(rival.value, rule.value) * margin
 
     def _reserved_bytes(self) -> int:
         """Solutions at their largest, what each fold keeps, and the held-out scores with their scratch."""

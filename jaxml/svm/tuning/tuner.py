@@ -79,7 +79,8 @@ def tune(
     min_labels : int, optional
         By default the better of 0 and 1 on the held-out rows.
     early_dropping : bool
-        Whether a setting that is clearly behind skips its remaining folds.
+        Whether a setting that is clearly behind skips its remaining folds. On a large problem the
+        default grid is then searched one option at a time.
     search_tol : float
         The tolerance of the fits on folds, though never below `tol`. The returned model meets `tol`.
     tol, sample_weight, reduction, dtype, memory_budget, max_steps, devices, progress
@@ -98,11 +99,11 @@ def tune(
         raise ValueError(f"early_dropping is {early_dropping!r}. Pass True or False.")
     data = TrainingData.check(X, Y, sample_weight, dtype, Backend.of(devices, memory_budget))
     stop = as_stop(tol, max_steps, data)
-    grid = Grid.check(data, kernel, gamma, C, class_weight)
+    grid = Grid.check(data, kernel, gamma, C, class_weight, early_dropping)
     folds = as_folds(cv, data, X, Y, groups, seed)
     with bar(progress, (grid.size * len(folds) + 1) * len(data.signs), "Tuning", unit="fit") as tick:
-        search = Search(data, stop, folds, goal, search_tol, early_dropping, reduction, tick)
-        best, fit = search.run(grid)
+        search = Search(data, stop, grid, folds, goal, search_tol, early_dropping, reduction, tick)
+        best, fit = search.run()
     if search.out_of_steps:
         warn_unconverged(
             f"{search.out_of_steps} fits on folds stopped at max_steps={stop.max_steps}, so the search "
