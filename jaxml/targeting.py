@@ -42,7 +42,8 @@ def with_target(model: Model, *, precision: float | None = None, recall: float |
     if getattr(model, "_curve", None) is None:
         raise ValueError(
             "This model has no held-out probabilities to choose a cut from. Train it with fit or kernel "
-            "ridge, or tune the SVM. An SVM that was saved in format 1 has to be tuned again."
+            "ridge, or tune the SVM. An SVM that was saved in format 1 has to be tuned again. Of an "
+            "estimator, pass the model_."
         )
     check_shares(precision=precision, recall=recall)
     point = targets.choose(given._curve, precision, recall)
@@ -50,7 +51,7 @@ def with_target(model: Model, *, precision: float | None = None, recall: float |
         return replace(given, _rule=model._rule.cut_at(point[0]), _target=point)
     slope, intercept = given.calibration
     cuts = np.clip((point[0] - intercept) / slope, -1e30, 1e30).astype(given.thresholds.dtype)
-    return replace(given, _thresholds=cuts, _min_labels=0, _target=point)
+    return replace(given, _thresholds=cuts, _target=point)
 
 
 def check_shares(**shares: Any) -> None:

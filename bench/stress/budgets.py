@@ -117,6 +117,6 @@ _TRAINERS = {
         lambda X, Y, budget: ridge.train(X, Y, kernel=kernels.RBF(), alpha=1, memory_budget=budget)
     ),
     "elm": _quietly(lambda X, Y, budget: elm.train(X, Y, n_hidden=256)),
-    "fit": _quietly(lambda X, Y, budget: jaxml.fit(X, Y, time_limit=2, memory_budget=budget)),
+    "fit": _quietly(lambda X, Y, budget: jaxml.fit(X, Y, memory_budget=budget)),
 }
 LEARNERS = tuple(_TRAINERS)

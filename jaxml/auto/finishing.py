@@ -16,7 +16,7 @@ from jaxml.runtime import threads
 from jaxml.runtime.devices import Device
 
 # Fitting the second stage holds this many copies of its cells, beside one for each member.
-_COPIES = 10
+_COPIES = 20
 
 
 class Finish(NamedTuple):

@@ -6,7 +6,7 @@ import contextlib
 import math
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,8 @@ _SHARE_FOR_PAIRS = 0.25
 _OVERRUN = 1.15
 # The fewest arrays of a score for each cell that any fit holds at once.
 _SCORE_COPIES = 5
+# Each prepared value is held in float64 by the store, and by a view in two stages.
+_VALUE_BYTES = 28
 
 
 def fit(
@@ -163,10 +165,12 @@ class Request:
         signs = hierarchy.signs(signs) if hierarchy else signs
         store = Store(data, self.embedder)
         sources = self._first_sources(store)
-        store.parts(sources)
+        held = _VALUE_BYTES * sum(part.size for part in store.parts(sources).values())
+        memory.require("Holding the prepared features", 2 * held, self.backend.budget)
+        backend = replace(self.backend, budget=self.backend.budget - held)
         known = Labelled(signs, weights, reading.held_together(store.row_numbers, groups, signs))
         folds = dealt(known, self.seed)
-        task = Task(store, known, folds, self.metric, self.seed, self.dtype, self.backend, hierarchy)
+        task = Task(store, known, folds, self.metric, self.seed, self.dtype, backend, hierarchy)
         search = Search(task, self.clock, say)
         # Our own threads fill the cores, and those of BLAS would only spin beside them.
         with threads.scope(self.backend.workers[0]), threadpool_limits(1, "blas"):

@@ -64,7 +64,7 @@ def has_closed_form(recipe: Recipe, task: Task) -> bool:
 
 
 def ridge(recipe: Recipe, X: Features, rows: np.ndarray, task: Task, *, held_out: bool) -> fitting.Fit:
-    X, known = X[rows], task.known.take(rows)
+    X, known = X if len(rows) == len(task) else X[rows], task.known.take(rows)
     settings = Settings(
         task.dtype,
         task.backend,

@@ -17,6 +17,7 @@ from jaxml.datasets.wording import counted, option
 from jaxml.decisions.folds import as_groups
 from jaxml.decisions.groups import merged
 from jaxml.runtime.warning import warn
+from jaxml.schema import column_names
 
 
 def rows(X: Any, Y: Any, groups: Any, like: Model | None, options: dict[str, Any]) -> tuple[Dataset, Any]:
@@ -28,7 +29,7 @@ def rows(X: Any, Y: Any, groups: Any, like: Model | None, options: dict[str, Any
     source, checked = reader._checked(X, **({"labels": Y} if Y is not None else {}), **options)
     if isinstance(groups, str):
         checked = with_groups(checked, groups)
-    data = reader.whole(source, checked, layout_for(like), add_labels=True)
+    data = reader.whole(source, checked, _without_parents(layout_for(like), like, Y), add_labels=True)
     for difference in data.differences:
         warn(difference)
     return data, groups_of(data, groups)
@@ -46,6 +47,17 @@ def layout_for(like: Model | None) -> Layout | None:
         return None
     layout = like._preparation._layout
     return replace(layout, words=tuple(replace(column, categories=()) for column in layout.words))
+
+
+def _without_parents(layout: Layout | None, like: Model | None, Y: Any) -> Layout | None:
+    """A matrix of labels lacks the parents that the hierarchy added, and will add again."""
+    if layout is None or like is None or len(shape := getattr(Y, "shape", ())) != 2:
+        return layout
+    names, given = layout.label_names, column_names(Y)
+    kept, parents = len(names), set(like._hierarchy.parents)
+    while kept - 1 in parents and (kept > shape[1] if given is None else names[kept - 1] not in given):
+        kept -= 1
+    return replace(layout, label_names=names[:kept])
 
 
 def groups_of(data: Dataset, groups: Any) -> Any:

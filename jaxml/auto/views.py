@@ -47,7 +47,7 @@ class View:
         if self.is_sparse:
             X = sparse.csr_array((X.data * self.scales[X.indices], X.indices, X.indptr), shape=X.shape)
         else:
-            X = X * self.scales
+            X *= self.scales
         return unit(X) if self.unit_rows else X
 
     def blocks(self, parts: Parts) -> list[slice]:

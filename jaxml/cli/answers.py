@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import csv
-import io
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from types import SimpleNamespace
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -34,9 +34,10 @@ def write_csv(stream: BinaryIO, rows: Iterable[Iterable[Any]]) -> None:
 def _csv(stream: BinaryIO, rows: Any) -> str:
     if stream.isatty():
         rows = ([printable(str(cell)) for cell in row] for row in rows)
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    return text.getvalue()
+    # The writer quotes only the characters that end its own lines, and a spreadsheet ends one at either.
+    lines: list[str] = []
+    csv.writer(SimpleNamespace(write=lines.append), lineterminator="\r\n").writerows(rows)
+    return "".join(line[:-2] + "\n" for line in lines)
 
 
 def _send(stream: BinaryIO, text: str) -> None:

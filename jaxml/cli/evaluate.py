@@ -14,7 +14,6 @@ from jaxml.cli.flags import given
 from jaxml.cli.messages import say
 from jaxml.cli.tables import print_facts, print_json, print_table, records
 from jaxml.datasets.wording import counted
-from jaxml.inputs import as_signs
 from jaxml.storage.atomic import replacing
 
 
@@ -55,9 +54,7 @@ def _gathered(model: Any, flags: dict[str, Any], options: Any) -> tuple[Any, ...
     """The true labels, the given ones, the scores, the warnings and the worst rows, one block at a time."""
     parts, differences, worst = [], [], []  # type: list[Any], list[str], list[mistakes.BadRow]
     for block, scores, labels in models.scored(model, flags, options):
-        Y = need_labels(block, flags["file"])
-        if hierarchy := getattr(model, "_hierarchy", None):
-            Y = np.array([np.nan, 1, 0], np.float32)[hierarchy.signs(as_signs(Y))]
+        Y = models.with_parents(model, need_labels(block, flags["file"]))
         if flags["report"]:
             worst = mistakes.worst(worst, block, Y, labels, sum(len(part[0]) for part in parts))
         parts.append((Y, labels.astype(np.int8), scores))

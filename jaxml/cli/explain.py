@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -15,6 +17,7 @@ from jaxml.cli.rows import summary, tags
 from jaxml.cli.tables import print_json, print_table
 from jaxml.datasets import Dataset, reader
 from jaxml.datasets.wording import counted
+from jaxml.review import explaining
 
 _SHOWN, _TEXT_CHARACTERS = 5, 80
 
@@ -31,10 +34,11 @@ def run(flags: dict[str, Any]) -> None:
             break
     if row is None:
         raise ValueError(f"{name_of(flags['file'])} has {counted(seen, 'row')}. Pass a lower --row.")
-    training = flags["training"] and reader.whole(flags["training"], options, layout)
+    training = flags["training"] and _training(model, reader.whole(flags["training"], options, layout), flags)
     with translated():
-        labels = flags["label"] or prediction.predict_tags(model, row.X)[0]
-        labels = labels or prediction.predict_tags(model, row.X, top_k=1)[0]
+        with warnings.catch_warnings(action="ignore"):  # the explanation will give them
+            labels = flags["label"] or prediction.predict_tags(model, row.X)[0]
+            labels = labels or prediction.predict_tags(model, row.X, top_k=1)[0]
         found = [_facts(review.explain(model, row.X, label), training, flags) for label in labels]
     if flags["as_json"]:
         return print_json({"row": number, "labels": found})
@@ -48,6 +52,15 @@ def run(flags: dict[str, Any]) -> None:
     return None
 
 
+def _training(model: Any, data: Dataset, flags: dict[str, Any]) -> Dataset:
+    with warnings.catch_warnings(action="ignore"):
+        if not explaining.was_trained_on(model, data):
+            raise ValueError(
+                f"{flags['training']} lacks the model's training rows in their order. Pass that file."
+            )
+    return data if data.Y is None else replace(data, Y=models.with_parents(model, data.Y))
+
+
 def _facts(
     explanation: review.Explanation, training: Dataset | None, flags: dict[str, Any]
 ) -> dict[str, Any]:
@@ -57,8 +70,6 @@ def _facts(
         return table[kept].to_dict("records")
 
     rows = strongest(explanation.rows)
-    if training is not None and len(rows) and explanation.rows["row"].max() >= len(training):
-        raise ValueError(f"{flags['training']} has too few rows to be the model's training file. Pass that.")
     for line in rows:
         if training is not None:
             line["has_label"] = explanation.label in tags(training, line["row"])

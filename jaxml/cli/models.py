@@ -16,6 +16,7 @@ from jaxml.cli.messages import flag, say, translated
 from jaxml.datasets import Dataset, reader
 from jaxml.datasets.options import Options
 from jaxml.decisions.rule import decide
+from jaxml.inputs import as_signs
 from jaxml.prediction import label_names
 from jaxml.runtime.devices import resolve
 from jaxml.storage import files, kernel
@@ -172,3 +173,9 @@ def _elm_facts(state: elm.State) -> dict[str, Any]:
         "rows_seen": state.rows_seen,
         "dtype": state._dtype,
     }
+
+
+def with_parents(model: Any, Y: np.ndarray) -> np.ndarray:
+    """A file's labels, and those that the model's hierarchy implies."""
+    hierarchy = getattr(model, "_hierarchy", None)
+    return np.array([np.nan, 1, 0], np.float32)[hierarchy.signs(as_signs(Y))] if hierarchy else Y

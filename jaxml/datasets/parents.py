@@ -20,6 +20,7 @@ from jaxml.decisions.hierarchy import Hierarchy, children_first
 from jaxml.runtime.warning import warn
 
 Pairs = list[tuple[str, str]]
+_NAMED_FIELDS = {".json", ".jsonl", ".ndjson", ".parquet"}
 
 
 def pairs_in(hierarchy: Any) -> Pairs:
@@ -27,11 +28,7 @@ def pairs_in(hierarchy: Any) -> Pairs:
     if isinstance(hierarchy, str | os.PathLike) and Path(hierarchy).suffix.lower() == ".json":
         hierarchy = _in_json(Path(hierarchy).expanduser())
     if isinstance(hierarchy, Mapping):
-        listed = [
-            (child, parent)
-            for child, parents in hierarchy.items()
-            for parent in (parents if isinstance(parents, list | tuple | set | frozenset) else [parents])
-        ]
+        listed = [(child, parent) for child, parents in hierarchy.items() for parent in _each(parents)]
     elif isinstance(hierarchy, str | os.PathLike):
         path = Path(hierarchy).expanduser()
         listed = arff_header.xml_parents(path) if path.suffix.lower() == ".xml" else _in_table(path)
@@ -40,6 +37,10 @@ def pairs_in(hierarchy: Any) -> Pairs:
             f"{option('hierarchy')} is a {type(hierarchy).__name__}. Pass a dict of parents, or a file."
         )
     pairs = [(_name(child), _name(parent)) for child, parent in listed]
+    if childless := [parent for child, parent in pairs if parent and not child]:
+        raise ValueError(
+            f"The hierarchy has a blank child under {several(childless)}. Name it, or drop the row."
+        )
     pairs = [pair for pair in dict.fromkeys(pairs) if all(pair)]  # a top label has no parent
     children_first(pairs)
     return pairs
@@ -59,11 +60,27 @@ def applied(pairs: Pairs, data: Dataset) -> tuple[Dataset, Hierarchy]:
             f"No child in the hierarchy is a label. It has {several(parents)}, and the labels are "
             f"{several(names)}. Give each child, spelt as its label is, with its parent."
         )
+    if joined := [name for name in names if "|" in name and name not in data.label_names]:
+        raise ValueError(
+            f"The hierarchy joins parents in {several(joined)}. Give each a row, or pass a list."
+        )
     if unused := [child for child in parents if child not in names]:
         warn(f"The hierarchy names children that are not labels, which are left out: {several(unused)}.")
     Y = np.pad(data.Y, ((0, 0), (0, len(names) - data.Y.shape[1])), constant_values=np.nan)
     layout = replace(data._layout, label_names=tuple(names))
     return replace(data, Y=Y, _layout=layout), Hierarchy.of(used, layout.label_names)
+
+
+def _each(parents: Any) -> list[Any]:
+    return list(parents) if np.iterable(parents) and not isinstance(parents, str | Mapping) else [parents]
+
+
+def _joined(entries: list[tuple[str, Any]]) -> dict[str, list[Any]]:
+    """A JSON object may name a child twice."""
+    joined: dict[str, list[Any]] = {}
+    for child, parents in entries:
+        joined.setdefault(child, []).extend(_each(parents))
+    return joined
 
 
 def _name(value: Any) -> str:
@@ -75,7 +92,7 @@ def _name(value: Any) -> str:
 def _in_json(path: Path) -> Any:
     """An object from child to parent, or else the path, for a list of rows."""
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(path.read_bytes(), object_pairs_hook=_joined)
     except (ValueError, RecursionError) as error:
         raise refusal(str(path), f"is not JSON ({error}). Correct it.") from None
     return content if isinstance(content, dict) else path
@@ -84,7 +101,8 @@ def _in_json(path: Path) -> Any:
 def _in_table(path: Path) -> list[tuple[Any, Any]]:
     def column(name: str, other: str) -> np.ndarray:
         """As ids, names such as 01 and NA stay as they are written. A table also needs a feature."""
-        options = Options.checked(labels=False, header=True, ids=name, text=other)
+        header = None if _NAMED_FIELDS & {suffix.lower() for suffix in path.suffixes} else True
+        options = Options.checked(labels=False, header=header, ids=name, text=other)
         ids = reader.whole(path, options, None).ids
         return ids[min(ids, key=lambda own: own.casefold() != name)]
 

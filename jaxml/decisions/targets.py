@@ -10,10 +10,12 @@ import numpy as np
 _CUTS = 500
 # A cut that gave fewer held-out tags than this says too little about its precision.
 _LEAST_GIVEN = 10
+# A precision is stated with a confidence of 95%.
+_DEVIATIONS = 1.645
 
 
 class Target(NamedTuple):
-    """A cut, and what it gave on held-out rows. `recall` is the share of all true tags that it catches."""
+    """A cut, the precision that held-out rows assure for it, and the share of true tags that it catches."""
 
     probability: float
     precision: float
@@ -35,9 +37,15 @@ def curve(signs: np.ndarray, logits: np.ndarray, weights: np.ndarray) -> np.ndar
         given += np.bincount(last, own, len(cuts))
         cells += np.bincount(last, own > 0, len(cuts))
     hits, given, cells = (part[::-1].cumsum() for part in (hits, given, cells))
-    # Counting one more wrong tag keeps a few lucky ones from promising a precision of 1.
-    points = np.stack([cuts[::-1], hits / given * cells / (cells + 1), hits / hits[-1]])
+    points = np.stack([cuts[::-1], _assured(hits / given, cells), hits / hits[-1]])
     return points[:, cells >= min(_LEAST_GIVEN, cells[-1])]
+
+
+def _assured(share: np.ndarray, count: np.ndarray) -> np.ndarray:
+    """Wilson's lower bound. A cut that just reaches a precision on held-out rows misses it half the time."""
+    doubt = _DEVIATIONS**2 / count
+    spread = np.sqrt(doubt * np.maximum(share * (1 - share), 0) + doubt**2 / 4)
+    return (share + doubt / 2 - spread) / (1 + doubt)
 
 
 def choose(points: Any, precision: float | None, recall: float | None) -> np.ndarray:

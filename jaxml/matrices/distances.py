@@ -50,7 +50,8 @@ def is_euclidean(kernel: Kernel) -> bool:
 
 def reach(kernel: Any, norms: Any) -> Any:
     """Squared lengths in the kernel's own widths, which multiply the rounding of its values."""
-    return kernel.gamma ** (2 / kernel.norm[1]) * norms
+    with np.errstate(over="ignore"):
+        return kernel.gamma * norms * (kernel.gamma if kernel.norm[1] == 1 else 1)
 
 
 def formula(kernel: Kernel, rows: Rows) -> Kernel:

@@ -20,7 +20,7 @@ from scipy import sparse
 
 from jaxml.runtime import compiled
 from jaxml.runtime.backend import Layout
-from jaxml.runtime.indexing import at, take
+from jaxml.runtime.indexing import at, put, take
 from jaxml.runtime.memory import aligned_zeros
 from jaxml.runtime.pytrees import pytree
 
@@ -196,7 +196,7 @@ def _row_by_row(left: CSR, features: Float[Array, "features right"]) -> Array:
             entry = jnp.minimum(start + slot, end - 1)  # past the row's end, a line that is in the cache
             value = jnp.where(start + slot < end, at(left.value, entry), 0)
             line += value * at(features, at(left.column, entry))
-        total = lax.dynamic_update_index_in_dim(total, line, row, 0, allow_negative_indices=False)
+        total = put(total, row, line)
         return row + (start + _PER_PASS >= end), jnp.minimum(start + _PER_PASS, end), total
 
     first = jnp.int32(0), jnp.int32(0), jnp.zeros((count, features.shape[1]), features.dtype)

@@ -52,7 +52,7 @@ class KernelModel:
 
     @property
     def min_labels(self) -> int:
-        return self._min_labels
+        return self._min_labels if self._target is None else 0
 
     @property
     def n_features(self) -> int:
@@ -138,7 +138,7 @@ def predict(
     def labels(scores: Any) -> Any:
         cuts = by_label(threshold, model.label_names, model.n_labels, "threshold")
         return decide(
-            scores, model._thresholds, model._min_labels, threshold=cuts, min_labels=min_labels, top_k=top_k
+            scores, model._thresholds, model.min_labels, threshold=cuts, min_labels=min_labels, top_k=top_k
         )
 
     if sparse_output:

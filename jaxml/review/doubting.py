@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import expit
 
 from jaxml import ridge
 from jaxml.auto import model as auto
@@ -22,6 +23,8 @@ from jaxml.schema import column_names, in_training_order
 _LEAST_ROWS = 5
 # A cell is no doubt unless the value that it was not given has at least this probability.
 _LEAST_DOUBT = 0.1
+# Among at least this many likely cells, Y should keep this share of the held-out precision.
+_LEAST_GIVEN, _LEAST_AGREEMENT = 30, 0.7
 
 
 class _Held(NamedTuple):
@@ -63,6 +66,7 @@ def doubts(model: Any, Y: Any, *, limit: int = 2000) -> pd.DataFrame:
             f"{model._schema.describe_labels(np.flatnonzero(rare))}."
         )
     signs, names = signs[held.rows], np.array(label_names(model), object)
+    _check_agreement(model, signs, held.chances)
     doubt = np.where(signs > 0, 1 - held.chances, held.chances).ravel()
     ranked = _in_turns([np.flatnonzero((signs == sign) & ~rare) for sign in (-1, 1)], doubt)[:limit]
     rivals = _rivals(signs, held)
@@ -95,7 +99,7 @@ def _held(model: Any) -> _Held:
     rows, state = model._held_out_rows, model._state
     chances = probabilities(model._held_out, *model._calibration)
     if state is None:  # a precomputed kernel
-        return _Held(chances, rows, rows, -1)
+        return _Held(chances, rows, rows, model.n_features)
     keys = pd.Series(state["key"], state["position"]).loc[rows].to_numpy()
     if len(rows) < (count := int(state["counts"][0])):
         warn(f"The model held out only {len(rows):,} of {count:,} rows. jaxml.fit judges them all.")
@@ -115,12 +119,24 @@ def _signs(model: Any, Y: Any, count: int) -> np.ndarray:
             **dict.fromkeys(lacking, np.nan)
         )
     signs = as_signs(in_training_order(Y, model.label_names, "Y"))
-    if signs.shape[1] != len(names) or count not in (-1, len(signs)):
+    if signs.shape[1] != len(names) or count != len(signs):
         raise ValueError(
             f"Y has {counted(len(signs), 'row')} and {counted(signs.shape[1], 'label')}, unlike the model's "
             "training labels. Pass the very Y that it was trained on."
         )
     return hierarchy.signs(signs) if hierarchy else signs
+
+
+def _check_agreement(model: Any, signs: np.ndarray, chances: np.ndarray) -> None:
+    """Y may have had corrections. But rows in another order agree with the model far less than they did."""
+    cut, precision, _ = max(
+        np.asarray(model._curve).T, key=lambda point: point[1] * point[2], default=(0, 0, 0)
+    )
+    given = signs[(chances >= expit(cut)) & (signs != 0)]
+    if len(given) >= _LEAST_GIVEN and np.mean(given > 0) < _LEAST_AGREEMENT * precision:
+        warn(
+            "Y fits the model far worse than its training labels did. Pass those, in the same order of rows."
+        )
 
 
 def _likeliest(cells: np.ndarray, doubt: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ import pandas as pd
 from jaxml import prediction
 from jaxml.auto import model as auto
 from jaxml.auto.features import parts_of
+from jaxml.datasets import Dataset
 from jaxml.datasets.wording import several
 from jaxml.decisions.calibration import probabilities
 from jaxml.matrices.expansion import Expansion
@@ -22,6 +23,8 @@ from jaxml.review import omissions
 
 # The step in a member's score from which its weight in the second stage is taken.
 _NUDGE = 0.01
+# The vectors that are compared with a file, and the share of their largest value by which they may differ.
+_COMPARED_ROWS, _ROUNDING = 16, 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +80,28 @@ def explain(model: Any, x: Any, label: str | int) -> Explanation:
             for part in (features, rows)
         ),
     )
+
+
+def was_trained_on(model: Any, data: Dataset) -> bool:
+    """Whether some of the vectors that the model keeps are the rows of `data` that they came from."""
+    members = model._members if isinstance(model, auto.Model) else ()
+    views = [(one.scorer, one.view) for one in members if isinstance(one.scorer, Expansion)]
+    for expansion, view in [(model._expansion, None)] if isinstance(model, KernelModel) else views:
+        rows, frame = np.asarray(expansion.training_rows), expansion.frame
+        if rows.max(initial=-1) >= len(data):
+            return False
+        if not len(own := np.flatnonzero(rows >= 0)[:: 1 + len(rows) // _COMPARED_ROWS]):
+            continue
+        X = data.take(rows[own]).X
+        X = (
+            view.features(parts_of(model._preparation, X))
+            if view
+            else model._schema.features(X, np.dtype(frame.dtype))
+        )
+        kept = expansion.rows.take(own).dense()
+        if np.abs(frame.rows(expansion.kernel, X).dense() - kept).max() > _ROUNDING * np.abs(kept).max():
+            return False
+    return True
 
 
 def _position(label: Any, names: tuple[str, ...]) -> int:

@@ -63,10 +63,12 @@ def of(model: Any, x: Any) -> Row:
         names = layout.columns and tuple(name for name in layout.columns if name not in worded)
     if numbers.shape[0] != 1:
         raise ValueError(f"x has {numbers.shape[0]} rows. Pass one, such as X[0], one string or one dict.")
-    if sparse.issparse(numbers):
+    usual = _usual(model, numbers.shape[1])
+    if sparse.issparse(numbers) and usual is None:
         changes = dict.fromkeys(numbers.indices[numbers.data != 0].tolist(), 0.0)
     else:
-        numbers, usual = numbers.astype(np.float64), _usual(model, numbers.shape[1])
+        numbers = (numbers.toarray() if sparse.issparse(numbers) else numbers).astype(np.float64)
+        usual = np.zeros(numbers.shape[1]) if usual is None else usual
         changes = {j: usual[j] for j in np.flatnonzero((numbers[0] != usual) & ~np.isnan(numbers[0]))}
     omissions = [Omission(names[j] if names else str(j), j, value) for j, value in changes.items()]
     if not words:
@@ -78,6 +80,8 @@ def of(model: Any, x: Any) -> Row:
 
 def _as_rows(x: Any, model: Any) -> Any:
     if isinstance(x, pd.Series):
+        if set(x.index) == set(range(len(x))):
+            x = x.sort_index()
         named = all(isinstance(name, str) for name in x.index)
         x = x.to_dict() if named else x.to_numpy()
     if sparse.issparse(x):
@@ -88,20 +92,20 @@ def _as_rows(x: Any, model: Any) -> Any:
     return np.array([x], object if any(isinstance(cell, str | None) for cell in x) else None)
 
 
-def _usual(model: Any, width: int) -> np.ndarray:
-    """What stands in for a number that is left out: its mean in training, or 0 among counts."""
+def _usual(model: Any, width: int) -> np.ndarray | None:
+    """The training means, which stand in for what is left out. None for counts and sparse rows."""
     if isinstance(model, auto.Model):
         views = [member.view for member in model._members if NUMBERS in member.view.keys]
         if any(view.unit_rows and view.quantiles is None for view in views):
-            return np.zeros(width)
+            return None
     if (preparation := model._schema.preparation) is not None:
-        return preparation._arrays.get("fill", np.zeros(width))
+        return preparation._arrays.get("fill")
     if not isinstance(model, KernelModel):
         centre = model._layer.centre
-        return np.zeros(width) if centre is None else np.asarray(centre, np.float64).sum(axis=0)
+        return None if centre is None else np.asarray(centre, np.float64).sum(axis=0)
     expansion = model._expansion
-    if expansion.frame.width != width or not len(expansion.support):
-        return np.zeros(width)
+    if expansion.frame.width != width or not len(expansion.support) or sparse.issparse(expansion.rows.values):
+        return None
     centre = expansion.frame.centre
     return np.asarray(expansion.rows.values.mean(axis=0) if centre is None else centre, np.float64)
 

@@ -175,7 +175,7 @@ def update(
     weights = reading.row_weights(sample_weight, features.shape[0], settings.dtype)
     targets, names = reading.later(Y, column_names(Y), weights, model.label_names, model.n_labels)
     examples = Examples.of(features, targets, groups, state.rows)
-    goal = model.metric, None if model._chose_min_labels else model.min_labels
+    goal = model.metric, None if model._chose_min_labels else model._min_labels
     _require_same(settings, goal, examples)
     fit = fitting.refit(model._expansion, state, examples, settings)
     return _model(fit, replace(model._schema, label_names=names), settings, *goal)

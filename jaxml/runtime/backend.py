@@ -30,7 +30,7 @@ class Layout:
     flat_tile: int = 200  # the height of a second shape of tile, for a few rows; each shape compiles
     tile_skew: int = 16  # a side is this far short of a multiple of 128, or transposing would thrash a cache
     tile_bytes: int = 2**29  # the most scratch for tiles in one memory
-    small_rows: int = 1920  # problems up to this size are padded to it, so that all share their programs
+    small_rows: int = 1936  # smaller problems are padded to this and share programs; no other has this size
     sparse_coef: float = 0.2  # a lone row waits for memory, so coefficients up to this dense are held sparse
     labels_per_matrix: int = 1  # reduced labels whose rows may share one matrix, to fill the lanes
     hull_batch: tuple[int, int] = (8, 16)  # a reduction's blocks in a stack, and its hulls in a call

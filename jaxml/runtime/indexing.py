@@ -18,3 +18,8 @@ def at(values: Array, index: Any) -> Array:
 def take(values: Array, *index: Array) -> Array:
     """values[index] for arrays of indices."""
     return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def put(values: Array, index: Any, value: Array) -> Array:
+    """The values with `value` at one index."""
+    return lax.dynamic_update_index_in_dim(values, value, index, 0, allow_negative_indices=False)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxml.runtime.indexing import at
+from jaxml.runtime.indexing import at, put
 from jaxml.solvers import keys
 from jaxml.solvers.reads import SetKernel
 from jaxml.solvers.schedule import Schedule
@@ -56,16 +56,19 @@ def optimise(
         coef, gradient, row = walk.coef, walk.gradient, block.read(walk.held)
         i, j = keys.position(walk.rising, size), keys.position(walk.falling, size)
         low, high, top, bottom = at(coef, i), at(coef, j), at(upper, i), at(lower, j)
-        across, lowest = at(row, j).astype(coef.dtype), at(gradient, i)
+        across, shift = at(row, j).astype(coef.dtype), at(gradient, i)
         curvature = jnp.maximum((at(diagonal, i) - across) + (at(diagonal, j) - across), _FLAT)
-        length = lax.min((at(gradient, j) - lowest) / curvature, lax.min(top - low, high - bottom))
-        length = schedule.if_live(unfinished(walk), length)
-        # A coefficient that reaches its bound is set to it, so that it does not stay free by rounding.
-        risen = lax.select(length >= top - low, top, low + length)
-        fallen = lax.select(length >= high - bottom, bottom, high - length)
-        risen, fallen, length, shift = schedule.once(risen, fallen, length, lowest * (i != j))
+        length = lax.min((at(gradient, j) - shift) / curvature, lax.min(top - low, high - bottom))
+        length, shift = schedule.if_live(unfinished(walk), length), shift * (i != j)
+        if size <= schedule.rewritten_rows:
+            risen, fallen = _risen(coef, length, upper), -_risen(-coef, length, -lower)
+            coef = jnp.where(position == i, risen, jnp.where(position == j, fallen, coef))
+        else:  # these come first, or writing in place would have to copy the array that they are read from
+            ends = jnp.stack([_risen(low, length, top), -_risen(-high, length, -bottom), length, shift])
+            risen, fallen, length, shift = jnp.unstack(lax.optimization_barrier(ends))
+            coef = put(put(coef, i, risen), j, fallen)
         change = length.astype(row.dtype) * (row - block.read(block.hold(j))) - shift.astype(row.dtype)
-        return schedule.put(schedule.put(coef, i, risen), j, fallen), gradient + change
+        return coef, gradient + change
 
     def choose(coef: Array, gradient: Array) -> tuple[Array, Array, Array]:
         rising, lowest = schedule.best(keys.pack(-gradient, coef < upper, position, size), gradient)
@@ -86,3 +89,8 @@ def optimise(
     walk = _Walk(coef, gradient.astype(diagonal.dtype), zero, zero, block.blank, zero - 1)
     walk = schedule.repeat(step, walk, unfinished, schedule.steps + 1, _UNROLLED)
     return walk.coef, walk.gradient, walk.steps
+
+
+def _risen(coef: Array, length: Array, upper: Array) -> Array:
+    """A coefficient that reaches its bound is set to it, so that it does not stay free by rounding."""
+    return lax.select(length >= upper - coef, upper, coef + length)

@@ -15,7 +15,7 @@ import numpy as np
 from jax import lax
 
 from jaxml.matrices.stored import AXIS
-from jaxml.runtime.indexing import at, take
+from jaxml.runtime.indexing import at, put, take
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float, Int
@@ -141,7 +141,7 @@ def add_passes(
         total = at(totals, label)
         for slot in range(len(rows)):
             total += weights[slot] * at(K, rows[slot])
-        return lax.dynamic_update_index_in_dim(totals, total, label, 0, allow_negative_indices=False)
+        return put(totals, label, total)
 
     return lax.fori_loop(jnp.int32(0), count, add, totals)
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
@@ -39,6 +40,8 @@ class Schedule:
     # XLA's CPU code vectorises an elementwise maximum, but not a reduction across interleaved groups. So
     # selection first folds the rows onto themselves. More folds leave less to reduce, and cost more calls.
     folds: ClassVar[int] = 16
+    # Up to this many coefficients, a step rewrites all in one pass. More are worth a call for each of two.
+    rewritten_rows: ClassVar[float] = 256
     rows_per_pass: ClassVar[int] = reads.ROWS_PER_PASS
 
     @property
@@ -86,13 +89,6 @@ class Schedule:
         """The largest key, and the value at its position."""
         return (best := ranks.max()), at(values, keys.position(best, len(ranks)))
 
-    def once(self, *numbers: Array) -> Sequence[Array]:
-        """Computed together and first, or `put` would have to copy the array that they come from."""
-        return jnp.unstack(lax.optimization_barrier(jnp.stack(numbers)))
-
-    def put(self, values: Array, index: Array, value: Array) -> Array:
-        return lax.dynamic_update_index_in_dim(values, value, index, 0, allow_negative_indices=False)
-
     block = staticmethod(reads.lazy_block)
     add_rows = staticmethod(reads.add_rows)
     add_passes = staticmethod(reads.add_passes)
@@ -112,6 +108,7 @@ class VmappedSchedule(Schedule):
     turns_per_check: int = 1
 
     folds: ClassVar[int] = 1
+    rewritten_rows: ClassVar[float] = math.inf
     rows_per_pass: ClassVar[int] = reads.ROWS_PER_WIDE_PASS
 
     @property
@@ -141,12 +138,6 @@ class VmappedSchedule(Schedule):
             return jnp.maximum(a[0], b[0]), jnp.where(a[0] > b[0], a[1], b[1])
 
         return lax.reduce((ranks, values), (keys.NONE, jnp.zeros((), values.dtype)), larger, (0,))
-
-    def once(self, *numbers: Array) -> Sequence[Array]:
-        return numbers
-
-    def put(self, values: Array, index: Array, value: Array) -> Array:
-        return jnp.where(jnp.arange(len(values)) == index, value, values)
 
     block = staticmethod(reads.whole_block)
     add_rows = staticmethod(reads.add_rows_in_lanes)

@@ -8,6 +8,7 @@ from dataclasses import replace
 import jax
 import numpy as np
 
+from jaxml.matrices.matrix import padded_size
 from jaxml.matrices.rows import overflow
 from jaxml.matrices.stored import RowCache, Sharded, Whole
 from jaxml.runtime import memory, threads
@@ -18,6 +19,8 @@ from jaxml.solvers.optimality import Status
 from jaxml.solvers.plan import Plan, plan
 from jaxml.solvers.runs import MakeTask, Outcome, Run, Stop
 
+# A task that needs more steps than this is worth compiling for the matrix's own size.
+_PADDED_STEPS = 2**15
 _Begin = Callable[[int], Run]
 _Collect = Callable[[Iterator[list[Run]]], None]
 
@@ -46,26 +49,14 @@ class Solver:
         matrix, processes = self.plan.matrix, self.plan.matrix.backend.processes
         if not np.isfinite(matrix.diagonal).all():
             raise overflow(matrix.dtype)
-        diagonal, first_equal = programs.padded(matrix.diagonal, self.plan.size, matrix.dtype), None
-        if matrix.rows.first_equal is not None:
-            _, first, group = np.unique(matrix.rows.ids, return_index=True, return_inverse=True)
-            first_equal = first[group]
         solved: dict[int, Outcome] = {}
-
-        def begin(number: int) -> Run:
-            return Run(number, tasks[number](), diagonal, stop, self.plan.schedule, first_equal)
-
-        def collect(endings: Iterator[list[Run]]) -> None:
-            for ended in endings:
-                for run in ended:
-                    if run.status == Status.NOT_FINITE:
-                        raise overflow(matrix.dtype)
-                    solved[run.number] = run.outcome()
-                tick(len(ended))
-
         mine = range(len(tasks)) if self.plan.sharded else processes.deal(len(tasks))
         try:
-            (self._in_blocks if self.plan.block else self._on_whole)(mine, begin, collect, tick)
+            self._work(tasks, mine, stop, tick, solved)
+            if hard := [number for number in mine if number not in solved]:
+                self.close()
+                self.plan = replace(self.plan, size=padded_size(len(matrix)))
+                self._work(tasks, hard, stop, tick, solved)
         except (ValueError, jax.errors.JaxRuntimeError) as error:  # the first comes from a warm call
             if "RESOURCE_EXHAUSTED" not in str(error) or processes.size > 1 or self._lent:
                 raise
@@ -74,6 +65,38 @@ class Solver:
             solved.update(zip(rest, self.solve([tasks[number] for number in rest], stop, tick), strict=True))
         tick(len(tasks) - len(mine))
         return [solved[number] for number in mine] if self.plan.sharded else processes.pooled(solved, Outcome)
+
+    def _work(
+        self,
+        tasks: Sequence[MakeTask],
+        numbers: Sequence[int],
+        stop: Stop,
+        tick: Tick,
+        solved: dict[int, Outcome],
+    ) -> None:
+        """Adds outcomes to `solved`, except for hard tasks on a matrix that is mostly padding."""
+        plan, matrix = self.plan, self.plan.matrix
+        diagonal, first_equal = programs.padded(matrix.diagonal, plan.size, matrix.dtype), None
+        if matrix.rows.first_equal is not None:
+            _, first, group = np.unique(matrix.rows.ids, return_index=True, return_inverse=True)
+            first_equal = first[group]
+        padded = plan.size > 2 * padded_size(len(matrix)) and not (plan.sharded or plan.block or self._lent)
+        if impatient := padded and stop.max_steps > _PADDED_STEPS:
+            stop = stop._replace(max_steps=_PADDED_STEPS)
+
+        def begin(number: int) -> Run:
+            return Run(number, tasks[number](), diagonal, stop, plan.schedule, first_equal)
+
+        def collect(endings: Iterator[list[Run]]) -> None:
+            for ended in endings:
+                done = [run for run in ended if not (impatient and run.status == Status.MAX_STEPS)]
+                for run in done:
+                    if run.status == Status.NOT_FINITE:
+                        raise overflow(matrix.dtype)
+                    solved[run.number] = run.outcome()
+                tick(len(done))
+
+        (self._in_blocks if plan.block else self._on_whole)(numbers, begin, collect, tick)
 
     def _shrink(self, error: Exception) -> None:
         """Plans again in half of the memory, since the device had less free than it said."""

@@ -78,3 +78,8 @@ def test_a_measurement_in_large_units_is_not_taken_for_noise():
     X, Y = tagged()
     data = datasets.read(np.hstack([X, 1e-19 * (2 + X[:, :1])]), labels=Y)
     assert datasets.prepare(data).transform(data.X)[:, -1].std() == pytest.approx(1)
+
+
+def test_a_gamma_whose_square_overflows_is_only_narrow():
+    X = np.arange(12.0).reshape(6, 2)
+    np.testing.assert_array_equal(kernels.matrix(kernels.Exponential(1e200), X, dtype="float64"), np.eye(6))

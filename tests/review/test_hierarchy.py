@@ -80,3 +80,9 @@ def test_files_give_the_same_links(name, content, tmp_path):
 def test_a_hierarchy_that_cannot_hold_is_refused(hierarchy, cause, posts):
     with pytest.raises(ValueError, match=cause):
         jaxml.fit(*posts, hierarchy=hierarchy)
+
+
+def test_a_blank_child_is_refused(tmp_path):
+    (path := tmp_path / "parents.csv").write_text("child,parent\ncat,animal\n,plant\n")
+    with pytest.raises(ValueError, match=r"blank child under .plant"):
+        jaxml.fit(np.eye(4), np.eye(4), hierarchy=path)

@@ -45,7 +45,9 @@ def test_the_curve_counts_weights_and_skips_unknown_cells():
     for i in (0, len(cuts) // 2, -1):
         given = logits[known] >= cuts[i]
         plain = precision_score(signs[known] > 0, given, sample_weight=own)
-        assert precision[i] == pytest.approx(plain * given.sum() / (given.sum() + 1))
+        # Wilson's bound is the share from which the one seen lies 1.645 deviations away.
+        deviation = np.sqrt(precision[i] * (1 - precision[i]) / given.sum())
+        assert plain - precision[i] == pytest.approx(1.645 * deviation)
         assert recall[i] == pytest.approx(recall_score(signs[known] > 0, given, sample_weight=own))
 
 

@@ -19,8 +19,8 @@ from jaxml.svm.fitters import Setting
 _GAMMA_FACTORS = (1.0, 0.25, 2.0)
 _C_FACTORS = (3.0, 1.0, 1 / 3)
 _CLASS_WEIGHTS = (None, DEC(alpha=1.0))
-# From this many rows times labels, one fold tells neighbours apart, and the whole default grid takes long.
-_CLIMBED_CELLS = 2**15
+# From this many rows one fold tells neighbours apart, and from this many cells the whole grid takes long.
+_CLIMBED_ROWS, _CLIMBED_CELLS = 1000, 2**15
 # The sample behind gamma's unit. The grid is coarse, so that need be right to only about a tenth.
 _SAMPLED_PAIRS = 512
 
@@ -38,7 +38,8 @@ class Grid(NamedTuple):
         Cs = None if C is None else [as_number(value, "C", above=0) for value in _listed(C, "C")]
         names = data.schema.label_names
         weights = [as_class_weight(entry, len(data.signs), names) for entry in candidates(class_weight)]
-        climbed = early_dropping and gamma is None and C is None and data.signs.size >= _CLIMBED_CELLS
+        large = len(data.kept) >= _CLIMBED_ROWS and data.signs.size >= _CLIMBED_CELLS
+        climbed = early_dropping and gamma is None and C is None and large
         return cls(_kernels(data, kernel, gamma), Cs and sorted(set(Cs))[::-1], weights, climbed)
 
     @property

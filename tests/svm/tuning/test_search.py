@@ -262,6 +262,7 @@ def test_bad_options_are_refused_by_name(problem, options, cause):
 
 @pytest.mark.one_layout
 def test_a_large_problem_climbs_the_default_grid_to_a_setting_near_its_best(problem, monkeypatch):
+    monkeypatch.setattr(grids, "_CLIMBED_ROWS", len(problem[1]))
     monkeypatch.setattr(grids, "_CLIMBED_CELLS", problem[1].size)
     climbed, whole = (svm.tune(*problem, early_dropping=drop).results for drop in (True, False))
     assert (len(climbed["C"]), len(whole["C"])) == (6, 18)
