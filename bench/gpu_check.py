@@ -3,7 +3,7 @@
     python -m bench.gpu_check [--output gpu-check.json]
     python -m bench.gpu_check --rehearse        # no card: the GPU layout on the CPU, at a small size
 
-It needs no network, and only JAX, optax, SciPy, scikit-learn and pytest. Without the benchmark data it
+It needs no network, and only JAX, SciPy, scikit-learn and pytest. Without the benchmark data it
 generates some. Each stage is a process with a time limit, and the JSON file is rewritten after each.
 Exits with 1 unless the tests pass, the results agree and jaxml's own timings finish.
 """

@@ -37,7 +37,7 @@ _OVERRUN = 1.15
 # The fewest arrays of a score for each cell that any fit holds at once.
 _SCORE_COPIES = 5
 # Each prepared value is held in float64 by the store, and by a view in two stages.
-_VALUE_BYTES = 28
+_VALUE_BYTES = 40
 
 
 def fit(
@@ -166,7 +166,7 @@ class Request:
         store = Store(data, self.embedder)
         sources = self._first_sources(store)
         held = _VALUE_BYTES * sum(part.size for part in store.parts(sources).values())
-        memory.require("Holding the prepared features", 2 * held, self.backend.budget)
+        memory.require("Holding the prepared features", held + held // 2, self.backend.budget)
         backend = replace(self.backend, budget=self.backend.budget - held)
         known = Labelled(signs, weights, reading.held_together(store.row_numbers, groups, signs))
         folds = dealt(known, self.seed)

@@ -51,11 +51,11 @@ def layout_for(like: Model | None) -> Layout | None:
 
 def _without_parents(layout: Layout | None, like: Model | None, Y: Any) -> Layout | None:
     """A matrix of labels lacks the parents that the hierarchy added, and will add again."""
-    if layout is None or like is None or len(shape := getattr(Y, "shape", ())) != 2:
+    if layout is None or like is None or len(getattr(Y, "shape", ())) != 2:
         return layout
     names, given = layout.label_names, column_names(Y)
     kept, parents = len(names), set(like._hierarchy.parents)
-    while kept - 1 in parents and (kept > shape[1] if given is None else names[kept - 1] not in given):
+    while kept - 1 in parents and (kept > Y.shape[1] if given is None else names[kept - 1] not in given):
         kept -= 1
     return replace(layout, label_names=names[:kept])
 

@@ -13,7 +13,7 @@ from jaxml.cli.files import check_output, name_of, need_labels, options_of
 from jaxml.cli.flags import given
 from jaxml.cli.messages import say
 from jaxml.cli.tables import print_facts, print_json, print_table, records
-from jaxml.datasets.wording import counted
+from jaxml.datasets.wording import counted, each_once
 from jaxml.storage.atomic import replacing
 
 
@@ -64,4 +64,4 @@ def _gathered(model: Any, flags: dict[str, Any], options: Any) -> tuple[Any, ...
             f"{name_of(flags['file'])} has no row with a known label. Check the file and --labels."
         )
     Y, labels, scores = map(np.concatenate, zip(*parts, strict=True))
-    return Y, labels, scores, list(dict.fromkeys(differences)), worst
+    return Y, labels, scores, list(each_once(differences)), worst

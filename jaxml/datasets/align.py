@@ -16,7 +16,7 @@ from jaxml.datasets.layout import Block, Either, Found, Layout, Tags, positions
 from jaxml.datasets.libsvm import line_of
 from jaxml.datasets.limits import MAX_DENSE_CELLS
 from jaxml.datasets.tagging import check_label_count
-from jaxml.datasets.wording import counted, option, place, quoted, refusal, several
+from jaxml.datasets.wording import Difference, counted, option, place, quoted, refusal, several
 
 # After this many reports of one kind the rest go unsaid, so that an endless stream stays quiet.
 _MOST_REPORTED = 1000
@@ -55,8 +55,7 @@ class Aligner:
         seen = self._reported.setdefault(message, set())
         if len(seen) < _MOST_REPORTED and (new := [i for i in dict.fromkeys(items) if i not in seen]):
             seen.update(new)
-            listed = several(new) if isinstance(new[0], str) else several(map(str, new)).replace('"', "")
-            self._differences.append(f"{self._found.file}: {message}: {listed}.")
+            self._differences.append(Difference.of(f"{self._found.file}: {message}", new))
 
     def _note_hollow_row(self, block: Block) -> None:
         """A row without features, such as dashes under the header, would pass for an average row."""

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from jaxml.datasets.layout import Layout
+from jaxml.datasets.wording import each_once
 
 _READ = "_jaxml_read"
 
@@ -85,7 +86,7 @@ def joined(blocks: Sequence[Dataset]) -> Dataset:
         Y=np.concatenate(labels) if labels else None,
         ids={name: np.concatenate([block.ids[name] for block in blocks]) for name in last.ids},
         notes=tuple(note for block in blocks for note in block.notes),
-        differences=tuple(note for block in blocks for note in block.differences),
+        differences=each_once(note for block in blocks for note in block.differences),
     )
 
 

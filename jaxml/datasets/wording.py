@@ -7,6 +7,7 @@ import contextvars
 import json
 import shlex
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from jaxml.schema import listing
 
@@ -66,3 +67,25 @@ def place(file: str, number: int) -> str:
 def refusal(file: str, cause: str, line: int | None = None, column: str | None = None) -> ValueError:
     where = file + (f", {place(file, line)}" if line else "")
     return ValueError(where + (f", column {quoted(column)}" if column else "") + f": {cause}")
+
+
+class Difference(str):
+    """A sentence about some names or numbers, which remembers them so that those of blocks can be joined."""
+
+    about: str
+    items: list[Any]
+
+    @classmethod
+    def of(cls, about: str, items: list[Any]) -> Difference:
+        listed = several(items) if isinstance(items[0], str) else several(map(str, items)).replace('"', "")
+        sentence = cls(f"{about}: {listed}.")
+        sentence.about, sentence.items = about, items
+        return sentence
+
+
+def each_once(notes: Iterable[str]) -> tuple[str, ...]:
+    found: dict[str, list[Any]] = {}
+    for note in notes:
+        about, items = (note.about, note.items) if isinstance(note, Difference) else (note, [])
+        found.setdefault(about, []).extend(items)
+    return tuple(str(Difference.of(about, items)) if items else about for about, items in found.items())

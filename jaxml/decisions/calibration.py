@@ -8,7 +8,7 @@ The constants were chosen by nested cross-validation on the training splits of n
 from __future__ import annotations
 
 import warnings
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,11 +16,6 @@ import numpy as np
 from scipy.special import expit, logit
 
 from jaxml.inputs import as_observations
-from jaxml.runtime import compiled
-from jaxml.runtime.pytrees import precision_scope
-
-if TYPE_CHECKING:
-    from jaxtyping import Array, Bool, Float
 
 # Rows of the other class imagined for each class, which keeps a separable label finite. Platt's 1
 # gives a label with no positive twice this probability, and did slightly worse.
@@ -33,15 +28,17 @@ _FULL_SAY = 20.0
 _WEAK_PRECISION = 1e-2
 # Scores that mislead get this share of the typical slope: nearly flat, and still in the same order.
 _FLAT_SHARE = 1e-3
-# Labels are fitted in blocks of about this many cells: more needs more scratch, fewer needs more calls.
-_BLOCK_CELLS = 2**18
-# A block's sides are multiples of these. Compiling takes far longer than fitting a small block.
-_ROW_MULTIPLE, _LABEL_MULTIPLE = 512, 8
+# Labels are fitted in blocks of about this many cells: more leave the cache, fewer need more calls.
+_BLOCK_CELLS = 2**16
+# `binned` leaves a label this many rows.
+_BINS = 512
 # Scores that span less than this are binned as if they spanned it.
 _NARROWEST_RANGE = 1e-30
 # Newton's method stops when its next step promises less than this share of the loss.
 _TOLERANCE = 1e-12
 _MAX_STEPS = 100
+# A step is halved, at most so often, until it gains this share of what its slope promises.
+_MAX_HALVINGS, _SHARE_OF_PROMISE = 40, 1e-4
 
 
 class Sigmoids(NamedTuple):
@@ -52,13 +49,16 @@ class Sigmoids(NamedTuple):
 
 
 class _Problem(NamedTuple):
-    """The fit of one label, or of many along a first axis. Scores are standardised."""
+    """The fits of labels along a first axis. Scores are standardised."""
 
     scores: Any
     targets: Any
     weights: Any
     prior_slope: Any
     prior_precision: Any
+
+    def take(self, labels: Any) -> _Problem:
+        return _Problem(*(np.ascontiguousarray(part[labels]) for part in self))
 
 
 def fit(signs: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> Sigmoids:
@@ -95,17 +95,17 @@ def binned(signs: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> tuple[
 
     The sigmoids hardly change, and their cost no longer grows with the rows.
     """
-    weights, labels, half = as_observations(weights), scores.shape[1], _ROW_MULTIPLE // 2
-    if len(scores) <= _ROW_MULTIPLE:
+    weights, labels, half = as_observations(weights), scores.shape[1], _BINS // 2
+    if len(scores) <= _BINS:
         return signs, scores.astype(np.float64), (signs.T != 0) * weights
-    totals, sums = np.zeros((2, labels, _ROW_MULTIPLE))
+    totals, sums = np.zeros((2, labels, _BINS))
     low = scores.min(axis=0)
     scale = (half - 1) / np.maximum(scores.max(axis=0) - low, _NARROWEST_RANGE)
     for first in range(0, labels, step := max(1, _BLOCK_CELLS // len(scores))):
         block = slice(first, first + step)
         known, values = ((signs[:, block] != 0) * weights[:, None]).ravel(), scores[:, block]
         place = ((values - low[block]) * scale[block]).astype(np.intp) + half * (signs[:, block] > 0)
-        place = (place + _ROW_MULTIPLE * np.arange(values.shape[1])).ravel()
+        place = (place + _BINS * np.arange(values.shape[1])).ravel()
         for into, amounts in (totals[block], known), (sums[block], known * values.ravel()):
             into[:] = np.bincount(place, amounts, into.size).reshape(into.shape)
     classes = np.broadcast_to(np.repeat(np.array([-1, 1], np.int8), half)[:, None], totals.T.shape)
@@ -134,63 +134,56 @@ def _typical_slope(slopes: np.ndarray, evidence: np.ndarray) -> float:
 
 
 def _solve(problem: _Problem, start: np.ndarray) -> np.ndarray:
-    """Slope and intercept for each label. Padded rows and a last block that wraps make few shapes."""
+    """Slope and intercept for each label. This is NumPy's work, since compiling would take longer."""
     labels, rows = problem.scores.shape
-    padding = ((0, 0), (0, -rows % _ROW_MULTIPLE))
-    size = int(np.clip(_BLOCK_CELLS // max(rows + padding[1][1], 1), 1, labels + -labels % _LABEL_MULTIPLE))
-    fitted, converged = np.empty_like(start), np.empty(labels, dtype=bool)
-    with precision_scope(np.float64):
-        for first in range(0, labels, size):
-            block = np.arange(first, first + size) % labels
-            parts = (np.pad(part[block], padding) if part.ndim == 2 else part[block] for part in problem)
-            fitted[block], converged[block] = _newton(_Problem(*parts), start[block])
-    if not converged.all():
-        message = f"Calibration did not converge for {np.sum(~converged)} labels. Look for extreme weights."
+    fitted, unfinished, size = np.array(start), 0, max(1, _BLOCK_CELLS // max(rows, 1))
+    for first in range(0, labels, size):
+        block = slice(first, first + size)
+        unfinished += _newton(problem.take(block), fitted[block])
+    if unfinished:
+        message = f"Calibration did not converge for {unfinished} labels. Look for extreme weights."
         warnings.warn(message, RuntimeWarning, stacklevel=3)
     return fitted
 
 
-@compiled.jit
-@jax.vmap
-def _newton(problem: _Problem, start: Float[Array, "2"]) -> tuple[Float[Array, "2"], Bool[Array, ""]]:
-    import optax
-
-    def loss(line: Array) -> Array:
-        cells = optax.losses.sigmoid_binary_cross_entropy(line[0] * problem.scores + line[1], problem.targets)
-        return (
-            jnp.sum(problem.weights * cells)
-            + problem.prior_precision * (line[0] - problem.prior_slope) ** 2 / 2
-        )
-
-    search = optax.scale_by_backtracking_linesearch(max_backtracking_steps=40, decrease_factor=0.5)
-
-    def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
-        line, value, _, steps = state
-        gradient, direction = _newton_direction(problem, line)
-        done = -jnp.sum(gradient * direction) <= _TOLERANCE * (1 + value)
+def _newton(problem: _Problem, lines: np.ndarray) -> int:
+    """Moves `lines` to the minimum in place, and counts the labels that did not get there."""
+    left, loss = np.arange(len(lines)), _loss(problem, lines)
+    for _ in range(_MAX_STEPS):
+        gradient, direction = _newton_direction(problem, lines[left])
+        promise = -(gradient * direction).sum(axis=1)
         # The last step gains less than the loss can resolve, so no search could accept it.
-        trial = jnp.where(done, 0, direction)
-        update, found = search.update(
-            trial, search.init(line), line, value=value + done, grad=gradient, value_fn=loss
-        )
-        return line + jnp.where(done, direction, update), found.value, done, steps + 1
+        going = ~(promise <= _TOLERANCE * (1 + loss))
+        lines[left[~going]] += direction[~going]
+        if not going.any():
+            return 0
+        problem, left, loss, step = problem.take(going), left[going], loss[going], direction[going]
+        wanted = _SHARE_OF_PROMISE * promise[going]
+        for _ in range(_MAX_HALVINGS):
+            reached = _loss(problem, lines[left] + step)
+            if not (short := reached > loss - wanted).any():
+                break
+            step[short], wanted[short] = step[short] / 2, wanted[short] / 2
+        lines[left], loss = lines[left] + step, reached
+    return len(left)
 
-    initial: tuple[Array, ...] = (start, loss(start), jnp.array(False), jnp.array(0))
-    line, _, done, _ = jax.lax.while_loop(lambda state: ~state[2] & (state[3] < _MAX_STEPS), step, initial)
-    return line, done
+
+def _loss(problem: _Problem, lines: np.ndarray) -> np.ndarray:
+    logits = lines[:, :1] * problem.scores + lines[:, 1:]
+    cells = np.log1p(np.exp(-np.abs(logits))) + np.maximum(logits, 0) - problem.targets * logits
+    prior = problem.prior_precision * (lines[:, 0] - problem.prior_slope) ** 2 / 2
+    return np.vecdot(problem.weights, cells) + prior
 
 
-def _newton_direction(problem: _Problem, line: Float[Array, "2"]) -> tuple[Array, Array]:
+def _newton_direction(problem: _Problem, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The gradient and Newton's step, which is uncoupled about the curvature's centre of mass."""
-    scores = problem.scores
-    chance = jax.nn.sigmoid(line[0] * scores + line[1])
-    residual, curvature = (
-        problem.weights * (chance - problem.targets),
-        problem.weights * chance * (1 - chance),
-    )
-    by_slope = jnp.sum(residual * scores) + problem.prior_precision * (line[0] - problem.prior_slope)
-    by_intercept, mass = jnp.sum(residual), jnp.sum(curvature) + 1e-12  # a label may have no known cell
-    pivot = jnp.sum(curvature * scores) / mass
-    inertia = jnp.sum(curvature * (scores - pivot) ** 2) + problem.prior_precision
+    scores, weights, precision = problem.scores, problem.weights, problem.prior_precision
+    chance = expit(lines[:, :1] * scores + lines[:, 1:])
+    residual, curvature = weights * (chance - problem.targets), weights * chance * (1 - chance)
+    by_slope = np.vecdot(residual, scores) + precision * (lines[:, 0] - problem.prior_slope)
+    by_intercept, mass = residual.sum(axis=1), curvature.sum(axis=1) + 1e-12  # a label may have no known cell
+    pivot = np.vecdot(curvature, scores) / mass
+    inertia = np.vecdot(curvature, (scores - pivot[:, None]) ** 2) + precision
     tilt = (pivot * by_intercept - by_slope) / inertia
-    return jnp.stack([by_slope, by_intercept]), jnp.stack([tilt, -by_intercept / mass - pivot * tilt])
+    lift = -by_intercept / mass - pivot * tilt
+    return np.column_stack([by_slope, by_intercept]), np.column_stack([tilt, lift])

@@ -103,8 +103,9 @@ def test_the_baseline_is_the_best_constant_answer():
 
 def test_labels_that_no_row_is_given_are_listed_and_a_warning_stands_once(command, here, monkeypatch):
     monkeypatch.setattr(models, "_BLOCK_ROWS", 4)
-    (here / "test.csv").write_text((here / "test.csv").read_text().replace("blue", "green"))
+    text = (here / "test.csv").read_text()
+    (here / "test.csv").write_text(text.replace("blue", "green", 5).replace("blue", "grey"))
     command("evaluate plain.jaxml test.csv --report r.html --threshold 99 --min-labels 0")
     texts = Page(here / "r.html").texts
     assert "warm (20)" in texts
-    assert sum("does not know" in text for text in texts) == 1
+    assert [("green" in text, "grey" in text) for text in texts if "does not know" in text] == [(True, True)]

@@ -93,10 +93,3 @@ def test_probabilities_trace_and_keep_the_precision_of_the_scores():
     )
     assert host.dtype == traced.dtype == np.float32
     np.testing.assert_allclose(traced, host, atol=1e-6)
-
-
-def test_a_second_fit_compiles_nothing(compilations):
-    calibration.fit(*sample(0), ONES)
-    with compilations() as seen:
-        calibration.fit(*sample(1), 2 * ONES)
-    assert not seen
