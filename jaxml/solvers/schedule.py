@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 # Each number of lanes compiles. So a call has the schedule's own, or the first of these that will do.
 _FEWER_LANES = (8, 32)
-_FEW_TASKS = 256
+_FEW_TASKS = 64
 
 
 @dataclass(frozen=True)
