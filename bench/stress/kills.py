@@ -67,7 +67,9 @@ def trials(folder: Path, names: Sequence[str], rows: int, seed: int = 0) -> Iter
         for name in names:
             status, mark = run("state", name), files.read(state)[1] if state.exists() else None
             learnt = mark.rows if mark else 0
-            if status not in (0, 128 + getattr(signal, name), -getattr(signal, name)):
+            # Only a stream that has saved its last row may leave a signal to the system.
+            uncaught = [-getattr(signal, name)] * (name == "SIGKILL" or learnt == rows)
+            if status not in (0, 128 + getattr(signal, name), *uncaught):
                 yield f"{name} gave the status {status}"
             # A block is answered first and learnt after, so a signal may fall between the two.
             if name != "SIGKILL" and learnt < _last_answered(answers) - _BLOCK_ROWS:
