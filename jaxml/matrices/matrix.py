@@ -148,8 +148,7 @@ class KernelMatrix:
 
         Equal rows lie at a distance of exactly 0 if both are the matrix's `own`.
         """
-        rows = self.rows if rows is None else rows
-        rows = rows.take(np.minimum(np.arange(start, start + size), len(rows) - 1))
+        rows = (self.rows if rows is None else rows).span(start, size)
         return rows.block(self.formula, self.backend.layout, rows.ids if own else np.full(size, -1, np.int32))
 
     def blocks(self, size: int) -> Iterator[Block]:
@@ -216,7 +215,7 @@ class KernelMatrix:
         return isinstance(self.formula, ProductKernel) and 0 < self.rows.features <= products.CHUNKED_FEATURES
 
     def _chunked(self, start: int, size: int) -> Block:
-        rows = self.rows.take(np.minimum(np.arange(start, start + size), len(self) - 1))
+        rows = self.rows.span(start, size)
         return Block(products.Chunked.of(rows.dense()), rows.norms[rows.index], rows.ids.astype(np.int32))
 
     def fill(self, out: Buffer, slots: np.ndarray, left: Rows, *, own: bool = True) -> None:

@@ -37,6 +37,10 @@ class Rows:
     def take(self, positions: Any) -> Rows:
         return replace(self, index=self.index[positions])
 
+    def span(self, start: int, size: int) -> Rows:
+        """`size` rows from `start` on. The last one repeats where they run out."""
+        return self.take(np.minimum(np.arange(start, start + size), len(self) - 1))
+
     def for_training(self) -> Rows:
         """Finds equal rows. Their kernel values then round alike, and so cancel."""
         first = first_equal(self.values)
