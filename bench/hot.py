@@ -75,7 +75,7 @@ def training(shape: Shape, layout: Plan) -> dict[str, Call]:
     place = stored.by_columns(devices) if layout.sharded else devices[0]
 
     def on_matrix(function: Any, arguments: tuple[Any, ...]) -> Call:
-        jitted = programs.jit(function, place) if layout.sharded else jax.jit(function)
+        jitted = programs.jit(function, schedule, place) if layout.sharded else jax.jit(function)
         return Call(jitted, programs.placed(arguments, place))
 
     chunk = programs.advance_arguments(layout.block or size, np.float32, schedule, bool(layout.block))

@@ -186,6 +186,7 @@ def _chunk_by_chunk(left: Chunked, right: Chunked) -> Array:
     return lax.fori_loop(np.int32(0), left.count, add, zeros)
 
 
+@compiled.fused
 def _row_by_row(left: CSR, features: Float[Array, "features right"]) -> Array:
     count = len(left.starts) - 1
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
+from jax import lax
+from jax.experimental.xla_metadata import set_xla_metadata
 
 # A shape's programs take about 5 MiB. Starting afresh costs each shape still in use a second of compiling.
 _MOST_SHAPES = 16
@@ -17,6 +20,27 @@ def jit(function: Callable[..., Any], **options: Any) -> Any:
     """`jax.jit` for a function that lives as long as the process."""
     _functions.append(jitted := jax.jit(function, **options))
     return jitted
+
+
+def fused(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Has XLA's CPU backend make one kernel of all of `function`, loops included, as it does of tiny loops.
+
+    That compiles three times as fast as a kernel for each operation, and a loop's turn calls nothing.
+    Such a kernel cannot sort, scatter, multiply matrices or talk to other devices, and so is not for vmap.
+    An XLA that ignored the mark would only be slower.
+    """
+
+    # The XLA of jax 0.10 aborts on a kernel that turns out to ignore an argument, so all are also results.
+    def kernel(*arguments: Any) -> Any:
+        return function(*arguments), lax.optimization_barrier(arguments)
+
+    @functools.wraps(function)
+    def marked(*arguments: Any) -> Any:
+        (first, *rest), tree = jax.tree.flatten(jax.jit(kernel)(*arguments))
+        first = set_xla_metadata(first, xla_cpu_small_call=True, inlineable=False)
+        return lax.optimization_barrier(tree.unflatten([first, *rest]))[0]
+
+    return marked
 
 
 def make_room(shape: Hashable) -> None:

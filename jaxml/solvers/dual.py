@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 # A round ends when its set's gap is this share of the whole gap. Solving a set further is wasted,
 # since the next rows to enter will move it again.
 _SHARE_OF_GAP = 0.3
-_RISES = np.array([[True], [False]])
 
 
 class DualState(NamedTuple):
@@ -58,7 +57,8 @@ def advance(
     """A bounded number of rounds, which leave the state as it is once its gap is at most `target`."""
     rounds = schedule.rounds(len(state.coef))
     if len(state.coef) <= schedule.whole_rows and not isinstance(K, reads.Share):
-        return _on_all_rows(K, box, state, target, max_steps - state.steps, rounds * schedule.steps, schedule)
+        allowed = jnp.minimum(max_steps - state.steps, rounds * schedule.steps)
+        return _on_all_rows(K, box, state, target, allowed, schedule)
 
     def turn(carry: tuple[Array, DualState]) -> tuple[Array, DualState]:
         return carry[0] + 1, _round(K, box, carry[1], target, max_steps, schedule)
@@ -71,19 +71,12 @@ def advance(
 
 
 def _on_all_rows(
-    K: Array,
-    box: tuple[Array, Array],
-    state: DualState,
-    target: Array,
-    left: Array,
-    most: int,
-    schedule: Schedule,
+    K: Array, box: tuple[Array, Array], state: DualState, target: Array, allowed: Array, schedule: Schedule
 ) -> DualState:
     """A small problem is its own working set, with nothing to choose, gather or bring up to date.
 
     The gradient comes back less its level, which changes neither the gap nor the objective.
     """
-    allowed = jnp.minimum(left, most)
     coef, shifted, steps = pairs.optimise(
         reads.SetKernel.in_place(K),
         state.coef,
@@ -114,14 +107,13 @@ def _round(
         schedule.if_live(state.gap > target, jnp.minimum(schedule.steps, max_steps - state.steps)),
         schedule,
     )
-    written = jnp.where(repeated, len(state.coef), rows)
-    coef = state.coef.at[written].set(after, mode="drop", wrap_negative_indices=False)
+    coef = schedule.write(state.coef, rows, after, repeated)
 
     # One order serves twice: changed rows come first, and of those the free ones, which are the
     # likeliest to move again and so stay in the set. With none staying, the rounds zig-zag.
     changed, free = after != before, (after > lower) & (after < upper)
     rank = jnp.where(changed, 1, 3).astype(jnp.int32) - free + repeated
-    order = lax.rem(lax.sort(rank * size + position, is_stable=False), jnp.int32(size))
+    order = _argsort(rank * size + position)
     rows, change = take(rows, order), take(after - before, order)
     gradient = schedule.add_rows(K, state.gradient, rows, change, changed.sum(dtype=jnp.int32))
 
@@ -129,6 +121,13 @@ def _round(
     working = jnp.concatenate([entering, rows[: size // 2]])
     level = jnp.where(jnp.isfinite(above - below), state.level + (above - below) / 2, state.level)
     return DualState(coef, gradient, working, above + below, level, state.steps + steps)
+
+
+def _argsort(distinct: Int[Array, " set"]) -> Int[Array, " set"]:
+    """By counting, which a fused kernel can do."""
+    position = np.arange(len(distinct), dtype=np.int32)
+    place = (distinct[:, None] > distinct).sum(axis=1, dtype=jnp.int32)
+    return jnp.where(place == position[:, None], position, 0).max(axis=1)
 
 
 def worst_rows(
@@ -149,17 +148,17 @@ def worst_rows(
     layers = -(-depth // folds)
     layer = np.arange(layers, dtype=np.int32).repeat(groups)
 
-    def fold(turn: Array, best: Array) -> Array:
+    def fold(turn: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
         first = jnp.minimum(jnp.int32(turn) * layers, depth - layers)  # the last folds may overlap
         coef, gradient, lower, upper = (
             lax.dynamic_slice_in_dim(part, first * groups, len(layer), allow_negative_indices=False)
             for part in vectors
         )
-        wish = jnp.where(_RISES, level - gradient, gradient - level)
-        able = jnp.where(_RISES, coef < upper, coef > lower)
-        return jnp.maximum(best, keys.pack(wish, able, first + layer, depth))
+        rising = keys.pack(level - gradient, coef < upper, first + layer, depth)
+        falling = keys.pack(gradient - level, coef > lower, first + layer, depth)
+        return jnp.maximum(best[0], rising), jnp.maximum(best[1], falling)
 
-    folded = lax.fori_loop(0, folds, fold, jnp.full((2, len(layer)), keys.NONE))
+    folded = jnp.stack(lax.fori_loop(0, folds, fold, (jnp.full(len(layer), keys.NONE),) * 2))
     best = folded.reshape(2, layers, groups).max(axis=1)
     rows = keys.position(best, depth) * groups + np.arange(groups, dtype=np.int32)
     return jnp.minimum(rows, len(coef) - 1).ravel(), keys.value(best.max(axis=1)).astype(coef.dtype)

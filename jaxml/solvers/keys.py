@@ -15,13 +15,18 @@ from jax import lax
 if TYPE_CHECKING:
     from jaxtyping import Array
 
-NONE = np.int32(-(2**31))  # below every other key; its position is 0 and its value is NaN
+NONE = np.int32(-(2**31))  # with any position, it is below the key of every number, and its value is NaN
 
 
 def pack(values: Array, eligible: Array, positions: Array | np.ndarray, count: int) -> Array:
     """Keys for values at positions below `count`."""
     bits = _flip_negatives(lax.bitcast_convert_type(values.astype(jnp.float32), jnp.int32))
-    return jnp.where(eligible, (bits & ~_mask(count)) | positions, NONE)
+    # With the position put in first, LLVM would turn the maximum into a form that it does not vectorise.
+    return jnp.where(eligible, bits & ~_mask(count), NONE) | positions
+
+
+def found(keys: Array, count: int) -> Array:
+    return keys > NONE | _mask(count)
 
 
 def position(keys: Array, count: int) -> Array:

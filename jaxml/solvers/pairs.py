@@ -25,6 +25,7 @@ _UNROLLED = 4
 class _Walk(NamedTuple):
     coef: Float[Array, " set"]
     gradient: Float[Array, " set"]
+    room: tuple[Array, Array]  # which can rise and which can fall: far less to read than the box
     rising: Int[Array, ""]  # the next pair, as keys
     falling: Int[Array, ""]
     held: Array  # what the block keeps of the row of the one that rises
@@ -52,7 +53,7 @@ def optimise(
     def unfinished(walk: _Walk) -> Array:
         return (walk.falling >= 0) & (walk.steps < allowed)
 
-    def move(walk: _Walk) -> tuple[Array, Array]:
+    def move(walk: _Walk) -> tuple[Array, Array, Any]:
         coef, gradient, row = walk.coef, walk.gradient, block.read(walk.held)
         i, j = keys.position(walk.rising, size), keys.position(walk.falling, size)
         low, high, top, bottom = at(coef, i), at(coef, j), at(upper, i), at(lower, j)
@@ -60,33 +61,40 @@ def optimise(
         curvature = jnp.maximum((at(diagonal, i) - across) + (at(diagonal, j) - across), _FLAT)
         length = lax.min((at(gradient, j) - shift) / curvature, lax.min(top - low, high - bottom))
         length, shift = schedule.if_live(unfinished(walk), length), shift * (i != j)
-        if size <= schedule.rewritten_rows:
-            risen, fallen = _risen(coef, length, upper), -_risen(-coef, length, -lower)
-            coef = jnp.where(position == i, risen, jnp.where(position == j, fallen, coef))
-        else:  # these come first, or writing in place would have to copy the array that they are read from
+        if schedule.writes_in_place:
+            # These come first, or writing would have to copy the array that they are read from.
             ends = jnp.stack([_risen(low, length, top), -_risen(-high, length, -bottom), length, shift])
             risen, fallen, length, shift = jnp.unstack(lax.optimization_barrier(ends))
             coef = put(put(coef, i, risen), j, fallen)
+            room = (
+                put(put(walk.room[0], i, risen < top), j, fallen < at(upper, j)),
+                put(put(walk.room[1], i, risen > at(lower, i)), j, fallen > bottom),
+            )
+        else:
+            risen, fallen = _risen(coef, length, upper), -_risen(-coef, length, -lower)
+            coef = jnp.where(position == i, risen, jnp.where(position == j, fallen, coef))
+            room = coef < upper, coef > lower
         change = length.astype(row.dtype) * (row - block.read(block.hold(j))) - shift.astype(row.dtype)
-        return coef, gradient + change
+        return coef, gradient + change, room
 
-    def choose(coef: Array, gradient: Array) -> tuple[Array, Array, Array]:
-        rising, lowest = schedule.best(keys.pack(-gradient, coef < upper, position, size), gradient)
+    def choose(gradient: Array, can_rise: Array, can_fall: Array) -> tuple[Array, Array, Array]:
+        rising, lowest = schedule.best(keys.pack(-gradient, can_rise, position, size), gradient)
         i, slope = keys.position(rising, size), gradient - lowest
         held = block.hold(i)
         gain = slope * slope / jnp.maximum(at(diagonal, i) + diagonal - 2 * block.read(held), _FLAT)
         # Only pairs that break the target compete, so the lack of a winner is the stopping rule.
-        violating = (coef > lower) & (slope > target.astype(slope.dtype)) & (rising != keys.NONE)
-        return rising, keys.pack(gain, violating, position, size).max(), held
+        violating = can_fall & (slope > target.astype(slope.dtype)) & keys.found(rising, size)
+        return rising, keys.pack(lax.abs(gain), violating, position, size).max(), held
 
     def step(walk: _Walk) -> _Walk:
-        coef, gradient = move(walk)
+        coef, gradient, room = move(walk)
         taken = schedule.if_live(unfinished(walk), 1)
-        return _Walk(coef, gradient, *choose(coef, gradient), walk.steps + taken)
+        return _Walk(coef, gradient, room, *choose(gradient, *room), walk.steps + taken)
 
     # The first step pairs row 0 with itself. It only chooses, which spares compiling `choose` twice.
     zero: Any = np.int32(0)
-    walk = _Walk(coef, gradient.astype(diagonal.dtype), zero, zero, block.blank, zero - 1)
+    room = coef < upper, coef > lower
+    walk = _Walk(coef, gradient.astype(diagonal.dtype), room, zero, zero, block.blank, zero - 1)
     walk = schedule.repeat(step, walk, unfinished, schedule.steps + 1, _UNROLLED)
     return walk.coef, walk.gradient, walk.steps
 

@@ -39,11 +39,10 @@ class Plan:
     labels_at_once: int = 0
 
 
-def plan(matrix: KernelMatrix, labels: int, held: int, fits: int = 1) -> Plan:
+def plan(matrix: KernelMatrix, labels: int, held: int) -> Plan:
     """The fastest way within the backend's budget, of which the caller holds `held` bytes, or a refusal.
 
-    Each label will be solved about `fits` times. All of the backend's processes make this call, and get the
-    same kind of plan.
+    All of the backend's processes make this call, and get the same kind of plan.
     """
     budget, processes = matrix.backend.budget, matrix.backend.processes
 
@@ -59,10 +58,7 @@ def plan(matrix: KernelMatrix, labels: int, held: int, fits: int = 1) -> Plan:
     if any(possible):
         chosen = options[possible.index(True)]
         lanes = processes.least(chosen.schedule.lanes)[0] if chosen.sharded else chosen.schedule.lanes
-        schedule = replace(chosen.schedule, lanes=lanes)
-        # A schedule that differs compiles anew, so it changes only where that changes the program.
-        adapted = schedule.for_tasks(labels * fits)
-        return replace(chosen, schedule=adapted if chosen.size > schedule.whole_rows else schedule)
+        return replace(chosen, schedule=replace(chosen.schedule, lanes=lanes))
     needed = budget
     while (more := min(option.bytes for option in candidates(needed) if not option.sharded)) > needed:
         needed = more

@@ -27,10 +27,10 @@ _WHOLE = PartitionSpec()
 
 
 @functools.cache
-def jit(function: Callable[..., Any], place: Place) -> Any:
+def jit(function: Callable[..., Any], schedule: Schedule, place: Place) -> Any:
     """For a function of a matrix at `place`. Each device has the other arguments and the results whole."""
     if not isinstance(place, NamedSharding):
-        return backend.jit(function, place)
+        return backend.jit(schedule.whole(function), place)
     mapped = jax.shard_map(
         lambda columns, rest: function(Share(columns), *rest),
         mesh=place.mesh,
@@ -93,19 +93,20 @@ def placed(arguments: tuple[Any, ...], place: Place) -> tuple[Any, ...]:
 
 @functools.lru_cache(_KEPT)
 def advance(size: int, dtype: np.dtype, schedule: Schedule, place: Place, stacked: bool) -> Any:
-    return _compiled(
-        advance_function(schedule, stacked), advance_arguments(size, dtype, schedule, stacked), place
-    )
+    arguments = advance_arguments(size, dtype, schedule, stacked)
+    return _compiled(advance_function(schedule, stacked), arguments, schedule, place)
 
 
 @functools.lru_cache(_KEPT)
 def sweep(shape: tuple[int, int], dtype: np.dtype, schedule: Schedule, place: Place) -> Any:
-    return _compiled(schedule.add_passes, sweep_arguments(shape, dtype, schedule), place)
+    return _compiled(schedule.add_passes, sweep_arguments(shape, dtype, schedule), schedule, place)
 
 
-def _compiled(function: Callable[..., Any], arguments: tuple[Any, ...], place: Place) -> Any:
+def _compiled(
+    function: Callable[..., Any], arguments: tuple[Any, ...], schedule: Schedule, place: Place
+) -> Any:
     with threads.scope(place.mesh.local_devices[0] if isinstance(place, NamedSharding) else place):
-        return jit(function, place).lower(*placed(arguments, place)).compile()
+        return jit(function, schedule, place).lower(*placed(arguments, place)).compile()
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
@@ -10,8 +9,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 import jax.numpy as jnp
 from jax import lax
 
+from jaxml.runtime import compiled
 from jaxml.runtime.backend import Layout
-from jaxml.runtime.indexing import at
+from jaxml.runtime.indexing import at, put
 from jaxml.solvers import keys, reads
 
 if TYPE_CHECKING:
@@ -21,7 +21,6 @@ T = TypeVar("T")
 
 # Each number of lanes compiles. So a call has the schedule's own, or the first of these that will do.
 _FEWER_LANES = (8, 32)
-_FEW_TASKS = 64
 
 
 @dataclass(frozen=True)
@@ -32,16 +31,15 @@ class Schedule:
     """
 
     lanes: int = 1  # labels that one call advances together, through vmap
-    working_set: int = 128  # rows that a round optimises: more need fewer rounds, but each step costs more
-    whole_rows: int = 3584  # up to this many rows, steps on all of them cost less than choosing a set
+    working_set: int = 64  # rows that a round optimises: more need fewer rounds, but each step costs more
+    whole_rows: int = 5120  # up to here, steps on all rows are about as fast as rounds, and compile sooner
     calls_per_turn: int = 1  # before the host reviews the labels: more save transfers, and leave lanes idle
     turns_per_check: int = 16  # the labels that finish meanwhile share one sweep of the matrix
 
     # XLA's CPU code vectorises an elementwise maximum, but not a reduction across interleaved groups. So
     # selection first folds the rows onto themselves. More folds leave less to reduce, and cost more calls.
     folds: ClassVar[int] = 16
-    # Up to this many coefficients, a step rewrites all in one pass. More are worth a call for each of two.
-    rewritten_rows: ClassVar[float] = 256
+    writes_in_place: ClassVar[bool] = True  # a step sets its two coefficients, and does not rewrite all
     rows_per_pass: ClassVar[int] = reads.ROWS_PER_PASS
 
     @property
@@ -67,13 +65,9 @@ class Schedule:
         """With the fewest lanes that hold this many labels, or else with all."""
         return replace(self, lanes=next((count for count in self.lane_counts if count >= labels), self.lanes))
 
-    def for_tasks(self, count: int) -> Schedule:
-        """Steps on all rows compile in a third of the time, which repays a few tasks for slower steps."""
-        return replace(self, whole_rows=self.whole_rows * 10 // 7) if count <= _FEW_TASKS else self
-
     def rounds(self, rows: int) -> int:
         """Rounds in one compiled call. Ctrl-C and progress wait for a call to end."""
-        return max(8, min(256, 2**23 // rows))
+        return max(16, min(512, 2**24 // rows))
 
     def repeat(
         self, step: Callable[[T], T], start: T, live: Callable[[T], Array], most: int, unroll: int
@@ -88,6 +82,18 @@ class Schedule:
     def best(self, ranks: Array, values: Array) -> tuple[Array, Array]:
         """The largest key, and the value at its position."""
         return (best := ranks.max()), at(values, keys.position(best, len(ranks)))
+
+    def write(self, values: Array, rows: Array, new: Array, repeated: Array) -> Array:
+        """values[rows] = new, except where a row is `repeated` from further up."""
+
+        def backwards(turn: Array, values: Array) -> Array:
+            return put(values, at(rows, len(rows) - turn), at(new, len(rows) - turn))
+
+        return lax.fori_loop(1, len(rows) + 1, backwards, values)
+
+    def whole(self, function: Callable[..., T]) -> Callable[..., T]:
+        """`function` as all of a compiled call on one device."""
+        return compiled.fused(function)
 
     block = staticmethod(reads.lazy_block)
     add_rows = staticmethod(reads.add_rows)
@@ -108,7 +114,7 @@ class VmappedSchedule(Schedule):
     turns_per_check: int = 1
 
     folds: ClassVar[int] = 1
-    rewritten_rows: ClassVar[float] = math.inf
+    writes_in_place: ClassVar[bool] = False
     rows_per_pass: ClassVar[int] = reads.ROWS_PER_WIDE_PASS
 
     @property
@@ -138,6 +144,13 @@ class VmappedSchedule(Schedule):
             return jnp.maximum(a[0], b[0]), jnp.where(a[0] > b[0], a[1], b[1])
 
         return lax.reduce((ranks, values), (keys.NONE, jnp.zeros((), values.dtype)), larger, (0,))
+
+    def write(self, values: Array, rows: Array, new: Array, repeated: Array) -> Array:
+        rows = jnp.where(repeated, len(values), rows)
+        return values.at[rows].set(new, mode="drop", wrap_negative_indices=False)
+
+    def whole(self, function: Callable[..., T]) -> Callable[..., T]:
+        return function
 
     block = staticmethod(reads.whole_block)
     add_rows = staticmethod(reads.add_rows_in_lanes)

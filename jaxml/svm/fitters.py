@@ -58,16 +58,11 @@ class Fitter(ABC):
 
     @staticmethod
     def of(
-        data: TrainingData,
-        kernel: Kernel,
-        stop: Stop,
-        reduction: Rule | None,
-        reserved: int = 0,
-        fits: int = 1,
+        data: TrainingData, kernel: Kernel, stop: Stop, reduction: Rule | None, reserved: int = 0
     ) -> Fitter:
-        """The caller holds `reserved` bytes of the budget, and means to make about `fits` fits."""
+        """The caller holds `reserved` bytes of the budget."""
         if reduction is None:
-            return ExactFitter(data, kernel, stop, reserved, fits)
+            return ExactFitter(data, kernel, stop, reserved)
         return ReducedFitter(data, kernel, stop, reserved, reduction)
 
     @cached_property
@@ -110,10 +105,10 @@ class Fitter(ABC):
 class ExactFitter(Fitter):
     """Folds and settings are only other boxes over one matrix."""
 
-    def __init__(self, data: TrainingData, kernel: Kernel, stop: Stop, reserved: int, fits: int) -> None:
+    def __init__(self, data: TrainingData, kernel: Kernel, stop: Stop, reserved: int) -> None:
         super().__init__(data, kernel, stop, reserved)
         held = reserved + labels.held_bytes(self.matrix, len(data.signs))
-        self._solver = Solver(plan(self.matrix, len(data.signs), held, fits))
+        self._solver = Solver(plan(self.matrix, len(data.signs), held))
 
     def make_room(self) -> None:
         backend = self.data.backend

@@ -5,7 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxml.solvers import dual, keys, reads, schedule
+from jaxml.runtime import compiled
+from jaxml.solvers import dual, keys, programs, reads, schedule
 
 pytestmark = pytest.mark.one_layout
 
@@ -76,3 +77,30 @@ def test_a_lane_that_overflows_leaves_the_others_alone():
     )
     np.testing.assert_array_equal(totals[0], 16)
     assert not np.isfinite(totals[1, 0])
+
+
+@pytest.mark.parametrize("size", [1936, 8192])
+def test_on_a_cpu_each_program_is_one_kernel_that_reads_the_matrix_in_place(size):
+    cpu, dtype = jax.devices("cpu")[0], np.dtype(np.float32)
+    for program in (
+        programs.advance(size, dtype, schedule.THREADED, cpu, False),
+        programs.sweep((size, size), dtype, schedule.THREADED, cpu),
+    ):
+        entry = program.as_text().split("\nENTRY")[1]
+        assert (entry.count(" call("), entry.count(" while("), entry.count(" fusion(")) == (1, 0, 0)
+        assert program.memory_analysis().temp_size_in_bytes < size**2 / 10
+
+
+def test_a_fused_kernel_may_turn_out_to_ignore_an_argument():
+    def add(K, rows, count):  # with one row in K, XLA sees that `rows` is not needed
+        return jax.lax.fori_loop(0, count, lambda turn, total: total + K[rows[turn]], jnp.zeros(4000))
+
+    total = jax.jit(compiled.fused(add))(np.ones((1, 4000), np.float32), np.zeros(9, np.int32), 3)
+    np.testing.assert_array_equal(total, 3)
+
+
+@pytest.mark.parametrize("laid_out", [schedule.THREADED, schedule.VMAPPED])
+def test_a_row_that_is_twice_in_the_set_gets_its_first_value(laid_out):
+    rows, repeated = jnp.array([3, 1, 3, 0, 1]), jnp.array([False, False, True, False, True])
+    written = laid_out.write(jnp.zeros(5), rows, jnp.arange(1.0, 6), repeated)
+    np.testing.assert_array_equal(written, [4, 2, 0, 1, 0])

@@ -99,8 +99,7 @@ class Search:
         earlier = self.leader.fitter if self.leader else None
         if earlier:
             earlier.make_room()
-        fits = self.grid.size * len(self.folds)
-        fitter = Fitter.of(self.data, kernel, self.stop, self.reduction, self._reserved_bytes(), fits)
+        fitter = Fitter.of(self.data, kernel, self.stop, self.reduction, self._reserved_bytes())
         try:
             if self.grid.climbed:
                 self._climb(fitter)
