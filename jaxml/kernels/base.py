@@ -56,10 +56,10 @@ class Kernel:
     def __call__(self, x: Float[Array, " features"], z: Float[Array, " features"]) -> Float[Array, ""]:
         raise NotImplementedError
 
-    def check(self, X: Any) -> None:
+    def _check(self, X: Any) -> None:
         """Refuses rows that the formula is not meant for."""
 
-    def fitted(self, X: Any) -> Self:
+    def _fitted(self, X: Any) -> Self:
         """The kernel with a gamma of "scale" or "auto" replaced by its value on X."""
         rule = getattr(self, "gamma", None)
         if not isinstance(rule, str):

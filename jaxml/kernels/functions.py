@@ -105,7 +105,7 @@ class ChiSquared(Kernel, name="chi_squared"):
     def __call__(self, x: Array, z: Array) -> Array:
         return jnp.exp(-self.gamma * jnp.sum((x - z) ** 2 / jnp.where(x + z > 0, x + z, 1)))
 
-    def check(self, X: Any) -> None:
+    def _check(self, X: Any) -> None:
         if X.size and X.min() < 0:
             raise ValueError(
                 f"X holds {X.min():g}, but the chi-squared kernel needs features of 0 or more. "

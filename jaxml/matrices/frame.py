@@ -59,7 +59,7 @@ class Frame:
         return self.n_features if self.columns is None else len(self.columns)
 
     def rows(self, kernel: Kernel, X: Features) -> Rows:
-        kernel.check(X)
+        kernel._check(X)
         with np.errstate(over="ignore"):
             X, rest = (
                 (X, 0) if self.columns is None else _split(sparse.csr_array(X), np.asarray(self.columns))

@@ -69,7 +69,7 @@ def _traced(kernel: Kernel, X: Any, Z: Any, dtype: np.dtype) -> jax.Array:
         )
     X, Z = jnp.asarray(X, dtype), jnp.asarray(Z, dtype)
     _check_shapes(X.shape, Z.shape)
-    kernel = kernel.fitted(Z)
+    kernel = kernel._fitted(Z)
     centre = jax.lax.stop_gradient(Z.mean(axis=0)) if kernel.shift_invariant else 0
     right = tiles.dense_block(Z - centre)
     return tiles.map_rows(

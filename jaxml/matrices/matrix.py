@@ -58,7 +58,7 @@ class KernelMatrix:
         centred: bool = False,
     ) -> KernelMatrix:
         """Over the rows `kept` of X. `centred` says that the learner ignores a shift of the rows."""
-        kernel, centred = kernel.fitted(X), centred or kernel.shift_invariant
+        kernel, centred = kernel._fitted(X), centred or kernel.shift_invariant
         counted = X[kept] if centred and kept is not None and len(kept) < X.shape[0] else X
         frame = Frame.kind(kernel).fit(kernel, counted, dtype, centred)
         rows = frame.rows(kernel, X).for_training()

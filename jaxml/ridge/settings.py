@@ -70,7 +70,7 @@ class Settings:
         return replace(self, landmarks=rows[np.sort(np.unique(row_keys(rows), return_index=True)[1])])
 
     def fitted(self, X: Features) -> Settings:
-        return self if self.kernel is None else replace(self, kernel=self.kernel.fitted(X))
+        return self if self.kernel is None else replace(self, kernel=self.kernel._fitted(X))
 
     def applied(self, matrix: KernelMatrix) -> KernelMatrix:
         return matrix if self.kernel is None else replace(matrix, kernel=self.kernel)

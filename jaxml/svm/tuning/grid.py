@@ -64,7 +64,7 @@ def _kernels(data: TrainingData, kernel: Any, gamma: Any) -> list[Kernel]:
     if gamma is None:
         typical = _typical_gamma(data, kernel)
         gamma = [_rounded(factor * typical) for factor in _GAMMA_FACTORS]
-    made = (dataclasses.replace(kernel, gamma=value).fitted(data.X) for value in _listed(gamma, "gamma"))
+    made = (dataclasses.replace(kernel, gamma=value)._fitted(data.X) for value in _listed(gamma, "gamma"))
     return list(dict.fromkeys(made))
 
 
@@ -79,7 +79,7 @@ def _typical_gamma(data: TrainingData, kernel: Any) -> float:
                 total += (powers.sum(axis=1) ** (q / p)).sum()
         if 0 < total < np.inf:
             return 2 * _SAMPLED_PAIRS / total
-    return kernel.fitted(data.X).gamma
+    return kernel._fitted(data.X).gamma
 
 
 def candidates(class_weight: Any) -> list[Any]:
