@@ -1,4 +1,4 @@
-"""The caller's rows as a Dataset, and their groups."""
+"""The caller's rows as a Dataset, their labels, and their groups."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from jaxml.auto.model import Model
 from jaxml.auto.task import FOLDS
@@ -16,8 +17,9 @@ from jaxml.datasets.options import Options
 from jaxml.datasets.wording import counted, option
 from jaxml.decisions.folds import as_groups
 from jaxml.decisions.groups import merged
+from jaxml.inputs import as_signs, is_tag_lists
 from jaxml.runtime.warning import warn
-from jaxml.schema import column_names
+from jaxml.schema import column_names, in_training_order
 
 
 def rows(X: Any, Y: Any, groups: Any, like: Model | None, options: dict[str, Any]) -> tuple[Dataset, Any]:
@@ -58,6 +60,20 @@ def _without_parents(layout: Layout | None, like: Model | None, Y: Any) -> Layou
     while kept - 1 in parents and (kept > Y.shape[1] if given is None else names[kept - 1] not in given):
         kept -= 1
     return replace(layout, label_names=names[:kept])
+
+
+def signs_with_parents(model: Model, Y: Any) -> np.ndarray:
+    """Y in the model's order of labels, with the parents that its hierarchy implies, listed in Y or not."""
+    names, given, hierarchy = model.label_names or (), column_names(Y), model._hierarchy
+    if hierarchy and given is None and len(shape := np.shape(Y)) == 2:
+        given = names[: shape[1]]
+    if hierarchy and given is not None and not is_tag_lists(Y) and set(given) < set(names):
+        import pandas as pd
+
+        lacking = {names[j]: np.nan for j in hierarchy.parents if names[j] not in given}
+        cells = np.asarray(Y.toarray() if sparse.issparse(Y) else Y)
+        Y = pd.DataFrame(cells, columns=list(given)).assign(**lacking)
+    return hierarchy.signs(as_signs(in_training_order(Y, model.label_names, "Y")))
 
 
 def groups_of(data: Dataset, groups: Any) -> Any:

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from jaxml.auto import model
+from jaxml.auto import model, reading
 from jaxml.auto.fitting import fit
 from jaxml.auto.task import FOLDS
 from jaxml.estimators.classifier import Classifier, as_seed
@@ -75,6 +75,14 @@ class AutoClassifier(Classifier):
         """Each label's probability. Those of classes add up to 1."""
         X = self._features(X)
         return self._targets.probabilities(model.predict_proba(self.model_, X, **self._placing()))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that are wholly right. Unknown cells are skipped. Implied parents are true."""
+        check_is_fitted(self)
+        if self.model_._hierarchy:
+            signs = reading.signs_with_parents(self.model_, y)
+            y = np.where(signs == 0, np.nan, signs)
+        return super().score(X, y, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

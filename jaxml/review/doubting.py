@@ -6,18 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from scipy.special import expit
 
 from jaxml import ridge
 from jaxml.auto import model as auto
+from jaxml.auto import reading
 from jaxml.datasets import Dataset
 from jaxml.datasets.wording import counted
 from jaxml.decisions.calibration import probabilities
-from jaxml.inputs import as_count, as_signs, is_tag_lists
+from jaxml.inputs import as_count, as_signs
 from jaxml.prediction import label_names
 from jaxml.runtime.warning import warn
-from jaxml.schema import column_names, in_training_order
+from jaxml.schema import in_training_order
 
 # With fewer rows than this in a class, held-out scores doubt every one of them.
 _LEAST_ROWS = 5
@@ -110,21 +110,16 @@ def _signs(model: Any, Y: Any, count: int) -> np.ndarray:
     """In the model's order of labels, and with the parents that its hierarchy implies."""
     if isinstance(Y, Dataset):
         Y = pd.DataFrame(Y.Y, columns=list(Y.label_names))
-    names, given, hierarchy = label_names(model), column_names(Y), getattr(model, "_hierarchy", None)
-    if hierarchy and given is None and len(shape := np.shape(Y)) == 2:
-        given = names[: shape[1]]
-    if hierarchy and given is not None and not is_tag_lists(Y) and set(given) < set(names):
-        lacking = [names[j] for j in hierarchy.parents if names[j] not in given]
-        Y = pd.DataFrame(np.asarray(Y.toarray() if sparse.issparse(Y) else Y), columns=list(given)).assign(
-            **dict.fromkeys(lacking, np.nan)
-        )
-    signs = as_signs(in_training_order(Y, model.label_names, "Y"))
-    if signs.shape[1] != len(names) or count != len(signs):
+    if isinstance(model, auto.Model):
+        signs = reading.signs_with_parents(model, Y)
+    else:
+        signs = as_signs(in_training_order(Y, model.label_names, "Y"))
+    if signs.shape != (count, model.n_labels):
         raise ValueError(
             f"Y has {counted(len(signs), 'row')} and {counted(signs.shape[1], 'label')}, unlike the model's "
             "training labels. Pass the very Y that it was trained on."
         )
-    return hierarchy.signs(signs) if hierarchy else signs
+    return signs
 
 
 def _check_agreement(model: Any, signs: np.ndarray, chances: np.ndarray) -> None:

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 
@@ -35,3 +36,14 @@ def test_it_takes_texts_and_lists_of_tags():
     assert estimator.label_names_ == ("cat", "dog")
     assert estimator.predict(["on a dog"]).tolist() == [[0, 1]]
     assert estimator.score(texts, tags) == 1
+
+
+@pytest.mark.parametrize("form", ["lists", "frame"])
+def test_its_score_counts_implied_parents_as_true(form):
+    cat, owl = np.arange(60) % 2 == 0, np.arange(60) % 3 == 0
+    tags = [["cat"] * int(a) + ["owl"] * int(b) for a, b in zip(cat, owl, strict=True)]
+    texts = [f"note{i} on a {' and a '.join(own)}" for i, own in enumerate(tags)]
+    y = tags if form == "lists" else pd.DataFrame({"cat": cat, "owl": owl})
+    estimator = AutoClassifier(hierarchy={"cat": "pet"}).fit(texts, y)
+    np.testing.assert_array_equal(estimator.predict(texts), np.column_stack([cat, owl, cat]))
+    assert estimator.score(texts, y) == 1
