@@ -1,4 +1,4 @@
-"""Life with a model: which of its training labels to doubt, and why it gave an answer."""
+"""Which training labels a model contradicts, and why it gave an answer."""
 
 from jaxml.review.doubting import doubts
 from jaxml.review.explaining import Explanation, explain

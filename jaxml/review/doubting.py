@@ -68,9 +68,9 @@ def doubts(model: Any, Y: Any, *, limit: int = 2000) -> pd.DataFrame:
     signs, names = signs[held.rows], np.array(label_names(model), object)
     _check_agreement(model, signs, held.chances)
     doubt = np.where(signs > 0, 1 - held.chances, held.chances).ravel()
-    ranked = _in_turns([np.flatnonzero((signs == sign) & ~rare) for sign in (-1, 1)], doubt)[:limit]
-    rivals = _rivals(signs, held)
-    contested = rivals.index.to_numpy()[doubt[rivals.index] >= 0.5]
+    ranked = _interleaved([np.flatnonzero((signs == sign) & ~rare) for sign in (-1, 1)], doubt)[:limit]
+    conflicts = _conflicts(signs, held)
+    contested = conflicts.index.to_numpy()[doubt[conflicts.index] >= 0.5]
     cells = np.r_[ranked, _likeliest(np.setdiff1d(contested, ranked), doubt)[:limit]]
     rows, labels = np.divmod(cells, len(names))
     table = pd.DataFrame(
@@ -79,7 +79,7 @@ def doubts(model: Any, Y: Any, *, limit: int = 2000) -> pd.DataFrame:
             "label": names[labels],
             "given": (signs[rows, labels] > 0).astype(np.int64),
             "probability": held.chances[rows, labels].astype(np.float64),
-            "differs_from": rivals.reindex(cells, fill_value=-1).to_numpy(np.int64),
+            "differs_from": conflicts.reindex(cells, fill_value=-1).to_numpy(np.int64),
         }
     )
     table.attrs["too_rare"] = names[rare].tolist()
@@ -139,14 +139,14 @@ def _likeliest(cells: np.ndarray, doubt: np.ndarray) -> np.ndarray:
     return cells[np.argsort(-doubt[cells], kind="stable")]
 
 
-def _in_turns(kinds: list[np.ndarray], doubt: np.ndarray) -> np.ndarray:
+def _interleaved(kinds: list[np.ndarray], doubt: np.ndarray) -> np.ndarray:
     """One ranking for both kinds would fill up with the true positives of rare labels."""
     kinds = [_likeliest(cells, doubt) for cells in kinds]
     turns = np.concatenate([np.arange(len(cells)) for cells in kinds])
     return np.concatenate(kinds)[np.argsort(turns, kind="stable")]
 
 
-def _rivals(signs: np.ndarray, held: _Held) -> pd.Series:
+def _conflicts(signs: np.ndarray, held: _Held) -> pd.Series:
     """By cell, the first equal row that has the other value there."""
     copies = np.flatnonzero(pd.Series(held.keys).duplicated(keep=False))
     at, label = np.nonzero(signs[copies] > 0)

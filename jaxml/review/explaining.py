@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import numbers
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,12 +15,15 @@ import pandas as pd
 from jaxml import prediction
 from jaxml.auto import model as auto
 from jaxml.auto.features import parts_of
+from jaxml.auto.views import View
 from jaxml.datasets import Dataset
 from jaxml.datasets.wording import several
 from jaxml.decisions.calibration import probabilities
+from jaxml.inputs import Features
 from jaxml.matrices.expansion import Expansion
 from jaxml.models.model import KernelModel, scoring_backend
 from jaxml.review import omissions
+from jaxml.runtime.backend import Backend
 
 # The step in a member's score from which its weight in the second stage is taken.
 _NUDGE = 0.01
@@ -84,21 +88,13 @@ def explain(model: Any, x: Any, label: str | int) -> Explanation:
 
 def was_trained_on(model: Any, data: Dataset) -> bool:
     """Whether some of the vectors that the model keeps are the rows of `data` that they came from."""
-    members = model._members if isinstance(model, auto.Model) else ()
-    views = [(one.scorer, one.view) for one in members if isinstance(one.scorer, Expansion)]
-    for expansion, view in [(model._expansion, None)] if isinstance(model, KernelModel) else views:
+    for _, expansion, features in _expansions(model):
         rows, frame = np.asarray(expansion.training_rows), expansion.frame
         if rows.max(initial=-1) >= len(data):
             return False
         if not len(own := np.flatnonzero(rows >= 0)[:: 1 + len(rows) // _COMPARED_ROWS]):
             continue
-        X = data.take(rows[own]).X
-        X = (
-            view.features(parts_of(model._preparation, X))
-            if view
-            else model._schema.features(X, np.dtype(frame.dtype))
-        )
-        kept = expansion.rows.take(own).dense()
+        X, kept = features(data.take(rows[own]).X), expansion.rows.take(own).dense()
         if np.abs(frame.rows(expansion.kernel, X).dense() - kept).max() > _ROUNDING * np.abs(kept).max():
             return False
     return True
@@ -112,22 +108,35 @@ def _position(label: Any, names: tuple[str, ...]) -> int:
     raise ValueError(f"The model has no label {label!r}. Pass one of {several(names)}.")
 
 
-def _terms(model: Any, x: Any, label: int) -> Iterator[pd.Series]:
-    """For each kernel expansion in the model, its terms by training row."""
-    backend = scoring_backend(1, None, None)
+def _expansions(model: Any) -> Iterator[tuple[int, Expansion, Callable[[Any], Features]]]:
+    """Each kernel expansion, with its member's position and the function from raw rows to its features."""
+
+    def viewed(view: View, X: Any) -> Features:
+        return view.features(parts_of(model._preparation, X))
+
     if isinstance(model, KernelModel):
-        expansion = model._expansion
-        features = model._schema.features(x, np.dtype(expansion.frame.dtype))
-        yield pd.Series(expansion.terms(features, label, backend), expansion.training_rows)
+        dtype = np.dtype(model._expansion.frame.dtype)
+        yield 0, model._expansion, functools.partial(model._schema.features, dtype=dtype)
     elif isinstance(model, auto.Model):
-        parts = parts_of(model._preparation, x)
-        scores = [member.scores(parts, backend) for member in model._members]
-        # The first row is the members' own, and each further one nudges one member.
-        nudged = [np.repeat(own, len(scores) + 1, axis=0) for own in scores]
-        for i, rows in enumerate(nudged):
-            rows[i + 1, label] += _NUDGE
-        logits = model._stack.logits(nudged)[:, label]
-        for member, weight in zip(model._members, (logits[1:] - logits[0]) / _NUDGE, strict=True):
-            if isinstance(scorer := member.scorer, Expansion):
-                terms = scorer.terms(member.view.features(parts), label, backend)
-                yield pd.Series(weight * terms, scorer.training_rows)
+        for i, member in enumerate(model._members):
+            if isinstance(member.scorer, Expansion):
+                yield i, member.scorer, functools.partial(viewed, member.view)
+
+
+def _terms(model: Any, x: Any, label: int) -> Iterator[pd.Series]:
+    """For each kernel expansion, its terms by training row."""
+    backend = scoring_backend(1, None, None)
+    slopes = _member_slopes(model, x, label, backend) if isinstance(model, auto.Model) else [1]
+    for i, expansion, features in _expansions(model):
+        yield pd.Series(slopes[i] * expansion.terms(features(x), label, backend), expansion.training_rows)
+
+
+def _member_slopes(model: auto.Model, x: Any, label: int, backend: Backend) -> np.ndarray:
+    """The slope of the second stage's logit along each member's score."""
+    parts, count = parts_of(model._preparation, x), len(model._members)
+    # The first row is the members' own, and each further one nudges one member.
+    nudged = [np.repeat(member.scores(parts, backend), count + 1, axis=0) for member in model._members]
+    for i, rows in enumerate(nudged):
+        rows[i + 1, label] += _NUDGE
+    logits = model._stack.logits(nudged)[:, label]
+    return (logits[1:] - logits[0]) / _NUDGE
