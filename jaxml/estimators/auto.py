@@ -13,12 +13,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from jaxml.auto import model, reading
 from jaxml.auto.fitting import fit
 from jaxml.auto.task import FOLDS
-from jaxml.estimators.classifier import Classifier, as_seed
+from jaxml.estimators.classifier import Classifier, as_seed, placement
 from jaxml.estimators.targets import Targets
 from jaxml.inputs import is_tag_lists
 from jaxml.schema import column_names
 
 _MATRIX: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
+# The margin of a label that reaches its threshold, but that a rule for whole rows does not give.
 _JUST_BELOW = 1e-6
 
 
@@ -74,7 +75,7 @@ class AutoClassifier(Classifier):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each label's probability. Those of classes add up to 1."""
         X = self._features(X)
-        return self._targets.probabilities(model.predict_proba(self.model_, X, **self._placing()))
+        return self._targets.probabilities(model.predict_proba(self.model_, X, **placement(self)))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are wholly right. Unknown cells are skipped. Implied parents are true."""
@@ -92,17 +93,14 @@ class AutoClassifier(Classifier):
 
     def _margins(self, X: Any) -> np.ndarray:
         """A rule for whole rows has no threshold, so the sign is taken from its labels."""
-        logits, rule = model.decision_function(self.model_, X, **self._placing()), self.model_._rule
+        logits, rule = model.decision_function(self.model_, X, **placement(self)), self.model_._rule
         margins = logits - rule.thresholds
         return np.where(
             self.model_._decided(logits), np.maximum(margins, 0), np.minimum(margins, -_JUST_BELOW)
         )
 
     def _labels(self, X: Any) -> np.ndarray:
-        return model.predict(self.model_, X, **self._placing())
-
-    def _placing(self) -> dict[str, Any]:
-        return {"memory_budget": self.memory_budget, "devices": self.devices}
+        return model.predict(self.model_, X, **placement(self))
 
     def _features(self, X: Any) -> Any:
         check_is_fitted(self)

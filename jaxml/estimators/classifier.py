@@ -75,6 +75,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.classes_ = np.arange(n_labels) if targets.classes is None else targets.classes
 
 
+def placement(estimator: Any) -> dict[str, Any]:
+    """The options that say where an estimator's model predicts."""
+    return {"memory_budget": estimator.memory_budget, "devices": estimator.devices}
+
+
 def as_seed(random_state: Any) -> int:
     """A number is the functions' own seed. None or a RandomState draws one."""
     if random_state is None or isinstance(random_state, np.random.RandomState):

@@ -1,4 +1,4 @@
-"""What the two SVM estimators share: scikit-learn's words for kernels and class weights, and scoring."""
+"""What the kernel estimators share: scikit-learn's words for kernels and class weights, and scoring."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ import numpy as np
 from sklearn.utils import Tags
 
 from jaxml import kernels, svm
-from jaxml.estimators.classifier import Classifier
+from jaxml.decisions import calibration
+from jaxml.estimators.classifier import Classifier, placement
 from jaxml.estimators.targets import Targets
 from jaxml.inputs import as_number
 from jaxml.schema import listing
@@ -34,8 +35,6 @@ class Machine(Classifier):
     degree: int
     coef0: float
     class_weight: Any
-    memory_budget: int | str | None
-    devices: Any
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -50,13 +49,10 @@ class Machine(Classifier):
 
     def _scores(self, X: Any) -> np.ndarray:
         """In float64, so that what follows from distinct scores stays distinct."""
-        return svm.decision_function(self.model_, X, **self._placement()).astype(np.float64)
+        return svm.decision_function(self.model_, X, **placement(self)).astype(np.float64)
 
     def _labels(self, X: Any) -> np.ndarray:
-        return svm.predict(self.model_, X, **self._placement())
-
-    def _placement(self) -> dict[str, Any]:
-        return {"memory_budget": self.memory_budget, "devices": self.devices}
+        return svm.predict(self.model_, X, **placement(self))
 
     def _options(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _PASSED_ON}
@@ -97,3 +93,11 @@ class Machine(Classifier):
             ]
         )
         return (costs[1:] / costs[0], float(costs[0])) if targets.binary else (costs, 1.0)
+
+
+class CalibratedMachine(Machine):
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each label's probability, or each class's. `predict` follows the tuned thresholds, not 0.5."""
+        scores = self._scores(self._features(X))
+        sigmoids: Any = self.model_.calibration
+        return self._targets.probabilities(calibration.probabilities(scores, *sigmoids))

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-import numpy as np
-
 from jaxml import ridge
-from jaxml.decisions import calibration
 from jaxml.estimators.classifier import as_seed
-from jaxml.estimators.machines import Machine
+from jaxml.estimators.machines import CalibratedMachine
 from jaxml.estimators.targets import Targets
 
 _PASSED_ON = ("alpha", "landmarks", "metric", "dtype", "memory_budget", "devices", "progress")
 
 
-class KernelRidgeClassifier(Machine):
+class KernelRidgeClassifier(CalibratedMachine):
     """Kernel ridge for all labels or classes at once, with tuned thresholds and probabilities.
 
     Parameters
@@ -86,15 +83,9 @@ class KernelRidgeClassifier(Machine):
                 kernel="auto" if self.kernel == "auto" else self._kernel(self.gamma),
                 sample_weight=sample_weight,
                 groups=groups,
-                min_labels=self.min_labels if targets.classes is None else int(not targets.binary),
+                min_labels=targets.min_labels(self.min_labels),
                 seed=as_seed(self.random_state),
                 **{name: getattr(self, name) for name in _PASSED_ON},
             )
             self._remember(targets, self.model_.n_labels, self.model_.label_names)
         return self
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Each label's probability, or each class's. `predict` follows the tuned thresholds, not 0.5."""
-        scores = self._scores(self._features(X))
-        sigmoids: Any = self.model_.calibration
-        return self._targets.probabilities(calibration.probabilities(scores, *sigmoids))

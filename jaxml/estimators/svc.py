@@ -18,7 +18,7 @@ class MultiLabelSVC(Machine):
     C, gamma, degree, coef0, tol
         As in scikit-learn's `SVC`.
     kernel : str, a kernel from `jaxml.kernels`, or a JAX function of two vectors
-        "rbf", "linear", "poly", "sigmoid", "laplacian", "chi2" or "precomputed".
+        "rbf", "linear", "poly", "sigmoid", "exponential", "laplacian", "chi2" or "precomputed".
     class_weight
         As in `svm.train`. With a vector of classes, a dict's keys are classes.
     min_labels : int

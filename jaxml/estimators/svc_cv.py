@@ -8,16 +8,15 @@ from typing import Any, Self
 import numpy as np
 
 from jaxml import svm
-from jaxml.decisions import calibration
 from jaxml.estimators.classifier import as_seed
-from jaxml.estimators.machines import Machine
+from jaxml.estimators.machines import CalibratedMachine
 from jaxml.estimators.targets import Targets
 from jaxml.inputs import as_floats
 from jaxml.svm.tuning.grid import candidates
 from jaxml.svm.tuning.splits import pairs
 
 
-class MultiLabelSVCCV(Machine):
+class MultiLabelSVCCV(CalibratedMachine):
     """`MultiLabelSVC` with its settings, thresholds and probabilities found by cross-validation.
 
     Parameters
@@ -105,7 +104,7 @@ class MultiLabelSVCCV(Machine):
                 groups=groups if counted else None,
                 seed=as_seed(self.random_state),
                 threshold_method=self.threshold_method,
-                min_labels=self.min_labels if targets.classes is None else int(not targets.binary),
+                min_labels=targets.min_labels(self.min_labels),
                 early_dropping=self.early_dropping,
                 search_tol=self.search_tol,
                 sample_weight=sample_weight,
@@ -114,12 +113,6 @@ class MultiLabelSVCCV(Machine):
             self._keep(model, targets)
             self._keep_results(model.results, factor)
         return self
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Each label's probability, or each class's. `predict` follows the tuned thresholds, not 0.5."""
-        scores = self._scores(self._features(X))
-        sigmoids: Any = self.model_.calibration
-        return self._targets.probabilities(calibration.probabilities(scores, *sigmoids))
 
     def _keep_results(self, results: Any, factor: float) -> None:
         self.cv_results_ = results | {"C": results["C"] / factor}

@@ -39,6 +39,10 @@ class Targets:
     def binary(self) -> bool:
         return self.classes is not None and len(self.classes) == 2
 
+    def min_labels(self, asked: int | None) -> int | None:
+        """The caller's for an indicator matrix. A row always has one of its classes."""
+        return asked if self.classes is None else int(not self.binary)
+
     def indicators(self, y: Any) -> Any:
         """A matrix passes as it is, with its names and its unknown cells."""
         if self.classes is None:

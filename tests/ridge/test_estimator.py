@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -8,21 +10,27 @@ from sklearn.utils.estimator_checks import estimator_checks_generator
 import jaxml
 from jaxml import KernelRidgeClassifier, ridge
 
-# Whether these fail depends on their random data.
-EXPECTED_FAILURES = dict.fromkeys(
-    ["check_classifiers_train", "check_classifier_multioutput"],
-    "Tuned thresholds need not lie at a probability of 0.5.",
-)
 CHECKS = list(
     estimator_checks_generator(KernelRidgeClassifier(kernel="rbf", gamma=0.2, alpha=1, dtype="float64"))
 )
+CUT_AT_HALF = ["check_classifiers_train", "check_classifier_multioutput"]  # tuned thresholds lie elsewhere
+
+
+class CutAtHalf(KernelRidgeClassifier):
+    """With each threshold moved to where the probability is 0.5, as two of the checks assume."""
+
+    def _remember(self, *given):
+        slope, intercept = self.model_.calibration
+        self.model_ = replace(self.model_, _thresholds=-intercept / slope)
+        super()._remember(*given)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(("estimator", "check"), CHECKS, ids=[check.func.__name__ for _, check in CHECKS])
-def test_scikit_learns_checks_pass(estimator, check, request):
-    if reason := EXPECTED_FAILURES.get(check.func.__name__):
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=False))
+def test_scikit_learns_checks_pass(estimator, check):
+    if check.func.__name__ in CUT_AT_HALF:
+        # On these checks' counts a gamma of 0.2 rounds probabilities to 1, whose ranks then tie.
+        estimator = CutAtHalf(**estimator.get_params() | {"gamma": "scale"})
     check(estimator)
 
 
