@@ -66,9 +66,8 @@ def as_table(rows: Any) -> Any:
     if is_dicts:
         if odd := [i for i, row in enumerate(rows) if not isinstance(row, Mapping)]:
             raise ValueError(f"Row {odd[0]} is a {type(rows[odd[0]]).__name__} among dicts. Make it a dict.")
-        return pd.DataFrame(
-            list(map(dict, rows)), dtype=object
-        )  # so that whole numbers beside gaps stay whole
+        # As objects, whole numbers beside gaps stay whole.
+        return pd.DataFrame(list(map(dict, rows)), dtype=object)
     if rows and all(isinstance(column, Mapping) for column in rows.values()):  # as `to_dict` gives a frame
         return pd.DataFrame(rows)
     if rows and all(map(pd.api.types.is_list_like, rows.values())):

@@ -25,7 +25,7 @@ class Trained(NamedTuple):
     held_out: np.ndarray
 
 
-class Verdict(NamedTuple):
+class Evaluation(NamedTuple):
     """`score` is the metric of the member alone, and `best` that of the committee after it was judged."""
 
     recipe: Recipe
@@ -39,7 +39,7 @@ class Verdict(NamedTuple):
 class Committee:
     task: Task
     members: tuple[Trained, ...] = ()
-    verdicts: dict[Recipe, Verdict] = field(default_factory=dict)
+    evaluations: dict[Recipe, Evaluation] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._rows = self.task.some_rows(JUDGED_CELLS // self.task.known.signs.shape[1])
@@ -48,7 +48,7 @@ class Committee:
     def has(self, recipe: Recipe) -> bool:
         return any(one.member.recipe == recipe for one in self.members)
 
-    def consider(self, new: Trained, *, always: bool = False) -> Verdict:
+    def consider(self, new: Trained, *, always: bool = False) -> Evaluation:
         """Takes the member if it helps. The committee changes in one step, so Ctrl-C leaves it whole."""
         members = (*self.members, new)
         scores = [one.held_out[self._rows] for one in members]
@@ -63,18 +63,20 @@ class Committee:
                 best = self._metric(blend, scores)
                 members = tuple(one for one, used in zip(members, blend.used | always, strict=True) if used)
             else:
-                members, best = self.members, list(self.verdicts.values())[-1].best
+                members, best = self.members, list(self.evaluations.values())[-1].best
         recipe = new.member.recipe
-        self.verdicts[recipe] = Verdict(recipe, score, best, own_loss / (cells.weights.sum() or 1), gain)
+        self.evaluations[recipe] = Evaluation(
+            recipe, score, best, own_loss / (cells.weights.sum() or 1), gain
+        )
         self.members = members or (new,)
-        return self.verdicts[recipe]
+        return self.evaluations[recipe]
 
     def prune(self) -> None:
         """Drops, from the weakest up, each member that later ones have made needless."""
         scores = {one.member.recipe: one.held_out[self._rows] for one in self.members}
         cells = stacking.sample(list(scores.values()), self._known, self.task.seed)
         loss = self._blend(list(scores.values()), cells)[1]
-        for recipe in sorted(scores, key=lambda recipe: -self.verdicts[recipe].loss)[:-1]:
+        for recipe in sorted(scores, key=lambda recipe: -self.evaluations[recipe].loss)[:-1]:
             without = self._blend([part for other, part in scores.items() if other != recipe], cells)[1]
             if not _helps(without, loss):
                 del scores[recipe]

@@ -18,8 +18,8 @@ from jaxml.runtime.warning import warn
 _MANY_COPIES, _HOPELESS = 10, 0.97
 
 
-def are_the_rule(known: Labelled, logits: np.ndarray) -> bool:
-    """From groups of equal rows, and held-out logits. It warns when they are."""
+def dominate(known: Labelled, logits: np.ndarray) -> bool:
+    """Whether new rows will be copies too, from groups of equal rows and held-out logits. It warns if so."""
     sizes, signs = np.bincount(known.groups), known.signs
 
     def loss(values: np.ndarray) -> float:

@@ -110,10 +110,6 @@ class Clock:
     _taken: float = 1.0
 
     @property
-    def is_limited(self) -> bool:
-        return self.limit < math.inf
-
-    @property
     def elapsed(self) -> float:
         return time.monotonic() - self.started
 

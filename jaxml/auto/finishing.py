@@ -1,4 +1,4 @@
-"""From a committee to the second stage, the rule, and an estimate that no row had a hand in."""
+"""From a search to its model: the second stage, the rule, and a cross-validated estimate."""
 
 from __future__ import annotations
 
@@ -6,14 +6,19 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
+from jaxml.auto import copies
 from jaxml.auto.committee import JUDGED_CELLS
+from jaxml.auto.model import Model
+from jaxml.auto.search import Search
 from jaxml.auto.task import FOLDS, Task
-from jaxml.decisions import expected, stacking
+from jaxml.decisions import expected, stacking, targets
 from jaxml.decisions.expected import Rule
 from jaxml.decisions.stacking import Stack
 from jaxml.runtime import threads
 from jaxml.runtime.devices import Device
+from jaxml.schema import Schema
 
 # Fitting the second stage holds this many copies of its cells, beside one for each member.
 _COPIES = 20
@@ -24,6 +29,33 @@ class Finish(NamedTuple):
     rule: Rule
     held_out: np.ndarray  # logits, from members and a second stage that did not see the row
     estimate: float
+
+
+def model(search: Search, *, grouped: bool) -> Model:
+    """Of the members kept so far. `grouped` says that the caller gave groups."""
+    task, trained = search.task, search.committee.members
+    members = tuple(one.member for one in trained)
+    stack, rule, held_out, estimate = finish([one.held_out for one in trained], task, search.fitted_cells())
+    if not grouped and copies.dominate(task.known, held_out):
+        scores = [copies.scores_beside_copies(one, task) for one in trained]
+        stack = stacking.fit(scores, task.known, task.seed)
+        rule = expected.fit(stack.logits(scores), task.known, task.metric)
+    preparation = task.store.preparation({source for member in members for source in member.recipe.sources})
+    results = search.results()
+    return Model(
+        _members=members,
+        _stack=stack,
+        _rule=rule,
+        _estimate=np.array(estimate),
+        _tried=tuple(results.pop("member").tolist()),
+        _results=results,
+        _schema=Schema(preparation.n_features, None, preparation.label_names, preparation),
+        _metric=task.metric,
+        _hierarchy=task.hierarchy,
+        _curve=targets.curve(task.known.signs, held_out, task.known.weights),
+        _equal=task.store.row_numbers,
+        _held_out=expit(held_out, out=held_out),
+    )
 
 
 def finish(scores: Sequence[np.ndarray], task: Task, most_cells: int) -> Finish:

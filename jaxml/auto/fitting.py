@@ -10,25 +10,23 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
-from jaxml.auto import copies, costs, finishing, reading
+from jaxml.auto import costs, finishing, reading
 from jaxml.auto.costs import Clock
 from jaxml.auto.features import Store
 from jaxml.auto.model import Model
 from jaxml.auto.search import Search
-from jaxml.auto.task import Task, dealt
+from jaxml.auto.task import Task, assign_folds
 from jaxml.datasets import parents
 from jaxml.datasets.dataset import Dataset
 from jaxml.datasets.wording import counted, option
-from jaxml.decisions import expected, stacking, targets
+from jaxml.decisions import expected
 from jaxml.decisions.stacking import Labelled
 from jaxml.inputs import as_count, as_dtype, as_number, as_signs, as_weights, check_same_rows
 from jaxml.runtime import memory, threads
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.warning import warn
-from jaxml.schema import Schema
 
 # Word pairs give way to words alone when preparing them would take more than this share of the limit.
 _SHARE_FOR_PAIRS = 0.25
@@ -63,7 +61,7 @@ def fit(
     Parameters
     ----------
     X : array, sparse matrix, table, list of texts, Dataset or a file's path
-        Raw: scaling, gaps, categories and text are dealt with inside the model.
+        Raw: scaling, gaps, categories and text are assign_folds with inside the model.
     Y : indicator matrix, lists of tags, or the names of columns of X
         NaN means not known.
     metric : {"micro_f1", "macro_f1", "example_f1", "hamming_loss", "exact_match"}
@@ -168,8 +166,8 @@ class Request:
         held = _VALUE_BYTES * sum(part.size for part in store.parts(sources).values())
         memory.require("Holding the prepared features", held + held // 2, self.backend.budget)
         backend = replace(self.backend, budget=self.backend.budget - held)
-        known = Labelled(signs, weights, reading.held_together(store.row_numbers, groups, signs))
-        folds = dealt(known, self.seed)
+        known = Labelled(signs, weights, reading.merged_groups(store.row_numbers, groups, signs))
+        folds = assign_folds(known, self.seed)
         task = Task(store, known, folds, self.metric, self.seed, self.dtype, backend, hierarchy)
         search = Search(task, self.clock, say)
         # Our own threads fill the cores, and those of BLAS would only spin beside them.
@@ -179,12 +177,12 @@ class Request:
                     search.explore(sources)
                 else:
                     search.repeat([member.recipe for member in self.like._members])
-                model = _model(search, groups is not None)
+                model = finishing.model(search, grouped=groups is not None)
             except KeyboardInterrupt:
                 if on_ctrl_c is None or not search.committee.members:
                     raise
                 on_ctrl_c()
-                model = _model(search, groups is not None)
+                model = finishing.model(search, grouped=groups is not None)
         say(f"{self.clock.elapsed:6.1f} s  {self.metric} {model.estimate:.4f} is the estimate for new rows.")
         _advise(model, known, self.clock)
         return model
@@ -211,34 +209,6 @@ class Request:
                 store.parts(("pairs",))
                 return ("pairs",)
         return ("words",)
-
-
-def _model(search: Search, grouped: bool) -> Model:
-    task, trained = search.task, search.committee.members
-    members = tuple(one.member for one in trained)
-    stack, rule, held_out, estimate = finishing.finish(
-        [one.held_out for one in trained], task, search.fitted_cells()
-    )
-    if not grouped and copies.are_the_rule(task.known, held_out):
-        scores = [copies.scores_beside_copies(one, task) for one in trained]
-        stack = stacking.fit(scores, task.known, task.seed)
-        rule = expected.fit(stack.logits(scores), task.known, task.metric)
-    preparation = task.store.preparation({source for member in members for source in member.recipe.sources})
-    results = search.results()
-    return Model(
-        _members=members,
-        _stack=stack,
-        _rule=rule,
-        _estimate=np.array(estimate),
-        _tried=tuple(results.pop("member").tolist()),
-        _results=results,
-        _schema=Schema(preparation.n_features, None, preparation.label_names, preparation),
-        _metric=task.metric,
-        _hierarchy=task.hierarchy,
-        _curve=targets.curve(task.known.signs, held_out, task.known.weights),
-        _equal=task.store.row_numbers,
-        _held_out=expit(held_out, out=held_out),
-    )
 
 
 def _advise(model: Model, known: Labelled, clock: Clock) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -17,6 +16,7 @@ from jaxml.auto.recipes import Recipe
 from jaxml.auto.task import FOLDS, Task
 from jaxml.auto.views import Parts, View
 from jaxml.inputs import Features
+from jaxml.kernels.base import Kernel
 from jaxml.matrices.expansion import Expansion
 from jaxml.ridge import fitting, search
 from jaxml.ridge.examples import Examples, Targets
@@ -25,13 +25,15 @@ from jaxml.ridge.settings import Settings
 # Leaving a group out in closed form costs the cube of its size, so with larger ones folds are cheaper.
 _LARGEST_GROUP = 1024
 # A first fit, which only says what features matter, needs no more landmarks than this.
-SCOUT_LANDMARKS = 2048
+_PILOT_LANDMARKS = 2048
 # The second stage gains nothing from a more exact SVM.
 _SVM_TOLERANCE = 0.1
 
 
 def train(recipe: Recipe, task: Task) -> Trained:
-    parts = parts_for(recipe, task)
+    parts = task.store.parts(recipe.sources)
+    # Embeddings are a member of their own.
+    parts = {key: part for key, part in parts.items() if key[0] == "embedding"} or parts
     view = views.fit(parts, evened=recipe.evened, weights=dict(recipe.weights))
     X, everything = view.features(parts), np.arange(len(task))
     if recipe.learner == "linear":
@@ -50,12 +52,6 @@ def train(recipe: Recipe, task: Task) -> Trained:
         held_out[held] = _expansion(recipe, seen, trained, task).scores(seen[held], task.backend)
     view, X = _scaled(view, importance, X, parts) if recipe.learnt else (view, X)
     return Trained(Member(recipe, view, _expansion(recipe, X, everything, task)), held_out)
-
-
-def parts_for(recipe: Recipe, task: Task) -> Parts:
-    """Embeddings are a member of their own."""
-    parts = task.store.parts(recipe.sources)
-    return {key: part for key, part in parts.items() if key[0] == "embedding"} or parts
 
 
 def has_closed_form(recipe: Recipe, task: Task) -> bool:
@@ -79,9 +75,9 @@ def ridge(recipe: Recipe, X: Features, rows: np.ndarray, task: Task, *, held_out
     return fitting.fit(replace(examples, key=examples.key + examples.group), settings)
 
 
-def _kernel(recipe: Recipe, X: Features, weights: np.ndarray) -> Any:
-    family: Any = kernels.RBF if recipe.kernel == "rbf" else kernels.Exponential
-    return family(gamma=recipe.width / search._mean_squared_distance(X, weights) ** family.gamma_power)
+def _kernel(recipe: Recipe, X: Features, weights: np.ndarray) -> Kernel:
+    family = kernels.RBF if recipe.kernel == "rbf" else kernels.Exponential
+    return search.at_scale(family, recipe.width, search.mean_squared_distance(X, weights))
 
 
 def _expansion(recipe: Recipe, X: Features, rows: np.ndarray, task: Task) -> Expansion:
@@ -107,10 +103,8 @@ def _expansion(recipe: Recipe, X: Features, rows: np.ndarray, task: Task) -> Exp
 
 
 def _importances(recipe: Recipe, X: Features, rows: np.ndarray, task: Task) -> np.ndarray:
-    scout = Recipe(
-        landmarks=recipe.landmarks if recipe.is_exact(len(task)) else min(recipe.landmarks, SCOUT_LANDMARKS)
-    )
-    expansion = ridge(scout, X, rows, task, held_out=False).expansion
+    landmarks = recipe.landmarks if recipe.is_exact(len(task)) else min(recipe.landmarks, _PILOT_LANDMARKS)
+    expansion = ridge(Recipe(landmarks=landmarks), X, rows, task, held_out=False).expansion
     return scales.importances(expansion, X[rows], np.random.default_rng(task.seed))
 
 

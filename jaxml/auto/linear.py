@@ -62,9 +62,8 @@ def train(recipe: Recipe, X: sparse.csr_array, blocks: list[slice], task: Task) 
         [sum(fits[fold, at][i] for fold in range(FOLDS)) / FOLDS for at in firsts] for i in (0, 1)
     )
     mean = (sparse.hstack(weights, format="csr")[:, : signs.shape[1]] / (2 * length)).astype(task.dtype)
-    return Linear(
-        (mean.data, mean.indices, mean.indptr), (np.hstack(bias)[: signs.shape[1]] + 1) / 2
-    ), held_out
+    intercept = (np.hstack(bias)[: signs.shape[1]] + 1) / 2
+    return Linear((mean.data, mean.indices, mean.indptr), intercept), held_out
 
 
 def _variances(weights: np.ndarray, squares: np.ndarray, blocks: list[slice]) -> np.ndarray:

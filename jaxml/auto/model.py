@@ -26,7 +26,7 @@ from jaxml.schema import Schema, by_label
 _BLOCK_ROWS, _BLOCK_CELLS = 8192, 2**21
 # What a view holds for each prepared value, and the copies of a block's scores beside the members' own.
 _VIEW_BYTES, _STACK_COPIES = 32, 8
-RESULT_COLUMNS = ("score", "together", "seconds", "kept")
+_RESULT_COLUMNS = ("score", "together", "seconds", "kept")
 
 
 @pytree
@@ -70,7 +70,7 @@ class Model:
     @property
     def results(self) -> dict[str, np.ndarray]:
         """What was tried, in order, as columns: member, score, together, seconds and kept."""
-        columns = {name: np.array(self._results[name]) for name in RESULT_COLUMNS}
+        columns = {name: np.array(self._results[name]) for name in _RESULT_COLUMNS}
         return {"member": np.array(self._tried)} | columns
 
     @property

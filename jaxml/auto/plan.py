@@ -61,7 +61,7 @@ class Plan:
             plain = rich
         if self._view(first).is_sparse:
             yield (learnt := _linear(plain, learnt=True))
-            if plain.sources or learnt not in self.committee.verdicts:
+            if plain.sources or learnt not in self.committee.evaluations:
                 yield _linear(plain, learnt=False)
         if task.store.embeds:
             yield self._sized(Recipe(sources=("embedding",), kernel="rbf", width=2.0, penalty=1.0))
@@ -112,14 +112,14 @@ class Plan:
         committee, rows = self.committee, len(self.committee.task)
         recipes = [one.member.recipe for one in committee.members]
         small = [recipe for recipe in recipes if recipe.learner == "ridge" and not recipe.is_exact(rows)]
-        for recipe in sorted(small, key=lambda recipe: committee.verdicts[recipe].loss):
+        for recipe in sorted(small, key=lambda recipe: committee.evaluations[recipe].loss):
             promise = _SIZE_PROMISE
             while not recipe.is_exact(rows):
                 recipe = self._grown(recipe)
                 if promise < _LEAST_GAIN or not self._is_worth(recipe, promise):
                     break
                 yield recipe
-                promise = committee.verdicts[recipe].gain if committee.has(recipe) else 0
+                promise = committee.evaluations[recipe].gain if committee.has(recipe) else 0
 
     def _grown(self, recipe: Recipe) -> Recipe:
         """With twice the landmarks, or with all that there is time for if it could not double again."""
@@ -142,8 +142,8 @@ class Plan:
         return list(filter(suits, sized))[-1]
 
     def _best(self, *recipes: Recipe) -> Recipe:
-        verdicts = self.committee.verdicts
-        return min(recipes, key=lambda recipe: verdicts[recipe].loss if recipe in verdicts else np.inf)
+        evaluations = self.committee.evaluations
+        return min(recipes, key=lambda recipe: evaluations[recipe].loss if recipe in evaluations else np.inf)
 
     def _view(self, recipe: Recipe) -> views.View:
         return views.fit(self.committee.task.store.parts(recipe.sources), evened=False, weights={})

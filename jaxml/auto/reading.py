@@ -13,7 +13,6 @@ from jaxml.auto.task import FOLDS
 from jaxml.datasets import reader
 from jaxml.datasets.dataset import Dataset
 from jaxml.datasets.layout import Layout
-from jaxml.datasets.options import Options
 from jaxml.datasets.wording import counted, option
 from jaxml.decisions.folds import as_groups
 from jaxml.decisions.groups import merged
@@ -29,18 +28,13 @@ def rows(X: Any, Y: Any, groups: Any, like: Model | None, options: dict[str, Any
             raise ValueError("A Dataset has its labels and its kinds of column. Pass those to datasets.read.")
         return X, groups_of(X, groups)
     source, checked = reader._checked(X, **({"labels": Y} if Y is not None else {}), **options)
-    if isinstance(groups, str):
-        checked = with_groups(checked, groups)
+    if isinstance(groups, str):  # a group's name is an id, and no feature
+        ignored = tuple(name for name in checked.ignore if name != groups)
+        checked = replace(checked, ids=(*checked.ids, groups), ignore=ignored)
     data = reader.whole(source, checked, _without_parents(layout_for(like), like, Y), add_labels=True)
     for difference in data.differences:
         warn(difference)
     return data, groups_of(data, groups)
-
-
-def with_groups(options: Options, column: str) -> Options:
-    """A group's name is an id, and no feature."""
-    ignored = tuple(name for name in options.ignore if name != column)
-    return replace(options, ids=(*options.ids, column), ignore=ignored)
 
 
 def layout_for(like: Model | None) -> Layout | None:
@@ -84,7 +78,7 @@ def groups_of(data: Dataset, groups: Any) -> Any:
     return data.ids[groups]
 
 
-def held_together(equal: np.ndarray, groups: Any, signs: np.ndarray) -> np.ndarray:
+def merged_groups(equal: np.ndarray, groups: Any, signs: np.ndarray) -> np.ndarray:
     """Each row's number among the sets that are held out together: groups, joined by their equal rows."""
     together, cause = equal, "Rows with equal features count as one. Check the features, or pass more rows."
     if groups is not None:

@@ -61,11 +61,11 @@ class Search:
         return cells
 
     def results(self) -> dict[str, np.ndarray]:
-        verdicts = [self.committee.verdicts.get(recipe) for recipe in self.seconds]
+        evaluations = [self.committee.evaluations.get(recipe) for recipe in self.seconds]
         return {
             "member": np.array([recipe.name(len(self.task)) for recipe in self.seconds]),
-            "score": np.array([verdict.score if verdict else math.nan for verdict in verdicts]),
-            "together": np.array([verdict.best if verdict else math.nan for verdict in verdicts]),
+            "score": np.array([evaluation.score if evaluation else math.nan for evaluation in evaluations]),
+            "together": np.array([evaluation.best if evaluation else math.nan for evaluation in evaluations]),
             "seconds": np.array(list(self.seconds.values())),
             "kept": np.array([self.committee.has(recipe) for recipe in self.seconds]),
         }
@@ -106,13 +106,13 @@ class Search:
         if self.clock.real(estimate) > _LONG_SECONDS:
             self.say(f"Trying {name}, for about {self.clock.real(estimate):.0f} s.")
         try:
-            verdict = self.committee.consider(learners.train(recipe, self._within_budget()), always=always)
+            evaluation = self.committee.consider(learners.train(recipe, self._within_budget()), always=always)
         finally:
             self.seconds[recipe] = time.monotonic() - started
         self.clock.record(estimate + COMPILING * (len(self.seconds) == 1), self.seconds[recipe])
         self.say(
-            f"{self.clock.elapsed:6.1f} s  {self.task.metric} {verdict.best:.4f} so far; "
-            f"{verdict.score:.4f} alone for {name}"
+            f"{self.clock.elapsed:6.1f} s  {self.task.metric} {evaluation.best:.4f} so far; "
+            f"{evaluation.score:.4f} alone for {name}"
         )
 
     def _within_budget(self) -> Task:

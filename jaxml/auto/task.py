@@ -35,8 +35,8 @@ class Task:
         return np.sort(np.random.default_rng(self.seed).permutation(rows)[: max(count, 1)])
 
 
-def dealt(known: Labelled, seed: int) -> np.ndarray:
-    """Each row's fold. Groups are dealt from the largest down, and which labels they have plays no part."""
+def assign_folds(known: Labelled, seed: int) -> np.ndarray:
+    """Each row's fold. Groups are assigned in turn from the largest down, whatever their labels."""
     sizes = np.bincount(known.groups, known.signs.any(axis=1))
     order = np.random.default_rng(seed).permutation(len(sizes))
     order = order[np.argsort(-sizes[order], kind="stable")]

@@ -27,7 +27,7 @@ _QUANTILES = 129
 # Counts are uneven when a column reaches this multiple of what the median column does.
 _UNEVEN = 20
 # Beside a text, the numbers together start with this length, and so do the categories.
-SIDE_WEIGHT = 0.35
+_SIDE_WEIGHT = 0.35
 
 
 @pytree
@@ -89,7 +89,7 @@ def fit(parts: Parts, *, evened: bool, weights: Mapping[str, float]) -> View:
         else:
             own = _standard_scales(_dense(part) if quantiles is None else _ranks(_dense(part), quantiles))
             own /= np.sqrt(len(own)) if has_text else 1
-        beside_text = SIDE_WEIGHT if has_text and key[0] in TABULAR else 1.0
+        beside_text = _SIDE_WEIGHT if has_text and key[0] in TABULAR else 1.0
         scales.append(own * beside_text * weights.get(block_of(key), 1.0))
     joined = np.concatenate(scales)
     columns = np.flatnonzero(joined) if joined.any() else np.zeros(1, np.int64)

@@ -34,7 +34,7 @@ class Kernel:
     shift_invariant: ClassVar[bool] = False
     positive_definite: ClassVar[bool] = True
     norm: ClassVar[tuple[int, int] | None] = None  # (p, q) if gamma multiplies the p-norm of x - z to the q
-    gamma_power: ClassVar[float] = 1  # on the values of "scale" and "auto"
+    _gamma_power: ClassVar[float] = 1  # on the values of "scale" and "auto"
     _leaves: ClassVar[tuple[str, ...]] = ("gamma", "coef0")
 
     def __init_subclass__(cls, name: str | None = None) -> None:
@@ -71,7 +71,7 @@ class Kernel:
             gamma = 1 / (X.shape[1] * (_variance(X) if rule == "scale" else 1) or 1)
             if not 0 < gamma < np.inf:
                 raise ValueError('The variance of X is out of range, so gamma="scale" has no value. Scale X.')
-        return dataclasses.replace(self, gamma=gamma**self.gamma_power)  # type: ignore[call-arg]
+        return dataclasses.replace(self, gamma=gamma**self._gamma_power)  # type: ignore[call-arg]
 
     def tree_flatten(self) -> tuple[list[Any], tuple[Any, ...]]:
         values = vars(self)

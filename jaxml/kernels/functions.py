@@ -40,7 +40,7 @@ class Exponential(ProductKernel, name="exponential"):
     """exp(-gamma |x - z|), in the Euclidean norm. "scale" and "auto" give the roots of their usual values."""
 
     gamma: Any = "scale"
-    shift_invariant, norm, gamma_power = True, (2, 1), 0.5
+    shift_invariant, norm, _gamma_power = True, (2, 1), 0.5
 
     def from_products(self, xz: Array, xx: Array, zz: Array) -> Array:
         xp, squared = xz.__array_namespace__(), xx + zz - 2 * xz

@@ -27,13 +27,13 @@ def constant_labels(fit: Fit) -> np.ndarray:
     return fit.class_weights.min(axis=0) == 0
 
 
-def ranked(fit: Fit) -> Expansion:
+def with_constant_scores(fit: Fit) -> Expansion:
     """With constant labels last or first. At 0 or 1 they would not be, since fitted scores go beyond both."""
     bias, extreme = fit.expansion.bias, np.where(fit.class_weights[1] > 0, CONSTANT_SCORE, -CONSTANT_SCORE)
     return replace(fit.expansion, bias=np.where(constant_labels(fit), extreme, bias).astype(bias.dtype))
 
 
-def judged(fit: Fit, budget: int) -> HeldOut:
+def tuning_rows(fit: Fit, budget: int) -> HeldOut:
     """As many of the held-out rows as cuts are chosen on."""
     counted, n_labels = np.flatnonzero(fit.held_targets.weights), fit.held_targets.n_labels
     count = max(1, min(_MOST_CELLS, budget // 2 // BYTES_PER_CELL) // n_labels)
@@ -54,7 +54,7 @@ def thresholds(fit: Fit, held: HeldOut, metric: str, min_labels: int | None) -> 
 
 
 def sigmoids(fit: Fit) -> np.ndarray:
-    """Slopes and intercepts, (2, labels), for the scores of `ranked`."""
+    """Slopes and intercepts, (2, labels), for the scores of `with_constant_scores`."""
     count = fit.held_targets.n_labels
     batches = np.array_split(np.arange(count), -(-count // _LABELS_AT_ONCE))
     slope, intercept = np.hstack(

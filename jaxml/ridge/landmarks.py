@@ -43,10 +43,8 @@ class Landmarks:
     ) -> Landmarks:
         """One pass, shared among the devices. It sums `others`, and the `held` rows that `added` marks."""
         tiling = whitening.tiling
-        sums, size = (
-            Accumulator(pattern, tiling.count(len(whitening.matrix)), tiling),
-            STRIPS_AT_ONCE * tiling.side,
-        )
+        sums = Accumulator(pattern, tiling.count(len(whitening.matrix)), tiling)
+        size = STRIPS_AT_ONCE * tiling.side
         kept: dict[int, list[Strip]] = {}
 
         def add(item: tuple[int | None, Examples], device: Device) -> None:

@@ -34,7 +34,7 @@ def exactly(
     rows, starts = sampling.sample(candidates, _ROWS, settings.seed, of=len(counted), largest=_GROUP_ROWS)
     rows, tiling = counted[rows], _quiet(tiling)
     targets = examples.targets.take(rows)
-    targets = targets.only(search.telling_labels(targets, pattern))
+    targets = targets.only(search.most_variable_labels(targets, pattern))
 
     def problem(kernel: Kernel) -> Exact:
         keep = settings.backend.budget >= _ROOMY_BYTES
@@ -57,7 +57,7 @@ def kernel_with_landmarks(
     """The settings that suit the held-out rows alone. Landmarks favour other kernels than exact fits."""
     starts = _first_groups(starts)
     held = held.take(slice(starts[-1]))
-    labels = search.telling_labels(held.targets, pattern)
+    labels = search.most_variable_labels(held.targets, pattern)
     held, pattern = replace(held, targets=held.targets.only(labels)), sampling.patterns(pattern[labels])
 
     def problem(kernel: Kernel) -> Landmarks:
@@ -69,7 +69,7 @@ def kernel_with_landmarks(
 
 def alpha_with_landmarks(problem: Landmarks, settings: Settings) -> Settings:
     """The settings with the alpha that suits all rows. Their sums hold those of the first landmarks."""
-    labels = search.telling_labels(problem.targets, problem.sums.pattern)
+    labels = search.most_variable_labels(problem.targets, problem.sums.pattern)
     pilot = problem.only(labels, problem.whitening.tiling.count(_LANDMARKS), _first_groups(problem.starts))
     start = settings.alpha or search.first_alpha(pilot.targets, pilot.whitening.matrix.diagonal)
     return settings.chosen(settings.kernel, search.choose_alpha(pilot, pilot.targets, start))

@@ -55,16 +55,20 @@ def _is_empty(row: Any) -> bool:
     return row is None or (isinstance(row, Sized) and not len(row))
 
 
-def later(Y: Any, given: Names, weights: np.ndarray, names: Names, count: int) -> tuple[Targets, Names]:
-    """The labels of a block or an update, as from `_after`. Its rows may all be without a tag."""
+def later_targets(
+    Y: Any, given: Names, weights: np.ndarray, names: Names, count: int
+) -> tuple[Targets, Names]:
+    """The labels of a block or an update, as from `_aligned`. Its rows may all be without a tag."""
     listed = isinstance(Y, list | tuple) or (len(getattr(Y, "shape", ())) == 1 and not sparse.issparse(Y))
     if listed and len(Y) == len(weights) > 0 and all(map(_is_empty, Y)):
         none = Targets.of(np.zeros((len(Y), 0)), weights * [row is not None for row in Y])
-        return _after(none, (), names, count, tags=True)
-    return _after(as_targets(Y, weights), given, names, count, tags=is_tag_lists(Y))
+        return _aligned(none, (), names, count, tags=True)
+    return _aligned(as_targets(Y, weights), given, names, count, tags=is_tag_lists(Y))
 
 
-def _after(targets: Targets, given: Names, names: Names, count: int, *, tags: bool) -> tuple[Targets, Names]:
+def _aligned(
+    targets: Targets, given: Names, names: Names, count: int, *, tags: bool
+) -> tuple[Targets, Names]:
     """Later rows' labels, with the `count` earlier ones first and any new ones behind, and all their names.
 
     `tags` says that the rows list their labels, so that they need not mention each.
@@ -130,9 +134,9 @@ class Blocks:
         weights = np.ones(X.shape[0])
         if Y is None or (given == () and not is_tag_lists(Y)):
             none = Targets.of(np.zeros((len(weights), 0)), weights)
-            targets, names = _after(none, given, self.schema.label_names, count, tags=False)
+            targets, names = _aligned(none, given, self.schema.label_names, count, tags=False)
         else:
-            targets, names = later(Y, given, weights, self.schema.label_names, count)
+            targets, names = later_targets(Y, given, weights, self.schema.label_names, count)
         self.schema = replace(self.schema, label_names=names)
         return Examples.of(X.copy(), targets, first=first)  # the caller may fill the same array again
 

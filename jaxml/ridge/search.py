@@ -37,7 +37,7 @@ class Choice(NamedTuple):
     alpha: float
 
 
-def telling_labels(targets: Targets, pattern: np.ndarray) -> np.ndarray:
+def most_variable_labels(targets: Targets, pattern: np.ndarray) -> np.ndarray:
     """The labels that make up most of the squared error."""
     negatives, positives = targets.class_weights()
     spread = negatives * positives / np.where(positives > 0, negatives + positives, 1)
@@ -47,7 +47,7 @@ def telling_labels(targets: Targets, pattern: np.ndarray) -> np.ndarray:
     return labels[: max(1, np.count_nonzero(spread[labels] > 0))]
 
 
-def held_out_error(problem: Problem, targets: Targets, alpha: float) -> float:
+def _held_out_error(problem: Problem, targets: Targets, alpha: float) -> float:
     """The weighted sum of squares over the known cells, or infinity if the dtype cannot solve it."""
     try:
         scores = problem.solve(alpha).held_out
@@ -58,7 +58,7 @@ def held_out_error(problem: Problem, targets: Targets, alpha: float) -> float:
 
 
 def choose_alpha(problem: Problem, targets: Targets, start: float) -> float:
-    error = functools.cache(lambda step: held_out_error(problem, targets, _stepped(start, step)))
+    error = functools.cache(lambda step: _held_out_error(problem, targets, _stepped(start, step)))
     return _stepped(start, _walk(error, 0))
 
 
@@ -75,23 +75,27 @@ def solved(problem: Problem, alpha: float, *, free: bool) -> tuple[Solution, flo
 def first_alpha(targets: Targets, diagonal: Any = 1.0) -> float:
     """Where to start for a kernel with this diagonal. Weights below 1 lower it: they are a scale."""
     used = targets.weights[targets.weights > 0]
-    return (float(np.mean(np.abs(diagonal), dtype=float)) or 1.0) * float(
-        used.mean() if len(used) and used.mean() < 1 else 1.0
-    )
+    scale = min(float(used.mean()), 1.0) if len(used) else 1.0
+    return (float(np.mean(np.abs(diagonal), dtype=float)) or 1.0) * scale
 
 
 def choose_kernel(
     problem: Callable[[Kernel], Problem], X: Features, targets: Targets, alpha: float | None
 ) -> Choice:
     """The best of each family's best. `alpha` is the caller's, or None."""
-    squared = _mean_squared_distance(X, targets.weights)
+    squared = mean_squared_distance(X, targets.weights)
     choices = []
     for family, gamma, start in _FAMILIES:
-        first = family(gamma / squared**family.gamma_power)
+        first = at_scale(family, gamma, squared)
         choices.append(
             _descend(problem, targets, first, alpha or start * first_alpha(targets), alpha is None)
         )
     return min(choices, key=lambda choice: choice.error)
+
+
+def at_scale(family: type[RBF | Exponential], gamma: float, squared: float) -> RBF | Exponential:
+    """The kernel that has `gamma` once the rows are scaled from this mean squared distance to 1."""
+    return family(gamma / squared**family._gamma_power)
 
 
 def _descend(
@@ -109,7 +113,7 @@ def _descend(
     @functools.cache
     def error(width: int, step: int) -> float:
         try:
-            return held_out_error(prepared(width), targets, _stepped(alpha, step))
+            return _held_out_error(prepared(width), targets, _stepped(alpha, step))
         except NotPositive:
             return math.inf
 
@@ -139,7 +143,7 @@ def _walk(error: Callable[[int], float], at: int) -> int:
     return at
 
 
-def _mean_squared_distance(X: Features, weights: np.ndarray) -> float:
+def mean_squared_distance(X: Features, weights: np.ndarray) -> float:
     shares = weights / weights.sum() if weights.any() else np.full(len(weights), 1 / len(weights))
     if sparse.issparse(X):  # only the columns in use, since the width may be huge
         cells = sparse.coo_array(X, dtype=np.float64)

@@ -36,7 +36,7 @@ class Settings:
     alpha: Any = None
     landmarks: Any = "auto"  # or None, a count, or checked rows
     seed: int = 0
-    held_rows: int | None = None  # None for `plan.held_rows`; 0 spares their cost
+    held_rows: int | None = None  # None for `plan.held_rows`; 0 spares their cost, and rules out a search
     # Opens a stage of so many rows. Its tick is called often, from any thread, and may raise to end the fit.
     watch: Callable[[Any, str], AbstractContextManager[Tick]] = _UNWATCHED
 
@@ -95,8 +95,6 @@ class Settings:
                 )
             landmarks, example = None, example[:1, :1]
         held = plan.held_rows(len(pattern)) if self.held_rows is None else self.held_rows
-        if not held and self.searches and landmarks is not None:
-            held = plan.held_rows(len(pattern))  # the search needs them
         backend = replace(self.backend, budget=processes.least(self.backend.budget)[0])
         size = Size(rows, len(pattern), len(np.unique(pattern)), held, example, self.dtype, backend)
         return Plan(*processes.gather(size.plan(landmarks, sides))[0])

@@ -77,15 +77,15 @@ class Accumulator:
 
     def __init__(self, pattern: np.ndarray, tiles: int, tiling: Tiling) -> None:
         self._pattern, self._tiles, self._tiling = pattern, tiles, tiling
-        self._examples = [int(np.argmax(pattern == number)) for number in range(1, pattern.max() + 1)]
-        self._patterns = 1 + len(self._examples)
+        self._first_labels = [int(np.argmax(pattern == number)) for number in range(1, pattern.max() + 1)]
+        self._patterns = 1 + len(self._first_labels)
         self._class_weights, self._weight = np.zeros((2, len(pattern))), np.zeros(())
         self._sums: dict[tuple[Any, ...], Any] = {}
         self._lock = threading.Lock()
         self._locks: defaultdict[tuple[Any, ...], threading.Lock] = defaultdict(threading.Lock)
 
     def add(self, strips: list[Strip], targets: Targets, device: Device) -> None:
-        weights = np.stack([targets.weights, *map(targets.known_weights, self._examples)])
+        weights = np.stack([targets.weights, *map(targets.known_weights, self._first_labels)])
         weights = np.pad(weights, ((0, 0), (0, -len(targets) % self._tiling.side)))
         distinct: defaultdict[bytes, list[int]] = defaultdict(list)
         for number in np.flatnonzero(weights.any(axis=1)).tolist():

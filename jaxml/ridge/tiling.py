@@ -15,7 +15,7 @@ from jaxml.solvers.cholesky import NotPositive, Strip
 
 # A row that must not count gets this many times the kernel's size as its ridge. Its pull on the others
 # is then below any rounding, and the formulas for held-out rows still hold for it.
-IGNORED = 2.0**50
+_IGNORED = 2.0**50
 # The most that rounding may be expected to move a score. Scores lie near 0 to 1.
 _MOST_NOISE = 2e-3
 
@@ -82,6 +82,6 @@ class Tiling:
 
     def ridges(self, ridge: np.ndarray, scale: float) -> np.ndarray:
         """(tiles, side): each row's ridge beside a kernel of size `scale`. Padding is ignored."""
-        most = min(IGNORED * scale, float(np.finfo(self.dtype).max))
+        most = min(_IGNORED * scale, float(np.finfo(self.dtype).max))
         padded = np.pad(np.minimum(ridge, most), (0, -len(ridge) % self.side), constant_values=most)
         return padded.astype(self.dtype).reshape(-1, self.side)

@@ -82,9 +82,8 @@ def train(
     settings = _settings(kernel, alpha, landmarks, seed, dtype, Backend.of(devices, memory_budget), progress)
     rows = TrainingRows.check(X, Y, sample_weight, dtype, settings.backend)
     rows.check_kernel(settings.kernel)
-    examples = Examples.of(
-        rows.X, reading.as_targets(Y, reading.row_weights(sample_weight, rows.X.shape[0], rows.dtype)), groups
-    )
+    weights = reading.row_weights(sample_weight, rows.X.shape[0], rows.dtype)
+    examples = Examples.of(rows.X, reading.as_targets(Y, weights), groups)
     if not examples.targets.weights.any():
         raise ValueError("Every row whose tags are known has a sample_weight of zero. Give one a weight.")
     if groups is not None:
@@ -165,15 +164,12 @@ def update(
     if is_traced(model, X, Y, sample_weight):
         raise ValueError("Training cannot be traced. Call ridge.update outside jit.")
     check_same_rows(X, Y)
-    state, dtype = (
-        State.from_arrays(leaves, model.n_features, model.n_labels),
-        model._expansion.frame.dtype,
-    )
-    backend = Backend.of(devices, memory_budget)
+    state = State.from_arrays(leaves, model.n_features, model.n_labels)
+    dtype, backend = model._expansion.frame.dtype, Backend.of(devices, memory_budget)
     settings = _settings(model.kernel, model.alpha, model.landmarks, state.seed, dtype, backend, progress)
     features = model._schema.features(X, settings.dtype)
     weights = reading.row_weights(sample_weight, features.shape[0], settings.dtype)
-    targets, names = reading.later(Y, column_names(Y), weights, model.label_names, model.n_labels)
+    targets, names = reading.later_targets(Y, column_names(Y), weights, model.label_names, model.n_labels)
     examples = Examples.of(features, targets, groups, state.rows)
     goal = model.metric, None if model._chose_min_labels else model._min_labels
     _require_same(settings, goal, examples)
@@ -234,12 +230,12 @@ def _model(fit: Fit, schema: Schema, settings: Settings, metric: Any, min_labels
     matrix = KernelMatrix(expansion.kernel, expansion.frame, expansion.rows, settings.backend)
     matrix.warn_of_blur(np.asarray(expansion.coef))
     processes = settings.backend.processes
-    held = deciding.judged(fit, processes.least(settings.backend.budget)[0])
+    held = deciding.tuning_rows(fit, processes.least(settings.backend.budget)[0])
     thresholds, least = deciding.thresholds(fit, held, metric, min_labels)
     with threads.scope(settings.backend.workers[0]):
         calibration = deciding.sigmoids(fit)
     return Model(
-        _expansion=deciding.ranked(fit),
+        _expansion=deciding.with_constant_scores(fit),
         _thresholds=thresholds,
         _schema=schema,
         _min_labels=least,

@@ -9,7 +9,7 @@ import jaxml
 from jaxml.auto import finishing, learners
 from jaxml.auto.features import Store
 from jaxml.auto.recipes import Recipe
-from jaxml.auto.task import Task, dealt
+from jaxml.auto.task import Task, assign_folds
 from jaxml.datasets.reader import from_memory
 from jaxml.decisions.stacking import Labelled
 from jaxml.runtime import threads
@@ -23,7 +23,7 @@ def task(numbers):
     known = Labelled((2 * Y - 1).astype(np.int8), np.ones(100), np.arange(100) // 2)
     known.signs[:2] = [[1, -1, 1], [-1, 1, -1]]
     with threads.scope(backend.workers[0]):
-        yield Task(store, known, dealt(known, 0), "micro_f1", 0, np.dtype(np.float32), backend)
+        yield Task(store, known, assign_folds(known, 0), "micro_f1", 0, np.dtype(np.float32), backend)
 
 
 def flipped(task, rows):
