@@ -1,4 +1,4 @@
-"""The caller's rows as a Dataset, and their groups."""
+"""The caller's rows as a Dataset, their labels, and their groups."""
 
 from __future__ import annotations
 
@@ -6,18 +6,19 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from jaxml.auto.model import Model
 from jaxml.auto.task import FOLDS
 from jaxml.datasets import reader
 from jaxml.datasets.dataset import Dataset
 from jaxml.datasets.layout import Layout
-from jaxml.datasets.options import Options
 from jaxml.datasets.wording import counted, option
 from jaxml.decisions.folds import as_groups
 from jaxml.decisions.groups import merged
+from jaxml.inputs import as_signs, is_tag_lists
 from jaxml.runtime.warning import warn
-from jaxml.schema import column_names
+from jaxml.schema import column_names, in_training_order
 
 
 def rows(X: Any, Y: Any, groups: Any, like: Model | None, options: dict[str, Any]) -> tuple[Dataset, Any]:
@@ -27,18 +28,13 @@ def rows(X: Any, Y: Any, groups: Any, like: Model | None, options: dict[str, Any
             raise ValueError("A Dataset has its labels and its kinds of column. Pass those to datasets.read.")
         return X, groups_of(X, groups)
     source, checked = reader._checked(X, **({"labels": Y} if Y is not None else {}), **options)
-    if isinstance(groups, str):
-        checked = with_groups(checked, groups)
+    if isinstance(groups, str):  # a group's name is an id, and no feature
+        ignored = tuple(name for name in checked.ignore if name != groups)
+        checked = replace(checked, ids=(*checked.ids, groups), ignore=ignored)
     data = reader.whole(source, checked, _without_parents(layout_for(like), like, Y), add_labels=True)
     for difference in data.differences:
         warn(difference)
     return data, groups_of(data, groups)
-
-
-def with_groups(options: Options, column: str) -> Options:
-    """A group's name is an id, and no feature."""
-    ignored = tuple(name for name in options.ignore if name != column)
-    return replace(options, ids=(*options.ids, column), ignore=ignored)
 
 
 def layout_for(like: Model | None) -> Layout | None:
@@ -60,6 +56,20 @@ def _without_parents(layout: Layout | None, like: Model | None, Y: Any) -> Layou
     return replace(layout, label_names=names[:kept])
 
 
+def signs_with_parents(model: Model, Y: Any) -> np.ndarray:
+    """Y in the model's order of labels, with the parents that its hierarchy implies, listed in Y or not."""
+    names, given, hierarchy = model.label_names or (), column_names(Y), model._hierarchy
+    if hierarchy and given is None and len(shape := np.shape(Y)) == 2:
+        given = names[: shape[1]]
+    if hierarchy and given is not None and not is_tag_lists(Y) and set(given) < set(names):
+        import pandas as pd
+
+        lacking = {names[j]: np.nan for j in hierarchy.parents if names[j] not in given}
+        cells = np.asarray(Y.toarray() if sparse.issparse(Y) else Y)
+        Y = pd.DataFrame(cells, columns=list(given)).assign(**lacking)
+    return hierarchy.signs(as_signs(in_training_order(Y, model.label_names, "Y")))
+
+
 def groups_of(data: Dataset, groups: Any) -> Any:
     if not isinstance(groups, str):
         return groups
@@ -68,7 +78,7 @@ def groups_of(data: Dataset, groups: Any) -> Any:
     return data.ids[groups]
 
 
-def held_together(equal: np.ndarray, groups: Any, signs: np.ndarray) -> np.ndarray:
+def merged_groups(equal: np.ndarray, groups: Any, signs: np.ndarray) -> np.ndarray:
     """Each row's number among the sets that are held out together: groups, joined by their equal rows."""
     together, cause = equal, "Rows with equal features count as one. Check the features, or pass more rows."
     if groups is not None:
