@@ -14,6 +14,7 @@ from jaxml.cli.files import noted
 from jaxml.cli.flags import given
 from jaxml.cli.messages import flag, say, translated
 from jaxml.datasets import Dataset, reader
+from jaxml.datasets.dataset import indicators
 from jaxml.datasets.options import Options
 from jaxml.decisions.rule import decide
 from jaxml.inputs import as_signs
@@ -178,4 +179,4 @@ def _elm_facts(state: elm.State) -> dict[str, Any]:
 def with_parents(model: Any, Y: np.ndarray) -> np.ndarray:
     """A file's labels, and those that the model's hierarchy implies."""
     hierarchy = getattr(model, "_hierarchy", None)
-    return np.array([np.nan, 1, 0], np.float32)[hierarchy.signs(as_signs(Y))] if hierarchy else Y
+    return indicators(hierarchy.signs(as_signs(Y))) if hierarchy else Y

@@ -18,6 +18,7 @@ from jaxml.cli.messages import flag, say, translated, warn
 from jaxml.cli.tables import print_facts
 from jaxml.datasets import prepare, reader
 from jaxml.datasets.wording import counted
+from jaxml.kernels.base import NAMED
 from jaxml.runtime import memory
 from jaxml.storage import files, kernel
 
@@ -147,8 +148,8 @@ def _ridge(flags: dict[str, Any]) -> dict[str, Any]:
 
 def _kernel_type(flags: dict[str, Any]) -> Any:
     name = flags["kernel"] or "rbf"
-    kind, takes = kernel.KINDS[name]
-    idle = tuple(parameter for parameter in _PARAMETERS if parameter not in takes)
+    kind = NAMED[name]
+    idle = tuple(parameter for parameter in _PARAMETERS if parameter not in kernel.parameters(kind))
     _refuse(flags, idle, f"does nothing in the {name} kernel. Leave it out.")
     return kind
 

@@ -29,20 +29,15 @@ class Aligner:
     def __init__(
         self, found: Found, layout: Layout, *, own: bool, add_labels: bool, base: int | None
     ) -> None:
-        self._found, self.layout, self._own, self._add_labels, self._base = (
-            found,
-            layout,
-            own,
-            add_labels,
-            base,
-        )
+        self.layout, self._found, self._own = layout, found, own
+        self._add_labels, self._base = add_labels, base
         self._label_at = {name: j for j, name in enumerate(layout.label_names)}
         self._reported: dict[str, set[Any]] = {}
         self._differences: list[str] = []
-        self._met_hollow_row = False
+        self._met_empty_row = False
 
     def dataset(self, block: Block) -> Dataset:
-        self._note_hollow_row(block)
+        self._note_empty_row(block)
         X = self._indexed(block) if self._found.indexed else self._columns(block)
         Y = self._labels(block.labels)
         rows = block.numbers.shape[0]
@@ -57,18 +52,18 @@ class Aligner:
             seen.update(new)
             self._differences.append(Difference.of(f"{self._found.file}: {message}", new))
 
-    def _note_hollow_row(self, block: Block) -> None:
+    def _note_empty_row(self, block: Block) -> None:
         """A row without features, such as dashes under the header, would pass for an average row."""
-        if self._met_hollow_row or not block.lines or not isinstance(block.numbers, np.ndarray):
+        if self._met_empty_row or not block.lines or not isinstance(block.numbers, np.ndarray):
             return
-        hollow = np.flatnonzero(np.isnan(block.numbers).all(axis=1)).tolist()
+        empty = np.flatnonzero(np.isnan(block.numbers).all(axis=1)).tolist()
         for name in block.words.keys() - self._id_columns:
-            hollow = [row for row in hollow if not (block.words[name][row] or "").strip(_DASHES)]
-        if hollow:
-            self._met_hollow_row = True
+            empty = [row for row in empty if not (block.words[name][row] or "").strip(_DASHES)]
+        if empty:
+            self._met_empty_row = True
             self._found.notes.append(
                 "Kept rows whose features are all gaps or dashes, first on "
-                f"{place(self._found.file, block.lines[hollow[0]])}. Remove any that is not data."
+                f"{place(self._found.file, block.lines[empty[0]])}. Remove any that is not data."
             )
 
     @functools.cached_property

@@ -80,7 +80,7 @@ def _with_labels(
         labels = names[:count] if count and count > 0 else names[count or len(names) :]
         marked: tuple[str, ...] | int | None = count
     else:
-        wanted = set(arff_header.xml_labels(xml))
+        wanted = {name for name, _ in arff_header.xml_parents(xml)}
         if (absent := wanted.difference(names)) and given is not False:
             cause = f"has no attribute for {several(sorted(absent))} of {xml.name}. Check {option('labels')}."
             raise refusal(source.name, cause)
@@ -212,7 +212,7 @@ class _Rows:
         where = row.astype(np.int32), self._slot[column].astype(np.int32)
         X = sparse.csr_array((data, where), shape=(len(batch), len(table.found.columns or ())))
         named = {header[j]: table.words(header[j], words[:, i]) for i, j in enumerate(self._words)}
-        return Block(X, named, table.labels(labels, numbers), numbers)
+        return Block(X, named, table.labels.parsed(labels, numbers), numbers)
 
     def _numbers(self, values: np.ndarray, lines: np.ndarray, columns: np.ndarray) -> np.ndarray:
         try:

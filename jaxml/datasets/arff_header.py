@@ -126,11 +126,6 @@ def xml_beside(source: Source) -> Path | None:
     return None
 
 
-def xml_labels(path: Path) -> list[str]:
-    """The names in a Mulan label file, nested ones included."""
-    return [name for name, _ in xml_parents(path)]
-
-
 def xml_parents(path: Path) -> list[tuple[str, str | None]]:
     """Each name in a Mulan label file, with that of the label that it is nested in."""
     names: list[tuple[str, str | None]] = []

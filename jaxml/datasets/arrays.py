@@ -17,7 +17,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from scipy import sparse
 
-from jaxml.datasets.dataset import stacked
+from jaxml.datasets.dataset import indicators, stacked
 from jaxml.datasets.layout import Block, Found, Layout, positions
 from jaxml.datasets.limits import ARRAY_ALLOWANCE, MAX_DENSE_CELLS, MAX_EXPANSION, MAX_FEATURES, MAX_LABELS
 from jaxml.datasets.options import Options
@@ -159,7 +159,7 @@ def _pair(arrays: dict[str, Any], split: str, options: Options) -> tuple[Feature
     X = _matrix(arrays[feature_keys[0]], feature_keys[0])
     if np.isinf(X.data if sparse.issparse(X) else X).any():
         raise ValueError(f"{quoted(feature_keys[0])} holds an infinite value. Replace it; NaN means missing.")
-    return (X, None) if unlabelled else (X, _indicators(arrays[label_keys[0]], label_keys[0], X, options))
+    return (X, None) if unlabelled else (X, _labels(arrays[label_keys[0]], label_keys[0], X, options))
 
 
 def _matrix(value: Any, key: str) -> Features:
@@ -178,7 +178,7 @@ def _matrix(value: Any, key: str) -> Features:
     return matrix
 
 
-def _indicators(value: Any, key: str, X: Features, options: Options) -> np.ndarray:
+def _labels(value: Any, key: str, X: Features, options: Options) -> np.ndarray:
     Y, rows = _matrix(value.reshape(-1, 1) if value.ndim == 1 else value, key), X.shape[0]
     if Y.shape == (rows, rows) and rows > 1 and options.format == "mat" and "target" in key.lower():
         raise ValueError(
@@ -189,8 +189,7 @@ def _indicators(value: Any, key: str, X: Features, options: Options) -> np.ndarr
     Y = Y if Y.shape[0] == rows else Y.T
     if Y.shape[1] > MAX_LABELS or rows * Y.shape[1] > MAX_DENSE_CELLS:
         raise ValueError(f"{quoted(key)} has shape {Y.shape}, too large to hold. Keep fewer labels.")
-    signs = as_signs(Y, name=key)
-    return np.where(signs == 0, np.float32(np.nan), signs > 0).astype(np.float32, order="C")
+    return indicators(as_signs(Y, name=key))
 
 
 def _names(arrays: dict[str, Any], key: str, count: int) -> tuple[str, ...] | None:

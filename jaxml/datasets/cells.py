@@ -5,6 +5,9 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
+from collections.abc import Callable
+
+import numpy as np
 
 MISSING = frozenset(["", "?", "na", "n/a", "#n/a", "n.a.", "<na>", "nan", "null", "\\n"])
 # These stand for a gap among numbers, but among words they may be a category.
@@ -36,7 +39,12 @@ def tidy(cell: str) -> str:
     return unicodedata.normalize("NFC", cell.strip("\u200b").replace("\u00a0", " ").replace(LINE_BREAK, "\n"))
 
 
+def is_missing(cell: str) -> bool:
+    return cell.strip().lower() in MISSING
+
+
 def is_gap(cell: str) -> bool:
+    """Whether the cell is missing if its column holds numbers."""
     return cell.strip().lower() in _NO_NUMBER
 
 
@@ -78,3 +86,18 @@ def indicator(cell: str) -> float | None:
         return _INDICATORS[text]
     value = number(re.sub(r",(0+)$", r".\1", text), ".")
     return value if value in (0, 1, -1) else None
+
+
+def mapped(grid: np.ndarray, meaning: Callable[[str], float | None]) -> np.ndarray:
+    """Each cell's meaning, worked out once for each spelling. Infinity marks a cell that has none."""
+    flat = grid.ravel().tolist()
+    known = {cell: np.inf if (value := meaning(cell)) is None else value for cell in set(flat)}
+    return np.fromiter(map(known.__getitem__, flat), np.float64, len(flat)).reshape(grid.shape)
+
+
+def blanked(grid: np.ndarray, missing: set[str], gap: str = "") -> np.ndarray:
+    """The cells, with `gap` for each of the caller's own words for a missing value."""
+    if not missing:
+        return grid
+    gaps = {cell for cell in set(grid.flat) if tidy(cell).lower() in missing}
+    return np.array([gap if cell in gaps else cell for cell in grid.flat], object).reshape(grid.shape)

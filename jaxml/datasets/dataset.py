@@ -90,6 +90,11 @@ def joined(blocks: Sequence[Dataset]) -> Dataset:
     )
 
 
+def indicators(signs: np.ndarray) -> np.ndarray:
+    """Labels of +1, -1 and 0 as a Dataset holds them: 1, 0 and NaN."""
+    return np.where(signs == 0, np.float32(np.nan), signs > 0).astype(np.float32, order="C")
+
+
 def stacked(parts: Sequence[Any]) -> Any:
     """Matrices or DataFrames, one below another."""
     if hasattr(parts[0], "iloc"):

@@ -158,7 +158,8 @@ class Embedder:
 
 def _batches(windows: Iterator[Window]) -> Iterator[Batch]:
     """Rows of a few lengths, each filled with the longest windows that fit, so that little is padding."""
-    waiting, rows = collections.defaultdict(list), collections.defaultdict(list)  # type: ignore[var-annotated]
+    waiting: dict[int, list[Window]] = collections.defaultdict(list)
+    rows: dict[int, list[list[Window]]] = collections.defaultdict(list)
     for window in windows:
         waiting[len(window[1])].append(window)
     while waiting:

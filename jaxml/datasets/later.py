@@ -17,6 +17,7 @@ from jaxml.datasets.options import Options
 from jaxml.datasets.typed import spelt
 from jaxml.datasets.wording import counted, quoted, several
 from jaxml.inputs import Features, as_floats, as_table
+from jaxml.runtime.warning import warn
 from jaxml.schema import column_names
 
 _INDEX_BASE = "_jaxml_index_base"
@@ -39,10 +40,8 @@ def warn_of_blank_texts(count: int) -> None:
 
 def warn_of_new_values(name: str, values: list[Any], one_hot: Any) -> None:
     unmatched = {spelt(values[i]) for i in np.flatnonzero(np.diff(one_hot.indptr) == 0)}
-    if new := sorted(value for value in unmatched if value.strip().lower() not in cells.MISSING):
-        warnings.warn(
-            f"X: values of {quoted(name)} that the model does not know: {several(new)}.", stacklevel=4
-        )
+    if new := sorted(value for value in unmatched if not cells.is_missing(value)):
+        warn(f"X: values of {quoted(name)} that the model does not know: {several(new)}.")
 
 
 def remember_index_base(X: Any, base: int | None) -> None:
@@ -57,7 +56,7 @@ def _moved_to_base(X: Any, layout: Layout) -> Any:
     moved, outside = shifted(X, base - layout.index_base, layout.n_features)
     if outside.size:
         extra = counted(len(np.unique(X.indices[outside])), "feature")
-        warnings.warn(f"Left out {extra} that training did not have.", stacklevel=5)
+        warn(f"Left out {extra} that training did not have.")
     return moved
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from jaxml.datasets import roles
+from jaxml.datasets.dataset import indicators
 from jaxml.datasets.layout import Block, Found, Layout, positions
 from jaxml.datasets.options import TABLE_OPTIONS, Options
 from jaxml.datasets.typed import Column, TypedTable, from_arrow, keep_index_apart
@@ -163,7 +164,7 @@ def _labels(Y: Any, count: int, found: Found, options: Options, like: Layout | N
     if not (is_column or column_names(Y)):
         signs = as_signs(Y)
         found.label_names = positions(signs.shape[1])
-        return np.where(signs == 0, np.float32(np.nan), signs > 0).astype(np.float32, order="C")
+        return indicators(signs)
     if hasattr(Y, "shape") and not is_column:
         names, columns = list(column_names(Y) or ()), _columns(Y)
     else:

@@ -20,7 +20,6 @@ from jaxml.decisions.hierarchy import Hierarchy, children_first
 from jaxml.runtime.warning import warn
 
 Pairs = list[tuple[str, str]]
-_NAMED_FIELDS = {".json", ".jsonl", ".ndjson", ".parquet"}
 
 
 def pairs_in(hierarchy: Any) -> Pairs:
@@ -101,9 +100,7 @@ def _in_json(path: Path) -> Any:
 def _in_table(path: Path) -> list[tuple[Any, Any]]:
     def column(name: str, other: str) -> np.ndarray:
         """As ids, names such as 01 and NA stay as they are written. A table also needs a feature."""
-        header = None if _NAMED_FIELDS & {suffix.lower() for suffix in path.suffixes} else True
-        options = Options.checked(labels=False, header=header, ids=name, text=other)
-        ids = reader.whole(path, options, None).ids
+        ids = reader.whole(path, Options.checked(labels=False, ids=name, text=other), None).ids
         return ids[min(ids, key=lambda own: own.casefold() != name)]
 
     try:

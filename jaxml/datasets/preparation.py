@@ -252,7 +252,8 @@ def prepare(data: Dataset, *, scale: str = "auto", terms: Any = "words", embedde
         arrays = encoders.fit_numbers(numbers, scale)
     if not all(np.isfinite(values).all() for values in arrays.values()):
         raise ValueError("The features hold numbers too large to average. Divide them by a constant first.")
-    columns, vocabularies = [], []  # type: list[Any], list[tuple[str, ...]]
+    columns: list[WordColumn] = []
+    vocabularies: list[tuple[str, ...]] = []
     for column, values in zip(data._layout.words, words, strict=True):
         for kind in terms if column.kind == "text" else ():
             vocabulary, arrays[f"idf.{len(vocabularies)}"] = text.fit(_texts(values), text.KINDS[kind])

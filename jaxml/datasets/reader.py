@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -24,6 +23,7 @@ from jaxml.datasets.source import opened
 from jaxml.datasets.survey import Survey
 from jaxml.datasets.wording import refusal
 from jaxml.inputs import as_count
+from jaxml.runtime.warning import warn
 from jaxml.schema import Schema
 
 
@@ -40,7 +40,7 @@ def read(source: Any, *, labels: Any = None, like: Any = None, **options: Any) -
         One column may hold tags. For ARFF, also the path of Mulan's XML; for .npz and .mat, an array's
         name. False reads no labels. Not needed where the file or `like` says which they are.
         For data in memory, also the labels themselves: a list of tags for each row, or a matrix.
-    like : Dataset, Preparation, svm.Model or elm.State, optional
+    like : Dataset, Preparation or model, optional
         The result gets the columns, kinds, index base and label order of its training data, and each
         difference is a warning. The file need not have labels.
     **options
@@ -150,7 +150,7 @@ def layout_of(like: Any) -> Layout | None:
 
 def _warned(data: Dataset) -> Dataset:
     for difference in data.differences:
-        warnings.warn(difference, stacklevel=3)
+        warn(difference)
     return data
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import itertools
 import json
 import re
@@ -26,8 +27,7 @@ _ROW = 'Write each row as an object, such as {"text": "...", "tags": ["a", "b"]}
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     entry = dict(pairs)
     if len(entry) < len(pairs):
-        seen: set[str] = set()
-        repeated = next(key for key, _ in pairs if key in seen or seen.add(key))  # type: ignore[func-returns-value]
+        repeated, _ = collections.Counter(key for key, _ in pairs).most_common(1)[0]
         raise ValueError(f"the key {quoted(repeated)} comes twice in one object")
     return entry
 
@@ -49,7 +49,7 @@ def parse_json(lines: Lines, found: Found, options: Options, like: Layout | None
     """Either kind of JSON is found under either name, so the content decides."""
     while (ahead := lines.peek(1)) and _is_filler(ahead[0]):
         next(lines)
-    if not ahead or _is_one_to_a_line(lines, options, like):
+    if not ahead or _is_one_to_a_line(lines, options):
         records = (
             None if _is_filler(x) else (lines.number, _decoded(x, found.file, lines.number)) for x in lines
         )
@@ -69,7 +69,7 @@ def _is_filler(line: str) -> bool:
     return not line or line.isspace() or line.startswith(("#", "//", "```"))
 
 
-def _is_one_to_a_line(lines: Lines, options: Options, like: Layout | None) -> bool:
+def _is_one_to_a_line(lines: Lines, options: Options) -> bool:
     first = lines.peek(1)[0].strip()
     if first[0] != "{":
         return first[0] != "[" and options.format == "jsonl"

@@ -26,9 +26,8 @@ _DATE = re.compile(
     r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}"
     r"|[A-Za-z]{3,9} \d\d?, \d{4})([T ]\d\d?:\d\d.*)?"
 )
-_DATE_NAME = re.compile(
-    r"(?i)(.*[ _])?(date|datetime|timestamp)([ _].*)?"
-)  # a spreadsheet may give their serials
+# A spreadsheet may give such a column's dates as serial numbers.
+_DATE_NAME = re.compile(r"(?i)(.*[ _])?(date|datetime|timestamp)([ _].*)?")
 # Numbered labels keep a column for each unused number, unless that makes this many times more columns.
 _SPARSEST_NUMBERING = 10
 
@@ -104,10 +103,10 @@ class Survey:
                 found.notes.append(
                     f"Took {quoted(name)} as a number. If it holds dates, pass {option('ids', name)}."
                 )
-            self._note_near_twins("Tags", tags)
+            self._note_near_duplicates("Tags", tags)
             for column in layout.words:
                 if column.kind == "category":
-                    self._note_near_twins(
+                    self._note_near_duplicates(
                         f"Values of {quoted(column.name)}", self._samples.get(column.name, [])
                     )
         return layout
@@ -163,14 +162,14 @@ class Survey:
                 return positions(count, first)
         return ordered
 
-    def _note_near_twins(self, what: str, values: Iterable[str]) -> None:
+    def _note_near_duplicates(self, what: str, values: Iterable[str]) -> None:
         """Case or a full stop may be a slip or may matter, so such values stay apart and are pointed out."""
         first: dict[str, str] = {}
         for value in dict.fromkeys(values):
-            twin = first.setdefault(unicodedata.normalize("NFKC", value).casefold().rstrip("."), value)
-            if twin != value:
+            earlier = first.setdefault(unicodedata.normalize("NFKC", value).casefold().rstrip("."), value)
+            if earlier != value:
                 self._found.notes.append(
-                    f"{what} such as {quoted(twin)} and {quoted(value)} count as different."
+                    f"{what} such as {quoted(earlier)} and {quoted(value)} count as different."
                 )
                 return
 

@@ -91,9 +91,7 @@ class Kind(NamedTuple):
     sublinear: bool = False
     fewest_rows: int = 1
     most_terms: int = 50_000  # rarer ones add width and little else
-    pieces: Callable[[str], list[str]] | None = (
-        None  # counting each different piece once saves most of the time
-    )
+    pieces: Callable[[str], list[str]] | None = None  # each different piece is counted once, for speed
 
 
 KINDS = {

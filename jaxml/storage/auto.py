@@ -18,11 +18,14 @@ from jaxml.decisions.stacking import CONTEXT_INPUTS, INPUTS_PER_MEMBER, Blend, S
 from jaxml.kernels.functions import RBF, Exponential
 from jaxml.storage import columns, expansion
 from jaxml.storage.contents import (
+    FLOAT,
     INDEX,
     Arrays,
     Contents,
     cast,
     count,
+    flag,
+    list_of,
     mapping,
     number,
     one_of,
@@ -30,20 +33,13 @@ from jaxml.storage.contents import (
     text,
 )
 
-_FLAG = one_of(False, True)
 _RESULTS = {"score": "float64", "together": "float64", "seconds": "float64", "kept": "bool"}
-
-
-def _list_of(is_valid: Any) -> Any:
-    return lambda value: isinstance(value, list) and all(map(is_valid, value))
-
-
 _RECIPE = {
     "learner": one_of(*LEARNERS),
-    "sources": _list_of(one_of(*SOURCES)),
-    "evened": _FLAG,
+    "sources": list_of(one_of(*SOURCES)),
+    "evened": flag,
     "weights": lambda value: mapping(value) and all(map(number(above=0), value.values())),
-    "learnt": _FLAG,
+    "learnt": flag,
     "kernel": one_of(*KERNELS),
     "width": number(above=0),
     "penalty": number(above=0),
@@ -80,19 +76,16 @@ def written(model: Model) -> tuple[dict[str, Any], Arrays]:
 
 def restored(contents: Contents, function: Any) -> Model:
     """No member has a custom kernel, so there is no use for `function`."""
-    dtype, n_labels = (
-        contents.setting("dtype", one_of("float32", "float64")),
-        contents.setting("n_labels", count(1)),
-    )
+    dtype, n_labels = contents.setting("dtype", one_of(*FLOAT)), contents.setting("n_labels", count(1))
     schema = columns.restored(contents, n_labels)
     preparation: Any = schema.preparation
     require(preparation is not None, "it has no preparation")
     members = tuple(
         _member(Contents(own, contents.group(f"member.{i}.")), _widths(preparation), n_labels, dtype)
-        for i, own in enumerate(contents.setting("members", _list_of(mapping)))
+        for i, own in enumerate(contents.setting("members", list_of(mapping)))
     )
     require(members, "it has no member")
-    tried = tuple(contents.setting("tried", _list_of(text)))
+    tried = tuple(contents.setting("tried", list_of(text)))
     return Model(
         _members=members,
         _stack=_stack(contents, len(members), n_labels, dtype),
@@ -167,7 +160,7 @@ def _recipe(contents: Contents) -> Recipe:
 
 
 def _view(contents: Contents, widths: dict[Key, int]) -> View:
-    parts = contents.setting("parts", _list_of(one_of(*range(len(widths)))))
+    parts = contents.setting("parts", list_of(one_of(*range(len(widths)))))
     keys = tuple(list(widths)[part] for part in parts)
     used = contents.array("view.columns", INDEX, None)
     require(
@@ -178,7 +171,7 @@ def _view(contents: Contents, widths: dict[Key, int]) -> View:
         quantiles is None or (len(quantiles) > 1 and (np.diff(quantiles, axis=0) >= 0).all()),
         "view.quantiles does not rise",
     )
-    is_sparse, unit_rows = contents.setting("sparse", _FLAG), contents.setting("unit_rows", _FLAG)
+    is_sparse, unit_rows = contents.setting("sparse", flag), contents.setting("unit_rows", flag)
     return View(
         keys, is_sparse, unit_rows, quantiles, used, contents.array("view.scales", "float64", len(used))
     )
@@ -189,10 +182,8 @@ def _stack(contents: Contents, n_members: int, n_labels: int, dtype: str) -> Sta
         contents.array(f"blend.{n}", dtype, n_members, n_labels) for n in ("centres", "spreads")
     )
     require((spreads > 0).all(), "blend.spreads is not positive")
-    odds, informants = (
-        contents.array("blend.odds", dtype, n_labels),
-        contents.array("context.informants", INDEX, None),
-    )
+    odds = contents.array("blend.odds", dtype, n_labels)
+    informants = contents.array("context.informants", INDEX, None)
     require(expansion.rises(informants, n_labels), "context.informants is out of order or range")
     weights = contents.array("blend.weights", dtype, INPUTS_PER_MEMBER * n_members + 2, n_labels)
     return Stack(

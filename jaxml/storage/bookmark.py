@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from jaxml.storage.contents import Contents, count, mapping, number, one_of, text
+from jaxml.storage.contents import Contents, count, flag, mapping, number, text
 
 # The flags that shape a new learner. The learner checks the ranges of those that it is given.
 SETUP = {
@@ -36,7 +36,7 @@ _CHECKS = {
     "setup": lambda setup: mapping(setup) and all(k in SETUP and SETUP[k](v) for k, v in setup.items()),
     **dict.fromkeys(["rows", "features_crc", "labels_crc", "tested", "exact"], count()),
     **dict.fromkeys(["true_positives", "false_positives", "false_negatives"], count()),
-    **dict.fromkeys(["warming_up", "finished"], one_of(False, True)),
+    **dict.fromkeys(["warming_up", "finished"], flag),
 }
 
 

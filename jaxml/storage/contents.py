@@ -12,7 +12,7 @@ from jaxml.storage.container import Damaged
 
 Check = Callable[[Any], bool]
 Arrays = dict[str, np.ndarray]
-INDEX = ("int32", "int64")
+INDEX, FLOAT = ("int32", "int64"), ("float32", "float64")
 
 
 def require(holds: Any, fault: str) -> None:
@@ -82,12 +82,20 @@ def or_none(is_valid: Check) -> Check:
     return lambda value: value is None or is_valid(value)
 
 
+def list_of(is_valid: Check) -> Check:
+    return lambda value: isinstance(value, list) and all(map(is_valid, value))
+
+
+def flag(value: Any) -> bool:
+    return isinstance(value, bool)
+
+
 def text(value: Any) -> bool:
     return isinstance(value, str)
 
 
 def names(length: int) -> Check:
-    return lambda value: isinstance(value, list) and len(value) == length and all(map(text, value))
+    return lambda value: list_of(text)(value) and len(value) == length
 
 
 def mapping(value: Any) -> bool:

@@ -13,7 +13,7 @@ from jaxml.elm.state import Learnt, Settings, State, columns_for
 from jaxml.elm.threshold import RULES
 from jaxml.solvers.rls import Fit, fit_of
 from jaxml.storage import columns
-from jaxml.storage.contents import Arrays, Contents, cast, count, number, one_of, or_none, require
+from jaxml.storage.contents import FLOAT, Arrays, Contents, cast, count, number, one_of, or_none, require
 
 _HISTOGRAM_BINS, _TOTALS, _RECENT_FIELDS = 322, 11, 5
 
@@ -58,10 +58,7 @@ def written(state: State) -> tuple[dict[str, Any], Arrays]:
 
 def restored(contents: Contents) -> State:
     """The state, with its arrays still on the host."""
-    dtype, n_labels = (
-        contents.setting("dtype", one_of("float32", "float64")),
-        contents.setting("n_labels", count(1)),
-    )
+    dtype, n_labels = contents.setting("dtype", one_of(*FLOAT)), contents.setting("n_labels", count(1))
     schema = columns.restored(contents, n_labels)
     layer, ridge = _layer(contents, dtype, schema.n_features), contents.array("ridge", dtype)
     require(ridge > 0, "ridge is not positive")

@@ -11,7 +11,7 @@ from jaxml.matrices.expansion import Expansion
 from jaxml.matrices.frame import Frame
 from jaxml.models.model import KernelModel
 from jaxml.storage import columns, kernel
-from jaxml.storage.contents import INDEX, Arrays, Contents, cast, count, one_of, or_none, require, text
+from jaxml.storage.contents import FLOAT, INDEX, Arrays, Contents, cast, count, one_of, or_none, require, text
 
 
 def model_written(model: KernelModel) -> tuple[dict[str, Any], Arrays]:
@@ -22,9 +22,8 @@ def model_written(model: KernelModel) -> tuple[dict[str, Any], Arrays]:
         "metric": model._metric,
     }
     arrays |= cast({"thresholds": model._thresholds}, settings["dtype"])
-    return settings, arrays | others | cast({"calibration": model._calibration}, np.float64) | cuts_written(
-        model
-    )
+    arrays |= cast({"calibration": model._calibration}, np.float64)
+    return settings, arrays | others | cuts_written(model)
 
 
 def model_restored(contents: Contents, function: Any) -> dict[str, Any]:
@@ -70,10 +69,7 @@ def written(expansion: Expansion) -> tuple[dict[str, Any], Arrays]:
 
 
 def restored(contents: Contents, n_features: int, n_labels: int, function: Any = None) -> Expansion:
-    dtype, chosen = (
-        contents.setting("dtype", one_of("float32", "float64")),
-        kernel.restored(contents, function),
-    )
+    dtype, chosen = contents.setting("dtype", one_of(*FLOAT)), kernel.restored(contents, function)
     used = contents.optional("columns", INDEX, None)
     require(used is None or (len(used) and rises(used, n_features)), "columns is out of order or range")
     centre = contents.optional("centre", "float64", n_features)

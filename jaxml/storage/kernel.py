@@ -29,9 +29,6 @@ def parameters(kind: type[Kernel]) -> dict[str, tuple[Any, Any]]:
     return {field.name: _WHOLE if field.metadata.get("static") else _REAL for field in fields}
 
 
-KINDS = {name: (kind, tuple(parameters(kind))) for name, kind in NAMED.items()}
-
-
 def written(kernel: Kernel) -> dict[str, Any]:
     for name, kind in NAMED.items():
         if type(kernel) is kind:

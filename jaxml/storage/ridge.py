@@ -10,10 +10,9 @@ from jaxml.matrices.expansion import Expansion
 from jaxml.ridge.model import Model
 from jaxml.solvers.cholesky import tile_number
 from jaxml.storage import expansion
-from jaxml.storage.contents import INDEX, Arrays, Contents, cast, number, one_of, require
+from jaxml.storage.contents import FLOAT, INDEX, Arrays, Contents, cast, flag, number, require
 
 _PREFIX = "update."
-_FLOATS = ("float32", "float64")
 _SIDES = (128, 512, 2048)
 
 
@@ -24,10 +23,7 @@ def written(model: Model) -> tuple[dict[str, Any], Arrays]:
 
 
 def restored(contents: Contents, function: Any) -> Model:
-    shared, exact = (
-        expansion.model_restored(contents, function),
-        contents.setting("exact", one_of(True, False)),
-    )
+    shared, exact = expansion.model_restored(contents, function), contents.setting("exact", flag)
     require(
         shared["_calibration"] is not None and shared["_metric"], "its probabilities or metric are missing"
     )
@@ -38,7 +34,7 @@ def restored(contents: Contents, function: Any) -> Model:
         **shared,
         _alpha=np.array(contents.setting("alpha", number(above=0))),
         _exact=exact,
-        _chose_min_labels=contents.setting("chose_min_labels", one_of(True, False)),
+        _chose_min_labels=contents.setting("chose_min_labels", flag),
         _state=state or None,
     )
 
@@ -52,9 +48,9 @@ def _check_state(contents: Contents, model: Expansion, exact: bool) -> None:
     contents.array("key", "uint64", count)
     contents.array("group", "uint64", count)
     if "X" in contents:
-        contents.array("X", _FLOATS, count, width)
+        contents.array("X", FLOAT, count, width)
     else:
-        contents.array("X.data", _FLOATS, len(expansion.sparse_indices(contents, "X", count, width)[0]))
+        contents.array("X.data", FLOAT, len(expansion.sparse_indices(contents, "X", count, width)[0]))
     for name in "positive", "unknown":
         expansion.sparse_indices(contents, name, count, n_labels)
     if exact:
@@ -66,10 +62,8 @@ def _check_state(contents: Contents, model: Expansion, exact: bool) -> None:
 
 def _check_sums(contents: Contents, model: Expansion) -> None:
     vectors, n_labels = model.coef.shape
-    factor, pattern = (
-        contents.array("factor", model.frame.dtype, None, None, None),
-        contents.array("pattern", INDEX, n_labels),
-    )
+    factor = contents.array("factor", model.frame.dtype, None, None, None)
+    pattern = contents.array("pattern", INDEX, n_labels)
     side = factor.shape[-1]
     require(side in _SIDES and pattern.min() >= 0, "update.factor or update.pattern is out of range")
     tiles, patterns = -(-vectors // side), int(pattern.max()) + 1

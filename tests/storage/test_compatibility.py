@@ -96,7 +96,7 @@ def test_no_field_is_added_without_being_saved(saved):
 def test_every_kernel_and_each_of_its_parameters_is_saved():
     public = {getattr(kernels, name) for name in kernels.__all__ if name[0].isupper()}
     taken = {kind: {field.name for field in dataclasses.fields(kind)} - {"function"} for kind in public}
-    assert {kind: set(parameters) for kind, parameters in kernel.KINDS.values()} == taken
+    assert {kind: set(kernel.parameters(kind)) for kind in kernel.NAMED.values()} == taken
 
 
 def test_the_running_totals_keep_the_order_that_files_have():
