@@ -30,7 +30,7 @@ _FITTING = (
     flag("--time-limit", "Seconds for it all. [until more time no longer helps]", Numbers(), "SECONDS"),
     flags.GROUPS,
     flags.EMBEDDER,
-    flag("--like", "Train the members of this earlier model, with no search.", _PATH, "MODEL"),
+    flag("--like", "Reuse the choices of a model that jaxml fit made, with no search.", _PATH, "MODEL"),
     flag("--hierarchy", "Labels' parents: a table of child and parent, or Mulan's XML.", _PATH, "FILE"),
     flags.SEED,
     flags.DTYPE,

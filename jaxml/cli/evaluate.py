@@ -52,7 +52,9 @@ def run(flags: dict[str, Any]) -> None:
 
 def _gathered(model: Any, flags: dict[str, Any], options: Any) -> tuple[Any, ...]:
     """The true labels, the given ones, the scores, the warnings and the worst rows, one block at a time."""
-    parts, differences, worst = [], [], []  # type: list[Any], list[str], list[mistakes.BadRow]
+    parts: list[Any] = []
+    differences: list[str] = []
+    worst: list[mistakes.BadRow] = []
     for block, scores, labels in models.scored(model, flags, options):
         Y = models.with_parents(model, need_labels(block, flags["file"]))
         if flags["report"]:

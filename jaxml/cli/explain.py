@@ -69,11 +69,11 @@ def _facts(
         kept = ((effect > 0) & (place < count)) | ((effect < 0) & (place >= len(table) - count))
         return table[kept].to_dict("records")
 
-    rows = strongest(explanation.rows)
-    for line in rows:
+    rows = []
+    for line in strongest(explanation.rows):
+        row = line.pop("row")
         if training is not None:
-            line["has_label"] = explanation.label in tags(training, line["row"])
-            line["text"] = summary(training, line["row"], _TEXT_CHARACTERS)
-        line["training_row"] = line.pop("row") + 1
-    rows = [{"training_row": line["training_row"]} | line for line in rows]
+            line["has_label"] = explanation.label in tags(training, row)
+            line["text"] = summary(training, row, _TEXT_CHARACTERS)
+        rows.append({"training_row": row + 1} | line)
     return vars(explanation) | {"features": strongest(explanation.features), "rows": rows}

@@ -17,6 +17,7 @@ import filelock
 from jaxml.cli.messages import say, warn
 from jaxml.datasets import Dataset
 from jaxml.datasets.options import Options
+from jaxml.datasets.wording import counted
 
 
 def options_of(flags: dict[str, Any]) -> Options:
@@ -28,10 +29,8 @@ def options_of(flags: dict[str, Any]) -> Options:
         values["labels"] = False
     elif len(labels) == 1 and re.fullmatch(r"[-+]?[0-9]{1,9}", labels[0]):
         values["labels"] = int(labels[0])
-    if flags.get("groups") is not None:  # a group's name is an id, and no feature
-        values["ids"] = (*values["ids"], flags["groups"])
-        values["ignore"] = tuple(name for name in values["ignore"] if name != flags["groups"])
-    return Options.checked(**values)
+    options = Options.checked(**values)
+    return options if flags.get("groups") is None else options.with_groups(flags["groups"])
 
 
 def name_of(source: str) -> str:
@@ -49,6 +48,12 @@ def need_labels(data: Dataset, source: str) -> Any:
     if data.Y is None:
         raise ValueError(f"{name_of(source)} has no labels. Name their columns with --labels.")
     return data.Y
+
+
+def say_size(rows: int, data: Dataset) -> None:
+    """`data` may be a sample of the `rows`."""
+    features, labels = counted(data.X.shape[1], "feature"), counted(len(data.label_names), "label")
+    say(f"Read {counted(rows, 'row')}, {features} and {labels}.")
 
 
 def is_same(first: str, second: str | None) -> bool:

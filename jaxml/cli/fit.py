@@ -12,12 +12,11 @@ from jaxml.auto import reading
 from jaxml.auto.fitting import Request
 from jaxml.auto.model import Model
 from jaxml.cli import models
-from jaxml.cli.files import claim_output, need_labels, noted, options_of
+from jaxml.cli.files import claim_output, need_labels, noted, options_of, say_size
 from jaxml.cli.flags import given
 from jaxml.cli.messages import say, translated, warn
 from jaxml.cli.tables import print_facts
 from jaxml.datasets import Dataset, reader
-from jaxml.datasets.wording import counted
 from jaxml.storage import files
 from jaxml.targeting import check_shares
 
@@ -47,10 +46,10 @@ def fitted(flags: dict[str, Any], started: float) -> tuple[Dataset, Model, bool]
     with translated():
         request = Request.checked(**settings, like=like, devices=flags["device"])
     request = replace(request, clock=replace(request.clock, started=started))
-    data = noted(reader.whole(flags["file"], options, reading.layout_for(like), add_labels=True))
-    Y = need_labels(data, flags["file"])
-    sizes = map(counted, (*data.X.shape, Y.shape[1]), ("row", "feature", "label"))
-    say("Read {}, {} and {}.".format(*sizes))
+    layout, implied = reading.layout_for(like), models.added_parents(like)
+    data = noted(reader.whole(flags["file"], options, layout, add_labels=True, implied=implied))
+    need_labels(data, flags["file"])
+    say_size(len(data), data)
     stopped = []
 
     def on_ctrl_c() -> None:

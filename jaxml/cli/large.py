@@ -30,15 +30,15 @@ def is_large(source: str) -> bool:
 
 def sampled(source: str, options: Options, seed: int) -> tuple[Dataset, int]:
     """Rows drawn evenly from all of the file, and how many it has."""
-    rng, kept, lots, share, rows = np.random.default_rng(seed), [], np.zeros(0), 1.0, 0
+    rng, kept, draws, share, rows = np.random.default_rng(seed), [], np.zeros(0), 1.0, 0
     for block in map(noted, reader.blocks(source, options, None, rows=_BLOCK_ROWS)):
         cells = block.X.size + need_labels(block, source).size
         drawn, rows = rng.random(len(block)), rows + len(block)
         kept.append(block.take(drawn < share))
-        lots = np.r_[lots, drawn[drawn < share]]
-        if len(lots) > min(_SAMPLE_ROWS, max(_BLOCK_ROWS, _SAMPLE_CELLS * len(block) // cells)):
+        draws = np.r_[draws, drawn[drawn < share]]
+        if len(draws) > min(_SAMPLE_ROWS, max(_BLOCK_ROWS, _SAMPLE_CELLS * len(block) // cells)):
             share /= 2
-            kept, lots = [joined(kept).take(lots < share)], lots[lots < share]
+            kept, draws = [joined(kept).take(draws < share)], draws[draws < share]
     if not rows:
         raise ValueError(f"{source} has no rows. Check that it is the right file.")
     return joined(kept), rows

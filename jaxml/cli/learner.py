@@ -78,9 +78,7 @@ class Learner:
         if self.mark.rows >= refits[-1]:
             return replace(learner.refitted(), held=(), mark=self.mark._replace(warming_up=False))
         if self.mark.rows in refits:
-            with contextlib.suppress(
-                ValueError
-            ):  # too little so far; a lasting fault shows at the last refit
+            with contextlib.suppress(ValueError):  # too few rows; a lasting fault shows at the last refit
                 return learner.refitted()
         return learner
 

@@ -71,7 +71,7 @@ def flag(name: str) -> str:
 
 
 def in_flags(message: str) -> str:
-    """A message of `svm` or `elm`, with flags where it names Python's arguments."""
+    """A learner's message, with flags where it names Python's arguments."""
 
     def spelt(match: re.Match[str]) -> str:
         name, value = match["name"] or match["first"], match["word"] or match["value"]
@@ -84,7 +84,7 @@ def in_flags(message: str) -> str:
 
 @contextlib.contextmanager
 def translated(rows_before: int = 0) -> Iterator[None]:
-    """Around calls into `svm` and `elm`, which count the rows of one call from 0 and know no flags."""
+    """Around calls into the learners, which count the rows of one call from 0 and know no flags."""
 
     def numbered(match: re.Match[str]) -> str:
         return f"Row {rows_before + int(match[1] or match[2]) + 1:,}" + (

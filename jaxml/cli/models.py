@@ -66,7 +66,8 @@ def scored(model: Any, flags: dict[str, Any], options: Options) -> Iterator[tupl
     width = max(model.n_labels, layout.n_features if layout.index_base is None else 0)
     rows = min(_BLOCK_ROWS, max(1, _BLOCK_CELLS // width))
     done = 0
-    for block in map(noted, reader.blocks(flags["file"], options, layout, rows=rows)):
+    blocks = reader.blocks(flags["file"], options, layout, rows=rows, implied=added_parents(model))
+    for block in map(noted, blocks):
         with translated(done):
             scores = _scores(model, block.X, flags)
             labels = labelled(model, scores, **given(flags, "top_k", "threshold", "min_labels"))
@@ -102,16 +103,13 @@ def facts(model: Any) -> dict[str, Any]:
     }[type(model)]
     target = getattr(model, "target", None)
     cut = {f"cut_{name}": value for name, value in target._asdict().items()} if target else {}
-    return (
-        own(model)
-        | cut
-        | {
-            "features": model.n_features,
-            "labels": model.n_labels,
-            "label_names": label_names(model),
-            "preparation": [] if preparation is None else preparation.describe(),
-        }
-    )
+    shared = {
+        "features": model.n_features,
+        "labels": model.n_labels,
+        "label_names": label_names(model),
+        "preparation": [] if preparation is None else preparation.describe(),
+    }
+    return own(model) | cut | shared
 
 
 def _svm_facts(model: svm.Model) -> dict[str, Any]:
@@ -174,6 +172,14 @@ def _elm_facts(state: elm.State) -> dict[str, Any]:
         "rows_seen": state.rows_seen,
         "dtype": state._dtype,
     }
+
+
+def added_parents(model: Any) -> list[str]:
+    """The labels that came from the model's hierarchy, and from no column of its training file."""
+    if not isinstance(model, auto.Model):
+        return []
+    names, columns = label_names(model), set(model._preparation._layout.label_columns)
+    return [names[j] for j in model._hierarchy.parents if names[j] not in columns]
 
 
 def with_parents(model: Any, Y: np.ndarray) -> np.ndarray:

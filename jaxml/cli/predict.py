@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import sys
+from pathlib import Path
 from typing import Any
 
 from jaxml.cli import models
-from jaxml.cli.answers import Answers, ParquetAnswers
+from jaxml.cli.answers import CsvAnswers, JsonAnswers, ParquetAnswers
 from jaxml.cli.files import check_output, options_of
 from jaxml.cli.messages import say
 from jaxml.datasets import reader
 from jaxml.datasets.wording import counted
 from jaxml.decisions.calibration import probabilities
 from jaxml.storage.atomic import replacing
+
+_WRITERS = {".parquet": ParquetAnswers, **dict.fromkeys([".jsonl", ".ndjson", ".json"], JsonAnswers)}
 
 
 def run(flags: dict[str, Any]) -> None:
@@ -28,12 +31,11 @@ def run(flags: dict[str, Any]) -> None:
         )
     layout: Any = reader.layout_of(model)
     options = models.unlabelled(options, layout)
-    jsonl = bool(flags["jsonl"] or (output or "").lower().endswith((".jsonl", ".ndjson", ".json")))
     kinds, done = [kind for kind in ("scores", "probabilities") if flags[kind]], 0
-    writer = ParquetAnswers if not jsonl and (output or "").lower().endswith(".parquet") else Answers
+    writer = JsonAnswers if flags["jsonl"] else _WRITERS.get(Path(output or "").suffix.lower(), CsvAnswers)
     with (
         replacing(output) if output else contextlib.nullcontext(sys.stdout.buffer) as stream,
-        contextlib.closing(writer(stream, jsonl=jsonl, best_first=bool(flags["top_k"]))) as answers,
+        contextlib.closing(writer(stream, best_first=bool(flags["top_k"]))) as answers,
     ):
         for block, scores, labels in models.scored(model, flags, options):
             shown = {k: scores if k == "scores" else probabilities(scores, *calibration or ()) for k in kinds}

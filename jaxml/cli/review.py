@@ -8,7 +8,7 @@ from typing import Any
 
 from jaxml import review
 from jaxml.cli import fit
-from jaxml.cli.answers import write_csv
+from jaxml.cli.answers import id_heading, write_csv
 from jaxml.cli.files import check_output
 from jaxml.cli.flags import given
 from jaxml.cli.messages import say
@@ -27,7 +27,7 @@ def run(flags: dict[str, Any], started: float) -> None:
             raise ValueError(f"The table is CSV, so {output} would not open. Pass a name that ends in .csv.")
     data, model, _ = fit.fitted(flags, started)
     found = review.doubts(model, data, **given(flags, "limit"))
-    ids = [f"input {name}" if name in _COLUMNS else name for name in data.ids]
+    ids = [id_heading(name, _COLUMNS) for name in data.ids]
     lines: list[list[Any]] = [[_COLUMNS[0], *ids, *_COLUMNS[1:]]]
     for row, label, is_given, chance, other in found.itertuples(index=False):
         doubt = [label, "wrong" if is_given else "missing", f"{chance:.4f}", other + 1 or ""]

@@ -14,7 +14,7 @@ import jax
 
 from jaxml import elm
 from jaxml.cli import models, signals
-from jaxml.cli.answers import Answers
+from jaxml.cli.answers import CsvAnswers, JsonAnswers
 from jaxml.cli.files import claim_output, is_same, name_of, need_labels, noted, options_of
 from jaxml.cli.flags import given
 from jaxml.cli.learner import Learner, passed, quality
@@ -95,7 +95,7 @@ def _state(path: str, device: str | None) -> tuple[Any, Bookmark | None]:
     state, mark = files.read(path, devices=device)
     if not isinstance(state, elm.State):
         raise ValueError(
-            f"{path} is an SVM, which cannot go on learning. Pass a state from train --elm or stream."
+            f"{path} is not an ELM, so it cannot go on learning. Pass a state from train --elm or stream."
         )
     return state, mark
 
@@ -149,10 +149,8 @@ class _Run:
 
     def __init__(self, flags: dict[str, Any], learner: Learner, saved: Bookmark) -> None:
         self.learner, self._flags, self._saved, self._reported = learner, flags, saved, saved
-        self._saved_at, self._answers = (
-            time.monotonic(),
-            Answers(sys.stdout.buffer, jsonl=bool(flags["jsonl"])),
-        )
+        self._saved_at = time.monotonic()
+        self._answers = (JsonAnswers if flags["jsonl"] else CsvAnswers)(sys.stdout.buffer)
 
     def take(self, piece: Dataset) -> None:
         replayed = self._saved.rows - self.learner.mark.rows

@@ -12,7 +12,7 @@ import numpy as np
 from jaxml import elm, ridge, svm
 from jaxml.auto.reading import groups_of
 from jaxml.cli import large, models
-from jaxml.cli.files import claim_output, need_labels, noted, options_of
+from jaxml.cli.files import claim_output, need_labels, noted, options_of, say_size
 from jaxml.cli.flags import given
 from jaxml.cli.messages import flag, say, translated, warn
 from jaxml.cli.tables import print_facts
@@ -51,17 +51,18 @@ def run(flags: dict[str, Any]) -> None:
     else:
         rows = len(data := noted(reader.whole(flags["file"], options, None)))
     Y = need_labels(data, flags["file"])
-    sizes = map(counted, (rows, data.X.shape[1], Y.shape[1]), ("row", "feature", "label"))
-    say("Read {}, {} and {}.".format(*sizes))
+    say_size(rows, data)
     scale = flags["scale"] or ("none" if flags["kernel"] in _UNSCALED_KERNELS else "auto")
     preparation = prepare(data, scale=scale, **given(flags, "terms", "embedder"))
-    say(*[f"The preparation is fitted to a sample of {counted(len(data), 'row')}."] * (len(data) < rows))
+    if len(data) < rows:
+        say(f"The preparation is fitted to a sample of {counted(len(data), 'row')}.")
     say(*preparation.describe())
     if flags["elm"] and (gaps := int(np.isnan(Y).any(axis=1).sum())):
         warn(
             [f"The ELM leaves out {counted(gaps, 'row')} with a label that is not known. The SVM would not."]
         )
-    started, inputs = time.monotonic(), []  # type: float, list[Any]
+    started = time.monotonic()
+    inputs: list[Any]
     if streams:
         inputs = [functools.partial(large.prepared, flags["file"], options, preparation, _Named)]
     else:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -24,13 +24,23 @@ _DASHES = "-\u2013\u2014"
 
 
 class Aligner:
-    """Turns one file's blocks into data sets. `own` says that the layout came from this same file."""
+    """Turns one file's blocks into data sets. `own` says that the layout came from this same file.
+
+    `implied` are labels that the caller derives from others, so that their columns are not missed.
+    """
 
     def __init__(
-        self, found: Found, layout: Layout, *, own: bool, add_labels: bool, base: int | None
+        self,
+        found: Found,
+        layout: Layout,
+        *,
+        own: bool,
+        add_labels: bool,
+        base: int | None,
+        implied: Sequence[str] = (),
     ) -> None:
         self.layout, self._found, self._own = layout, found, own
-        self._add_labels, self._base = add_labels, base
+        self._add_labels, self._base, self._implied = add_labels, base, implied
         self._label_at = {name: j for j, name in enumerate(layout.label_names)}
         self._reported: dict[str, set[Any]] = {}
         self._differences: list[str] = []
@@ -179,7 +189,7 @@ class Aligner:
         Y = np.full((len(labels), len(self._label_at)), np.nan, np.float32)
         kept = [j for j, name in enumerate(names) if name in self._label_at]
         Y[:, [self._label_at[names[j]] for j in kept]] = labels[:, kept]
-        present = set(names)
+        present = {*names, *self._implied}
         self._report(
             "has no column for these labels, so they are not known", (n for n in trained if n not in present)
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import numbers
 import os
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from jaxml.datasets.cells import tidy
@@ -57,6 +57,11 @@ class Options:
         if values.get("labels") and "tags" in values:
             raise ValueError(f"Pass either {option('labels')} or {option('tags')}, not both.")
         return cls(**values)
+
+    def with_groups(self, column: str) -> Options:
+        """A group's name is an id, and no feature."""
+        ignored = tuple(name for name in self.ignore if name != column)
+        return replace(self, ids=(*self.ids, column), ignore=ignored)
 
     def check_only(self, applying: tuple[str, ...], kind: str, file: str) -> None:
         """An option that would do nothing is a mistake to point out."""

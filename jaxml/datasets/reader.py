@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -154,7 +154,14 @@ def _warned(data: Dataset) -> Dataset:
     return data
 
 
-def whole(source: Any, options: Options, like: Layout | None, *, add_labels: bool = False) -> Dataset:
+def whole(
+    source: Any,
+    options: Options,
+    like: Layout | None,
+    *,
+    add_labels: bool = False,
+    implied: Sequence[str] = (),
+) -> Dataset:
     """`read`, with differences left to the caller to show."""
     with _parser(source, options) as (parse, _):
         found, arriving = parse(like, live=False)
@@ -167,7 +174,9 @@ def whole(source: Any, options: Options, like: Layout | None, *, add_labels: boo
         check_dense((rows, len(layout.label_names)), found.file)
     if layout.words and not isinstance(raw[0].numbers, np.ndarray):
         check_dense((rows, layout.n_features), found.file)
-    aligner = Aligner(found, layout, own=like is None, add_labels=add_labels, base=options.index_base)
+    aligner = Aligner(
+        found, layout, own=like is None, add_labels=add_labels, base=options.index_base, implied=implied
+    )
     raw.reverse()  # so that each block is freed once it is aligned
     data = joined([aligner.dataset(raw.pop()) for _ in range(len(raw))])
     if found.indexed and like is None:
@@ -176,7 +185,14 @@ def whole(source: Any, options: Options, like: Layout | None, *, add_labels: boo
 
 
 def blocks(
-    source: Any, options: Options, like: Layout | None, *, rows: int, skip: int = 0, add_labels: bool = False
+    source: Any,
+    options: Options,
+    like: Layout | None,
+    *,
+    rows: int,
+    skip: int = 0,
+    add_labels: bool = False,
+    implied: Sequence[str] = (),
 ) -> Iterator[Dataset]:
     """`read_blocks`, with differences left to the caller to show."""
     with _parser(source, options) as (parse, live):
@@ -189,7 +205,9 @@ def blocks(
             first = list(itertools.islice(raw, 1))
             layout, raw = Survey(found, options, first).layout(complete=False), itertools.chain(first, raw)
         own = like is None
-        aligner = Aligner(found, layout, own=own, add_labels=add_labels or own, base=options.index_base)
+        aligner = Aligner(
+            found, layout, own=own, add_labels=add_labels or own, base=options.index_base, implied=implied
+        )
         aligned = map(aligner.dataset, _without_first(raw, skip, found))
         said: set[str] = set()
         width = len(layout.label_names)

@@ -174,7 +174,7 @@ _TRAIN = "train train.csv --labels tags -o m"
         ("evaluate plain.jaxml test.csv --report plain.jaxml", "would be overwritten"),
         ("stream train.csv --labels tags --resume", "-o"),
         ("stream train.csv --labels tags --forgetting 0.1", "--forgetting is 0.1"),
-        ("stream train.csv --from plain.jaxml", "is an SVM"),
+        ("stream train.csv --from plain.jaxml", "is not an ELM"),
         ("stream train.csv --resume -o elm.jaxml", "Use --from"),
     ],
 )

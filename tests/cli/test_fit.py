@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import jaxml
@@ -47,6 +48,29 @@ def test_like_needs_no_labels_flag_and_makes_no_search(fitted, here, command):
     assert again.metric == "example_f1"
 
 
+def test_only_a_column_that_training_had_is_missed(here, command):
+    X = np.random.default_rng(0).normal(size=(48, 2))
+    table = pd.DataFrame({"x": X[:, 0], "z": X[:, 1], "a": X[:, 0] > 0, "b": X[:, 1] > 0})
+    table.to_csv("wide.csv", index=False)
+    table.drop(columns="b").to_csv("narrow.csv", index=False)
+    (here / "parents.csv").write_text("child,parent\na,top\n")
+    command("fit wide.csv --labels a,b --hierarchy parents.csv -o m")
+    measured = json.loads(command("evaluate m wide.csv --json").stdout)
+    assert measured["warnings"] == []
+    assert (measured["per_label"][2]["label"], measured["per_label"][2]["support"]) == (
+        "top",
+        table["a"].sum(),
+    )
+    assert json.loads(command("evaluate m narrow.csv --json").stdout)["warnings"] == [
+        'narrow.csv: has no column for these labels, so they are not known: "b".'
+    ]
+    assert "no column" not in command("fit wide.csv --like m -o again").stderr
+
+
+def test_a_stream_starts_from_no_other_kind_of_model(fitted, here, command):
+    assert "is not an ELM" in command(f"stream train.csv --from {fitted[0]}", status=2).stderr
+
+
 def test_ctrl_c_saves_the_best_so_far(here, command, monkeypatch):
     def interrupted(*given):
         raise KeyboardInterrupt
@@ -69,6 +93,7 @@ def test_a_column_of_groups_is_no_feature(here, command, line):
     [
         ("fit --time-limit 0", "--time-limit is 0"),
         ("fit --like tuned.jaxml", "--like is not a model that fit made"),
+        ("review --like tuned.jaxml", "--like is not a model that fit made"),
         ("fit --groups colour", "2 separate groups"),
         ("train --tune --groups colour", "2 groups"),
         ("fit --groups nothing", "no column matches"),

@@ -54,13 +54,24 @@ def test_names_stay_text_in_a_spreadsheet_and_in_a_page(command, here, write_tab
     assert "script" not in dict(page.elements)
 
 
+def test_no_formula_appears_where_a_spreadsheet_splits_at_semicolons(command, here, write_table):
+    write_table("odd.csv", 48, tags=("a;=1+1", "b", "c"))
+    command("train odd.csv --labels tags --tag-separator | --elm --n-hidden 12 -o m")
+    lines = command("predict m odd.csv --scores --top-k 3").stdout.splitlines()
+    assert [line.split(";")[1][:5] for line in lines] == ["'=1+1"] * 49
+
+
 def test_a_name_cannot_steer_the_terminal(command):
     shown = command("info - --labels -1", input="x,a\x1b[2Jb\n1,0\n2,1\n").stdout
     assert "a\\x1b[2Jb" in shown
 
 
 @pytest.mark.parametrize(
-    ("cell", "written"), [("-5", "-5"), ("-5+1", "'-5+1"), (" =1", "' =1"), ("a=b", "a=b")]
+    ("cell", "written"),
+    [
+        *[("-5", "-5"), ("-5+1", "'-5+1"), (" =1", "' =1"), ("a=b", "a=b"), ("a; b=1", "a; b=1")],
+        *[("a;=1+1", "a;'=1+1"), ("=a; @b\t+c", "'=a;' @b\t'+c"), ('a;"=1"', 'a;\'"=1"')],
+    ],
 )
 def test_only_what_could_be_a_formula_is_marked(cell, written):
     assert as_text(cell) == written
