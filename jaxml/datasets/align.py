@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -24,25 +24,30 @@ _DASHES = "-\u2013\u2014"
 
 
 class Aligner:
-    """Turns one file's blocks into data sets. `own` says that the layout came from this same file."""
+    """Turns one file's blocks into data sets. `own` says that the layout came from this same file.
+
+    `implied` are labels that the caller derives from others, so that their columns are not missed.
+    """
 
     def __init__(
-        self, found: Found, layout: Layout, *, own: bool, add_labels: bool, base: int | None
+        self,
+        found: Found,
+        layout: Layout,
+        *,
+        own: bool,
+        add_labels: bool,
+        base: int | None,
+        implied: Sequence[str] = (),
     ) -> None:
-        self._found, self.layout, self._own, self._add_labels, self._base = (
-            found,
-            layout,
-            own,
-            add_labels,
-            base,
-        )
+        self.layout, self._found, self._own = layout, found, own
+        self._add_labels, self._base, self._implied = add_labels, base, implied
         self._label_at = {name: j for j, name in enumerate(layout.label_names)}
         self._reported: dict[str, set[Any]] = {}
         self._differences: list[str] = []
-        self._met_hollow_row = False
+        self._met_empty_row = False
 
     def dataset(self, block: Block) -> Dataset:
-        self._note_hollow_row(block)
+        self._note_empty_row(block)
         X = self._indexed(block) if self._found.indexed else self._columns(block)
         Y = self._labels(block.labels)
         rows = block.numbers.shape[0]
@@ -57,18 +62,18 @@ class Aligner:
             seen.update(new)
             self._differences.append(Difference.of(f"{self._found.file}: {message}", new))
 
-    def _note_hollow_row(self, block: Block) -> None:
+    def _note_empty_row(self, block: Block) -> None:
         """A row without features, such as dashes under the header, would pass for an average row."""
-        if self._met_hollow_row or not block.lines or not isinstance(block.numbers, np.ndarray):
+        if self._met_empty_row or not block.lines or not isinstance(block.numbers, np.ndarray):
             return
-        hollow = np.flatnonzero(np.isnan(block.numbers).all(axis=1)).tolist()
+        empty = np.flatnonzero(np.isnan(block.numbers).all(axis=1)).tolist()
         for name in block.words.keys() - self._id_columns:
-            hollow = [row for row in hollow if not (block.words[name][row] or "").strip(_DASHES)]
-        if hollow:
-            self._met_hollow_row = True
+            empty = [row for row in empty if not (block.words[name][row] or "").strip(_DASHES)]
+        if empty:
+            self._met_empty_row = True
             self._found.notes.append(
                 "Kept rows whose features are all gaps or dashes, first on "
-                f"{place(self._found.file, block.lines[hollow[0]])}. Remove any that is not data."
+                f"{place(self._found.file, block.lines[empty[0]])}. Remove any that is not data."
             )
 
     @functools.cached_property
@@ -184,7 +189,7 @@ class Aligner:
         Y = np.full((len(labels), len(self._label_at)), np.nan, np.float32)
         kept = [j for j, name in enumerate(names) if name in self._label_at]
         Y[:, [self._label_at[names[j]] for j in kept]] = labels[:, kept]
-        present = set(names)
+        present = {*names, *self._implied}
         self._report(
             "has no column for these labels, so they are not known", (n for n in trained if n not in present)
         )

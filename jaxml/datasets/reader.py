@@ -5,8 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -24,6 +23,7 @@ from jaxml.datasets.source import opened
 from jaxml.datasets.survey import Survey
 from jaxml.datasets.wording import refusal
 from jaxml.inputs import as_count
+from jaxml.runtime.warning import warn
 from jaxml.schema import Schema
 
 
@@ -40,7 +40,7 @@ def read(source: Any, *, labels: Any = None, like: Any = None, **options: Any) -
         One column may hold tags. For ARFF, also the path of Mulan's XML; for .npz and .mat, an array's
         name. False reads no labels. Not needed where the file or `like` says which they are.
         For data in memory, also the labels themselves: a list of tags for each row, or a matrix.
-    like : Dataset, Preparation, svm.Model or elm.State, optional
+    like : Dataset, Preparation or model, optional
         The result gets the columns, kinds, index base and label order of its training data, and each
         difference is a warning. The file need not have labels.
     **options
@@ -150,11 +150,18 @@ def layout_of(like: Any) -> Layout | None:
 
 def _warned(data: Dataset) -> Dataset:
     for difference in data.differences:
-        warnings.warn(difference, stacklevel=3)
+        warn(difference)
     return data
 
 
-def whole(source: Any, options: Options, like: Layout | None, *, add_labels: bool = False) -> Dataset:
+def whole(
+    source: Any,
+    options: Options,
+    like: Layout | None,
+    *,
+    add_labels: bool = False,
+    implied: Sequence[str] = (),
+) -> Dataset:
     """`read`, with differences left to the caller to show."""
     with _parser(source, options) as (parse, _):
         found, arriving = parse(like, live=False)
@@ -167,7 +174,9 @@ def whole(source: Any, options: Options, like: Layout | None, *, add_labels: boo
         check_dense((rows, len(layout.label_names)), found.file)
     if layout.words and not isinstance(raw[0].numbers, np.ndarray):
         check_dense((rows, layout.n_features), found.file)
-    aligner = Aligner(found, layout, own=like is None, add_labels=add_labels, base=options.index_base)
+    aligner = Aligner(
+        found, layout, own=like is None, add_labels=add_labels, base=options.index_base, implied=implied
+    )
     raw.reverse()  # so that each block is freed once it is aligned
     data = joined([aligner.dataset(raw.pop()) for _ in range(len(raw))])
     if found.indexed and like is None:
@@ -176,7 +185,14 @@ def whole(source: Any, options: Options, like: Layout | None, *, add_labels: boo
 
 
 def blocks(
-    source: Any, options: Options, like: Layout | None, *, rows: int, skip: int = 0, add_labels: bool = False
+    source: Any,
+    options: Options,
+    like: Layout | None,
+    *,
+    rows: int,
+    skip: int = 0,
+    add_labels: bool = False,
+    implied: Sequence[str] = (),
 ) -> Iterator[Dataset]:
     """`read_blocks`, with differences left to the caller to show."""
     with _parser(source, options) as (parse, live):
@@ -189,7 +205,9 @@ def blocks(
             first = list(itertools.islice(raw, 1))
             layout, raw = Survey(found, options, first).layout(complete=False), itertools.chain(first, raw)
         own = like is None
-        aligner = Aligner(found, layout, own=own, add_labels=add_labels or own, base=options.index_base)
+        aligner = Aligner(
+            found, layout, own=own, add_labels=add_labels or own, base=options.index_base, implied=implied
+        )
         aligned = map(aligner.dataset, _without_first(raw, skip, found))
         said: set[str] = set()
         width = len(layout.label_names)
