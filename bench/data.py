@@ -23,6 +23,8 @@ def load(name: str) -> Split:
     """A set by its name in the shared folder, by the path of such an `.npz`, or as "TRAIN.svm,TEST.svm"."""
     if "," in name and not name.endswith(".npz"):
         return _from_libsvm(name.split(","))
+    if name == "debtags":
+        return _debtags_text()
     path = Path(name) if name.endswith(".npz") else SHARED / "data" / f"{name}.npz"
     if not path.exists():
         raise SystemExit(f"{path} does not exist. Set JAXML_SHARED to the folder that holds data/.")
@@ -30,6 +32,21 @@ def load(name: str) -> Split:
         return Split(
             _features(arrays, "X_train"), arrays["Y_train"], _features(arrays, "X_test"), arrays["Y_test"]
         )
+
+
+def _debtags_text() -> Split:
+    """TF-IDF of the descriptions' words and word pairs, with the training split's tags."""
+    import pandas as pd
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    train, test = (pd.read_csv(SHARED / "text" / f"debtags-{part}.csv.xz") for part in ("train", "test"))
+    terms = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True, dtype=np.float32)
+    Y, Y_test = (part["tags"].str.get_dummies("|") for part in (train, test))
+    X, Y_test = (
+        terms.fit_transform(train["text"]).sorted_indices(),
+        Y_test.reindex(columns=Y.columns, fill_value=0),
+    )
+    return Split(X, Y.to_numpy(np.uint8), terms.transform(test["text"]), Y_test.to_numpy(np.uint8))
 
 
 def _from_libsvm(paths: list[str]) -> Split:

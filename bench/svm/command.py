@@ -5,6 +5,7 @@ Parts:
   small   yeast, scene, enron, medical and emotions
   hard    tmc2007_500 and bibtex at C 100, and again with gamma 16 times larger
   budget  mediamill with jaxml held to 2 GiB
+  text    the words and word pairs of debtags
 
 --sets narrows the parts that are named. Alone, it runs those sets at their usual settings.
 """
@@ -22,12 +23,18 @@ from bench.svm.peers import PEERS
 from bench.svm.problem import Problem
 
 # Sets that are not run at gamma 1/16 and C 1.
-_SETTINGS = {"bibtex": {"gamma": 1 / 128, "C": 8.0}, "corel5k": {"C": 4.0}, "rcv1subset1": {"C": 8.0}}
+_SETTINGS = {
+    "bibtex": {"gamma": 1 / 128, "C": 8.0},
+    "corel5k": {"C": 4.0},
+    "rcv1subset1": {"C": 8.0},
+    "debtags": {"C": 8.0},
+}
 _PARTS = {
     "main": (*LARGE, "rcv1subset1", "eukaryotego"),
     "small": ("yeast", "scene", "enron", "medical", "emotions"),
     "hard": ("tmc2007_500", "bibtex"),
     "budget": ("mediamill",),
+    "text": ("debtags",),
 }
 
 

@@ -28,9 +28,7 @@ def rows(X: Any, Y: Any, groups: Any, like: Model | None, options: dict[str, Any
             raise ValueError("A Dataset has its labels and its kinds of column. Pass those to datasets.read.")
         return X, groups_of(X, groups)
     source, checked = reader._checked(X, **({"labels": Y} if Y is not None else {}), **options)
-    if isinstance(groups, str):  # a group's name is an id, and no feature
-        ignored = tuple(name for name in checked.ignore if name != groups)
-        checked = replace(checked, ids=(*checked.ids, groups), ignore=ignored)
+    checked = checked.with_groups(groups) if isinstance(groups, str) else checked
     data = reader.whole(source, checked, _without_parents(layout_for(like), like, Y), add_labels=True)
     for difference in data.differences:
         warn(difference)

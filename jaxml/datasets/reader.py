@@ -112,15 +112,6 @@ def _checked(source: Any, labels: Any = None, **options: Any) -> tuple[Any, Opti
     return source, Options.checked(labels=labels, **options)
 
 
-def from_memory(
-    X: Any, Y: Any = None, *, like: Any = None, add_labels: bool = False, **options: Any
-) -> Dataset:
-    """`read` with no doubt about what its arguments are: a string is one text, and Y holds labels."""
-    return _warned(
-        whole(memory.Rows(X, Y), Options.checked(**options), layout_of(like), add_labels=add_labels)
-    )
-
-
 @contextlib.contextmanager
 def _parser(source: Any, options: Options) -> Iterator[tuple[Callable[..., Any], bool]]:
     """What starts the input's blocks from its beginning, and whether the input is a pipe."""

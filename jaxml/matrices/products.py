@@ -3,13 +3,14 @@
 Rows                                  Threaded, on a CPU      Vmapped, on an accelerator
 dense, or sparse with many non-zeros  an array                an array
 sparse (`HostSparse.pays`)            `HostSparse`            an array
-very wide and sparse (`Rows.wide`)    CSR, by SciPy           `Wide`
+very wide and sparse (`Rows.wide`)    `HostWide`              `Wide`
 those of a small problem              `Chunked`               as above
 a precomputed kernel                  `Lookup`                `Lookup`
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -33,6 +34,10 @@ _PER_PASS = 8
 _NON_ZERO_COST = 4
 # Tiles that `ordered_product` holds at its peak: up to two pieces for each row, before and after a pass.
 _PIECE_TILES = 4
+# The commonest features of very wide rows, which are made dense. More leave SciPy less, and outgrow a cache.
+_COMMON = 1024
+# Up to this many very wide rows do not repay that.
+_FEW_WIDE_ROWS = 16
 # The features in a chunk, and in all of them.
 _CHUNK, CHUNKED_FEATURES = 128, 2048
 
@@ -110,6 +115,34 @@ class HostSparse:
         return ByFeature(self.block.T.toarray(out=aligned_zeros(self.block.shape[::-1], self.block.dtype)))
 
 
+class HostWide(NamedTuple):
+    """A very wide block on a CPU. Most of what two texts share is a few common terms.
+
+    So those are multiplied as `HostSparse` does it, and SciPy, which pays for each match, has the rest.
+    """
+
+    block: sparse.csr_array
+    lines: Callable[[], np.ndarray]  # `common_lines` of all rows, so that equal rows round alike in any tile
+
+    def split(self, lines: np.ndarray) -> tuple[HostSparse, sparse.csr_array]:
+        block, line = self.block, lines[self.block.indices]
+
+        def part(kept: np.ndarray, columns: np.ndarray, width: int) -> sparse.csr_array:
+            entries = np.flatnonzero(kept)
+            starts = np.searchsorted(entries, block.indptr).astype(block.indptr.dtype)
+            return sparse.csr_array((block.data[entries], columns[entries], starts), (len(starts) - 1, width))
+
+        return HostSparse(part(line >= 0, line, _COMMON)), part(line < 0, block.indices, block.shape[1])
+
+
+def common_lines(rows: sparse.csr_array) -> np.ndarray:
+    """For each feature, its place among the commonest, or -1."""
+    lines = np.full(rows.shape[1], -1, np.int32)
+    common = np.sort(np.argsort(-np.bincount(rows.indices), kind="stable")[:_COMMON])
+    lines[common] = np.arange(len(common))
+    return lines
+
+
 class Lookup(NamedTuple):
     """On the left of a tile, rows of the user's matrix. On the right, its columns."""
 
@@ -118,22 +151,25 @@ class Lookup(NamedTuple):
 
 
 class Formed(NamedTuple):
-    """Products that the host has formed, in place of the left block."""
+    """Products that the host has formed, and the part of the left block that they leave out, if any."""
 
     values: Any
+    rest: CSR | None = None
 
 
-def sparse_form(block: sparse.csr_array, of: sparse.csr_array, wide: bool, layout: Layout) -> Any:
+def sparse_form(block: sparse.csr_array, of: sparse.csr_array, layout: Layout) -> Any:
     """A block of the rows `of`, as a kernel of products takes it."""
-    if layout.vmapped:
-        return Wide.of(block) if wide else block.toarray()
-    return block if wide else HostSparse(block) if HostSparse.pays(of) else block.toarray()
+    return HostSparse(block) if not layout.vmapped and HostSparse.pays(of) else block.toarray()
+
+
+def wide_form(block: sparse.csr_array, lines: Callable[[], np.ndarray], layout: Layout) -> Any:
+    return Wide.of(block) if layout.vmapped else HostWide(block, lines)
 
 
 def wide_scratch(rows: sparse.csr_array, tile: int, layout: Layout) -> int:
     """The numbers that a tile of very wide rows needs beside itself."""
     features = min(rows.shape[1], 2 * tile * (1 + rows.nnz // max(rows.shape[0], 1)))
-    return tile * (features + _PIECE_TILES * tile) if layout.vmapped else 0
+    return tile * (features + _PIECE_TILES * tile) if layout.vmapped else 3 * _COMMON * tile
 
 
 def as_right(block: Any) -> Any:
@@ -141,7 +177,7 @@ def as_right(block: Any) -> Any:
 
 
 def stays_on_host(block: Any) -> bool:
-    return isinstance(block, HostSparse | Lookup) or sparse.issparse(block)
+    return isinstance(block, HostSparse | HostWide | Lookup)
 
 
 def facing(left: Any, right: Any, dtype: np.dtype) -> tuple[Any, Any]:
@@ -149,15 +185,25 @@ def facing(left: Any, right: Any, dtype: np.dtype) -> tuple[Any, Any]:
     right = as_right(right)
     if isinstance(left, HostSparse):
         return left.left if isinstance(right, ByFeature) else left.block.toarray(), right
-    if not stays_on_host(left):
+    if isinstance(left, Lookup):
+        return _formed(left.matrix[np.ix_(left.chosen, right.chosen)], dtype), None
+    if not isinstance(left, HostWide):
         return left, right
-    formed = left.matrix[np.ix_(left.chosen, right.chosen)] if isinstance(left, Lookup) else left @ right.T
-    return Formed((formed.toarray() if sparse.issparse(formed) else formed).astype(dtype, copy=False)), None
+    if left.block.shape[0] <= _FEW_WIDE_ROWS:
+        return _formed(left.block @ right.block.T, dtype), None
+    (common, rare), (right_common, right_rare) = left.split(right.lines()), right.split(right.lines())
+    return _formed(rare @ right_rare.T, dtype)._replace(rest=common.left), right_common.right
+
+
+def _formed(values: Any, dtype: np.dtype) -> Formed:
+    if sparse.issparse(values):  # XLA would copy an array that is not aligned
+        values = values.toarray(out=aligned_zeros(values.shape, values.dtype))
+    return Formed(values.astype(dtype, copy=False))
 
 
 def products(left: Any, right: Any) -> Float[Array, "left right"]:
     if isinstance(left, Formed):
-        return left.values
+        return left.values if left.rest is None else left.values + products(left.rest, right)
     if isinstance(left, Chunked):
         return _chunk_by_chunk(left, right)
     if isinstance(left, CSR):

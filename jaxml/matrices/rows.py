@@ -29,7 +29,7 @@ class Rows:
     index: np.ndarray
     wide: bool = False  # too wide for any block to be made dense
     first_equal: np.ndarray | None = None  # for each row of `values`, the first that equals it
-    _measured: dict[str, float] = field(default_factory=dict)  # of `values`, so selections share it
+    _measured: dict[str, Any] = field(default_factory=dict)  # of `values`, so selections share it
 
     def __len__(self) -> int:
         return len(self.index)
@@ -83,11 +83,18 @@ class Rows:
 
     def block(self, kernel: Kernel, layout: Layout, ids: np.ndarray) -> Block:
         values = self.values[self.index]
-        if sparse.issparse(values) and isinstance(kernel, ProductKernel):
-            values = products.sparse_form(values, self.values, self.wide, layout)
+        if self.wide:
+            values = products.wide_form(values, self._common_lines, layout)
+        elif sparse.issparse(values) and isinstance(kernel, ProductKernel):
+            values = products.sparse_form(values, self.values, layout)
         elif sparse.issparse(values):
             values = values.toarray()
         return Block(values, self.norms[self.index], ids)
+
+    def _common_lines(self) -> np.ndarray:
+        if "lines" not in self._measured:
+            self._measured["lines"] = products.common_lines(self.values)
+        return self._measured["lines"]
 
     def dense(self) -> np.ndarray:
         values = self.values[self.index]

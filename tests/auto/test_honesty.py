@@ -10,7 +10,7 @@ from jaxml.auto import finishing, learners
 from jaxml.auto.features import Store
 from jaxml.auto.recipes import Recipe
 from jaxml.auto.task import Task, assign_folds
-from jaxml.datasets.reader import from_memory
+from jaxml.datasets.reader import read
 from jaxml.decisions.stacking import Labelled
 from jaxml.runtime import threads
 from jaxml.runtime.backend import Backend
@@ -19,7 +19,7 @@ from jaxml.runtime.backend import Backend
 @pytest.fixture
 def task(numbers):
     X, Y = numbers
-    store, backend = Store(from_memory(X, Y), None), Backend.of()
+    store, backend = Store(read(X, labels=Y), None), Backend.of()
     known = Labelled((2 * Y - 1).astype(np.int8), np.ones(100), np.arange(100) // 2)
     known.signs[:2] = [[1, -1, 1], [-1, 1, -1]]
     with threads.scope(backend.workers[0]):

@@ -43,6 +43,20 @@ def test_a_block_of_long_rows_among_short_ones_loses_no_non_zero():
     np.testing.assert_allclose(top[others], K[:1300][others], atol=1e-6)
 
 
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("float64", 1e-12)])
+def test_very_wide_rows_give_the_dense_values_and_equal_rows_round_alike(dtype, tolerance):
+    rng, (kernel, oracle) = np.random.default_rng(0), KERNELS["rbf"]
+    columns = rng.zipf(1.2, 1100 * 30) % 50_000  # a few common terms, and thousands of rare ones
+    rows = sparse.csr_array((rng.random(len(columns)) / 8, (np.arange(1100).repeat(30), columns)))
+    rows = sparse.vstack([rows, rows[:3], rows[:1] * 0], format="csr")
+    K = np.asarray(kernels.matrix(kernel, rows, dtype=dtype))
+    np.testing.assert_allclose(K, oracle(rows, rows), atol=tolerance)
+    np.testing.assert_array_equal(K[:3], K[1100:1103])
+    for count in (5, 40):
+        top = kernels.matrix(kernel, rows[:count], rows, dtype=dtype)
+        np.testing.assert_allclose(top, K[:count], atol=tolerance)
+
+
 @pytest.mark.parametrize("form", [sparse.csr_array, dense])
 @pytest.mark.one_layout
 def test_a_lone_row_scores_as_libsvm_does_when_labels_share_few_support_vectors(form):
