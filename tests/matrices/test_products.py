@@ -45,7 +45,7 @@ def test_a_block_of_long_rows_among_short_ones_loses_no_non_zero():
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("float64", 1e-12)])
 def test_very_wide_rows_give_the_dense_values_and_equal_rows_round_alike(dtype, tolerance):
-    rng, (kernel, oracle) = np.random.default_rng(0), KERNELS["rbf"]
+    rng, (kernel, oracle) = np.random.default_rng(0), KERNELS["linear"]
     columns = rng.zipf(1.2, 1100 * 30) % 50_000  # a few common terms, and thousands of rare ones
     rows = sparse.csr_array((rng.random(len(columns)) / 8, (np.arange(1100).repeat(30), columns)))
     rows = sparse.vstack([rows, rows[:3], rows[:1] * 0], format="csr")
