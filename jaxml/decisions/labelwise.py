@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from jaxml.decisions.sweep import Descent, best_cut, best_labels, cell_weights, marked
+from jaxml.decisions.sweep import Descent, best_cut, best_labels, marked
 from jaxml.inputs import as_observations
 from jaxml.metrics.sets import ratio
 
@@ -25,16 +25,16 @@ def label_cuts(
 ) -> np.ndarray:
     """One threshold per label, each chosen with the other labels held at the best global cut."""
     shared = best_cut(signs, scores, weights, metric, min_labels)
-    true, known = cell_weights(signs, as_observations(weights))
+    weights = as_observations(weights)
     given = scores >= shared.threshold
     short_without = given.sum(axis=1, keepdims=True) - given < min_labels
-    scores = marked(scores, known, best_labels(scores, min_labels) & short_without)
+    scores = marked(signs, scores, weights, best_labels(scores, min_labels) & short_without)
     # A prediction pays when it is right more often than this: half of the best F1, or a half for errors.
     price = 0.5 if metric == "hamming_loss" else shared.value / 2
     cuts = np.empty(scores.shape[1])
-    for label in range(len(cuts)):
-        descent = Descent.of(scores[:, label])
-        hits, count = descent.total(true[:, label]), descent.total(known[:, label])
+    for label, (y, own) in enumerate(zip(signs.T.copy(), scores.T.copy(), strict=True)):
+        descent = Descent.of(own)
+        hits, count = descent.total(weights * (y > 0)), descent.total(weights * (y != 0))
         if hits[-1] == 0:
             cuts[label] = descent.threshold(descent.best(-count), shared.threshold)
         elif metric == "macro_f1":

@@ -33,11 +33,11 @@ class Descent(NamedTuple):
         """From a vector in which +inf marks a cell that is always given, and -inf one that does not count."""
         order = np.argsort(-scores)
         ranked = scores[order]
-        return cls(order, ranked, np.r_[np.inf, ranked] > np.r_[ranked, -np.inf])
+        return cls(order, ranked, np.append(np.inf, ranked) > np.append(ranked, -np.inf))
 
     def total(self, amounts: np.ndarray) -> np.ndarray:
         """By position, the sum over the cells given."""
-        return np.r_[0.0, amounts[self.order].cumsum()]
+        return np.cumulative_sum(amounts.take(self.order), include_initial=True)
 
     def best(self, merit: np.ndarray) -> int:
         return int(np.argmax(np.where(self.possible, merit, -np.inf)))
@@ -61,12 +61,12 @@ def best_cut(
     signs: np.ndarray, scores: np.ndarray, weights: np.ndarray, metric: str, min_labels: int = 0
 ) -> Cut:
     """The global cut with the best value of `metric`; of equally good ones, the highest."""
-    true, known = cell_weights(signs, weights)
-    scores = marked(scores, known, best_labels(scores, min_labels))
-    descent = Descent.of(scores.ravel())
+    scores = marked(signs, scores, weights, best_labels(scores, min_labels))
     if metric == "micro_f1":
-        merit = ratio(2 * descent.total(true.ravel()), descent.total(known.ravel()) + true.sum())
-    elif metric == "hamming_loss":
+        return _micro_f1_cut(signs, scores, weights)
+    true, known = _cell_weights(signs, weights)
+    descent = Descent.of(scores.ravel())
+    if metric == "hamming_loss":
         merit = (descent.total((2 * true - known).ravel()) - true.sum()) / known.sum()
     elif metric == "macro_f1":
         merit = descent.total(_f1_gains(true.T, known.T, scores.T).T.ravel()) / known.any(axis=0).sum()
@@ -77,14 +77,35 @@ def best_cut(
     return Cut(descent.threshold(position, 0.0), abs(float(merit[position])), float(merit[position]))
 
 
+def _micro_f1_cut(signs: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> Cut:
+    """Only the highest scores are sorted: so many that giving more would lose even with every hit."""
+    relevant = (signs > 0).sum(axis=1)
+    count, positives, scores = int(relevant.sum()) + 1, weights @ relevant, scores.ravel()
+    while True:
+        count = min(4 * count, len(scores))
+        cells = np.flatnonzero(scores >= np.partition(scores, -count)[-count])
+        descent, sign, weight = (
+            Descent.of(scores[cells]),
+            signs.ravel()[cells],
+            weights[cells // signs.shape[1]],
+        )
+        given = descent.total(weight * (sign != 0))
+        merit = ratio(2 * descent.total(weight * (sign > 0)), given + positives)
+        best = float(merit[position := descent.best(merit)])
+        if len(cells) == len(scores) or (
+            position < len(cells) and best * (given[-1] + positives) > 2 * positives
+        ):
+            return Cut(descent.threshold(position, 0.0), best, best)
+
+
 def cardinality_cut(signs: np.ndarray, scores: np.ndarray, weights: np.ndarray, min_labels: int) -> float:
     """The global cut that comes closest to giving as many known cells as are relevant."""
-    true, known = cell_weights(signs, weights)
-    descent = Descent.of(marked(scores, known, best_labels(scores, min_labels)).ravel())
+    true, known = _cell_weights(signs, weights)
+    descent = Descent.of(marked(signs, scores, weights, best_labels(scores, min_labels)).ravel())
     return descent.threshold(descent.best(-np.abs(descent.total(known.ravel()) - true.sum())), 0.0)
 
 
-def cell_weights(signs: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _cell_weights(signs: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's weight as a relevant cell, and as a known one."""
     return (signs > 0) * weights[:, None], (signs != 0) * weights[:, None]
 
@@ -94,9 +115,9 @@ def best_labels(scores: np.ndarray, min_labels: int) -> np.ndarray:
     return decide(scores, np.inf, min_labels) > 0
 
 
-def marked(scores: np.ndarray, known: np.ndarray, always: np.ndarray) -> np.ndarray:
+def marked(signs: np.ndarray, scores: np.ndarray, weights: np.ndarray, always: np.ndarray) -> np.ndarray:
     """Scores with the infinities that `Descent` reads."""
-    return np.where(known > 0, np.where(always, np.inf, scores), -np.inf)
+    return np.where((signs != 0) & (weights > 0)[:, None], np.where(always, np.inf, scores), -np.inf)
 
 
 def _f1_gains(true: np.ndarray, known: np.ndarray, scores: np.ndarray) -> np.ndarray:

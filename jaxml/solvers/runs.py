@@ -34,6 +34,7 @@ MakeTask = Callable[[], Task]
 class Stop(NamedTuple):
     tol: float
     max_steps: int
+    confirmed: bool = True  # whether the end waits for a recomputed gradient, which a rough fit can spare
 
     @classmethod
     def check(cls, tol: Any, max_steps: Any, rows: int) -> Stop:
@@ -99,15 +100,17 @@ class Run:
 
     def review(self, state: dual.DualState) -> None:
         """Takes the state after some steps. If it looks final, a check falls due."""
-        if state.gap <= self.target:  # the check will measure it
+        if state.gap <= self.target:
             self.state, self.check_due = state, True
+            if not self.stop.confirmed:
+                self.check(state.gradient + self.problem.y)
             return
         self._measure(state)
         self.history = optimality.record(self.history, self.standing)
         self.check_due = self._verdict() != Status.RUNNING
 
     def check(self, product: Any) -> None:
-        """Takes K @ coef, recomputed from the coefficients. Only this can end the run."""
+        """Takes K @ coef, up to a constant. Only this can end the run."""
         self._measure(self.state._replace(gradient=product - self.problem.y))
         self.history = self.history._replace(misses=self.history.misses + 1)
         self.status, self.check_due = self._verdict(), False

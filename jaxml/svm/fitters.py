@@ -126,7 +126,7 @@ class ExactFitter(Fitter):
             return Task(problem, _feasible(near, i, problem), None if fold is None else fold.held)
 
         labels.require_same(self.matrix, problems)
-        stop = self.stop._replace(tol=max(tol, self.stop.tol))
+        stop = self.stop._replace(tol=max(tol, self.stop.tol), confirmed=tol <= self.stop.tol)
         outcomes = labels.solve(self._solver, problems, stop, tick, task)
         if fold is None:
             return Fit(outcomes, None)

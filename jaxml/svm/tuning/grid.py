@@ -19,8 +19,6 @@ from jaxml.svm.fitters import Setting
 _GAMMA_FACTORS = (1.0, 0.25, 2.0)
 _C_FACTORS = (3.0, 1.0, 1 / 3)
 _CLASS_WEIGHTS = (None, DEC(alpha=1.0))
-# From this many rows one fold tells neighbours apart, and from this many cells the whole grid takes long.
-_CLIMBED_ROWS, _CLIMBED_CELLS = 1000, 2**15
 # The sample behind gamma's unit. The grid is coarse, so that need be right to only about a tenth.
 _SAMPLED_PAIRS = 512
 
@@ -29,25 +27,17 @@ class Grid(NamedTuple):
     kernels: list[Kernel]
     Cs: list[float] | None  # None for values that suit each kernel
     class_weights: list[ClassWeight]
-    climbed: bool  # whether only the leader's neighbours are tried
 
     @classmethod
-    def check(
-        cls, data: TrainingData, kernel: Kernel, gamma: Any, C: Any, class_weight: Any, early_dropping: bool
-    ) -> Grid:
+    def check(cls, data: TrainingData, kernel: Kernel, gamma: Any, C: Any, class_weight: Any) -> Grid:
         Cs = None if C is None else [as_number(value, "C", above=0) for value in _listed(C, "C")]
         names = data.schema.label_names
         weights = [as_class_weight(entry, len(data.signs), names) for entry in candidates(class_weight)]
-        large = len(data.kept) >= _CLIMBED_ROWS and data.signs.size >= _CLIMBED_CELLS
-        climbed = early_dropping and gamma is None and C is None and large
-        return cls(_kernels(data, kernel, gamma), Cs and sorted(set(Cs))[::-1], weights, climbed)
+        return cls(_kernels(data, kernel, gamma), Cs and sorted(set(Cs))[::-1], weights)
 
     @property
-    def size(self) -> int:
-        """The most settings that are tried."""
-        if self.climbed:
-            return len(self.kernels) + len(_C_FACTORS) + len(self.class_weights) - 2
-        return len(self.kernels) * len(self.Cs or _C_FACTORS) * len(self.class_weights)
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.kernels), len(self.class_weights), len(self.Cs or _C_FACTORS)
 
     def paths(self, variance: float) -> list[list[Setting]]:
         """One kernel's settings. C falls along a path: a shrunk solution starts better than a grown one."""

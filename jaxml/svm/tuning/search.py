@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -72,8 +73,12 @@ class Search:
     tick: Tick
     entries: list[Entry] = field(default_factory=list)
     leader: Trial | None = None
-    place: tuple[int, int] = (0, 0)  # in a climb, the leader's path and its step on that
     out_of_steps: int = 0  # fits of one label on one fold that `max_steps` cut short
+
+    @staticmethod
+    def size(grid: Grid) -> int:
+        """The most settings that are tried."""
+        return math.prod(grid.shape)
 
     def run(self) -> tuple[Trial, Fit]:
         """The best setting, and its fit on all rows. A start only passes from a fold to the same fold."""
@@ -101,10 +106,7 @@ class Search:
             earlier.make_room()
         fitter = Fitter.of(self.data, kernel, self.stop, self.reduction, self._reserved_bytes())
         try:
-            if self.grid.climbed:
-                self._climb(fitter)
-            else:
-                self._walk(fitter, heads)
+            self._walk(fitter, heads)
         finally:
             if beaten := earlier if self.leader and self.leader.fitter is fitter else fitter:
                 beaten.close()
@@ -115,24 +117,6 @@ class Search:
             latest = dict(heads)
             for setting in rest:
                 self._try(fitter, setting, latest)
-
-    def _climb(self, fitter: Fitter) -> None:
-        """The first kernel chooses the costs and then C. Each of the others tries that place in the grid."""
-        paths = self.grid.paths(fitter.variance)
-
-        def visit(path: int, step: int) -> None:
-            before = self.leader
-            self._try(fitter, paths[path][step], dict(enumerate(before.fits, start=1)) if before else {})
-            self.place = self.place if self.leader is before else (path, step)
-
-        if self.leader:
-            return visit(*self.place)
-        middle = len(paths[0]) // 2
-        for path in range(len(paths)):
-            visit(path, middle)
-        for step in (middle + 1, middle - 1):
-            visit(self.place[0], step)
-        return None
 
     def _try(self, fitter: Fitter, setting: Setting, near: dict[int, Solution]) -> None:
         """Runs one setting from the solutions in `near`, and leaves its own there."""
@@ -166,8 +150,10 @@ class Search:
         if self.leader is None or not (positives := held.positives(self.goal.metric)):
             return False
         rival = self.leader.rules[done]
-        margin = 0 if self.grid.climbed else _DROP_MARGIN + positives**-0.5
-        return rival.merit - rule.merit > max(rival.value, rule.value) * margin
+        return rival.merit - rule.merit > max(rival.value, rule.value) * self._margin(positives)
+
+    def _margin(self, positives: float) -> float:
+        return _DROP_MARGIN + positives**-0.5
 
     def _reserved_bytes(self) -> int:
         """Solutions at their largest, what each fold keeps, and the held-out scores with their scratch."""

@@ -21,6 +21,7 @@ from jaxml.svm.extreme_points import ExtremePoints, as_reduction
 from jaxml.svm.labels import as_stop
 from jaxml.svm.model import Model
 from jaxml.svm.training import model_of
+from jaxml.svm.tuning.climb import Climb
 from jaxml.svm.tuning.grid import Grid
 from jaxml.svm.tuning.search import Search
 from jaxml.svm.tuning.splits import as_folds
@@ -99,10 +100,11 @@ def tune(
         raise ValueError(f"early_dropping is {early_dropping!r}. Pass True or False.")
     data = TrainingData.check(X, Y, sample_weight, dtype, Backend.of(devices, memory_budget))
     stop = as_stop(tol, max_steps, data)
-    grid = Grid.check(data, kernel, gamma, C, class_weight, early_dropping)
+    grid = Grid.check(data, kernel, gamma, C, class_weight)
+    kind = Climb if early_dropping and gamma is None and C is None and Climb.suits(data) else Search
     folds = as_folds(cv, data, X, Y, groups, seed)
-    with bar(progress, (grid.size * len(folds) + 1) * len(data.signs), "Tuning", unit="fit") as tick:
-        search = Search(data, stop, grid, folds, goal, search_tol, early_dropping, reduction, tick)
+    with bar(progress, (kind.size(grid) * len(folds) + 1) * len(data.signs), "Tuning", unit="fit") as tick:
+        search = kind(data, stop, grid, folds, goal, search_tol, early_dropping, reduction, tick)
         best, fit = search.run()
     if search.out_of_steps:
         warn_unconverged(
