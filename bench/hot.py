@@ -136,7 +136,7 @@ def _streaming(shape: Shape, hidden: int) -> dict[str, Call]:
         "stream blocks": blocks,
         "stream row": update(1),
         "stream, forgetting": update(size, forgetting=0.999),
-        "stream scores": Call(scoring.forward, (layer, (learnt.fit.coef, learnt.fit.coef), rows)),
+        "stream scores": Call(scoring.forward, (layer, learnt.fit, rows)),
     }
 
 

@@ -56,8 +56,9 @@ def add_labels(state: State, count: int, *, names: Sequence[str] | None = None) 
     state = dataclasses.replace(state, _schema=schema, _n_labels=n_labels)
     fit = state._learnt.fit
     if missing := columns_for(n_labels) - fit.coef.shape[1]:
-        wider: Any = [np.pad(part, ((0, 0), (0, missing)), mode="edge") for part in (fit.coef, fit.carry)]
-        return _revised(state, fit=dataclasses.replace(fit, coef=wider[0], carry=wider[1]))
+        names = "coef", "carry", "errors"
+        wider = {name: np.pad(getattr(fit, name), ((0, 0), (0, missing)), mode="edge") for name in names}
+        return _revised(state, fit=dataclasses.replace(fit, **wider))
     return state
 
 
@@ -217,8 +218,8 @@ def _concrete_dtype(state: State, name: str) -> np.dtype:
 def _cast(fit: rls.Fit, dtype: Any = np.float64) -> rls.Fit:
     """A settled copy on the host. These operations are rare, so they run in float64 for every state."""
     host = jax.tree.map(lambda part: np.asarray(part).astype(np.float64), fit)
-    root = host.root - host.gains.T @ host.shrinks
-    return rls.fit_of(root.astype(dtype), (host.coef + host.carry).astype(dtype))
+    root, coef = host.root - host.gains.T @ host.shrinks, host.coef + host.gains.T @ host.errors + host.carry
+    return rls.fit_of(root.astype(dtype), coef.astype(dtype))
 
 
 def _revised(state: State, **learnt: Any) -> State:

@@ -16,7 +16,7 @@ from jaxml.elm.state import State, working_dtype
 from jaxml.runtime import compiled, memory
 from jaxml.runtime.pytrees import is_traced
 from jaxml.schema import by_label, in_training_order
-from jaxml.solvers.rls import dot
+from jaxml.solvers.rls import Fit, dot
 
 if TYPE_CHECKING:
     from jaxtyping import Array
@@ -87,10 +87,10 @@ def predict(
 
 
 @compiled.jit
-def forward(layer: Layer, coef: tuple[Array, Array] | None, rows: Array | Projected) -> Array:
-    """Scores for prepared rows, or their hidden output without `coef`, a fit's coefficients and carry."""
+def forward(layer: Layer, fit: Fit | None, rows: Array | Projected) -> Array:
+    """Scores for prepared rows, or their hidden output without a `fit`."""
     H = activate(layer, rows)
-    return H if coef is None else dot(H, coef[0] + coef[1])
+    return H if fit is None else dot(H, fit.coef) + dot(dot(H, fit.gains.T), fit.errors)
 
 
 def traced_rows(state: State, X: Any) -> Array:
@@ -106,16 +106,15 @@ def _evaluate(state: State, X: Any, *, scores: bool, then: Callable[[Any], Any] 
     """`then` is applied piece by piece, so that only its result is held whole."""
     traced = is_traced(state, X)
     dtype, layer = working_dtype(state, traced), state._layer
-    fit = state._learnt.fit
-    coef, width = ((fit.coef, fit.carry), state.n_labels) if scores else (None, state.n_hidden)
+    fit, width = (state._learnt.fit, state.n_labels) if scores else (None, state.n_hidden)
     if traced:
-        return then(forward(layer, coef, prepare_traced(layer, traced_rows(state, X)))[:, :width])
+        return then(forward(layer, fit, prepare_traced(layer, traced_rows(state, X)))[:, :width])
     features, layout = state._schema.features(X, dtype, in_blocks=True), feeding.layout_of(layer)
     memory.require_result(features.shape[0], width, dtype)
     result = np.empty((features.shape[0], width), then(np.zeros((0, width), dtype)).dtype)
     with feeding.eager(dtype):
         for run, size in feeding.pieces(len(result), layout):
-            made = np.asarray(forward(layer, coef, feeding.prepare(layer, features[run], size)))
+            made = np.asarray(forward(layer, fit, feeding.prepare(layer, features[run], size)))
             if not np.isfinite(made := made[: run.stop - run.start, :width]).all():
                 row = run.start + np.argwhere(~np.isfinite(made))[0, 0]
                 raise ValueError(

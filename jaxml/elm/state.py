@@ -114,8 +114,8 @@ class State:
     @property
     def coef(self) -> np.ndarray:
         """The output weights (n_hidden, n_labels): scores are `hidden(state, X) @ coef`."""
-        fit = self._learnt.fit
-        return (np.asarray(fit.coef) + np.asarray(fit.carry))[..., : self._n_labels]
+        fit = jax.tree.map(np.asarray, self._learnt.fit)
+        return (fit.coef + (fit.gains.mT @ fit.errors + fit.carry))[..., : self._n_labels]
 
     @property
     def ridge(self) -> float:

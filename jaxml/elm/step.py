@@ -59,7 +59,7 @@ def learn(
     fit = learnt.fit if len(H) == 1 else rls.settle(learnt.fit)
     if lone_row:
         fit, scores = rls.absorb_row(fit, *(part[0] for part in data))
-        fit = replace(fit, root=None, coef=None)  # type: ignore[arg-type]
+        fit = replace(fit, root=None, coef=None, carry=None)  # type: ignore[arg-type]
     elif settings.restore_every is None:
         fit, scores = _absorb_all(fit, data, block)
     else:
@@ -103,7 +103,7 @@ def learn_concrete(
     arguments = state._layer, state._ridge, learnt, rows, labels, state._settings
     # One row's products are too small to repay waking a thread pool.
     after, scores = jit(_lone_row(layout), feeding.device_of(state._layer))(*arguments)
-    fit = replace(after.fit, root=learnt.fit.root, coef=learnt.fit.coef)
+    fit = replace(after.fit, root=learnt.fit.root, coef=learnt.fit.coef, carry=learnt.fit.carry)
     # With one row waiting this changes nothing, but it compiles with the first row and not in mid-stream.
     if int(np.asarray(fit.waiting)) in (1, len(fit.gains)):
         fit = _settle_when_full(fit)

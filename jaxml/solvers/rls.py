@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import solve_triangular
 
+from jaxml.runtime.indexing import put
 from jaxml.runtime.pytrees import pytree
 
 if TYPE_CHECKING:
@@ -33,8 +34,8 @@ class Fit:
     """The ridge solution for the rows so far, and what is needed to continue it.
 
     Late in a stream one row's whole step is below the last digit of `coef` and of `root`. So the steps of
-    `waiting` single rows are held apart, to be added together: the true coefficients are `coef + carry`,
-    and the true root is `root - gains' shrinks`. In a settled fit `carry` is only what rounding left out.
+    `waiting` single rows are held apart, to be added together: the true root is `root - gains' shrinks`, and
+    the true coefficients are `coef + gains' errors`, plus the `carry` that rounding left out of `coef`.
     """
 
     root: Float[Array, "units units"]
@@ -42,27 +43,28 @@ class Fit:
     carry: Float[Array, "units labels"]
     gains: Float[Array, "slots units"]
     shrinks: Float[Array, "slots units"]
+    errors: Float[Array, "slots labels"]
     waiting: Int[Array, ""]
 
 
 def fit_of(root: Any, coef: Any) -> Fit:
     """A fit with nothing carried and nothing waiting. NumPy arrays give NumPy arrays."""
     xp: Any = jnp if isinstance(root, jax.Array) else np
-    gains, shrinks = (xp.zeros((_SLOTS, len(root)), root.dtype) for _ in range(2))
-    return Fit(root, coef, xp.zeros_like(coef), gains, shrinks, xp.zeros((), np.int32))
+    steps = (xp.zeros((_SLOTS, part.shape[1]), root.dtype) for part in (root, root, coef))
+    return Fit(root, coef, xp.zeros_like(coef), *steps, xp.zeros((), np.int32))
 
 
 def settle(fit: Fit, *, at_least: int = 1) -> Fit:
     """Add the waiting steps, if there are this many."""
 
     def add(fit: Fit) -> Fit:
-        coef, carry = two_sum(fit.coef, fit.carry)
+        coef, carry = two_sum(fit.coef, dot(fit.gains.T, fit.errors) + fit.carry)
         return replace(fit_of(fit.root - dot(fit.gains.T, fit.shrinks), coef), carry=carry)
 
     return jax.lax.cond(fit.waiting >= at_least, add, lambda fit: fit, fit)
 
 
-def two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+def two_sum(a: Any, b: Any) -> tuple[Any, Any]:
     """The rounded sum, and exactly what the rounding left out (Knuth)."""
     rounded = a + b
     taken = rounded - a
@@ -104,16 +106,21 @@ def absorb(
 def absorb_row(fit: Fit, h: Array, target: Array, weight: Array) -> tuple[Fit, Array]:
     """Potter's update: the block update with scalars in place of its factorisations.
 
-    It leaves `root` and `coef` as they are. Settle the fit as soon as all its slots are waiting.
+    It leaves `root`, `coef` and `carry` as they are. Settle the fit as soon as all its slots are waiting.
     """
-    f = dot(h, fit.root) - dot(dot(fit.gains, h), fit.shrinks)
-    score = dot(h, fit.coef) + dot(h, fit.carry)
+    shares = dot(fit.gains, h)
+    f, score = dot(h, fit.root) - dot(shares, fit.shrinks), dot(h, fit.coef) + dot(shares, fit.errors)
     variance = 1 + weight * jnp.sum(f * f)
     gain = (dot(fit.root, f) - dot(dot(fit.shrinks, f), fit.gains)) * (weight / variance)
     shrink = f * jnp.sign(weight) / (1 + jax.lax.rsqrt(variance))
-    carry = fit.carry + gain[:, None] * (target - score)
-    gains, shrinks = fit.gains.at[fit.waiting].set(gain), fit.shrinks.at[fit.waiting].set(shrink)
-    return Fit(fit.root, fit.coef, carry, gains, shrinks, fit.waiting + (weight > 0)), score[None]
+    learnt = replace(
+        fit,
+        gains=put(fit.gains, fit.waiting, gain),
+        shrinks=put(fit.shrinks, fit.waiting, shrink),
+        errors=put(fit.errors, fit.waiting, (target - score) * jnp.sign(weight)),
+        waiting=fit.waiting + (weight > 0),
+    )
+    return learnt, score[None]
 
 
 def _factor(F: Array, scale: Array) -> tuple[Array, Array, Array]:

@@ -11,7 +11,7 @@ from jaxml.elm.counters import as_counter
 from jaxml.elm.layer import ACTIVATIONS, Layer
 from jaxml.elm.state import Learnt, Settings, State, columns_for
 from jaxml.elm.threshold import RULES
-from jaxml.solvers.rls import Fit, fit_of
+from jaxml.solvers.rls import Fit, fit_of, two_sum
 from jaxml.storage import columns
 from jaxml.storage.contents import FLOAT, Arrays, Contents, cast, count, number, one_of, or_none, require
 
@@ -48,6 +48,7 @@ def written(state: State) -> tuple[dict[str, Any], Arrays]:
         "carry": fit.carry,
         "gains": np.asarray(fit.gains)[:waiting],
         "shrinks": np.asarray(fit.shrinks)[:waiting],
+        "errors": np.asarray(fit.errors)[:waiting],
         "threshold": learnt.threshold,
         "histogram": learnt.histogram,
         "totals": learnt.totals,
@@ -105,13 +106,16 @@ def _layer(contents: Contents, dtype: str, n_features: int) -> Layer:
 def _fit(contents: Contents, dtype: str, units: int, n_labels: int) -> Fit:
     coef = contents.array("coef", dtype, units, None)
     require(coef.shape[1] > n_labels, "coef lacks a column")
-    carry = contents.array("carry", dtype, *coef.shape)
+    carry, gains = contents.array("carry", dtype, *coef.shape), contents.array("gains", dtype, None, units)
+    if (errors := contents.optional("errors", dtype, len(gains), coef.shape[1])) is None:
+        # Format 1 has the waiting rows' steps in the carry.
+        errors, (coef, carry) = np.zeros((len(gains), coef.shape[1])), two_sum(coef, carry)
     # Spare columns are alike, so a file may have more or fewer of them than a state.
     wanted = np.minimum(np.arange(columns_for(n_labels)), coef.shape[1] - 1)
     fit: Any = fit_of(contents.array("root", dtype, units, units), coef.take(wanted, axis=1))
-    gains = contents.array("gains", dtype, None, units)
     require(len(gains) < len(fit.gains), "gains has too many rows")
     fit.gains[: len(gains)], fit.shrinks[: len(gains)] = gains, contents.array("shrinks", dtype, *gains.shape)
+    fit.errors[: len(gains)] = errors.take(wanted, axis=1)
     return replace(fit, carry=carry.take(wanted, axis=1), waiting=np.array(len(gains), np.int32))
 
 

@@ -65,6 +65,7 @@ def library_models():
     )
     yield "ridge_serving_float64", lambda: ridge.for_serving(ridge.train(X, Y, dtype="float64")), new
     yield "elm_dense", on_singles, new
+    yield "elm_waiting", on_singles, new  # with `errors`, which the file above lacks
     yield "elm_float64", lambda: elm.train(X, Y, n_hidden=12, dtype="float64", **paper), new
     yield "elm_sparse", lambda: elm.train(wide[:ROWS, :300], Y, n_hidden=4), wide[ROWS:, :300].toarray()
 

@@ -34,7 +34,7 @@ SAVED_FIELDS = {
     "State": "_layer _ridge _learnt _settings _schema _n_labels _dtype _skips_unknown",
     "Layer": "weights bias centre norm_weights activation output_scale intercept",
     "Learnt": "fit threshold histogram totals recent rows_seen skipped_blocks ridge_floor",
-    "Fit": "root coef carry gains shrinks waiting",
+    "Fit": "root coef carry gains shrinks errors waiting",
     "Settings": "forgetting restore_every rule min_labels",
 }
 
