@@ -13,6 +13,7 @@ from jaxml.auto import views
 from jaxml.auto.members import Linear
 from jaxml.auto.recipes import Recipe
 from jaxml.auto.task import FOLDS, Task
+from jaxml.matrices.products import CSR
 from jaxml.runtime import memory, threads
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.devices import Device
@@ -35,7 +36,7 @@ def train(recipe: Recipe, X: sparse.csr_array, blocks: list[slice], task: Task) 
     # A step on one row at a time is too little work for an accelerator.
     backend = Backend.of("cpu", task.backend.budget)
     width = _block_width(X, signs.shape[1], backend)
-    rows = jax.device_put(linear.Chunks.of(X, task.dtype), backend.workers[0])
+    rows = jax.device_put(CSR.of(X), backend.workers[0])
     costs, held_out, fits = task.known.weights / recipe.penalty, np.empty(signs.shape, task.dtype), {}
 
     def fit(item: tuple[int, int], device: Device) -> None:

@@ -30,9 +30,11 @@ def fused(function: Callable[..., Any]) -> Callable[..., Any]:
     An XLA that ignored the mark would only be slower.
     """
 
-    # The XLA of jax 0.10 aborts on a kernel that turns out to ignore an argument, so all are also results.
+    # The XLA of jax 0.10 aborts on a kernel that turns out to ignore an argument, as it does an index into
+    # an axis of length 1. So the indices are results as well.
     def kernel(*arguments: Any) -> Any:
-        return function(*arguments), lax.optimization_barrier(arguments)
+        indices = [part for part in jax.tree.leaves(arguments) if part.dtype.kind == "i"]
+        return function(*arguments), lax.optimization_barrier(indices)
 
     @functools.wraps(function)
     def marked(*arguments: Any) -> Any:
