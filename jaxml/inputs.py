@@ -130,6 +130,17 @@ def tag_matrix(Y: Any, names: Sequence[str]) -> np.ndarray:
     return matrix
 
 
+def stacked(parts: Sequence[Any]) -> Any:
+    """Matrices or DataFrames, one below another."""
+    if hasattr(parts[0], "iloc"):
+        import pandas as pd
+
+        return pd.concat(parts, ignore_index=True)
+    if any(sparse.issparse(part) for part in parts):
+        return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
+    return np.concatenate(parts)
+
+
 def as_floats(values: Any, name: str) -> np.ndarray:
     """A dense float32 or float64 array of any shape, which may hold NaN and may be the caller's own."""
     values = as_table(values)

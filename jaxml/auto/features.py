@@ -12,10 +12,10 @@ import numpy as np
 
 from jaxml.auto.recipes import SOURCES
 from jaxml.auto.views import NUMBERS, TABULAR, Key, Parts
-from jaxml.datasets.dataset import Dataset, stacked
+from jaxml.datasets.dataset import Dataset
 from jaxml.datasets.later import BlankTexts
 from jaxml.datasets.preparation import Preparation, prepare
-from jaxml.inputs import Features, as_features
+from jaxml.inputs import Features, as_features, stacked
 from jaxml.ridge.examples import mixed, row_keys
 from jaxml.runtime import threads
 

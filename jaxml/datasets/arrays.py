@@ -17,12 +17,12 @@ from typing import Any, BinaryIO
 import numpy as np
 from scipy import sparse
 
-from jaxml.datasets.dataset import indicators, stacked
+from jaxml.datasets.dataset import indicators
 from jaxml.datasets.layout import Block, Found, Layout, positions
 from jaxml.datasets.limits import ARRAY_ALLOWANCE, MAX_DENSE_CELLS, MAX_EXPANSION, MAX_FEATURES, MAX_LABELS
 from jaxml.datasets.options import Options
 from jaxml.datasets.wording import option, quoted, refusal, several
-from jaxml.inputs import Features, as_floats, as_signs
+from jaxml.inputs import Features, as_floats, as_signs, stacked
 
 _FEATURE_KEYS = ("x", "data", "features", "feature", "feat")
 _LABEL_KEYS = ("y", "target", "targets", "labels", "label")

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from jaxml.datasets.layout import Layout
 from jaxml.datasets.wording import each_once
+from jaxml.inputs import stacked
 
 _READ = "_jaxml_read"
 
@@ -93,17 +93,6 @@ def joined(blocks: Sequence[Dataset]) -> Dataset:
 def indicators(signs: np.ndarray) -> np.ndarray:
     """Labels of +1, -1 and 0 as a Dataset holds them: 1, 0 and NaN."""
     return np.where(signs == 0, np.float32(np.nan), signs > 0).astype(np.float32, order="C")
-
-
-def stacked(parts: Sequence[Any]) -> Any:
-    """Matrices or DataFrames, one below another."""
-    if hasattr(parts[0], "iloc"):
-        import pandas as pd
-
-        return pd.concat(parts, ignore_index=True)
-    if any(sparse.issparse(part) for part in parts):
-        return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
-    return np.concatenate(parts)
 
 
 def _widened(Y: np.ndarray, width: int) -> np.ndarray:

@@ -57,7 +57,7 @@ def add_labels(state: State, count: int, *, names: Sequence[str] | None = None) 
     fit = state._learnt.fit
     if missing := columns_for(n_labels) - fit.coef.shape[1]:
         names = "coef", "carry", "errors"
-        wider = {name: np.pad(getattr(fit, name), ((0, 0), (0, missing)), mode="edge") for name in names}
+        wider: Any = {name: np.pad(getattr(fit, name), ((0, 0), (0, missing)), mode="edge") for name in names}
         return _revised(state, fit=dataclasses.replace(fit, **wider))
     return state
 

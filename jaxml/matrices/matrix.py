@@ -191,6 +191,10 @@ class KernelMatrix:
         return np.concatenate(parts)[: len(self)]
 
     def column(self, position: int) -> np.ndarray:
+        if isinstance(self.formula, ProductKernel):
+            norms: Any = self.rows.norms[self.rows.index]
+            inner: Any = self.rows.products_with(position)
+            return np.asarray(self.formula.from_products(inner, norms, norms[position]))
         with threads.scope(self.backend.workers[0]):
             right = self.block(position, 1)
             parts = [np.asarray(self.tile(left, right))[:, 0] for left in self.blocks(self.tile_side // 2)]

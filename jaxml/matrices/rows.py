@@ -18,6 +18,8 @@ from jaxml.runtime.backend import Layout
 _SAMPLED_ROWS, _LONGEST_ROWS, _CROWD = 96, 32, 3
 # Float64 products leave equal rows this share of their squared length apart.
 _EQUAL = 1e-14
+# Rows that the host copies for one product.
+_ROWS_AT_ONCE = 128
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,14 @@ class Rows:
             self._measured["lines"] = products.common_lines(self.values)
         return self._measured["lines"]
 
+    def products_with(self, position: int) -> np.ndarray:
+        """Of each row with one of them. NumPy's own product would leave BLAS threads spinning."""
+        row = self.take([position]).dense()[0]
+        parts = (self.values[part] for part in np.array_split(self.index, 1 + len(self) // _ROWS_AT_ONCE))
+        return np.concatenate(
+            [v @ row if sparse.issparse(v) else np.einsum("ij,j->i", v, row) for v in parts]
+        )
+
     def dense(self) -> np.ndarray:
         values = self.values[self.index]
         return values.toarray() if sparse.issparse(values) else values
@@ -129,6 +139,9 @@ class GivenRows(Rows):
 
     def block(self, kernel: Kernel, layout: Layout, ids: np.ndarray) -> Block:
         return Block(products.Lookup(self.values, self.index), self.norms[self.index], ids)
+
+    def products_with(self, position: int) -> np.ndarray:
+        return self.take([position]).dense()[0, self.index]
 
     def vectors(self) -> Any:
         return np.zeros((len(self), 0), self.norms.dtype)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from jaxml.decisions.folds import as_groups
-from jaxml.inputs import Features
+from jaxml.inputs import Features, stacked
 
 # Rows are hashed in blocks of this many values, to bound the scratch.
 _VALUES_AT_ONCE = 2**18
@@ -143,12 +143,6 @@ def joined(parts: Sequence[Examples]) -> Examples:
         stacked([getattr(part, name) for part in parts]) for name in ("X", "position", "key", "group")
     )
     return Examples(X, Targets(positive, unknown, weights), position, key, group)
-
-
-def stacked(parts: Sequence[Any]) -> Any:
-    if any(map(sparse.issparse, parts)):
-        return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
-    return np.concatenate(parts)
 
 
 def regrouped(parts: Iterable[Examples], size: int) -> Iterator[Examples]:

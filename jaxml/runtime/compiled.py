@@ -40,7 +40,7 @@ def fused(function: Callable[..., Any]) -> Callable[..., Any]:
     def marked(*arguments: Any) -> Any:
         (first, *rest), tree = jax.tree.flatten(jax.jit(kernel)(*arguments))
         first = set_xla_metadata(first, xla_cpu_small_call=True, inlineable=False)
-        return lax.optimization_barrier(tree.unflatten([first, *rest]))[0]
+        return lax.optimization_barrier(jax.tree.unflatten(tree, [first, *rest]))[0]
 
     return marked
 

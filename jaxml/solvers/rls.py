@@ -50,8 +50,8 @@ class Fit:
 def fit_of(root: Any, coef: Any) -> Fit:
     """A fit with nothing carried and nothing waiting. NumPy arrays give NumPy arrays."""
     xp: Any = jnp if isinstance(root, jax.Array) else np
-    steps = (xp.zeros((_SLOTS, part.shape[1]), root.dtype) for part in (root, root, coef))
-    return Fit(root, coef, xp.zeros_like(coef), *steps, xp.zeros((), np.int32))
+    gains, shrinks, errors = (xp.zeros((_SLOTS, part.shape[1]), root.dtype) for part in (root, root, coef))
+    return Fit(root, coef, xp.zeros_like(coef), gains, shrinks, errors, xp.zeros((), np.int32))
 
 
 def settle(fit: Fit, *, at_least: int = 1) -> Fit:

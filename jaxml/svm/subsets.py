@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxml.matrices.matrix import KernelMatrix
+from jaxml.matrices.matrix import KernelMatrix, placed
 from jaxml.matrices.stored import Whole
 from jaxml.runtime import memory, threads
 from jaxml.runtime.buffers import Buffer
@@ -159,7 +159,8 @@ class _Popularity:
 def _complete(matrix: KernelMatrix, out: Buffer, known: int) -> None:
     """`fill_symmetric`, given that `out` is right for the first `known` rows."""
     height, width = (min(side, matrix.side(len(out.values))) for side in _TILE)
-    columns = list(matrix.blocks(width))
+    device = matrix.backend.workers[0]
+    columns = [placed(block, device, right=True) for block in matrix.blocks(width)]
     for top in range(known, len(matrix), height):
         strip, bottom = matrix.block(top, height), min(top + height, len(matrix))
         for left, block in zip(range(0, bottom, width), columns, strict=False):
