@@ -214,8 +214,17 @@ class Aligner:
             check_label_count(len(self._label_at) + len(new), self._found.file)
             self._label_at.update({name: j for j, name in enumerate(new, len(self._label_at))})
             self.layout = replace(self.layout, label_names=(*self.layout.label_names, *new))
+            self._admit_columns(new)
         else:
             self._report("left out labels that training did not have", new)
+
+    def _admit_columns(self, new: list[str]) -> None:
+        """Later files will have the new labels' columns too, and without a header, in this file's order."""
+        layout, found = self.layout, self._found
+        if layout.label_columns and not layout.has_tag_column and set(new) <= set(found.label_columns):
+            header = tuple(dict.fromkeys((*layout.header, *new)))
+            header = found.header if set(found.header) == set(header) else header
+            self.layout = replace(layout, header=header, label_columns=(*layout.label_columns, *new))
 
     def _settled(self, rows: list[Tags]) -> Iterator[tuple[str, ...] | None]:
         met: set[str] = set()  # on a pipe, the rows so far are all the evidence

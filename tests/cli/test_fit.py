@@ -48,6 +48,18 @@ def test_like_needs_no_labels_flag_and_makes_no_search(fitted, here, command):
     assert again.metric == "example_f1"
 
 
+def test_a_label_column_added_under_like_is_found_in_later_files(here, command):
+    X = np.random.default_rng(0).normal(size=(48, 2))
+    table = pd.DataFrame({"c": X.sum(axis=1) > 0, "x": X[:, 0], "z": X[:, 1], "a": X[:, 0] > 0}).astype(float)
+    table.drop(columns="c").to_csv("old.csv", index=False)
+    table.to_csv("new.csv", index=False)
+    command("fit old.csv --labels a -o old")
+    command("fit new.csv --like old --labels a,c -o new")
+    measured = json.loads(command("evaluate new new.csv --json").stdout)
+    assert measured["warnings"] == []
+    assert [one["support"] for one in measured["per_label"]] == [table["a"].sum(), table["c"].sum()]
+
+
 def test_only_a_column_that_training_had_is_missed(here, command):
     X = np.random.default_rng(0).normal(size=(48, 2))
     table = pd.DataFrame({"x": X[:, 0], "z": X[:, 1], "a": X[:, 0] > 0, "b": X[:, 1] > 0})
