@@ -13,7 +13,7 @@ from jaxml import kernels, svm, thresholds
 from jaxml.matrices.matrix import KernelMatrix
 from jaxml.solvers.solver import Solver
 from jaxml.svm import labels as solving
-from jaxml.svm.tuning import grid as grids
+from jaxml.svm.tuning import climb
 
 ONE = {"gamma": 0.2, "C": 1.0, "class_weight": None}
 GRID = {"gamma": [0.2, 0.05], "C": [0.5, 4.0], "class_weight": [None, svm.DEC()], "early_dropping": False}
@@ -262,8 +262,8 @@ def test_bad_options_are_refused_by_name(problem, options, cause):
 
 @pytest.mark.one_layout
 def test_a_large_problem_climbs_the_default_grid_to_a_setting_near_its_best(problem, monkeypatch):
-    monkeypatch.setattr(grids, "_CLIMBED_ROWS", len(problem[1]))
-    monkeypatch.setattr(grids, "_CLIMBED_CELLS", problem[1].size)
+    monkeypatch.setattr(climb, "_LEAST_ROWS", len(problem[1]))
+    monkeypatch.setattr(climb, "_LEAST_CELLS", problem[1].size)
     climbed, whole = (svm.tune(*problem, early_dropping=drop).results for drop in (True, False))
     assert (len(climbed["C"]), len(whole["C"])) == (6, 18)
     assert len(set(climbed["gamma"])) == 3
