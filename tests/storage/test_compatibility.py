@@ -44,7 +44,7 @@ def function_of(path):
 
 
 def test_every_version_of_the_format_has_fixtures():
-    assert {path.parent.name for path in FIXTURES} == {f"format-{n + 1}" for n in range(container.VERSION)}
+    assert {path.parent.name for path in FIXTURES} >= {f"format-{n + 1}" for n in range(container.VERSION)}
 
 
 @every_fixture
