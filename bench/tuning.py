@@ -20,7 +20,7 @@ from bench import data, machine
 from bench.svm import sampling
 from bench.tables import Record, Table
 from jaxml import kernels, metrics, svm
-from jaxml.decisions import folds
+from jaxml.selection import folds
 
 PARTS = ("quality", "linear", "speed")
 SETS = ("yeast", "scene", "emotions", "enron", "medical", "eukaryotego", "bibtex", "corel5k", "rcv1subset1")

@@ -9,6 +9,7 @@ from typing import Any
 __version__ = "0.1.0"
 __all__ = [
     "AutoClassifier",
+    "InputError",
     "KernelRidgeClassifier",
     "MultiLabelSVC",
     "MultiLabelSVCCV",
@@ -35,6 +36,7 @@ __all__ = [
 # Public names that are not submodules, each with the module that defines it.
 _DEFINED_IN: dict[str, str] = {
     "AutoClassifier": "jaxml.estimators.auto",
+    "InputError": "jaxml.errors",
     "KernelRidgeClassifier": "jaxml.estimators.ridge",
     "MultiLabelSVC": "jaxml.estimators.svc",
     "MultiLabelSVCCV": "jaxml.estimators.svc_cv",

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from jaxml.errors import InputError
+
 # For each kind of model: the module and the name of its type, and the module that has its functions.
 _KINDS = (
     ("jaxml.models.model", "KernelModel", "jaxml.models.model"),
@@ -59,9 +61,9 @@ def label_names(model: Any) -> tuple[str, ...]:
 
 def _call(name: str, model: Any, X: Any, options: dict[str, Any]) -> Any:
     if (function := getattr(_functions_of(model, name), name, None)) is None:
-        raise ValueError("This model has no probabilities. Call decision_function, or use ridge.train.")
+        raise InputError("This model has no probabilities. Call decision_function, or use ridge.train.")
     if options and (idle := options.keys() - inspect.signature(function).parameters.keys()):
-        raise ValueError(f"{name} has no option {min(idle)} for this kind of model. Leave it out.")
+        raise InputError(f"{name} has no option {min(idle)} for this kind of model. Leave it out.")
     return function(model, X, **options)
 
 
@@ -72,4 +74,4 @@ def _functions_of(model: Any, name: str) -> Any:
     remedy = (
         f"Call its own {name} method." if hasattr(model, name) else "Pass a trained model first, and then X."
     )
-    raise ValueError(f"model is a {type(model).__name__}. {remedy}")
+    raise InputError(f"model is a {type(model).__name__}. {remedy}")

@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from jaxml.auto import model as auto
-from jaxml.datasets.wording import option
-from jaxml.decisions import targets
-from jaxml.inputs import as_number
+from jaxml.data.checks import as_number
+from jaxml.errors import InputError
+from jaxml.io.wording import option
+from jaxml.selection import targets
 
 Model = TypeVar("Model")
 
@@ -38,9 +39,9 @@ def with_target(model: Model, *, precision: float | None = None, recall: float |
     """
     given: Any = model
     if precision is None and recall is None:
-        raise ValueError(f"There is no target. Pass {option('precision')} or {option('recall')}.")
+        raise InputError(f"There is no target. Pass {option('precision')} or {option('recall')}.")
     if getattr(model, "_curve", None) is None:
-        raise ValueError(
+        raise InputError(
             "This model has no held-out probabilities to choose a cut from. Train it with fit or kernel "
             "ridge, or tune the SVM. An SVM that was saved in format 1 has to be tuned again. Of an "
             "estimator, pass the model_."
@@ -57,4 +58,4 @@ def with_target(model: Model, *, precision: float | None = None, recall: float |
 def check_shares(**shares: Any) -> None:
     for name, value in shares.items():
         if value is not None and as_number(value, option(name), above=0) > 1:
-            raise ValueError(f"{option(name)} is {value:g}. Pass a share of at most 1, such as 0.9 for 90%.")
+            raise InputError(f"{option(name)} is {value:g}. Pass a share of at most 1, such as 0.9 for 90%.")

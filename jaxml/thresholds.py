@@ -1,5 +1,5 @@
 """Thresholds that turn any model's scores into labels."""
 
-from jaxml.decisions.thresholds import tune
+from jaxml.selection.thresholds import tune
 
 __all__ = ["tune"]

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from jaxml import elm, ridge, svm
-from jaxml.inputs import as_table
+from jaxml.data.checks import as_table
 
 X = pd.DataFrame({"a": [3.0, 1, 2, 0], "b": [0.0, 1, 0, 1]})
 Y = pd.DataFrame({"y": [1, 0, 1, 0]})

@@ -54,7 +54,7 @@ class RandomControl(Jaxml):
 
     def fit(self, X: Any, Y: np.ndarray) -> Any:
         # `svm.train` has no way to give each label its own rows and weights, so this takes its steps.
-        from jaxml.models.data import TrainingData
+        from jaxml.matrices.training import TrainingData
         from jaxml.runtime.backend import Backend
         from jaxml.runtime.progress import no_tick
         from jaxml.svm import fitters, labels, subsets, training

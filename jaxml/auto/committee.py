@@ -11,8 +11,8 @@ import numpy as np
 from jaxml.auto.members import Member
 from jaxml.auto.recipes import Recipe
 from jaxml.auto.task import Task
-from jaxml.decisions import expected, stacking
-from jaxml.decisions.logistic import Cells
+from jaxml.selection import expected, stacking
+from jaxml.selection.logistic import Cells
 
 # Members are judged on the same rows, which have about this many cells at most.
 JUDGED_CELLS = 2**20

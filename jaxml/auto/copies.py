@@ -10,8 +10,8 @@ import numpy as np
 
 from jaxml.auto.committee import Trained
 from jaxml.auto.task import Task
-from jaxml.decisions.stacking import Labelled
 from jaxml.runtime.warning import warn
+from jaxml.selection.stacking import Labelled
 
 # So many copies of the average row are no accident. Fewer count only if unseen rows cannot be told anyway,
 # which means a log loss of at least this share of that of the labels' frequencies.

@@ -12,10 +12,10 @@ import numpy as np
 
 from jaxml.auto.recipes import SOURCES
 from jaxml.auto.views import NUMBERS, TABULAR, Key, Parts
-from jaxml.datasets.dataset import Dataset
-from jaxml.datasets.later import BlankTexts
+from jaxml.data.checks import Matrix, as_features, stacked
+from jaxml.data.dataset import Dataset
 from jaxml.datasets.preparation import Preparation, prepare
-from jaxml.inputs import Features, as_features, stacked
+from jaxml.io.later import BlankTexts
 from jaxml.ridge.examples import mixed, row_keys
 from jaxml.runtime import threads
 
@@ -23,7 +23,7 @@ from jaxml.runtime import threads
 _TEXTS_AT_ONCE = {"embedding": 256, "characters": 8192}
 
 
-def parts_of(preparation: Preparation, X: Any) -> dict[Key, Features]:
+def parts_of(preparation: Preparation, X: Any) -> dict[Key, Matrix]:
     pairs = zip(preparation._parts, preparation._encoded(X), strict=True)
     parts = {(part.kind, part.column): values for part, values in pairs}
     return parts | {NUMBERS: as_features(parts[NUMBERS], np.dtype(np.float64))}
@@ -33,16 +33,16 @@ class Store:
     """Views do their own scaling, so these preparations only fill gaps and encode."""
 
     def __init__(self, data: Dataset, embedder: Any) -> None:
-        self._data, self._parts = data, dict[Key, Features]()
+        self._data, self._parts = data, dict[Key, Matrix]()
         self._preparations: dict[str | None, Preparation] = {}
-        self.text_columns = [column.name for column in data._layout.words if column.kind == "text"]
+        self.text_columns = [column.name for column in data._layout.non_numeric if column.kind == "text"]
         self.characters = sum(int(data.X[name].fillna("").str.len().sum()) for name in self.text_columns)
         self.embeds = embedder is not None
         if self.embeds:  # now, so that a mistake in its name costs no work
             self._preparations["embedding"] = prepare(data, scale="none", terms="none", embedder=embedder)
 
     @property
-    def numbers(self) -> Features:
+    def numbers(self) -> Matrix:
         return self._parts[NUMBERS]
 
     @property
@@ -92,7 +92,7 @@ class Store:
             _embedder=made[-1]._embedder,
         )
 
-    def _encoded(self, source: str | None) -> dict[Key, Features]:
+    def _encoded(self, source: str | None) -> dict[Key, Matrix]:
         if source not in self._preparations:
             self._preparations[source] = prepare(self._data, scale="none", terms=source or "words")
         with warnings.catch_warnings(action="ignore", category=BlankTexts):  # which is meant for new rows

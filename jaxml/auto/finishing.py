@@ -13,12 +13,12 @@ from jaxml.auto.committee import JUDGED_CELLS
 from jaxml.auto.model import Model
 from jaxml.auto.search import Search
 from jaxml.auto.task import FOLDS, Task
-from jaxml.decisions import expected, stacking, targets
-from jaxml.decisions.expected import Rule
-from jaxml.decisions.stacking import Stack
+from jaxml.models.columns import ModelColumns
 from jaxml.runtime import threads
 from jaxml.runtime.devices import Device
-from jaxml.schema import Schema
+from jaxml.selection import expected, stacking, targets
+from jaxml.selection.expected import Rule
+from jaxml.selection.stacking import Stack
 
 # Fitting the second stage holds this many copies of its cells, beside one for each member.
 _COPIES = 20
@@ -49,7 +49,7 @@ def model(search: Search, *, grouped: bool) -> Model:
         _estimate=np.array(estimate),
         _tried=tuple(results.pop("member").tolist()),
         _results=results,
-        _schema=Schema(preparation.n_features, None, preparation.label_names, preparation),
+        _schema=ModelColumns(preparation.n_features, None, preparation.label_names, preparation),
         _metric=task.metric,
         _hierarchy=task.hierarchy,
         _curve=targets.curve(task.known.signs, held_out, task.known.weights),

@@ -18,15 +18,17 @@ from jaxml.auto.features import Store
 from jaxml.auto.model import Model
 from jaxml.auto.search import Search
 from jaxml.auto.task import Task, assign_folds
+from jaxml.data.checks import as_count, as_dtype, as_number, as_weights, check_same_rows
+from jaxml.data.dataset import Dataset
+from jaxml.data.labels import as_signs
 from jaxml.datasets import parents
-from jaxml.datasets.dataset import Dataset
-from jaxml.datasets.wording import counted, option
-from jaxml.decisions import expected
-from jaxml.decisions.stacking import Labelled
-from jaxml.inputs import as_count, as_dtype, as_number, as_signs, as_weights, check_same_rows
+from jaxml.errors import InputError, counted
+from jaxml.io.wording import option
 from jaxml.runtime import memory, threads
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.warning import warn
+from jaxml.selection import expected
+from jaxml.selection.stacking import Labelled
 
 # Word pairs give way to words alone when preparing them would take more than this share of the limit.
 _SHARE_FOR_PAIRS = 0.25
@@ -135,16 +137,16 @@ class Request:
         )
         if like is not None:
             if not isinstance(like, Model):
-                raise ValueError(f"{option('like')} is not a model that fit made. Pass one, or leave it out.")
+                raise InputError(f"{option('like')} is not a model that fit made. Pass one, or leave it out.")
             if embedder is not None:
-                raise ValueError(f"{option('like')} has made the choices. Leave out {option('embedder')}.")
+                raise InputError(f"{option('like')} has made the choices. Leave out {option('embedder')}.")
             embedder = like._preparation._embedder
         metric = (like.metric if like else "micro_f1") if metric is None else metric
         if not isinstance(metric, str) or metric not in expected.METRICS:
-            raise ValueError(f"metric is {metric!r}. Pass one of {', '.join(map(repr, expected.METRICS))}.")
+            raise InputError(f"metric is {metric!r}. Pass one of {', '.join(map(repr, expected.METRICS))}.")
         backend = Backend.of(devices, memory_budget)
         if backend.processes.size > 1:
-            raise ValueError("fit runs in one process. Pass devices=jax.local_devices().")
+            raise InputError("fit runs in one process. Pass devices=jax.local_devices().")
         earlier = like._hierarchy.named(like.label_names or ()) if like else []
         pairs = earlier if hierarchy is None else parents.pairs_in(hierarchy)
         return cls(metric, clock, as_count(seed, "seed"), embedder, like, as_dtype(dtype), backend, pairs)
@@ -189,13 +191,13 @@ class Request:
 
     def _labels(self, data: Dataset, sample_weight: Any) -> tuple[np.ndarray, np.ndarray]:
         if data.Y is None:
-            raise ValueError("There are no labels. Pass them as Y, or pass the names of their columns.")
+            raise InputError("There are no labels. Pass them as Y, or pass the names of their columns.")
         needed = _SCORE_COPIES * data.Y.size * self.dtype.itemsize
         memory.require("Scoring every row and label", needed, self.backend.budget)
         weights = as_weights(sample_weight, len(data))
         signs = as_signs(data.Y) * (weights > 0)[:, None]
         if not signs.any():
-            raise ValueError("No row has both a known label and a weight above zero. Check those.")
+            raise InputError("No row has both a known label and a weight above zero. Check those.")
         return signs, weights / weights[weights > 0].mean()  # the penalties are set for weights of about 1
 
     def _first_sources(self, store: Store) -> tuple[str, ...]:

@@ -15,7 +15,7 @@ from jaxml.auto.members import Member
 from jaxml.auto.recipes import Recipe
 from jaxml.auto.task import FOLDS, Task
 from jaxml.auto.views import Parts, View
-from jaxml.inputs import Features
+from jaxml.data.checks import Matrix
 from jaxml.kernels.base import Kernel
 from jaxml.matrices.expansion import Expansion
 from jaxml.ridge import fitting, search
@@ -59,7 +59,7 @@ def has_closed_form(recipe: Recipe, task: Task) -> bool:
     return recipe.learner == "ridge" and not recipe.learnt and bool(small)
 
 
-def ridge(recipe: Recipe, X: Features, rows: np.ndarray, task: Task, *, held_out: bool) -> fitting.Fit:
+def ridge(recipe: Recipe, X: Matrix, rows: np.ndarray, task: Task, *, held_out: bool) -> fitting.Fit:
     X, known = X if len(rows) == len(task) else X[rows], task.known.take(rows)
     settings = Settings(
         task.dtype,
@@ -75,12 +75,12 @@ def ridge(recipe: Recipe, X: Features, rows: np.ndarray, task: Task, *, held_out
     return fitting.fit(replace(examples, key=examples.key + examples.group), settings)
 
 
-def _kernel(recipe: Recipe, X: Features, weights: np.ndarray) -> Kernel:
+def _kernel(recipe: Recipe, X: Matrix, weights: np.ndarray) -> Kernel:
     family = kernels.RBF if recipe.kernel == "rbf" else kernels.Exponential
     return search.at_scale(family, recipe.width, search.mean_squared_distance(X, weights))
 
 
-def _expansion(recipe: Recipe, X: Features, rows: np.ndarray, task: Task) -> Expansion:
+def _expansion(recipe: Recipe, X: Matrix, rows: np.ndarray, task: Task) -> Expansion:
     if recipe.learner == "ridge":
         return ridge(recipe, X, rows, task, held_out=False).expansion
     X, known = X[rows], task.known.take(rows)
@@ -102,13 +102,13 @@ def _expansion(recipe: Recipe, X: Features, rows: np.ndarray, task: Task) -> Exp
     return replace(found, coef=found.coef / 2, bias=(bias + 1) / 2)
 
 
-def _importances(recipe: Recipe, X: Features, rows: np.ndarray, task: Task) -> np.ndarray:
+def _importances(recipe: Recipe, X: Matrix, rows: np.ndarray, task: Task) -> np.ndarray:
     landmarks = recipe.landmarks if recipe.is_exact(len(task)) else min(recipe.landmarks, _PILOT_LANDMARKS)
     expansion = ridge(Recipe(landmarks=landmarks), X, rows, task, held_out=False).expansion
     return scales.importances(expansion, X[rows], np.random.default_rng(task.seed))
 
 
-def _scaled(view: View, importance: np.ndarray, X: Features, parts: Parts) -> tuple[View, Features]:
+def _scaled(view: View, importance: np.ndarray, X: Matrix, parts: Parts) -> tuple[View, Matrix]:
     factors = scales.factors(importance)
     if view.is_sparse:
         factors = np.sqrt(views.keeping_lengths(factors**2, views.column_squares(X), view.blocks(parts)))

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from jaxml.auto.recipes import Recipe
 from jaxml.auto.views import Parts, View
-from jaxml.inputs import Features
+from jaxml.data.checks import Matrix
 from jaxml.matrices.expansion import Expansion
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.pytrees import pytree, static
@@ -23,7 +23,7 @@ class Linear:
     weights: Any  # the (data, indices, indptr) of a CSR matrix, (features, labels)
     bias: Any
 
-    def scores(self, X: Features, backend: Backend) -> np.ndarray:
+    def scores(self, X: Matrix, backend: Backend) -> np.ndarray:
         return (sparse.csr_array(X, dtype=self.bias.dtype) @ self._matrix).toarray() + np.asarray(self.bias)
 
     @cached_property

@@ -12,15 +12,16 @@ from scipy.special import expit
 from jaxml.auto.features import parts_of
 from jaxml.auto.members import Member
 from jaxml.auto.views import NUMBERS
-from jaxml.decisions.expected import Rule
-from jaxml.decisions.hierarchy import Hierarchy
-from jaxml.decisions.rule import decide
-from jaxml.decisions.stacking import Stack
-from jaxml.decisions.targets import Target, target_of
+from jaxml.data.names import by_label
+from jaxml.models.columns import ModelColumns
 from jaxml.models.model import scoring_backend
 from jaxml.runtime import memory
 from jaxml.runtime.pytrees import is_traced, pytree, static
-from jaxml.schema import Schema, by_label
+from jaxml.selection.expected import Rule
+from jaxml.selection.hierarchy import Hierarchy
+from jaxml.selection.rule import decide
+from jaxml.selection.stacking import Stack
+from jaxml.selection.targets import Target, target_of
 
 # New rows are scored this many at a time, or fewer when that would be more cells than this.
 _BLOCK_ROWS, _BLOCK_CELLS = 8192, 2**21
@@ -39,7 +40,7 @@ class Model:
     _estimate: Any
     _results: dict[str, Any]
     _tried: tuple[str, ...] = static()
-    _schema: Schema = static()
+    _schema: ModelColumns = static()
     _metric: str = static()
     _hierarchy: Hierarchy = static()
     _curve: Any = None  # as from `targets.curve`

@@ -10,22 +10,23 @@ from scipy import sparse
 
 from jaxml.auto.model import Model
 from jaxml.auto.task import FOLDS
+from jaxml.data.dataset import Dataset
+from jaxml.data.labels import as_signs, is_tag_lists
+from jaxml.data.names import column_names, in_training_order
+from jaxml.data.schema import Schema
 from jaxml.datasets import reader
-from jaxml.datasets.dataset import Dataset
-from jaxml.datasets.layout import Layout
-from jaxml.datasets.wording import counted, option
-from jaxml.decisions.folds import as_groups
-from jaxml.decisions.groups import merged
-from jaxml.inputs import as_signs, is_tag_lists
+from jaxml.errors import InputError, counted
+from jaxml.io.wording import option
 from jaxml.runtime.warning import warn
-from jaxml.schema import column_names, in_training_order
+from jaxml.selection.folds import as_groups
+from jaxml.selection.groups import merged
 
 
 def rows(X: Any, Y: Any, groups: Any, like: Model | None, options: dict[str, Any]) -> tuple[Dataset, Any]:
     """The data, and a value for each row's group or None."""
     if isinstance(X, Dataset):
         if Y is not None or options:
-            raise ValueError("A Dataset has its labels and its kinds of column. Pass those to datasets.read.")
+            raise InputError("A Dataset has its labels and its kinds of column. Pass those to datasets.read.")
         return X, groups_of(X, groups)
     source, checked = reader._checked(X, **({"labels": Y} if Y is not None else {}), **options)
     checked = checked.with_groups(groups) if isinstance(groups, str) else checked
@@ -35,15 +36,15 @@ def rows(X: Any, Y: Any, groups: Any, like: Model | None, options: dict[str, Any
     return data, groups_of(data, groups)
 
 
-def layout_for(like: Model | None) -> Layout | None:
+def layout_for(like: Model | None) -> Schema | None:
     """The earlier columns and labels. Categories are found afresh."""
     if like is None:
         return None
     layout = like._preparation._layout
-    return replace(layout, words=tuple(replace(column, categories=()) for column in layout.words))
+    return replace(layout, non_numeric=tuple(replace(column, categories=()) for column in layout.non_numeric))
 
 
-def _without_parents(layout: Layout | None, like: Model | None, Y: Any) -> Layout | None:
+def _without_parents(layout: Schema | None, like: Model | None, Y: Any) -> Schema | None:
     """A matrix of labels lacks the parents that the hierarchy added, and will add again."""
     if layout is None or like is None or len(getattr(Y, "shape", ())) != 2:
         return layout
@@ -72,7 +73,7 @@ def groups_of(data: Dataset, groups: Any) -> Any:
     if not isinstance(groups, str):
         return groups
     if groups not in data.ids:
-        raise ValueError(f"The groups' column {groups!r} is not among the ids. Read it with {option('ids')}.")
+        raise InputError(f"The groups' column {groups!r} is not among the ids. Read it with {option('ids')}.")
     return data.ids[groups]
 
 
@@ -81,7 +82,7 @@ def merged_groups(equal: np.ndarray, groups: Any, signs: np.ndarray) -> np.ndarr
     together, cause = equal, "Rows with equal features count as one. Check the features, or pass more rows."
     if groups is not None:
         if np.asarray(groups).dtype.kind == "f" and np.isnan(groups).any():
-            raise ValueError("groups has gaps. Pass a number or a string for each row.")
+            raise InputError("groups has gaps. Pass a number or a string for each row.")
         own = as_groups(groups, len(equal))
         together, cause = merged(equal, own), "Split the groups, or pass more rows."
         if np.bincount(together).max() > max(len(own) / 2, 2 * np.bincount(own).max()):
@@ -93,7 +94,7 @@ def merged_groups(equal: np.ndarray, groups: Any, signs: np.ndarray) -> np.ndarr
                 warn(f"Most rows have to be held out together, which weakens the model. {cause}")
     if (count := len(np.unique(together[signs.any(axis=1)]))) < FOLDS:
         what = "different row" if groups is None else "separate group"
-        raise ValueError(
+        raise InputError(
             f"The labelled rows make only {counted(count, what)}, and at least {FOLDS} are needed to hold "
             f"some out. {cause}"
         )

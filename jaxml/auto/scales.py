@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from jaxml import kernels
-from jaxml.inputs import Features
+from jaxml.data.checks import Matrix
 from jaxml.matrices.expansion import Expansion
 
 # The slopes are taken at this many rows. Their noise, about 4%, shrinks further under the power below.
@@ -19,7 +19,7 @@ _NUMBERS_AT_ONCE = 2**23
 _POWER = 0.4
 
 
-def importances(expansion: Expansion, X: Features, rng: np.random.Generator, probes: int = _PROBES) -> Any:
+def importances(expansion: Expansion, X: Matrix, rng: np.random.Generator, probes: int = _PROBES) -> Any:
     """By feature, the mean over rows of the squared slope of all labels' scores, up to one factor.
 
     `expansion` has the exponential kernel and was fitted on X. Each probe adds the labels up with random

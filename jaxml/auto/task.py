@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from jaxml.auto.features import Store
-from jaxml.decisions.hierarchy import Hierarchy
-from jaxml.decisions.stacking import Labelled
 from jaxml.runtime.backend import Backend
+from jaxml.selection.hierarchy import Hierarchy
+from jaxml.selection.stacking import Labelled
 
 # More folds would train on more of the rows, at a cost that gained nothing on held-out rows.
 FOLDS = 3

@@ -10,12 +10,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from jaxml.inputs import Features, varies
+from jaxml.data.checks import Matrix, varies
 from jaxml.runtime.pytrees import pytree, static
 
 # A part of the prepared features goes by its kind and its column.
 Key: TypeAlias = tuple[str, str | None]
-Parts: TypeAlias = Mapping[Key, Features]
+Parts: TypeAlias = Mapping[Key, Matrix]
 NUMBERS: Key = ("numbers", None)
 TABULAR = ("numbers", "category")
 
@@ -41,7 +41,7 @@ class View:
     columns: Any
     scales: Any
 
-    def features(self, parts: Parts) -> Features:
+    def features(self, parts: Parts) -> Matrix:
         X: Any = _side_by_side([self._part(key, parts[key]) for key in self.keys], self.is_sparse)
         X = X if len(self.columns) == X.shape[1] else X[:, self.columns]
         if self.is_sparse:
@@ -60,7 +60,7 @@ class View:
     def rescaled(self, factors: np.ndarray) -> View:
         return replace(self, scales=self.scales * factors)
 
-    def _part(self, key: Key, X: Features) -> Features:
+    def _part(self, key: Key, X: Matrix) -> Matrix:
         if key == NUMBERS and self.quantiles is not None:
             return _ranks(_dense(X), self.quantiles)
         return X if key[0] in TABULAR else unit(X)
@@ -102,22 +102,22 @@ def block_of(key: Key) -> str:
     return key[0] if key[0] in TABULAR else f"text {key[1]}"
 
 
-def is_bag(numbers: Features) -> bool:
+def is_bag(numbers: Matrix) -> bool:
     rows, width = numbers.shape
     return width >= _BAG_WIDTH and non_zeros(numbers) < _BAG_DENSITY * rows * width
 
 
-def are_uneven(counts: Features) -> bool:
+def are_uneven(counts: Matrix) -> bool:
     """Whether some columns are on a far larger scale than most."""
     largest = _largest(sparse.csr_array(counts))
     return bool(largest.any() and largest.max() > _UNEVEN * np.median(largest[largest > 0]))
 
 
-def non_zeros(X: Features) -> int:
+def non_zeros(X: Matrix) -> int:
     return int(np.count_nonzero(X if isinstance(X, np.ndarray) else X.data))
 
 
-def squared_lengths(X: Features) -> np.ndarray:
+def squared_lengths(X: Matrix) -> np.ndarray:
     if isinstance(X, np.ndarray):
         return np.einsum("ij,ij->i", X, X)
     return sparse.csr_array((np.square(X.data), X.indices, X.indptr), shape=X.shape) @ np.ones(X.shape[1])
@@ -138,7 +138,7 @@ def keeping_lengths(variances: np.ndarray, squares: np.ndarray, blocks: list[sli
     return variances
 
 
-def unit(X: Features) -> Features:
+def unit(X: Matrix) -> Matrix:
     """Rows at unit length. An empty row stays empty."""
     lengths = np.sqrt(squared_lengths(X))
     lengths[lengths == 0] = 1
@@ -180,11 +180,11 @@ def _ranks(X: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
     return ranks
 
 
-def _dense(X: Features) -> np.ndarray:
+def _dense(X: Matrix) -> np.ndarray:
     return X if isinstance(X, np.ndarray) else X.toarray()
 
 
-def _side_by_side(parts: list[Features], is_sparse: bool) -> Features:
+def _side_by_side(parts: list[Matrix], is_sparse: bool) -> Matrix:
     if is_sparse:
         matrices = [sparse.csr_array(part) for part in parts]
         return sparse.hstack(matrices, format="csr") if len(parts) > 1 else matrices[0]

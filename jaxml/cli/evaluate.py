@@ -13,7 +13,8 @@ from jaxml.cli.files import check_output, name_of, need_labels, options_of
 from jaxml.cli.flags import given
 from jaxml.cli.messages import say
 from jaxml.cli.tables import print_facts, print_json, print_table, records
-from jaxml.datasets.wording import counted, each_once
+from jaxml.errors import InputError, counted
+from jaxml.io.wording import each_once
 from jaxml.storage.atomic import replacing
 
 
@@ -62,7 +63,7 @@ def _gathered(model: Any, flags: dict[str, Any], options: Any) -> tuple[Any, ...
         parts.append((Y, labels.astype(np.int8), scores))
         differences += block.differences
     if all(np.isnan(truth).all() for truth, _, _ in parts):
-        raise ValueError(
+        raise InputError(
             f"{name_of(flags['file'])} has no row with a known label. Check the file and --labels."
         )
     Y, labels, scores = map(np.concatenate, zip(*parts, strict=True))

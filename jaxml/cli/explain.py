@@ -16,7 +16,7 @@ from jaxml.cli.messages import printable, translated
 from jaxml.cli.rows import summary, tags
 from jaxml.cli.tables import print_json, print_table
 from jaxml.datasets import Dataset, reader
-from jaxml.datasets.wording import counted
+from jaxml.errors import InputError, counted
 from jaxml.review import explaining
 
 _SHOWN, _TEXT_CHARACTERS = 5, 80
@@ -24,7 +24,7 @@ _SHOWN, _TEXT_CHARACTERS = 5, 80
 
 def run(flags: dict[str, Any]) -> None:
     model, options, number = models.loaded(flags), options_of(flags), flags["row"] or 1
-    layout = reader.layout_of(model)
+    layout = reader.schema_of(model)
     row, seen = None, 0
     for block in map(
         noted, reader.blocks(flags["file"], models.unlabelled(options, layout), layout, rows=8192)
@@ -33,7 +33,7 @@ def run(flags: dict[str, Any]) -> None:
             row = block.take([number - 1 - seen + len(block)])
             break
     if row is None:
-        raise ValueError(f"{name_of(flags['file'])} has {counted(seen, 'row')}. Pass a lower --row.")
+        raise InputError(f"{name_of(flags['file'])} has {counted(seen, 'row')}. Pass a lower --row.")
     training = flags["training"] and _training(model, reader.whole(flags["training"], options, layout), flags)
     with translated():
         with warnings.catch_warnings(action="ignore"):  # the explanation will give them
@@ -55,7 +55,7 @@ def run(flags: dict[str, Any]) -> None:
 def _training(model: Any, data: Dataset, flags: dict[str, Any]) -> Dataset:
     with warnings.catch_warnings(action="ignore"):
         if not explaining.was_trained_on(model, data):
-            raise ValueError(
+            raise InputError(
                 f"{flags['training']} lacks the model's training rows in their order. Pass that file."
             )
     return data if data.Y is None else replace(data, Y=models.with_parents(model, data.Y))

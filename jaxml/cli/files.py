@@ -16,8 +16,8 @@ import filelock
 
 from jaxml.cli.messages import say, warn
 from jaxml.datasets import Dataset
-from jaxml.datasets.options import Options
-from jaxml.datasets.wording import counted
+from jaxml.errors import InputError, counted
+from jaxml.io.options import Options
 
 
 def options_of(flags: dict[str, Any]) -> Options:
@@ -25,7 +25,7 @@ def options_of(flags: dict[str, Any]) -> Options:
     labels = values["labels"]
     if flags["no_labels"]:
         if labels or values["tags"]:
-            raise ValueError("--no-labels contradicts --labels and --tags. Pass one of them.")
+            raise InputError("--no-labels contradicts --labels and --tags. Pass one of them.")
         values["labels"] = False
     elif len(labels) == 1 and re.fullmatch(r"[-+]?[0-9]{1,9}", labels[0]):
         values["labels"] = int(labels[0])
@@ -46,7 +46,7 @@ def noted(data: Dataset) -> Dataset:
 
 def need_labels(data: Dataset, source: str) -> Any:
     if data.Y is None:
-        raise ValueError(f"{name_of(source)} has no labels. Name their columns with --labels.")
+        raise InputError(f"{name_of(source)} has no labels. Name their columns with --labels.")
     return data.Y
 
 
@@ -66,17 +66,17 @@ def check_output(name: str, *inputs: str | None) -> None:
     path = Path(name).expanduser()
     folder = Path(os.path.realpath(path)).parent
     if name == "-":
-        raise ValueError("This cannot go to standard output. Pass a file's name.")
+        raise InputError("This cannot go to standard output. Pass a file's name.")
     if path.is_dir() or name.endswith(("/", os.sep)):
-        raise ValueError(f"{name} is a folder. Pass a file's name.")
+        raise InputError(f"{name} is a folder. Pass a file's name.")
     if any(is_same(name, source) for source in inputs):
-        raise ValueError(f"{name} is an input of this command, and would be overwritten. Pass another name.")
+        raise InputError(f"{name} is an input of this command, and would be overwritten. Pass another name.")
     if path.exists() and not path.is_file():
         return
     if not folder.is_dir():
-        raise ValueError(f"{name} cannot be written: {folder} is not a folder. Create it first.")
+        raise InputError(f"{name} cannot be written: {folder} is not a folder. Create it first.")
     if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
-        raise ValueError(f"{name} cannot be written: permission is denied. Pass another path.")
+        raise InputError(f"{name} cannot be written: permission is denied. Pass another path.")
 
 
 def claim_output(name: str, *inputs: str | None) -> None:
@@ -92,7 +92,7 @@ def claim_output(name: str, *inputs: str | None) -> None:
     try:
         click.get_current_context().with_resource(_locked(lock))
     except filelock.Timeout:
-        raise ValueError(
+        raise InputError(
             f"Another jaxml command is writing {name}. Wait for it to end, or pass another name."
         ) from None
 

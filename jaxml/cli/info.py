@@ -12,7 +12,8 @@ from scipy import sparse
 from jaxml.cli.files import noted, options_of
 from jaxml.cli.tables import print_facts, print_json, print_table, records
 from jaxml.datasets import Dataset, prepare, reader
-from jaxml.datasets.options import Options
+from jaxml.errors import InputError
+from jaxml.io.options import Options
 from jaxml.storage.container import is_model_file
 
 # With fewer positive rows than this, a label is hard to learn and its metrics are noisy.
@@ -24,7 +25,7 @@ def run(flags: dict[str, Any]) -> None:
     options, path = options_of(flags), Path(flags["file"]).expanduser()
     if path.suffix == ".jaxml" or is_model_file(path):
         if options != Options():
-            raise ValueError(f"{path} is a model, so the flags for reading data do nothing. Leave them out.")
+            raise InputError(f"{path} is a model, so the flags for reading data do nothing. Leave them out.")
         _print_model(path, flags["as_json"])
     else:
         data = noted(reader.whole(flags["file"], options, None))

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from jaxml.cli.files import need_labels, noted
+from jaxml.data.dataset import joined
 from jaxml.datasets import Dataset, Preparation, reader
-from jaxml.datasets.dataset import joined
-from jaxml.datasets.later import BlankTexts
-from jaxml.datasets.options import Options
+from jaxml.errors import InputError
+from jaxml.io.later import BlankTexts
+from jaxml.io.options import Options
 
 # A smaller file is read once, and held.
 LARGE_BYTES = 2**26
@@ -40,7 +41,7 @@ def sampled(source: str, options: Options, seed: int) -> tuple[Dataset, int]:
             share /= 2
             kept, draws = [joined(kept).take(draws < share)], draws[draws < share]
     if not rows:
-        raise ValueError(f"{source} has no rows. Check that it is the right file.")
+        raise InputError(f"{source} has no rows. Check that it is the right file.")
     return joined(kept), rows
 
 
@@ -48,7 +49,7 @@ def prepared(
     source: str, options: Options, preparation: Preparation, named: Callable[..., Any]
 ) -> Iterator[tuple[Any, Any]]:
     """One more pass. What the sample lacked, such as a rare category or word, is no fault of the file's."""
-    for block in reader.blocks(source, options, reader.layout_of(preparation), rows=_BLOCK_ROWS):
+    for block in reader.blocks(source, options, reader.schema_of(preparation), rows=_BLOCK_ROWS):
         with warnings.catch_warnings(action="ignore", category=BlankTexts):
             X = preparation.transform(block.X)
         yield X, named(block.Y, block.label_names)

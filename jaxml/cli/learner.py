@@ -18,9 +18,10 @@ from scipy import sparse
 from jaxml import elm
 from jaxml.cli import models
 from jaxml.cli.messages import translated
+from jaxml.data.dataset import joined
 from jaxml.datasets import Dataset, prepare
-from jaxml.datasets.dataset import joined
 from jaxml.elm.threshold import REFRESH_ROWS
+from jaxml.errors import InputError
 from jaxml.storage.bookmark import Bookmark
 
 DEFAULT_WARM_UP = 1024
@@ -86,7 +87,7 @@ class Learner:
         """With a state made from all the rows that are held."""
         data, settings = joined(self.held), dict(self.mark.setup)
         if not data.label_names or np.isnan(data.Y).any(axis=1).all():  # type: ignore[arg-type]
-            raise ValueError(
+            raise InputError(
                 f"None of the first {len(data):,} rows has labels. Check --labels and --warm-up."
             )
         settings.pop("warm_up", None)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import re
+import shlex
 import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import click
 
 from jaxml.cli import cache
+from jaxml.errors import Advice, Cell, InputError, Message, Option, Wording, counting_rows_from
 
 _MISTAKES = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
 _ARGUMENTS = "memory_budget|max_steps|max_rows|min_labels|top_k|n_hidden|group_size|block_size|dtype|tol|cv"
@@ -39,6 +41,29 @@ _WORDS = re.compile(
 _ROW = re.compile(r"^(?:Row (\d+)(?: of X)?|[XY]\[(\d+), \d+\])")
 
 
+class Flags(Wording):
+    """Words a message for the command line, where options are flags and rows count from 1."""
+
+    def option(self, option: Option) -> str:
+        if option.value is None or isinstance(option.value, bool):
+            return flag(f"no_{option.name}" if option.value is False else option.name)
+        return f"{flag(option.name)} {shlex.quote(str(option.value))}"
+
+    def cell(self, cell: Cell) -> str:
+        return f"Row {cell.row + 1:,}" + ("" if cell.column is None else " has a value that")
+
+    def advice(self, advice: Advice) -> str:
+        return advice.command
+
+
+def worded(message: Any) -> str:
+    """Return a note, a warning or an error in the command's own terms."""
+    if isinstance(message, Warning) and message.args and isinstance(message.args[0], Message):
+        message = message.args[0]
+    message = message.message if isinstance(message, InputError) else message
+    return Flags().text(message if isinstance(message, str) else str(message))
+
+
 class Refusal(click.ClickException):
     """A user's mistake."""
 
@@ -58,12 +83,12 @@ def _is_quiet() -> bool:
 def say(*notes: str) -> None:
     if not _is_quiet():
         for note in notes:
-            click.echo(printable(note), err=True)
+            click.echo(printable(worded(note)), err=True)
 
 
 def warn(notes: Iterable[str]) -> None:
     for note in notes:
-        click.echo(f"Warning: {printable(note)}", err=True)
+        click.echo(f"Warning: {printable(worded(note))}", err=True)
 
 
 def flag(name: str) -> str:
@@ -92,16 +117,19 @@ def translated(rows_before: int = 0) -> Iterator[None]:
         )
 
     try:
-        yield
+        with counting_rows_from(rows_before):
+            yield
     except ValueError as error:
-        raise ValueError(_ROW.sub(numbered, in_flags(str(error)))) from None
+        if isinstance(error, InputError) and not all(isinstance(p, str) for p in error.message.parts):
+            raise
+        raise InputError(_ROW.sub(numbered, in_flags(str(error)))) from None
 
 
 @contextlib.contextmanager
 def reporting() -> Iterator[None]:
     """Around a whole command: each warning is one line, and each failure one message."""
-    from jaxml.datasets.later import BlankTexts
-    from jaxml.datasets.wording import spelt_as_flags
+    from jaxml.io.later import BlankTexts
+    from jaxml.io.wording import spelt_as_flags
 
     blank: list[int] = []  # each block of a file has its own count
 
@@ -109,7 +137,7 @@ def reporting() -> Iterator[None]:
         if isinstance(message, BlankTexts):
             blank.append(message.args[0])
         elif not cache.handles(str(message)):
-            warn([in_flags(str(message))])
+            warn([in_flags(worded(message))])
 
     with warnings.catch_warnings(), spelt_as_flags(quiet=_is_quiet()):
         warnings.filterwarnings("default", category=UserWarning)
@@ -119,7 +147,7 @@ def reporting() -> Iterator[None]:
             yield
             warn([str(BlankTexts(sum(blank)))] if blank else [])
         except ValueError as error:
-            raise Refusal(printable(str(error))) from None
+            raise Refusal(printable(worded(error))) from None
         except (MemoryError, RuntimeError) as error:
             if isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" not in str(error):  # as XLA says it
                 raise

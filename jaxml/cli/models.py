@@ -13,13 +13,14 @@ from jaxml.auto import model as auto
 from jaxml.cli.files import noted
 from jaxml.cli.flags import given
 from jaxml.cli.messages import flag, say, translated
+from jaxml.data.dataset import indicators
+from jaxml.data.labels import as_signs
 from jaxml.datasets import Dataset, reader
-from jaxml.datasets.dataset import indicators
-from jaxml.datasets.options import Options
-from jaxml.decisions.rule import decide
-from jaxml.inputs import as_signs
+from jaxml.errors import InputError
+from jaxml.io.options import Options
 from jaxml.prediction import label_names
 from jaxml.runtime.devices import resolve
+from jaxml.selection.rule import decide
 from jaxml.storage import files, kernel
 from jaxml.targeting import with_target
 
@@ -35,12 +36,12 @@ def check_device(flags: dict[str, Any]) -> None:
 def loaded(flags: dict[str, Any]) -> Any:
     check_device(flags)
     if given(flags, "top_k") and given(flags, "threshold", "min_labels"):
-        raise ValueError("--top-k replaces --threshold and --min-labels. Pass either it or those.")
+        raise InputError("--top-k replaces --threshold and --min-labels. Pass either it or those.")
     if given(flags, "precision", "recall") and (other := given(flags, "top_k", "threshold", "min_labels")):
-        raise ValueError(f"{flag(next(iter(other)))} would undo --precision or --recall. Pass one of them.")
+        raise InputError(f"{flag(next(iter(other)))} would undo --precision or --recall. Pass one of them.")
     model = files.load(flags["model"], devices=flags.get("device"))
     if given(flags, "memory_budget") and isinstance(model, elm.State):
-        raise ValueError("--memory-budget does nothing for an ELM, whose size is fixed. Leave it out.")
+        raise InputError("--memory-budget does nothing for an ELM, whose size is fixed. Leave it out.")
     return targeted(model, flags)
 
 
@@ -62,7 +63,7 @@ def unlabelled(options: Options, layout: Any) -> Options:
 
 def scored(model: Any, flags: dict[str, Any], options: Options) -> Iterator[tuple[Dataset, Any, Any]]:
     """Each block of the file with its scores and its 0/1 labels."""
-    layout: Any = reader.layout_of(model)
+    layout: Any = reader.schema_of(model)
     width = max(model.n_labels, layout.n_features if layout.index_base is None else 0)
     rows = min(_BLOCK_ROWS, max(1, _BLOCK_CELLS // width))
     done = 0

@@ -12,8 +12,8 @@ from jaxml.cli.answers import CsvAnswers, JsonAnswers, ParquetAnswers
 from jaxml.cli.files import check_output, options_of
 from jaxml.cli.messages import say
 from jaxml.datasets import reader
-from jaxml.datasets.wording import counted
-from jaxml.decisions.calibration import probabilities
+from jaxml.errors import InputError, counted
+from jaxml.selection.calibration import probabilities
 from jaxml.storage.atomic import replacing
 
 _WRITERS = {".parquet": ParquetAnswers, **dict.fromkeys([".jsonl", ".ndjson", ".json"], JsonAnswers)}
@@ -26,10 +26,10 @@ def run(flags: dict[str, Any]) -> None:
     model = models.loaded(flags)
     calibration = getattr(model, "calibration", None)
     if flags["probabilities"] and calibration is None:
-        raise ValueError(
+        raise InputError(
             "This model has no probabilities. Use fit, --tune or --ridge-regression, or pass --scores."
         )
-    layout: Any = reader.layout_of(model)
+    layout: Any = reader.schema_of(model)
     options = models.unlabelled(options, layout)
     kinds, done = [kind for kind in ("scores", "probabilities") if flags[kind]], 0
     writer = JsonAnswers if flags["jsonl"] else _WRITERS.get(Path(output or "").suffix.lower(), CsvAnswers)

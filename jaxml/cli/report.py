@@ -17,8 +17,8 @@ from jaxml.cli.files import name_of
 from jaxml.cli.flags import given
 from jaxml.cli.messages import flag, printable
 from jaxml.cli.tables import fact_lines, records, shown
-from jaxml.datasets.wording import counted
-from jaxml.decisions.calibration import probabilities
+from jaxml.errors import counted
+from jaxml.selection.calibration import probabilities
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 # Each metric's title and meaning. The first four head the page.

@@ -13,7 +13,7 @@ from jaxml.cli.files import check_output
 from jaxml.cli.flags import given
 from jaxml.cli.messages import say
 from jaxml.cli.rows import summary, tags
-from jaxml.datasets.wording import counted
+from jaxml.errors import InputError, counted
 from jaxml.storage.atomic import replacing
 
 _COLUMNS = ("row", "label", "doubt", "probability", "differs_from_row", "tags", "text")
@@ -24,7 +24,7 @@ def run(flags: dict[str, Any], started: float) -> None:
     if output:
         check_output(output, flags["file"], flags["like"], flags["hierarchy"], *flags["labels"])
         if output.lower().endswith((".xlsx", ".parquet", ".json", ".jsonl")):
-            raise ValueError(f"The table is CSV, so {output} would not open. Pass a name that ends in .csv.")
+            raise InputError(f"The table is CSV, so {output} would not open. Pass a name that ends in .csv.")
     data, model, _ = fit.fitted(flags, started)
     found = review.doubts(model, data, **given(flags, "limit"))
     ids = [id_heading(name, _COLUMNS) for name in data.ids]

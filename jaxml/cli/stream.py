@@ -21,6 +21,7 @@ from jaxml.cli.learner import Learner, passed, quality
 from jaxml.cli.messages import flag, say, translated
 from jaxml.cli.tables import print_facts, shown
 from jaxml.datasets import Dataset, reader
+from jaxml.errors import InputError
 from jaxml.storage import files
 from jaxml.storage.bookmark import SETUP, Bookmark
 from jaxml.storage.container import is_model_file
@@ -35,7 +36,7 @@ def run(flags: dict[str, Any]) -> None:
     _check(flags)
     learner, saved = _start(flags)
     blocks = reader.blocks(
-        flags["file"], options, reader.layout_of(learner.state), rows=_BLOCK_ROWS, add_labels=True
+        flags["file"], options, reader.schema_of(learner.state), rows=_BLOCK_ROWS, add_labels=True
     )
     running = _Run(flags, learner, saved)
     try:
@@ -55,15 +56,15 @@ def _check(flags: dict[str, Any]) -> None:
     if flags["output"]:
         claim_output(flags["output"], flags["file"], *flags["labels"])
     elif needy := given(flags, "resume", "overwrite", "checkpoint_every"):
-        raise ValueError(f"{flag(next(iter(needy)))} needs a file for the state. Name one with -o.")
+        raise InputError(f"{flag(next(iter(needy)))} needs a file for the state. Name one with -o.")
     if flags["resume"] and flags["overwrite"]:
-        raise ValueError("--overwrite contradicts --resume. Pass one of them.")
+        raise InputError("--overwrite contradicts --resume. Pass one of them.")
     if flags["scores"] and (flags["summary"] or not flags["jsonl"]):
-        raise ValueError(
+        raise InputError(
             "--scores needs --jsonl and no --summary, since a stream's labels can grow in number."
         )
     if flags["start"] and (idle := given(flags, *SETUP)):
-        raise ValueError(f"{flag(next(iter(idle)))} shapes a new learner, but --from has one. Leave one out.")
+        raise InputError(f"{flag(next(iter(idle)))} shapes a new learner, but --from has one. Leave one out.")
     models.check_device(flags)
     with translated():  # a learner of one unit has the settings checked now, and not after the warm-up
         if doubtful := given(flags, "ridge", "forgetting", "threshold"):
@@ -80,12 +81,12 @@ def _start(flags: dict[str, Any]) -> tuple[Learner, Bookmark]:
         if mark is not None:
             return _resumed(state, mark, setup, flags), mark
         if not continues:
-            raise ValueError(
+            raise InputError(
                 f"{output} was not saved by jaxml stream, so it has no row to resume at. Use --from."
             )
     elif exists and not (continues or flags["overwrite"]) and (earlier := _bookmark_in(output)):
         way = f"finished. Add --from {output} to go on" if earlier.finished else "stopped. Add --resume"
-        raise ValueError(f"{output} holds a stream that was {way}, or --overwrite to start again.")
+        raise InputError(f"{output} holds a stream that was {way}, or --overwrite to start again.")
     state = _state(flags["start"], device)[0] if flags["start"] else None
     mark = Bookmark(setup, warming_up=state is None)
     return Learner(state, mark, device), mark
@@ -94,7 +95,7 @@ def _start(flags: dict[str, Any]) -> tuple[Learner, Bookmark]:
 def _state(path: str, device: str | None) -> tuple[Any, Bookmark | None]:
     state, mark = files.read(path, devices=device)
     if not isinstance(state, elm.State):
-        raise ValueError(
+        raise InputError(
             f"{path} is not an ELM, so it cannot go on learning. Pass a state from train --elm or stream."
         )
     return state, mark
@@ -113,7 +114,7 @@ def _resumed(state: elm.State, mark: Bookmark, setup: dict[str, Any], flags: dic
             before = (
                 f"with {flag(name)} {mark.setup[name]}" if name in mark.setup else f"without {flag(name)}"
             )
-            raise ValueError(
+            raise InputError(
                 f"{flags['output']} was started {before}. Resume with the same flags, or with none."
             )
     say(f"Resuming after row {mark.rows:,}.")
@@ -138,7 +139,7 @@ def _after_learnt_rows(
 
 def _check_same_rows(seen: Bookmark, saved: Bookmark, flags: dict[str, Any]) -> None:
     if any(getattr(seen, name) != getattr(saved, name) for name in ("rows", "features_crc", "labels_crc")):
-        raise ValueError(
+        raise InputError(
             f"{name_of(flags['file'])} does not start with the {saved.rows:,} rows that were learnt. "
             "Resume on the same input, or learn other rows with --from in place of --resume."
         )
@@ -194,7 +195,7 @@ class _Run:
         if learner.mark.rows < self._saved.rows:
             _check_same_rows(learner.mark, self._saved, flags)
         if not learner.mark.rows and learner.state is None:
-            raise ValueError(f"{name_of(flags['file'])} has no rows. Check that it is the right file.")
+            raise InputError(f"{name_of(flags['file'])} has no rows. Check that it is the right file.")
         state: Any = learner.refitted().state if learner.held else learner.state
         if flags["output"]:
             with signals.ignored():

@@ -17,7 +17,7 @@ from jaxml.cli.flags import given
 from jaxml.cli.messages import flag, say, translated, warn
 from jaxml.cli.tables import print_facts
 from jaxml.datasets import prepare, reader
-from jaxml.datasets.wording import counted
+from jaxml.errors import InputError, counted
 from jaxml.kernels.base import NAMED
 from jaxml.runtime import memory
 from jaxml.storage import files, kernel
@@ -94,7 +94,7 @@ class _Named:
 def _refuse(flags: dict[str, Any], names: tuple[str, ...], reason: str) -> None:
     """A flag that would do nothing is a mistake to point out."""
     if idle := given(flags, *names):
-        raise ValueError(f"{flag(next(iter(idle)))} {reason}")
+        raise InputError(f"{flag(next(iter(idle)))} {reason}")
 
 
 def _elm(flags: dict[str, Any]) -> Callable[..., Any]:
@@ -118,7 +118,7 @@ def _svm(flags: dict[str, Any]) -> Callable[..., Any]:
         elif flags["tune"]:
             settings[name] = list(parameters.pop(name))
         else:
-            raise ValueError(f"{flag(name)} has several values. Add --tune to search them, or pass one.")
+            raise InputError(f"{flag(name)} has several values. Add --tune to search them, or pass one.")
     settings |= {"C": parameters.pop("C")} if "C" in parameters else {}
     kind = _kernel_type(flags)
     if flags["tune"]:
@@ -140,7 +140,7 @@ def _ridge(flags: dict[str, Any]) -> dict[str, Any]:
         settings["landmarks"] = int(landmarks)
     if (parameters := given(flags, *_PARAMETERS)) or flags["kernel"]:
         if len(flags["gamma"] or ()) > 1:
-            raise ValueError("--gamma has several values. Pass one, or leave out it and --kernel to search.")
+            raise InputError("--gamma has several values. Pass one, or leave out it and --kernel to search.")
         if flags["gamma"]:
             parameters["gamma"] = flags["gamma"][0]
         settings["kernel"] = _kernel_type(flags)(**parameters)
@@ -161,14 +161,14 @@ def _costs(flags: dict[str, Any]) -> dict[str, Any]:
         return {"class_weight": "balanced"}
     alpha = flags["dec_alpha"]
     if alpha is not None and alpha <= 0:
-        raise ValueError(f"--dec-alpha is {alpha:g}. Pass a number above 0.")
+        raise InputError(f"--dec-alpha is {alpha:g}. Pass a number above 0.")
     return {"class_weight": svm.DEC(alpha=alpha or 1.0)} if flags["dec"] or alpha else {}
 
 
 def _reduction(flags: dict[str, Any]) -> dict[str, Any]:
     settings = given(flags, *_REDUCTION)
     if settings and len(given(flags, *_SIZES)) != 1:
-        raise ValueError(
+        raise InputError(
             "A reduction needs exactly one of --keep, --epsilon and --max-rows, such as --keep 0.1."
         )
     return {"reduction": svm.ExtremePoints(**settings)} if settings else {}

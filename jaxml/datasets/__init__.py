@@ -1,6 +1,6 @@
 """Read multi-label data, and prepare its columns for a model. Only an embedder imports JAX."""
 
-from jaxml.datasets.dataset import Dataset
+from jaxml.data.dataset import Dataset
 from jaxml.datasets.preparation import Preparation, prepare
 from jaxml.datasets.reader import read, read_blocks
 

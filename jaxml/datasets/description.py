@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from jaxml.datasets import text
-from jaxml.datasets.wording import counted, quoted
+from jaxml.errors import counted, quoted
+from jaxml.features import text
 
 if TYPE_CHECKING:
     from jaxml.datasets.preparation import Preparation
@@ -16,7 +16,7 @@ def described(fitted: Preparation) -> list[str]:
     steps = [f"Leaves out the id column {quoted(name)}." for name in layout.id_columns]
     if layout.index_base is not None:
         steps.append(f"Counts feature indices from {layout.index_base}.")
-    if count := layout.n_features - len(layout.words):
+    if count := layout.n_features - len(layout.non_numeric):
         steps.append(_scaling(fitted).format(counted(count, "numeric column")))
         steps.append(f"Fills a missing number with {'its training mean' if 'fill' in fitted._arrays else 0}.")
     for kind, column, span, values in fitted._parts[1:]:

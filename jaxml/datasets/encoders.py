@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from jaxml.datasets import cells
-from jaxml.inputs import Features, varies
+from jaxml.data import cells
+from jaxml.data.checks import Matrix, varies
 
 # Rarer values than these add width and little else.
 MOST_CATEGORIES = 1000
 
 
-def fit_numbers(X: Features, scale: str) -> dict[str, np.ndarray]:
+def fit_numbers(X: Matrix, scale: str) -> dict[str, np.ndarray]:
     """Each column's `fill` for a gap, and its `offset` and `divisor`. What changes nothing is left out."""
     if isinstance(X, np.ndarray):
         return _fit_dense(X.astype(np.float64, copy=False), scale)
@@ -58,7 +58,7 @@ def _usable(spread: np.ndarray, size: np.ndarray) -> np.ndarray:
     return np.where(varies(spread, size, np.float64), spread, 1.0)
 
 
-def scaled(X: Features, fitted: dict[str, np.ndarray]) -> Features:
+def scaled(X: Matrix, fitted: dict[str, np.ndarray]) -> Matrix:
     """A filled and scaled copy. Sparse input stays sparse unless it has to be shifted."""
     fill, offset, divisor = (fitted.get(name) for name in ("fill", "offset", "divisor"))
     if not isinstance(X, np.ndarray) and offset is None:

@@ -11,13 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from jaxml.datasets import arff_header, reader
-from jaxml.datasets.cells import tidy
-from jaxml.datasets.dataset import Dataset
-from jaxml.datasets.options import Options
-from jaxml.datasets.wording import option, refusal, several
-from jaxml.decisions.hierarchy import Hierarchy, children_first
+from jaxml.data.cells import tidy
+from jaxml.data.dataset import Dataset
+from jaxml.datasets import reader
+from jaxml.errors import InputError, several
+from jaxml.io import arff_header
+from jaxml.io.options import Options
+from jaxml.io.wording import option, refusal
 from jaxml.runtime.warning import warn
+from jaxml.selection.hierarchy import Hierarchy, children_first
 
 Pairs = list[tuple[str, str]]
 
@@ -32,12 +34,12 @@ def pairs_in(hierarchy: Any) -> Pairs:
         path = Path(hierarchy).expanduser()
         listed = arff_header.xml_parents(path) if path.suffix.lower() == ".xml" else _in_table(path)
     else:
-        raise ValueError(
+        raise InputError(
             f"{option('hierarchy')} is a {type(hierarchy).__name__}. Pass a dict of parents, or a file."
         )
     pairs = [(_name(child), _name(parent)) for child, parent in listed]
     if childless := [parent for child, parent in pairs if parent and not child]:
-        raise ValueError(
+        raise InputError(
             f"The hierarchy has a blank child under {several(childless)}. Name it, or drop the row."
         )
     pairs = [pair for pair in dict.fromkeys(pairs) if all(pair)]  # a top label has no parent
@@ -55,12 +57,12 @@ def applied(pairs: Pairs, data: Dataset) -> tuple[Dataset, Hierarchy]:
     for name in children_first(pairs):
         names |= dict.fromkeys(parents.get(name, ()) if name in names else ())
     if not (used := [pair for pair in pairs if pair[0] in names]):
-        raise ValueError(
+        raise InputError(
             f"No child in the hierarchy is a label. It has {several(parents)}, and the labels are "
             f"{several(names)}. Give each child, spelt as its label is, with its parent."
         )
     if joined := [name for name in names if "|" in name and name not in data.label_names]:
-        raise ValueError(
+        raise InputError(
             f"The hierarchy joins parents in {several(joined)}. Give each a row, or pass a list."
         )
     if unused := [child for child in parents if child not in names]:
@@ -84,7 +86,7 @@ def _joined(entries: list[tuple[str, Any]]) -> dict[str, list[Any]]:
 
 def _name(value: Any) -> str:
     if isinstance(value, Mapping | list):
-        raise ValueError("The hierarchy is nested. Give each child with its parent: {child: parent}.")
+        raise InputError("The hierarchy is nested. Give each child with its parent: {child: parent}.")
     return "" if value is None or value != value else tidy(str(value))
 
 
@@ -106,4 +108,4 @@ def _in_table(path: Path) -> list[tuple[Any, Any]]:
     try:
         return list(zip(column("child", "parent"), column("parent", "child"), strict=True))
     except ValueError as error:
-        raise ValueError(f"{error} A hierarchy is a table with the columns child and parent.") from None
+        raise InputError(f"{error} A hierarchy is a table with the columns child and parent.") from None

@@ -15,14 +15,16 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from scipy import sparse
 
-from jaxml.datasets import encoders, stored, text
-from jaxml.datasets.dataset import Dataset, how_read
+from jaxml.data.checks import Matrix
+from jaxml.data.dataset import Dataset, how_read
+from jaxml.data.schema import Column, Schema
+from jaxml.datasets import encoders, stored
 from jaxml.datasets.description import described
-from jaxml.datasets.later import separated, warn_of_blank_texts, warn_of_new_values
-from jaxml.datasets.layout import Layout, WordColumn
-from jaxml.datasets.wording import option
-from jaxml.inputs import Features
-from jaxml.schema import Schema
+from jaxml.errors import InputError
+from jaxml.features import text
+from jaxml.io.later import separated, warn_of_blank_texts, warn_of_new_values
+from jaxml.io.wording import option
+from jaxml.models.columns import ModelColumns
 
 Model = TypeVar("Model")
 
@@ -46,7 +48,7 @@ class Preparation:
     Numbers come first in the result, then each category or text column in the file's order.
     """
 
-    _layout: Layout
+    _layout: Schema
     _scale: str
     _sparse: bool
     _vocabularies: tuple[tuple[str, ...], ...]  # for each text column, one for each of `_terms`
@@ -75,7 +77,7 @@ class Preparation:
         """The same steps for other labels, as when a stream has met new tags."""
         layout, names = self._layout, tuple(map(str, label_names))
         if len(set(names)) < len(names):
-            raise ValueError("label_names repeats a name. Give each label its own.")
+            raise InputError("label_names repeats a name. Give each label its own.")
         return replace(self, _layout=replace(layout, label_names=names))
 
     def attach(self, model: Model) -> Model:
@@ -84,21 +86,21 @@ class Preparation:
         It has the labels' names, and `jaxml.save` keeps these steps with it.
         """
         given: Any = model
-        if not isinstance(schema := getattr(model, "_schema", None), Schema):
-            raise ValueError(f"model is a {type(model).__name__}. Pass what a learner's train returned.")
+        if not isinstance(schema := getattr(model, "_schema", None), ModelColumns):
+            raise InputError(f"model is a {type(model).__name__}. Pass what a learner's train returned.")
         if schema.preparation not in (None, self):
-            raise ValueError("The model already prepares its input in another way. Use it as it is.")
+            raise InputError("The model already prepares its input in another way. Use it as it is.")
         labels = schema.label_names or self.label_names
         if (schema.n_features, given.n_labels) != (self.n_features, len(labels) or given.n_labels):
-            raise ValueError(
+            raise InputError(
                 f"The model has {schema.n_features:,} features and {given.n_labels:,} labels, "
                 f"but the preparation {self.n_features:,} and {len(labels):,}. "
                 "Train it on preparation.transform(data.X) and data.Y."
             )
         steps = self if labels == self.label_names else self.with_labels(labels)
-        return replace(given, _schema=Schema(self.n_features, None, labels or None, steps))
+        return replace(given, _schema=ModelColumns(self.n_features, None, labels or None, steps))
 
-    def transform(self, X: Any) -> Features:
+    def transform(self, X: Any) -> Matrix:
         """Prepare the `X` of a later `read`, or rows in memory with the same columns.
 
         Named columns are matched by name, and others are ignored. One string or one dict is one row.
@@ -110,11 +112,11 @@ class Preparation:
         dense = [part if isinstance(part, np.ndarray) else part.toarray() for part in parts]
         return np.hstack(dense) if len(parts) > 1 else dense[0]
 
-    def _encoded(self, X: Any) -> list[Features]:
+    def _encoded(self, X: Any) -> list[Matrix]:
         """One matrix for each of `_parts`."""
         numbers, words = separated(X, self._layout)
         parts, blank = [encoders.scaled(numbers, self._arrays)], []
-        for column, values in zip(self._layout.words, words, strict=True):
+        for column, values in zip(self._layout.non_numeric, words, strict=True):
             if column.kind == "category":
                 parts.append(encoders.one_hot(values, column.categories))
                 if not how_read(X):
@@ -158,13 +160,13 @@ class Preparation:
     def _parts(self) -> tuple[Part, ...]:
         """The numbers come first, even if there are none."""
         layout, vocabularies = self._layout, iter(self._vocabularies)
-        parts = [Part("numbers", None, slice(0, layout.n_features - len(layout.words)))]
+        parts = [Part("numbers", None, slice(0, layout.n_features - len(layout.non_numeric)))]
 
-        def add(kind: str, column: WordColumn, values: tuple[str, ...], width: int = 0) -> None:
+        def add(kind: str, column: Column, values: tuple[str, ...], width: int = 0) -> None:
             start = parts[-1].span.stop
             parts.append(Part(kind, column.name, slice(start, start + (width or len(values))), values))
 
-        for column in layout.words:
+        for column in layout.non_numeric:
             if column.kind == "category":
                 add("category", column, column.categories)
                 continue
@@ -178,7 +180,7 @@ class Preparation:
         """A part's feature names. Numbers that have none are called by their positions."""
         numbered = map(str, range(part.span.stop - part.span.start))
         if part.kind == "numbers":
-            worded = {column.name for column in self._layout.words}
+            worded = {column.name for column in self._layout.non_numeric}
             return (name for name in self._layout.columns or numbered if name not in worded)
         mark = {"category": "=", "embedding": "#"}.get(part.kind) or text.KINDS[part.kind].mark
         return (f"{part.column}{mark}{value}" for value in part.values or numbered)
@@ -194,7 +196,7 @@ class Preparation:
 
     @functools.cached_property
     def _embed(self) -> Any:
-        from jaxml.datasets.embedding import Embedder
+        from jaxml.features.embedding import Embedder
 
         return Embedder.as_in_training(self._embedder or "", self._arrays["probe"])
 
@@ -243,18 +245,18 @@ def prepare(data: Dataset, *, scale: str = "auto", terms: Any = "words", embedde
     Preparation
     """
     if scale not in stored.SCALES:
-        raise ValueError(f"{option('scale')} is {scale!r}. Pass one of {', '.join(stored.SCALES)}.")
+        raise InputError(f"{option('scale')} is {scale!r}. Pass one of {', '.join(stored.SCALES)}.")
     if not isinstance(data, Dataset) or not len(data):
-        raise ValueError("There are no rows to fit to. Pass a Dataset from datasets.read with at least one.")
+        raise InputError("There are no rows to fit to. Pass a Dataset from datasets.read with at least one.")
     terms = text.checked_terms(terms, embedder)
     numbers, words = separated(data.X, data._layout)
     with np.errstate(over="ignore", invalid="ignore"):
         arrays = encoders.fit_numbers(numbers, scale)
     if not all(np.isfinite(values).all() for values in arrays.values()):
-        raise ValueError("The features hold numbers too large to average. Divide them by a constant first.")
-    columns: list[WordColumn] = []
+        raise InputError("The features hold numbers too large to average. Divide them by a constant first.")
+    columns: list[Column] = []
     vocabularies: list[tuple[str, ...]] = []
-    for column, values in zip(data._layout.words, words, strict=True):
+    for column, values in zip(data._layout.non_numeric, words, strict=True):
         for kind in terms if column.kind == "text" else ():
             vocabulary, arrays[f"idf.{len(vocabularies)}"] = text.fit(_texts(values), text.KINDS[kind])
             vocabularies.append(vocabulary)
@@ -263,14 +265,14 @@ def prepare(data: Dataset, *, scale: str = "auto", terms: Any = "words", embedde
         )
     wide = sum(len(column.categories) for column in columns) > _MOST_DENSE_CATEGORIES
     is_sparse = sparse.issparse(numbers) or bool(vocabularies) or wide
-    layout, loaded = replace(data._layout, words=tuple(columns)), _loaded(embedder, columns)
+    layout, loaded = replace(data._layout, non_numeric=tuple(columns)), _loaded(embedder, columns)
     if loaded:
         arrays["probe"] = loaded.probe()
     fitted = Preparation(layout, scale, is_sparse, tuple(vocabularies), arrays, terms, loaded and loaded.name)
     if loaded:
         vars(fitted)["_embed"] = loaded
     if not fitted.n_features:
-        raise ValueError(
+        raise InputError(
             "The feature columns hold no numbers, categories or words. Check the file's columns."
         )
     return fitted
@@ -280,17 +282,17 @@ def _texts(values: list[Any]) -> list[str]:
     return ["" if value is None else str(value) for value in values]
 
 
-def _loaded(embedder: Any, columns: list[WordColumn]) -> Any:
+def _loaded(embedder: Any, columns: list[Column]) -> Any:
     if embedder is None:
         return None
     if not isinstance(embedder, str | os.PathLike) or not os.fspath(embedder):
-        raise ValueError(
+        raise InputError(
             f"{option('embedder')} is {embedder!r}. Pass a model's name on the hub, or a folder."
         )
     if not any(column.kind == "text" for column in columns):
-        raise ValueError(
+        raise InputError(
             f"No column is text, so {option('embedder')} has no work. Name one with {option('text')}."
         )
-    from jaxml.datasets.embedding import Embedder
+    from jaxml.features.embedding import Embedder
 
     return Embedder(os.fspath(embedder))

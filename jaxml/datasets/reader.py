@@ -11,20 +11,20 @@ from typing import Any
 
 import numpy as np
 
-from jaxml.datasets import memory
-from jaxml.datasets.align import Aligner, check_dense
-from jaxml.datasets.dataset import Dataset, joined
-from jaxml.datasets.formats import parsed
-from jaxml.datasets.later import remember_index_base
-from jaxml.datasets.layout import Block, Found, Layout, positions
-from jaxml.datasets.options import Options
-from jaxml.datasets.preparation import Preparation
-from jaxml.datasets.source import opened
-from jaxml.datasets.survey import Survey
-from jaxml.datasets.wording import refusal
-from jaxml.inputs import as_count
+from jaxml.data.checks import as_count
+from jaxml.data.dataset import Dataset, joined
+from jaxml.data.schema import Schema
+from jaxml.datasets.like import schema_of
+from jaxml.io import memory
+from jaxml.io.align import Aligner, check_dense
+from jaxml.io.formats import parsed
+from jaxml.io.later import remember_index_base
+from jaxml.io.options import Options
+from jaxml.io.parsed import Block, Found
+from jaxml.io.source import opened
+from jaxml.io.survey import Survey
+from jaxml.io.wording import refusal
 from jaxml.runtime.warning import warn
-from jaxml.schema import Schema
 
 
 def read(source: Any, *, labels: Any = None, like: Any = None, **options: Any) -> Dataset:
@@ -68,7 +68,7 @@ def read(source: Any, *, labels: Any = None, like: Any = None, **options: Any) -
     ValueError
         If the file is damaged, ambiguous or beyond the limits. The message gives the line and a remedy.
     """
-    return _warned(whole(*_checked(source, labels=labels, **options), layout_of(like)))
+    return _warned(whole(*_checked(source, labels=labels, **options), schema_of(like)))
 
 
 def read_blocks(
@@ -101,7 +101,7 @@ def read_blocks(
     Dataset
     """
     rows, skip = as_count(rows, "rows", at_least=1), as_count(skip, "skip")
-    (source, checked), layout = _checked(source, **options), layout_of(like)
+    (source, checked), layout = _checked(source, **options), schema_of(like)
     return (_warned(b) for b in blocks(source, checked, layout, rows=rows, skip=skip, add_labels=add_labels))
 
 
@@ -122,23 +122,6 @@ def _parser(source: Any, options: Options) -> Iterator[tuple[Callable[..., Any],
             yield functools.partial(parsed, stream, options), stream.start is None
 
 
-def layout_of(like: Any) -> Layout | None:
-    if like is None or isinstance(like, Dataset | Preparation):
-        return None if like is None else like._layout
-    schema = getattr(like, "_schema", None)
-    if not isinstance(schema, Schema):
-        raise ValueError(
-            f"like is a {type(like).__name__}. Pass the training Dataset, its Preparation or a model."
-        )
-    labels, columns = schema.label_names or positions(like.n_labels), schema.feature_names
-    if isinstance(schema.preparation, Preparation):  # a stream may have met more labels since it was fitted
-        return replace(schema.preparation._layout, label_names=labels)
-    layout = Layout(schema.n_features, columns, named=columns is not None, label_names=labels)
-    if columns is None or schema.label_names is None or set(columns) & set(labels):
-        return layout
-    return replace(layout, header=columns + labels, label_columns=labels)
-
-
 def _warned(data: Dataset) -> Dataset:
     for difference in data.differences:
         warn(difference)
@@ -148,7 +131,7 @@ def _warned(data: Dataset) -> Dataset:
 def whole(
     source: Any,
     options: Options,
-    like: Layout | None,
+    like: Schema | None,
     *,
     add_labels: bool = False,
     implied: Sequence[str] = (),
@@ -163,7 +146,7 @@ def whole(
     layout = like or Survey(found, options, raw).layout(complete=True)
     if isinstance(raw[0].labels, list):
         check_dense((rows, len(layout.label_names)), found.file)
-    if layout.words and not isinstance(raw[0].numbers, np.ndarray):
+    if layout.non_numeric and not isinstance(raw[0].numbers, np.ndarray):
         check_dense((rows, layout.n_features), found.file)
     aligner = Aligner(
         found, layout, own=like is None, add_labels=add_labels, base=options.index_base, implied=implied
@@ -178,7 +161,7 @@ def whole(
 def blocks(
     source: Any,
     options: Options,
-    like: Layout | None,
+    like: Schema | None,
     *,
     rows: int,
     skip: int = 0,

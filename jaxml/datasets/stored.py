@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxml.datasets import text
-from jaxml.datasets.layout import Layout, WordColumn
-from jaxml.datasets.limits import MAX_FEATURES
+from jaxml.data.schema import Column, Schema
+from jaxml.errors import InputError
+from jaxml.features import text
+from jaxml.io.limits import MAX_FEATURES
 
 SCALES = ("auto", "standard", "range", "none")
 _VERSION = 2
@@ -52,8 +53,11 @@ _VALID: dict[str, Callable[[Any], bool]] = {
 }
 
 
-def written(layout: Layout, **steps: Any) -> dict[str, Any]:
-    fields = vars(layout) | {"words": [vars(column) for column in layout.words], "version": _VERSION}
+def written(layout: Schema, **steps: Any) -> dict[str, Any]:
+    fields = {k: v for k, v in vars(layout).items() if k != "non_numeric"} | {
+        "words": [vars(column) for column in layout.non_numeric],
+        "version": _VERSION,
+    }
     return json.loads(json.dumps(fields | steps))  # tuples become lists, as they will come back
 
 
@@ -61,22 +65,24 @@ def checked(settings: Any, arrays: Any) -> tuple[Any, ...]:
     """The fields of a Preparation, in order."""
     _require(isinstance(settings, dict) and type(settings.get("version")) is int, "it has no version")
     if settings["version"] > _VERSION:
-        raise ValueError("The preparation was saved by a newer jaxml. Upgrade jaxml to load it.")
+        raise InputError("The preparation was saved by a newer jaxml. Upgrade jaxml to load it.")
     if settings["version"] == 1 and not settings.keys() & _SINCE_VERSION_2:
         settings = settings | _SINCE_VERSION_2 | {"version": _VERSION}
     _require(settings["version"] == _VERSION and settings.keys() == {"version", *_VALID}, "its fields differ")
     for name, is_valid in _VALID.items():
         _require(is_valid(settings[name]), f"{name} is not valid")
-    values = {field.name: settings[field.name] for field in dataclasses.fields(Layout)}
-    values["words"] = [WordColumn(w["name"], w["kind"], tuple(w["categories"])) for w in values["words"]]
+    values = {f.name: settings[f.name] for f in dataclasses.fields(Schema) if f.name != "non_numeric"}
+    values["non_numeric"] = [Column(w["name"], w["kind"], tuple(w["categories"])) for w in settings["words"]]
     frozen: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in values.items()}
-    layout, vocabularies = Layout(**frozen), tuple(map(tuple, settings["vocabularies"]))
-    worded = {column.name for column in layout.words}
+    layout, vocabularies = Schema(**frozen), tuple(map(tuple, settings["vocabularies"]))
+    worded = {column.name for column in layout.non_numeric}
     unnamed = layout.columns is None and not layout.named and not layout.header
     _require(unnamed or len(layout.columns or ()) == layout.n_features, "the columns do not match the width")
-    _require(len(worded) == len(layout.words) and worded <= set(layout.columns or ()), "a column is unknown")
+    _require(
+        len(worded) == len(layout.non_numeric) and worded <= set(layout.columns or ()), "a column is unknown"
+    )
     terms, embedder = tuple(settings["terms"]), settings["embedder"]
-    n_texts = sum(column.kind == "text" for column in layout.words)
+    n_texts = sum(column.kind == "text" for column in layout.non_numeric)
     _require(len(vocabularies) == n_texts * len(terms), "a vocabulary is missing")
     fitted = _arrays(arrays, layout.n_features - len(worded), vocabularies)
     _require(("probe" in fitted) == (embedder is not None), "its embedder and that one's check do not match")
@@ -101,4 +107,4 @@ def _arrays(arrays: Any, n_numbers: int, vocabularies: Vocabularies) -> dict[str
 
 def _require(holds: bool, fault: str) -> None:
     if not holds:
-        raise ValueError(f"The saved preparation is damaged: {fault}. Restore the file, or train again.")
+        raise InputError(f"The saved preparation is damaged: {fault}. Restore the file, or train again.")

@@ -9,16 +9,18 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxml.data.checks import as_count, as_dtype, as_features, as_number, as_weights
+from jaxml.data.names import column_names, in_training_order
 from jaxml.elm import monitor, scaling
 from jaxml.elm.counters import as_counter
 from jaxml.elm.layer import ACTIVATIONS, draw
 from jaxml.elm.state import Learnt, Settings, State, columns_for, restoring_period
 from jaxml.elm.threshold import BINS, RULES
-from jaxml.inputs import as_count, as_dtype, as_features, as_number, as_weights
+from jaxml.errors import InputError
+from jaxml.models.columns import ModelColumns
 from jaxml.runtime import compiled, memory
 from jaxml.runtime.devices import local, resolve
 from jaxml.runtime.pytrees import precision_scope
-from jaxml.schema import Schema, column_names, in_training_order
 from jaxml.solvers.rls import fit_of
 
 # Below this a state remembers about two rows, and the caller more likely meant 1 minus the value.
@@ -102,7 +104,7 @@ def init(
     skips_unknown = _as_choice(unknown, "unknown", ("refuse", "skip")) == "skip"
     settings = _as_settings(forgetting, threshold, min_labels)
     first_threshold = 0.0 if settings.rule else as_number(threshold, "threshold")
-    schema = Schema(
+    schema = ModelColumns(
         n_features,
         column_names(sample)
         if feature_names is None
@@ -141,7 +143,7 @@ def as_ridge(value: Any, dtype: np.dtype) -> float:
     """A positive ridge whose square and inverse square fit the precision."""
     ridge, limit = as_number(value, "ridge", above=0), math.sqrt(np.finfo(dtype).max)
     if not 1 / limit <= ridge <= limit:
-        raise ValueError(f"ridge is {ridge:g}, out of range for {dtype}. Pass a value nearer to 1.")
+        raise InputError(f"ridge is {ridge:g}, out of range for {dtype}. Pass a value nearer to 1.")
     return ridge
 
 
@@ -149,7 +151,7 @@ def as_names(names: Any, count: int, what: str) -> tuple[str, ...]:
     """`count` distinct names."""
     listed = (names,) if isinstance(names, str) else tuple(str(name) for name in names)
     if not len(listed) == len(set(listed)) == count:
-        raise ValueError(
+        raise InputError(
             f"{what} has {len(set(listed))} distinct names in {len(listed)}. Pass {count}, each once."
         )
     return listed
@@ -157,21 +159,21 @@ def as_names(names: Any, count: int, what: str) -> tuple[str, ...]:
 
 def _as_choice(value: Any, name: str, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} is {value!r}. Pass one of {', '.join(map(repr, choices))}.")
+        raise InputError(f"{name} is {value!r}. Pass one of {', '.join(map(repr, choices))}.")
     return value
 
 
 def _as_key(key: Any) -> Any:
     dtype = getattr(key, "dtype", None)
     if dtype is None or not (jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key) or dtype == np.uint32):
-        raise ValueError(f"key is {key!r}. Pass a JAX random key, such as jax.random.key(0).")
+        raise InputError(f"key is {key!r}. Pass a JAX random key, such as jax.random.key(0).")
     return key
 
 
 def _as_settings(forgetting: Any, threshold: Any, min_labels: Any) -> Settings:
     forgetting = as_number(forgetting, "forgetting")
     if not _LEAST_FORGETTING <= forgetting <= 1:
-        raise ValueError(
+        raise InputError(
             f"forgetting is {forgetting:g}. Pass the share of the past that each row keeps, from "
             f"{_LEAST_FORGETTING} to 1: 0.999 remembers about 1,000 rows, and 1 forgets nothing."
         )
@@ -184,11 +186,11 @@ def _as_settings(forgetting: Any, threshold: Any, min_labels: Any) -> Settings:
 
 
 def _input_scaling(
-    schema: Schema, input_scale: Any, sample: Any, sample_weight: Any, paper: bool, dtype: np.dtype
+    schema: ModelColumns, input_scale: Any, sample: Any, sample_weight: Any, paper: bool, dtype: np.dtype
 ) -> scaling.Scaling:
     if sample is None:
         if sample_weight is not None:
-            raise ValueError(
+            raise InputError(
                 "sample_weight weighs the rows of sample here. Pass a stream's weights to update."
             )
         usual = 1.0 if paper else schema.n_features**-0.5
@@ -199,9 +201,9 @@ def _input_scaling(
         schema.check_shape(rows.shape)
         scale = scaling.derived(rows, as_weights(sample_weight, rows.shape[0]))
     else:
-        raise ValueError("input_scale and sample both set the scale of the input. Pass one of them.")
+        raise InputError("input_scale and sample both set the scale of the input. Pass one of them.")
     if scale.scale.max() > math.sqrt(np.finfo(dtype).max):
-        raise ValueError(
+        raise InputError(
             f"Feature {scale.scale.argmax()} needs a scale too large for {dtype}. Rescale it first."
         )
     return scale

@@ -10,8 +10,8 @@ import jax
 import numpy as np
 from scipy import sparse
 
+from jaxml.data.checks import Matrix, as_floats
 from jaxml.elm.layer import Layer, Projected
-from jaxml.inputs import Features, as_floats
 from jaxml.matrices.products import sparse_times
 from jaxml.runtime import forks
 from jaxml.runtime.backend import Backend, Layout
@@ -48,7 +48,7 @@ def pieces(n_rows: int, layout: Layout) -> Iterator[tuple[slice, int]]:
         start += size
 
 
-def prepare(layer: Layer, X: Features, size: int) -> Any:
+def prepare(layer: Layer, X: Matrix, size: int) -> Any:
     """Rows for `layer.activate`, padded to `size`. The result never shares the caller's memory."""
     if not isinstance(X, np.ndarray):
         if layer.centre is None:
@@ -67,7 +67,7 @@ def prepare(layer: Layer, X: Features, size: int) -> Any:
     return rows
 
 
-def _norms(X: Features, layer: Layer) -> np.ndarray:
+def _norms(X: Matrix, layer: Layer) -> np.ndarray:
     weights = np.asarray(layer.norm_weights)
     if isinstance(X, np.ndarray):
         squares = np.sum(np.multiply(X, weights, dtype=np.float64) ** 2, axis=1)

@@ -9,13 +9,14 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxml.data.checks import as_count, as_floats
 from jaxml.elm import monitor
 from jaxml.elm.counters import as_counter, as_sum, read_sum
 from jaxml.elm.creation import as_names, as_ridge
 from jaxml.elm.feeding import device_of
 from jaxml.elm.state import State, columns_for, working_dtype
 from jaxml.elm.threshold import best_threshold
-from jaxml.inputs import as_count, as_floats
+from jaxml.errors import InputError
 from jaxml.runtime import compiled
 from jaxml.runtime.pytrees import is_traced
 from jaxml.solvers import rls, rls_algebra
@@ -47,7 +48,7 @@ def add_labels(state: State, count: int, *, names: Sequence[str] | None = None) 
     n_labels, schema = state.n_labels + as_count(count, "count"), state._schema
     if count and (names is None) != (schema.label_names is None):
         remedy = "have names, so pass names too" if names is None else "have no names, so leave names out"
-        raise ValueError(f"The state's labels {remedy}.")
+        raise InputError(f"The state's labels {remedy}.")
     if names is not None and schema.label_names is not None:
         all_names = schema.label_names + as_names(names, count, "names")
         schema = dataclasses.replace(
@@ -109,19 +110,19 @@ def _check_mergeable(a: State, b: State) -> None:
     _refuse_forgetting(a, "merge")
     _refuse_forgetting(b, "merge")
     if (a.n_labels, a.label_names) != (b.n_labels, b.label_names):
-        raise ValueError(
+        raise InputError(
             f"The states have different labels ({a.n_labels} and {b.n_labels} of them). "
             "Give both the same labels in the same order, with elm.add_labels."
         )
     if a.ridge != b.ridge:
-        raise ValueError(f"The ridges are {a.ridge:g} and {b.ridge:g}. Make them equal with elm.with_ridge.")
+        raise InputError(f"The ridges are {a.ridge:g} and {b.ridge:g}. Make them equal with elm.with_ridge.")
     structures: Any = jax.tree.structure(a), jax.tree.structure(b)
     same_settings = structures[0] == structures[1] and (
         a._settings.rule is not None or a.threshold == b.threshold
     )
     same_settings &= a._learnt.recent.shape == b._learnt.recent.shape
     if not same_settings or not jax.tree.all(jax.tree.map(np.array_equal, a._layer, b._layer)):
-        raise ValueError(
+        raise InputError(
             "The states have different hidden layers or settings. Start both from one elm.init and feed them "
             "with elm.update; elm.train takes the input scale from its own rows."
         )
@@ -169,14 +170,14 @@ def choose_ridge(state: State, *, candidates: Any = None) -> State:
     _refuse_forgetting(state, "choose_ridge")
     total = dict(zip(monitor.TOTALS, read_sum(state._learnt.totals).tolist(), strict=True))
     if total["rows"] < 2:
-        raise ValueError("A ridge cannot be chosen from fewer than 2 rows. Call elm.update first.")
+        raise InputError("A ridge cannot be chosen from fewer than 2 rows. Call elm.update first.")
     floor = _ridge_floor(state)
     if candidates is None:
         ridges = np.maximum(state.ridge * _RIDGE_FACTORS, floor)
     else:
         ridges = np.array([as_ridge(value, dtype) for value in as_floats(candidates, "candidates").ravel()])
         if not len(ridges):
-            raise ValueError("candidates is empty. Pass at least one ridge.")
+            raise InputError("candidates is empty. Pass at least one ridge.")
         if ridges.min() < floor:
             raise _too_low(state, ridges.min(), floor)
     fit = _cast(state._learnt.fit)
@@ -197,8 +198,8 @@ def _ridge_floor(state: State) -> float:
     return float(np.maximum(np.asarray(state._learnt.ridge_floor), np.asarray(state._ridge) * share))
 
 
-def _too_low(state: State, ridge: float, floor: float) -> ValueError:
-    return ValueError(
+def _too_low(state: State, ridge: float, floor: float) -> InputError:
+    return InputError(
         f"This {state._dtype} state is not precise enough to move to ridge {ridge:g}. "
         f"Pass at least {1.1 * floor:.2g}, or learn the rows again from a smaller ridge or in float64."
     )
@@ -206,12 +207,12 @@ def _too_low(state: State, ridge: float, floor: float) -> ValueError:
 
 def _refuse_forgetting(state: State, name: str) -> None:
     if state.restore_every is not None:
-        raise ValueError(f"elm.{name} needs rows that have not faded. Learn them with forgetting=1.")
+        raise InputError(f"elm.{name} needs rows that have not faded. Learn them with forgetting=1.")
 
 
 def _concrete_dtype(state: State, name: str) -> np.dtype:
     if is_traced(state):
-        raise ValueError(f"elm.{name} cannot be traced. Call it outside jit.")
+        raise InputError(f"elm.{name} cannot be traced. Call it outside jit.")
     return working_dtype(state, traced=False)
 
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from jaxml.inputs import Features, varies
+from jaxml.data.checks import Matrix, varies
+from jaxml.errors import InputError
 
 # Data this wide, with at most this share of non-zero values, is treated as text. The choice rests on the
 # values, so that a matrix gives the same model whether it is stored dense or sparse.
@@ -25,12 +26,12 @@ class Scaling(NamedTuple):
     norm_weights: np.ndarray | None = None
 
 
-def derived(sample: Features, weights: np.ndarray) -> Scaling:
+def derived(sample: Matrix, weights: np.ndarray) -> Scaling:
     """Unit rows for text-like data, standardised columns for the rest. Rows of weight 0 are not read."""
     if not weights.all():
         sample, weights = sample[weights > 0], weights[weights > 0]
     if not len(weights):
-        raise ValueError(
+        raise InputError(
             "There is no row of positive weight to take the input scale from. Pass at least one."
         )
     per_row = np.asarray((sample != 0).sum(axis=1))
@@ -40,14 +41,14 @@ def derived(sample: Features, weights: np.ndarray) -> Scaling:
     return _standardised(sample, weights / weights.sum())
 
 
-def _unit_rows(sample: Features) -> Scaling:
+def _unit_rows(sample: Matrix) -> Scaling:
     largest = _dense(abs(sample).max(axis=0)).ravel().astype(np.float64)
     ceiling = _TEXT_HEADROOM * np.median(largest[largest > 0])
     scale = ceiling / np.maximum(largest, ceiling)
     return Scaling(scale, norm_weights=scale)
 
 
-def _standardised(sample: Features, shares: np.ndarray) -> Scaling:
+def _standardised(sample: Matrix, shares: np.ndarray) -> Scaling:
     step = max(1, _TILE_VALUES // sample.shape[1])
     tiles = [slice(start, start + step) for start in range(0, len(shares), step)]
     # Measured from the first row, a constant column has a spread of exactly 0, whatever its value.

@@ -9,13 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from jaxml.decisions.rule import decide
+from jaxml.data.names import by_label, in_training_order
 from jaxml.elm import feeding
 from jaxml.elm.layer import Layer, Projected, activate, prepare_traced
 from jaxml.elm.state import State, working_dtype
+from jaxml.errors import InputError
 from jaxml.runtime import compiled, memory
 from jaxml.runtime.pytrees import is_traced
-from jaxml.schema import by_label, in_training_order
+from jaxml.selection.rule import decide
 from jaxml.solvers.rls import Fit, dot
 
 if TYPE_CHECKING:
@@ -96,7 +97,7 @@ def forward(layer: Layer, fit: Fit | None, rows: Array | Projected) -> Array:
 def traced_rows(state: State, X: Any) -> Array:
     """X as a JAX array of the right shape, when it or the state is traced."""
     if sparse.issparse(X):
-        raise ValueError("X is sparse, which cannot be traced. Pass a dense array, or call this outside jit.")
+        raise InputError("X is sparse, which cannot be traced. Pass a dense array, or call this outside jit.")
     X = jnp.asarray(in_training_order(X, state.feature_names, "X"))
     state._schema.check_traced(X)
     return X
@@ -117,7 +118,7 @@ def _evaluate(state: State, X: Any, *, scores: bool, then: Callable[[Any], Any] 
             made = np.asarray(forward(layer, fit, feeding.prepare(layer, features[run], size)))
             if not np.isfinite(made := made[: run.stop - run.start, :width]).all():
                 row = run.start + np.argwhere(~np.isfinite(made))[0, 0]
-                raise ValueError(
+                raise InputError(
                     f"Row {row} of X overflows {dtype} in the hidden layer. Scale it as in training."
                 )
             result[run] = then(made)

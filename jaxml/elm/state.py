@@ -11,8 +11,9 @@ import numpy as np
 
 from jaxml.elm.counters import read_counter
 from jaxml.elm.layer import Layer
+from jaxml.errors import InputError
+from jaxml.models.columns import ModelColumns
 from jaxml.runtime.pytrees import pytree, static
-from jaxml.schema import Schema
 from jaxml.solvers.rls import Fit
 
 if TYPE_CHECKING:
@@ -86,7 +87,7 @@ class State:
     _ridge: Float[Array, ""]
     _learnt: Learnt
     _settings: Settings
-    _schema: Schema = static()
+    _schema: ModelColumns = static()
     _n_labels: int = static()
     _dtype: str = static()
     _skips_unknown: bool = static()
@@ -152,9 +153,9 @@ def _as_written(scalar: Any) -> float:
 def working_dtype(state: State, traced: bool) -> np.dtype:
     """The state's precision, once it is known to be a state and to be usable here."""
     if not isinstance(state, State):
-        raise ValueError(f"state is a {type(state).__name__}. Pass the result of elm.init, train or update.")
+        raise InputError(f"state is a {type(state).__name__}. Pass the result of elm.init, train or update.")
     if traced and state._dtype == "float64" and not jax.config.read("jax_enable_x64"):
-        raise ValueError(
+        raise InputError(
             "A float64 state would be cut to float32 under jit. Call the jitted function inside "
             "`with jax.enable_x64(True):`."
         )

@@ -11,13 +11,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxml.decisions.rule import decide
 from jaxml.elm import feeding, monitor, threshold
 from jaxml.elm.counters import count_up
 from jaxml.elm.layer import Layer, Projected, activate
 from jaxml.elm.state import Learnt, Settings, State, smallest_ridge
 from jaxml.runtime import compiled
 from jaxml.runtime.backend import Layout, jit
+from jaxml.selection.rule import decide
 from jaxml.solvers import rls
 
 if TYPE_CHECKING:

@@ -9,17 +9,19 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
+from jaxml.data.checks import Matrix, as_weights, check_same_rows
+from jaxml.data.labels import as_signs
+from jaxml.data.names import column_names, in_training_order
 from jaxml.elm import feeding, monitor, step
 from jaxml.elm.counters import read_counter, read_sum
 from jaxml.elm.layer import activate, prepare_traced
 from jaxml.elm.revision import add_labels
 from jaxml.elm.scoring import traced_rows
 from jaxml.elm.state import State, smallest_ridge, working_dtype
-from jaxml.inputs import Features, as_signs, as_weights, check_same_rows
+from jaxml.errors import InputError
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.devices import resolve
 from jaxml.runtime.pytrees import is_traced
-from jaxml.schema import column_names, in_training_order
 
 
 def update(state: State, X: Any, Y: Any, *, sample_weight: Any = None) -> State:
@@ -96,7 +98,7 @@ def _advance(state: State, X: Any, Y: Any, sample_weight: Any, *, keep_scores: b
 
 def learn_checked(
     state: State,
-    X: Features,
+    X: Matrix,
     signs: np.ndarray,
     weights: np.ndarray,
     *,
@@ -130,14 +132,14 @@ def _pack(signs: np.ndarray, weights: np.ndarray, shape: tuple[int, int], dtype:
     return labels
 
 
-def _beyond_precision(state: State, needed: np.ndarray, first_row: int) -> ValueError:
+def _beyond_precision(state: State, needed: np.ndarray, first_row: int) -> InputError:
     row = int(needed.argmax())
     remedies = ["scale the features (see input_scale and sample in elm.init) or the weights"]
     if np.isfinite(needed[row]):
         remedies.append(f"use a ridge of at least {1.1 * float(needed[row]):.2g}")
     if state._dtype == "float32":
         remedies.append('pass dtype="float64"')
-    return ValueError(
+    return InputError(
         f"Row {first_row + row} is too large to learn accurately in {state._dtype} with ridge "
         f"{state.ridge:g}, so nothing was learnt. Either {', or '.join(remedies)}."
     )
@@ -150,7 +152,7 @@ def known_rows(signs: np.ndarray, weights: np.ndarray, skip: bool) -> np.ndarray
     if skip:
         return weights * signs.all(axis=1)
     row, column = np.argwhere(signs == 0)[0]
-    raise ValueError(
+    raise InputError(
         f"Y[{row}, {column}] is NaN, and a stream's labels must all learn from the same rows. "
         'Fill it in, or start the learner with unknown="skip" to leave such rows out.'
     )
@@ -169,7 +171,7 @@ def _match_labels(state: State, Y: Any) -> tuple[State, Any]:
 
 def _check_label_shape(state: State, shape: tuple[int, ...], n_rows: int) -> None:
     if shape != (n_rows, state._n_labels):
-        raise ValueError(
+        raise InputError(
             f"Y has shape {shape}, but must be ({n_rows} rows, {state._n_labels} labels). "
             "Pass every label's column, and announce new labels with elm.add_labels."
         )
@@ -181,7 +183,7 @@ def _advance_traced(state: State, X: Any, Y: Any, sample_weight: Any, dtype: np.
     _check_label_shape(state, Y.shape, len(X))
     weights = jnp.asarray(1 if sample_weight is None else sample_weight, dtype)
     if weights.shape not in ((), (len(X),)):
-        raise ValueError(
+        raise InputError(
             f"sample_weight has shape {weights.shape}. Pass one value per row: shape ({len(X)},)."
         )
     if not len(X):

@@ -9,16 +9,18 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxml.data.checks import Matrix, as_count, as_dtype, as_features, as_weights, check_same_rows
+from jaxml.data.labels import as_signs
+from jaxml.data.names import column_names, in_training_order
 from jaxml.elm.creation import init
 from jaxml.elm.revision import merge
 from jaxml.elm.state import State
 from jaxml.elm.streaming import known_rows, learn_checked
-from jaxml.inputs import Features, as_count, as_dtype, as_features, as_signs, as_weights, check_same_rows
+from jaxml.errors import InputError
 from jaxml.runtime import threads
 from jaxml.runtime.devices import Device, local, resolve
 from jaxml.runtime.processes import Processes, joint
 from jaxml.runtime.pytrees import precision_scope
-from jaxml.schema import column_names, in_training_order
 
 # The rows that each device learns between two chances for Ctrl-C.
 _ROUND_ROWS = 16384
@@ -69,7 +71,7 @@ def train(
     features = as_features(X, as_dtype(dtype))
     n_rows, n_features = features.shape
     if not n_rows:
-        raise ValueError("X has no rows. Pass at least one, or start an empty learner with elm.init.")
+        raise InputError("X has no rows. Pass at least one, or start an empty learner with elm.init.")
     signs = as_signs(in_training_order(Y, _as_tuple(settings["label_names"]), "Y"), n_rows)
     weights = known_rows(signs, as_weights(sample_weight, n_rows), settings.get("unknown") == "skip")
     if (
@@ -91,7 +93,7 @@ def _as_tuple(names: Any) -> tuple[str, ...] | None:
 
 
 def _learn_shards(
-    state: State, X: Features, signs: np.ndarray, weights: np.ndarray, targets: tuple[Device, ...]
+    state: State, X: Matrix, signs: np.ndarray, weights: np.ndarray, targets: tuple[Device, ...]
 ) -> State:
     """The state of this process's rows. Each device has a run of them, in the order of the processes."""
     devices, earlier = local(targets), sum(device.process_index < jax.process_index() for device in targets)

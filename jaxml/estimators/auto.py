@@ -13,10 +13,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from jaxml.auto import model, reading
 from jaxml.auto.fitting import fit
 from jaxml.auto.task import FOLDS
+from jaxml.data.labels import is_tag_lists
+from jaxml.data.names import column_names
 from jaxml.estimators.classifier import Classifier, as_seed, placement
 from jaxml.estimators.targets import Targets
-from jaxml.inputs import is_tag_lists
-from jaxml.schema import column_names
 
 _MATRIX: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
 # The margin of a label that reaches its threshold, but that a rule for whole rows does not give.

@@ -13,9 +13,9 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jaxml import metrics
+from jaxml.data.checks import as_count
+from jaxml.data.names import in_training_order
 from jaxml.estimators.targets import Targets
-from jaxml.inputs import as_count
-from jaxml.schema import in_training_order
 
 
 class Classifier(ClassifierMixin, BaseEstimator):

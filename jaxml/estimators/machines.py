@@ -10,11 +10,11 @@ import numpy as np
 from sklearn.utils import Tags
 
 from jaxml import kernels, svm
-from jaxml.decisions import calibration
+from jaxml.data.checks import as_number
+from jaxml.errors import InputError, listing
 from jaxml.estimators.classifier import Classifier, placement
 from jaxml.estimators.targets import Targets
-from jaxml.inputs import as_number
-from jaxml.schema import listing
+from jaxml.selection import calibration
 
 _KERNELS: dict[str, Any] = {
     "rbf": kernels.RBF,
@@ -65,13 +65,13 @@ class Machine(Classifier):
         settings = {"gamma": gamma, "degree": self.degree, "coef0": self.coef0}
         if not isinstance(self.kernel, str):
             if changed := [name for name, value in settings.items() if value != _KERNEL_DEFAULTS[name]]:
-                raise ValueError(
+                raise InputError(
                     f"{changed[0]} has no effect on a kernel object or function. Set it on the kernel, or "
                     'pass the kernel by name, such as "rbf".'
                 )
             return self.kernel
         if self.kernel not in _KERNELS:
-            raise ValueError(
+            raise InputError(
                 f"kernel is {self.kernel!r}. Pass one of {', '.join(map(repr, _KERNELS))}, or an object."
             )
         kind = _KERNELS[self.kernel]
@@ -85,7 +85,7 @@ class Machine(Classifier):
         unknown = [repr(key) for key in self.class_weight if key not in classes]
         # A fold may lack a class that has a weight, which is harmless if no other goes without.
         if unknown and not all(name in self.class_weight for name in classes):
-            raise ValueError(f"class_weight has keys that are not in y: {listing(unknown)}. Use y's classes.")
+            raise InputError(f"class_weight has keys that are not in y: {listing(unknown)}. Use y's classes.")
         costs = np.array(
             [
                 as_number(self.class_weight.get(name, 1.0), f"class_weight[{name!r}]", above=0)

@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from jaxml import elm
+from jaxml.data.checks import as_weights
+from jaxml.errors import InputError
 from jaxml.estimators.classifier import Classifier, as_seed
 from jaxml.estimators.targets import Targets
-from jaxml.inputs import as_weights
 
 
 class OnlineELMClassifier(Classifier):
@@ -72,11 +73,11 @@ class OnlineELMClassifier(Classifier):
         """
         if not hasattr(self, "state_"):
             if classes is None and y is not None and np.ndim(y) == 1:
-                raise ValueError("The first partial_fit on a vector of classes needs classes. List them all.")
+                raise InputError("The first partial_fit on a vector of classes needs classes. List them all.")
             return self._start(X, y, classes, sample_weight)
         known = self._targets.classes
         if classes is not None and known is not None and not np.array_equal(np.unique(classes), known):
-            raise ValueError(f"classes is {classes!r}, but was {known.tolist()} at first. Leave it out.")
+            raise InputError(f"classes is {classes!r}, but was {known.tolist()} at first. Leave it out.")
         X, state = self._features(X), self._with_new_settings()
         state = elm.update(state, X, self._targets.indicators(y), sample_weight=sample_weight)
         self._keep(state, self._targets)
@@ -87,7 +88,7 @@ class OnlineELMClassifier(Classifier):
         before = getattr(self, "_learnt_with", {})
         changed = {name for name, value in before.items() if not np.array_equal(value, getattr(self, name))}
         if fixed := sorted(changed - {"ridge"}):
-            raise ValueError(
+            raise InputError(
                 f"{fixed[0]} cannot change between calls of partial_fit. Set it back to "
                 f"{before[fixed[0]]!r}, or call fit to start afresh."
             )
@@ -99,7 +100,7 @@ class OnlineELMClassifier(Classifier):
         with self._fitting(X) as X:
             targets, y = Targets.of(y, classes)
             if sample_weight is not None and not as_weights(sample_weight, X.shape[0]).any():
-                raise ValueError("Every sample_weight is zero. Give at least one row a weight above zero.")
+                raise InputError("Every sample_weight is zero. Give at least one row a weight above zero.")
             state = elm.train(X, targets.indicators(y), seed=seed, sample_weight=sample_weight, **settings)
             self._keep(state, targets)
         return self

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Self
 
 from jaxml import ridge
+from jaxml.errors import InputError
 from jaxml.estimators.classifier import as_seed
 from jaxml.estimators.machines import CalibratedMachine
 from jaxml.estimators.targets import Targets
@@ -72,7 +73,7 @@ class KernelRidgeClassifier(CalibratedMachine):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """`y` is as in `MultiLabelSVC.fit`. Rows with the same value in `groups` are held out together."""
         if self.kernel == "auto" and (self.gamma, self.degree, self.coef0) != ("scale", 3, 0):
-            raise ValueError(
+            raise InputError(
                 'gamma, degree and coef0 have no effect on kernel="auto". Name one, such as "rbf".'
             )
         with self._fitting(X) as X:

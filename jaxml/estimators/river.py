@@ -12,8 +12,9 @@ import numpy as np
 from scipy import sparse
 
 from jaxml import elm
+from jaxml.data.checks import as_count, as_number
 from jaxml.elm.revision import add_features
-from jaxml.inputs import as_count, as_number
+from jaxml.errors import InputError
 
 try:
     from river.base import MultiLabelClassifier
@@ -140,7 +141,7 @@ def _numeric(x: Mapping[Hashable, Any]) -> dict[Hashable, float]:
             with contextlib.suppress(TypeError, ValueError, OverflowError):
                 features[name] = math.nan if isinstance(value, str | bytes) else float(value)
             if not math.isfinite(features.get(name, math.nan)):
-                raise ValueError(
+                raise InputError(
                     f"The feature {name!r} is {value!r}, not a finite number. Encode it as numbers first, "
                     "as river's OneHotEncoder does, or pass None."
                 )

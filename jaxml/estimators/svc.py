@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any, Self
 
 from jaxml import svm
+from jaxml.data.checks import as_number
 from jaxml.estimators.machines import Machine
 from jaxml.estimators.targets import Targets
-from jaxml.inputs import as_number
 
 
 class MultiLabelSVC(Machine):

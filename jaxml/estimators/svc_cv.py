@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from jaxml import svm
+from jaxml.data.checks import as_floats
 from jaxml.estimators.classifier import as_seed
 from jaxml.estimators.machines import CalibratedMachine
 from jaxml.estimators.targets import Targets
-from jaxml.inputs import as_floats
 from jaxml.svm.tuning.grid import candidates
 from jaxml.svm.tuning.splits import pairs
 

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from jaxml.schema import listing
+from jaxml.errors import InputError, listing
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Targets:
         y = _vector(y)
         found = np.unique(y if classes is None else classes)
         if len(found) < 2:
-            raise ValueError(
+            raise InputError(
                 f"y has {len(found)} class. Pass at least two, or an indicator matrix of labels."
             )
         return cls(found, np.dtype(np.int64)), y
@@ -50,7 +50,7 @@ class Targets:
         y = _vector(_table(y))
         members = y.astype(object)[:, None] == self.classes.astype(object)
         if len(unseen := np.unique(y[~members.any(axis=1)])):
-            raise ValueError(
+            raise InputError(
                 f"y holds {listing([repr(name) for name in unseen.tolist()])}, which classes does not. "
                 "Pass every class as classes in the first call of partial_fit."
             )
@@ -73,11 +73,11 @@ class Targets:
 
 def _table(y: Any) -> Any:
     if y is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None. Pass the labels.")
+        raise InputError("This estimator requires y to be passed, but the target y is None. Pass the labels.")
     try:
         return y if hasattr(y, "shape") else np.asarray(y)
     except ValueError:
-        raise ValueError(
+        raise InputError(
             "The rows of y differ in length. Turn lists of labels into a matrix with MultiLabelBinarizer."
         ) from None
 

@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from jaxml.inputs import as_count, as_number
+from jaxml.data.checks import as_count, as_number
+from jaxml.errors import InputError
 from jaxml.runtime.pytrees import is_traced
 
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ class Kernel:
         else:
             gamma = 1 / (X.shape[1] * (_variance(X) if rule == "scale" else 1) or 1)
             if not 0 < gamma < np.inf:
-                raise ValueError('The variance of X is out of range, so gamma="scale" has no value. Scale X.')
+                raise InputError('The variance of X is out of range, so gamma="scale" has no value. Scale X.')
         return dataclasses.replace(self, gamma=gamma**self._gamma_power)  # type: ignore[call-arg]
 
     def tree_flatten(self) -> tuple[list[Any], tuple[Any, ...]]:
@@ -110,13 +111,13 @@ def _as_gamma(gamma: Any, name: str) -> float | str:
     if not isinstance(gamma, str):
         return as_number(gamma, name, above=0)
     if gamma not in ("scale", "auto"):
-        raise ValueError(f'gamma is {gamma!r}. Pass a number above 0, "scale" or "auto".')
+        raise InputError(f'gamma is {gamma!r}. Pass a number above 0, "scale" or "auto".')
     return gamma
 
 
 def _as_function(function: Any, name: str) -> Any:
     if not callable(function):
-        raise ValueError(f"The kernel {name} is {function!r}. Pass a JAX function of two vectors.")
+        raise InputError(f"The kernel {name} is {function!r}. Pass a JAX function of two vectors.")
     return function
 
 

@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxml.errors import InputError
 from jaxml.kernels.base import Kernel, ProductKernel
 from jaxml.runtime.pytrees import static
 
@@ -107,7 +108,7 @@ class ChiSquared(Kernel, name="chi_squared"):
 
     def _check(self, X: Any) -> None:
         if X.size and X.min() < 0:
-            raise ValueError(
+            raise InputError(
                 f"X holds {X.min():g}, but the chi-squared kernel needs features of 0 or more. "
                 "Shift them, or choose another kernel."
             )
@@ -126,12 +127,12 @@ class Custom(Kernel, name="custom"):
         try:
             value = jnp.asarray(self.function(x, z))
         except (jax.errors.TracerArrayConversionError, jax.errors.ConcretizationTypeError) as error:
-            raise ValueError(
+            raise InputError(
                 "JAX cannot trace the kernel function. Write it with jax.numpy, and with jnp.where for "
                 "an if, or compute the matrix yourself and pass kernels.Precomputed()."
             ) from error
         if value.shape != ():
-            raise ValueError(
+            raise InputError(
                 f"The kernel function returned shape {value.shape}. "
                 "It must take two vectors and return one number."
             )
@@ -151,7 +152,7 @@ def as_kernel(kernel: Any) -> Kernel:
     if isinstance(kernel, Kernel):
         return kernel
     if isinstance(kernel, type) or not callable(kernel):
-        raise ValueError(
+        raise InputError(
             f"kernel is {kernel!r}. Pass a kernel such as kernels.RBF(), or a JAX function of two vectors."
         )
     return Custom(kernel)

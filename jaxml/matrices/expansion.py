@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from jaxml.inputs import Features
+from jaxml.data.checks import Matrix
 from jaxml.kernels.base import Kernel
 from jaxml.matrices import distances, tiles
 from jaxml.matrices.frame import Frame
@@ -68,7 +68,7 @@ class Expansion:
         return self.frame.restored(*jax.tree.map(np.asarray, (self.vectors, self.norms, self.support)))
 
     def scores(
-        self, X: Features, backend: Backend, then: Callable[[np.ndarray], np.ndarray] | None = None
+        self, X: Matrix, backend: Backend, then: Callable[[np.ndarray], np.ndarray] | None = None
     ) -> np.ndarray:
         """The scores of checked rows, or what `then` makes of each block of them, so that none are kept.
 
@@ -89,7 +89,7 @@ class Expansion:
     def training_rows(self) -> np.ndarray:
         return np.asarray(self.support if self.origins is None else self.origins)
 
-    def terms(self, x: Features, label: int, backend: Backend) -> np.ndarray:
+    def terms(self, x: Matrix, label: int, backend: Backend) -> np.ndarray:
         """What each vector adds to one row's score."""
         matrix = KernelMatrix(self.kernel, self.frame, self.rows, backend).within(backend.budget)
         column = np.arange(len(self.bias)) if self.labels is None else np.asarray(self.labels)
@@ -118,7 +118,7 @@ class Expansion:
             return products + self.bias
         return jnp.broadcast_to(self.bias, (len(X), len(self.bias))).at[:, self.labels].add(products)
 
-    def _fill(self, out: np.ndarray, X: Features, backend: Backend, then: Callable[..., Any]) -> np.ndarray:
+    def _fill(self, out: np.ndarray, X: Matrix, backend: Backend, then: Callable[..., Any]) -> np.ndarray:
         bias, budget = np.asarray(self.bias), backend.budget
         if not (len(out) and len(self.support)):
             out[:] = then(bias[None])

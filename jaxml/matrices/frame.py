@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from jaxml.inputs import Features
+from jaxml.data.checks import Matrix
 from jaxml.kernels.base import Kernel, ProductKernel
 from jaxml.kernels.functions import Precomputed
 from jaxml.matrices import products
@@ -39,7 +39,7 @@ class Frame:
         return GivenFrame if isinstance(kernel, Precomputed) else Frame
 
     @classmethod
-    def fit(cls, kernel: Kernel, X: Features, dtype: np.dtype, centred: bool) -> Frame:
+    def fit(cls, kernel: Kernel, X: Matrix, dtype: np.dtype, centred: bool) -> Frame:
         """Centring comes before the cast, because |x|^2 + |z|^2 - 2 x.z loses an offset's digits."""
         if isinstance(X, np.ndarray):
             return cls(_middle(X) if centred and len(X) else None, None, dtype.name, X.shape[1])
@@ -58,7 +58,7 @@ class Frame:
         """The features of a vector in these coordinates."""
         return self.n_features if self.columns is None else len(self.columns)
 
-    def rows(self, kernel: Kernel, X: Features) -> Rows:
+    def rows(self, kernel: Kernel, X: Matrix) -> Rows:
         kernel._check(X)
         with np.errstate(over="ignore"):
             X, rest = (
@@ -96,7 +96,7 @@ class Frame:
         row = jnp.repeat(jnp.arange(len(support)), jnp.diff(starts), total_repeat_length=len(data))
         return jnp.zeros((len(support), self.width), data.dtype).at[row, indices].set(data)
 
-    def _centred(self, X: Features) -> Features:
+    def _centred(self, X: Matrix) -> Matrix:
         if self.centre is None:
             return X.astype(self.dtype, copy=False)
         centre = np.asarray(self.centre)
@@ -113,10 +113,10 @@ class GivenFrame(Frame):
     width = 0
 
     @classmethod
-    def fit(cls, kernel: Kernel, X: Features, dtype: np.dtype, centred: bool) -> Frame:
+    def fit(cls, kernel: Kernel, X: Matrix, dtype: np.dtype, centred: bool) -> Frame:
         return cls(None, None, dtype.name, X.shape[1])
 
-    def rows(self, kernel: Kernel, X: Features) -> Rows:
+    def rows(self, kernel: Kernel, X: Matrix) -> Rows:
         return GivenRows(X, np.zeros(X.shape[0], self.dtype), np.arange(X.shape[0], dtype=np.int32))
 
     def restored(self, vectors: Any, norms: np.ndarray, support: np.ndarray) -> Rows:
@@ -126,7 +126,7 @@ class GivenFrame(Frame):
         return products.Lookup(None, support)
 
 
-def _middle(X: Features) -> np.ndarray:
+def _middle(X: Matrix) -> np.ndarray:
     """The mean, unless outliers have pulled it far from most rows: then a median."""
     sample = X[:: 1 + X.shape[0] // _ROWS_FOR_MEDIAN].astype(np.float64)
     if isinstance(X, np.ndarray):

@@ -9,7 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from jaxml.inputs import as_dtype, as_features
+from jaxml.data.checks import as_dtype, as_features
+from jaxml.data.names import column_names, in_training_order
+from jaxml.errors import InputError
 from jaxml.kernels.base import Kernel
 from jaxml.kernels.functions import Precomputed, as_kernel
 from jaxml.matrices import distances, tiles
@@ -18,7 +20,6 @@ from jaxml.matrices.rows import overflow
 from jaxml.runtime import buffers, memory, threads
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.pytrees import is_traced
-from jaxml.schema import column_names, in_training_order
 
 
 def matrix(kernel: Any, X: Any, Z: Any = None, *, dtype: Any = "float32") -> jax.Array:
@@ -41,7 +42,7 @@ def matrix(kernel: Any, X: Any, Z: Any = None, *, dtype: Any = "float32") -> jax
     """
     kernel, dtype = as_kernel(kernel), as_dtype(dtype)
     if isinstance(kernel, Precomputed):
-        raise ValueError("A precomputed kernel has nothing to compute. Use the matrix itself.")
+        raise InputError("A precomputed kernel has nothing to compute. Use the matrix itself.")
     if is_traced(kernel, X, Z):
         return _traced(kernel, X, X if Z is None else Z, dtype)
     left = as_features(in_training_order(X, column_names(Z), "X"), dtype)
@@ -64,7 +65,7 @@ def matrix(kernel: Any, X: Any, Z: Any = None, *, dtype: Any = "float32") -> jax
 
 def _traced(kernel: Kernel, X: Any, Z: Any, dtype: np.dtype) -> jax.Array:
     if sparse.issparse(X) or sparse.issparse(Z):
-        raise ValueError(
+        raise InputError(
             "Sparse input cannot be traced. Call kernels.matrix outside jit, or pass dense rows."
         )
     X, Z = jnp.asarray(X, dtype), jnp.asarray(Z, dtype)
@@ -79,4 +80,4 @@ def _traced(kernel: Kernel, X: Any, Z: Any, dtype: np.dtype) -> jax.Array:
 
 def _check_shapes(left: tuple[int, ...], right: tuple[int, ...]) -> None:
     if len(left) != 2 or len(right) != 2 or left[1] != right[1]:
-        raise ValueError(f"X has shape {left} and Z has {right}. Pass two matrices with the same features.")
+        raise InputError(f"X has shape {left} and Z has {right}. Pass two matrices with the same features.")

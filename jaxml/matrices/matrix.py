@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from scipy import sparse
 
-from jaxml.inputs import Features
+from jaxml.data.checks import Matrix
 from jaxml.kernels.base import Kernel, ProductKernel
 from jaxml.kernels.functions import Custom
 from jaxml.matrices import distances, products, tiles
@@ -50,7 +50,7 @@ class KernelMatrix:
     def of(
         cls,
         kernel: Kernel,
-        X: Features,
+        X: Matrix,
         dtype: np.dtype,
         backend: Backend,
         *,
@@ -110,7 +110,7 @@ class KernelMatrix:
         """For work that already has a thread of its own."""
         return self.on(self.backend.alone(device))
 
-    def rows_of(self, X: Features) -> Rows:
+    def rows_of(self, X: Matrix) -> Rows:
         """Other rows, in the coordinates of these."""
         return self.frame.rows(self.kernel, X)
 

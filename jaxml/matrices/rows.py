@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from jaxml.inputs import Features
+from jaxml.data.checks import Matrix
+from jaxml.errors import InputError
 from jaxml.kernels.base import Kernel, ProductKernel
 from jaxml.matrices import products
 from jaxml.matrices.tiles import Block
@@ -124,7 +125,7 @@ class GivenRows(Rows):
     def for_training(self) -> Rows:
         K = self.values
         if K.shape[0] != K.shape[1]:
-            raise ValueError(
+            raise InputError(
                 f"The precomputed kernel has shape {K.shape}, but must be square: every training row "
                 "against every other."
             )
@@ -132,7 +133,7 @@ class GivenRows(Rows):
         probe = np.random.default_rng(0).standard_normal((K.shape[0],)).astype(K.dtype) / K.shape[0]
         scale = max(float(K.max()), -float(K.min())) * float(np.linalg.norm(probe))
         if np.abs(K @ probe - K.T @ probe).max() > 1e-3 * scale:
-            raise ValueError(
+            raise InputError(
                 "The kernel matrix is not symmetric. Order its rows and columns alike, or pass (K + K.T) / 2."
             )
         return replace(self, norms=K.diagonal().astype(self.norms.dtype))
@@ -163,7 +164,7 @@ def first_equal(values: Any) -> np.ndarray:
     return first
 
 
-def squared_lengths(values: Features) -> np.ndarray:
+def squared_lengths(values: Matrix) -> np.ndarray:
     if isinstance(values, np.ndarray):
         return np.einsum("ij,ij->i", values, values)
     return np.bincount(_owners(values), np.square(values.data), values.shape[0]).astype(values.dtype)
@@ -179,9 +180,9 @@ def _owners(values: sparse.csr_array) -> np.ndarray:
     return np.repeat(np.arange(values.shape[0]), np.diff(values.indptr))
 
 
-def overflow(dtype: Any) -> ValueError:
+def overflow(dtype: Any) -> InputError:
     wider = ', or pass dtype="float64"' if np.dtype(dtype) == np.float32 else ""
-    return ValueError(
+    return InputError(
         f"The kernel overflows {np.dtype(dtype)} or is NaN on these rows. "
         f"Scale the features, lower gamma or the degree{wider}."
     )

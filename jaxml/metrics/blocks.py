@@ -8,8 +8,10 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
-from jaxml.inputs import as_floats, as_signs, as_weights
-from jaxml.schema import column_names, in_training_order, listing
+from jaxml.data.checks import as_floats, as_weights
+from jaxml.data.labels import as_signs
+from jaxml.data.names import column_names, in_training_order
+from jaxml.errors import InputError, listing
 
 Convention = Literal["sklearn", "mulan"]
 
@@ -19,7 +21,7 @@ _BLOCK_CELLS = 2**17
 
 def follows_mulan(convention: Convention) -> bool:
     if convention not in ("sklearn", "mulan"):
-        raise ValueError(f'convention is {convention!r}. Pass "sklearn" or "mulan".')
+        raise InputError(f'convention is {convention!r}. Pass "sklearn" or "mulan".')
     return convention == "mulan"
 
 
@@ -39,7 +41,7 @@ class Truth:
             counted = counted or bool(signs[self.weights[slice(None) if by_label else span] > 0].any())
             yield span, signs
         if not counted:
-            raise ValueError(
+            raise InputError(
                 f"{self.name} has no known label in a row of positive weight. Pass at least one such row."
             )
 
@@ -68,12 +70,12 @@ class Truth:
                 raise
             unshared = sorted(set(column_names(table) or ()) ^ set(self.label_names or ()))
             fault = listing([repr(column) for column in unshared]) or "repeated names"
-            raise ValueError(
+            raise InputError(
                 f"The columns of {name} and {self.name} differ ({fault}). Pass the same labels in both."
             ) from None
         matrix = _as_matrix(table, name)
         if matrix.shape != self.shape:
-            raise ValueError(
+            raise InputError(
                 f"{name} has shape {matrix.shape} but {self.name} has {self.shape}. "
                 "Pass the same rows and labels in both."
             )
@@ -85,7 +87,7 @@ def _as_matrix(table: Any, name: str) -> Any:
         # An array keeps its type until a block is read: as floats, a uint8 matrix is eight times larger.
         table = np.asarray(table) if hasattr(table, "dtype") else as_floats(table, name)
     if table.ndim != 2 or table.shape[1] == 0:
-        raise ValueError(
+        raise InputError(
             f"{name} has shape {table.shape}, but must be (rows, labels) with at least one label. "
             f"Use {name}.reshape(-1, 1) for a single label."
         )
@@ -117,6 +119,6 @@ def _sign_blocks(matrix: Any, name: str, by_label: bool) -> Iterator[tuple[slice
 def _refuse_gaps(missing: np.ndarray, name: str, top: int, left: int) -> None:
     if missing.any():
         row, column = np.argwhere(missing)[0]
-        raise ValueError(
+        raise InputError(
             f"{name}[{top + row}, {left + column}] is NaN. Fill it in, or skip the cell with a NaN in Y_true."
         )

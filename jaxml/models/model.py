@@ -10,17 +10,19 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from jaxml.decisions.calibration import probabilities
-from jaxml.decisions.rule import decide
-from jaxml.decisions.targets import Target, target_of
-from jaxml.inputs import Features
+from jaxml.data.checks import Matrix
+from jaxml.data.names import by_label
+from jaxml.errors import InputError
 from jaxml.kernels.base import Kernel
 from jaxml.matrices.expansion import FEW_ROWS, Expansion
+from jaxml.models.columns import ModelColumns
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.devices import resolve
 from jaxml.runtime.processes import joint
 from jaxml.runtime.pytrees import is_traced, pytree, static
-from jaxml.schema import Schema, by_label
+from jaxml.selection.calibration import probabilities
+from jaxml.selection.rule import decide
+from jaxml.selection.targets import Target, target_of
 
 # Asking the system what is free takes longer than scoring a row, so a few rows are taken to have this much.
 _SMALL_CALL_BUDGET = 2**30
@@ -33,7 +35,7 @@ class KernelModel:
     _: KW_ONLY
     _expansion: Expansion
     _thresholds: Any  # (labels,)
-    _schema: Schema = static()
+    _schema: ModelColumns = static()
     _min_labels: int = static()
     _calibration: Any = None  # (2, labels) float64: slopes, then intercepts
     _metric: str | None = static(default=None)
@@ -143,7 +145,7 @@ def predict(
 
     if sparse_output:
         if is_traced(model, X, threshold):
-            raise ValueError(
+            raise InputError(
                 "A sparse result cannot be traced. Call this outside jit, or leave sparse_output out."
             )
         features, backend = _checked(_as_model(model), X, memory_budget, devices)
@@ -170,7 +172,7 @@ def predict_proba(
     metric, and those need not lie at a probability of 0.5.
     """
     if isinstance(model, KernelModel) and model._calibration is None:
-        raise ValueError(
+        raise InputError(
             "This model is not calibrated, so it has scores but no probabilities. Train it with svm.tune; "
             "to keep your settings, pass one value each for gamma, C and class_weight."
         )
@@ -183,7 +185,7 @@ def scored(
     """The scores of the caller's X, or what `then` makes of them block by block."""
     if is_traced(_as_model(model), X):
         if sparse.issparse(X):
-            raise ValueError("Sparse input cannot be traced. Call this outside jit, or pass dense rows.")
+            raise InputError("Sparse input cannot be traced. Call this outside jit, or pass dense rows.")
         model._schema.check_traced(X := jnp.asarray(X))
         scores = model._expansion.traced_scores(X)
         return scores if then is None else then(scores)
@@ -192,13 +194,13 @@ def scored(
 
 def _as_model(model: Any) -> KernelModel:
     if not isinstance(model, KernelModel):
-        raise ValueError(
+        raise InputError(
             f"model is a {type(model).__name__}. Pass the result of svm.train first, or call jaxml.predict."
         )
     return model
 
 
-def _checked(model: KernelModel, X: Any, memory_budget: Any, devices: Any) -> tuple[Features, Backend]:
+def _checked(model: KernelModel, X: Any, memory_budget: Any, devices: Any) -> tuple[Matrix, Backend]:
     features = model._schema.features(X, np.dtype(model._expansion.frame.dtype), in_blocks=True)
     return features, scoring_backend(features.shape[0], memory_budget, devices)
 

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from jaxml.errors import InputError
 from jaxml.matrices.matrix import KernelMatrix
 from jaxml.reduction import quotas, split
 from jaxml.reduction.batches import Batcher, Classes
@@ -178,7 +179,7 @@ class Reducer:
 def planned(make: Callable[[KernelMatrix], T], matrix: KernelMatrix) -> T:
     """`make(matrix)` on this process's devices, or one refusal with a budget that suits all that it plans."""
     if not matrix.kernel.positive_definite:
-        raise ValueError(
+        raise InputError(
             f"{matrix.kernel} is not positive definite, so it has no distances to find extreme points with. "
             "Choose another kernel, or leave out the reduction."
         )

@@ -11,13 +11,14 @@ from scipy.special import expit
 from jaxml import ridge
 from jaxml.auto import model as auto
 from jaxml.auto import reading
+from jaxml.data.checks import as_count
+from jaxml.data.labels import as_signs
+from jaxml.data.names import in_training_order
 from jaxml.datasets import Dataset
-from jaxml.datasets.wording import counted
-from jaxml.decisions.calibration import probabilities
-from jaxml.inputs import as_count, as_signs
+from jaxml.errors import InputError, counted
 from jaxml.prediction import label_names
 from jaxml.runtime.warning import warn
-from jaxml.schema import in_training_order
+from jaxml.selection.calibration import probabilities
 
 # With fewer rows than this in a class, held-out scores doubt every one of them.
 _LEAST_ROWS = 5
@@ -88,9 +89,9 @@ def doubts(model: Any, Y: Any, *, limit: int = 2000) -> pd.DataFrame:
 
 def _held(model: Any) -> _Held:
     if not isinstance(model, auto.Model | ridge.Model):
-        raise ValueError("This model has no held-out probabilities. Pass one from jaxml.fit or ridge.train.")
+        raise InputError("This model has no held-out probabilities. Pass one from jaxml.fit or ridge.train.")
     if model._held_out is None:
-        raise ValueError(
+        raise InputError(
             "Held-out probabilities are not saved. Refit with jaxml.fit(X, Y, like=model), or with "
             "ridge.train, and pass the result."
         )
@@ -115,7 +116,7 @@ def _signs(model: Any, Y: Any, count: int) -> np.ndarray:
     else:
         signs = as_signs(in_training_order(Y, model.label_names, "Y"))
     if signs.shape != (count, model.n_labels):
-        raise ValueError(
+        raise InputError(
             f"Y has {counted(len(signs), 'row')} and {counted(signs.shape[1], 'label')}, unlike the model's "
             "training labels. Pass the very Y that it was trained on."
         )

@@ -16,14 +16,14 @@ from jaxml import prediction
 from jaxml.auto import model as auto
 from jaxml.auto.features import parts_of
 from jaxml.auto.views import View
+from jaxml.data.checks import Matrix
 from jaxml.datasets import Dataset
-from jaxml.datasets.wording import several
-from jaxml.decisions.calibration import probabilities
-from jaxml.inputs import Features
+from jaxml.errors import InputError, several
 from jaxml.matrices.expansion import Expansion
 from jaxml.models.model import KernelModel, scoring_backend
 from jaxml.review import omissions
 from jaxml.runtime.backend import Backend
+from jaxml.selection.calibration import probabilities
 
 # The step in a member's score from which its weight in the second stage is taken.
 _NUDGE = 0.01
@@ -105,13 +105,13 @@ def _position(label: Any, names: tuple[str, ...]) -> int:
         return names.index(label)
     if isinstance(label, numbers.Integral) and not isinstance(label, bool) and 0 <= int(label) < len(names):
         return int(label)
-    raise ValueError(f"The model has no label {label!r}. Pass one of {several(names)}.")
+    raise InputError(f"The model has no label {label!r}. Pass one of {several(names)}.")
 
 
-def _expansions(model: Any) -> Iterator[tuple[int, Expansion, Callable[[Any], Features]]]:
+def _expansions(model: Any) -> Iterator[tuple[int, Expansion, Callable[[Any], Matrix]]]:
     """Each kernel expansion, with its member's position and the function from raw rows to its features."""
 
-    def viewed(view: View, X: Any) -> Features:
+    def viewed(view: View, X: Any) -> Matrix:
         return view.features(parts_of(model._preparation, X))
 
     if isinstance(model, KernelModel):

@@ -11,10 +11,11 @@ from scipy import sparse
 
 from jaxml.auto import model as auto
 from jaxml.auto.views import NUMBERS
-from jaxml.datasets import text
-from jaxml.datasets.later import separated
+from jaxml.data.checks import as_table
 from jaxml.datasets.preparation import Preparation
-from jaxml.inputs import as_table
+from jaxml.errors import InputError
+from jaxml.features import text
+from jaxml.io.later import separated
 from jaxml.models.model import KernelModel
 
 # Copies are made this many at a time, or fewer if they would have more values than this.
@@ -59,10 +60,10 @@ def of(model: Any, x: Any) -> Row:
         names = model.feature_names
     else:
         (numbers, words), layout = separated(x, preparation._layout), preparation._layout
-        worded = {column.name for column in layout.words}
+        worded = {column.name for column in layout.non_numeric}
         names = layout.columns and tuple(name for name in layout.columns if name not in worded)
     if numbers.shape[0] != 1:
-        raise ValueError(f"x has {numbers.shape[0]} rows. Pass one, such as X[0], one string or one dict.")
+        raise InputError(f"x has {numbers.shape[0]} rows. Pass one, such as X[0], one string or one dict.")
     usual = _usual(model, numbers.shape[1])
     if sparse.issparse(numbers) and usual is None:
         changes = dict.fromkeys(numbers.indices[numbers.data != 0].tolist(), 0.0)
@@ -75,7 +76,7 @@ def of(model: Any, x: Any) -> Row:
         return Row(numbers, omissions)
     values = np.array([[*numbers[0], *(cells[0] for cells in words)]], object)
     omissions += _of_words(preparation, values[0], numbers.shape[1])
-    return Row(values, omissions, (*(names or ()), *(column.name for column in layout.words)))
+    return Row(values, omissions, (*(names or ()), *(column.name for column in layout.non_numeric)))
 
 
 def _as_rows(x: Any, model: Any) -> Any:
@@ -112,7 +113,7 @@ def _usual(model: Any, width: int) -> np.ndarray | None:
 
 def _of_words(preparation: Preparation, values: np.ndarray, first: int) -> Iterator[Omission]:
     """A word is named with its column only where there are several texts."""
-    columns = preparation._layout.words
+    columns = preparation._layout.non_numeric
     several = sum(column.kind == "text" for column in columns) > 1
     for j, column in enumerate(columns, first):
         if values[j] is None:

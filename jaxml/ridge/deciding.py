@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
-from jaxml.decisions import calibration
-from jaxml.decisions.heldout import BYTES_PER_CELL, Goal, HeldOut
-from jaxml.decisions.rule import CONSTANT_SCORE
 from jaxml.matrices.expansion import Expansion
 from jaxml.ridge.examples import Targets, mixed
 from jaxml.ridge.fitting import Fit
+from jaxml.selection import calibration
+from jaxml.selection.heldout import BYTES_PER_CELL, Goal, HeldOut
+from jaxml.selection.rule import CONSTANT_SCORE
 
 # Thresholds are tuned on at most this many cells, which takes about half a second.
 _MOST_CELLS = 2**21

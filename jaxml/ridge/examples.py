@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from jaxml.decisions.folds import as_groups
-from jaxml.inputs import Features, stacked
+from jaxml.data.checks import Matrix, stacked
+from jaxml.selection.folds import as_groups
 
 # Rows are hashed in blocks of this many values, to bound the scratch.
 _VALUES_AT_ONCE = 2**18
@@ -76,14 +76,14 @@ class Targets:
 
 @dataclass(frozen=True)
 class Examples:
-    X: Features
+    X: Matrix
     targets: Targets
     position: np.ndarray  # (rows,) the place among all rows that the model has been given
     key: np.ndarray  # (rows,) a hash that equal rows share
     group: np.ndarray  # (rows,) a hash of the caller's group, or `key` where there is none
 
     @classmethod
-    def of(cls, X: Features, targets: Targets, groups: Any = None, first: int = 0) -> Examples:
+    def of(cls, X: Matrix, targets: Targets, groups: Any = None, first: int = 0) -> Examples:
         key = row_keys(X)
         group = key if groups is None else _group_keys(groups, len(key))
         return cls(X, targets, first + np.arange(len(key)), key, group)
@@ -168,7 +168,7 @@ def mixed(numbers: np.ndarray, salt: int = 0) -> np.ndarray:
     return bits ^ (bits >> 31)
 
 
-def row_keys(X: Features) -> np.ndarray:
+def row_keys(X: Matrix) -> np.ndarray:
     """A hash of each row's values, the same for dense and sparse rows, on every machine and in any order."""
     if not isinstance(X, np.ndarray):
         sums = np.concatenate([np.zeros(1, np.uint64), np.cumsum(_bits(X.data) * (mixed(X.indices) | 1))])

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxml.errors import InputError
 from jaxml.models.model import KernelModel
 from jaxml.runtime.pytrees import pytree, static
 
@@ -57,7 +58,7 @@ class Model(KernelModel):
 
 def as_model(model: Any) -> Model:
     if not isinstance(model, Model):
-        raise ValueError(f"model is a {type(model).__name__}. Pass the result of ridge.train first.")
+        raise InputError(f"model is a {type(model).__name__}. Pass the result of ridge.train first.")
     return model
 
 

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from jaxml.inputs import Features
+from jaxml.data.checks import Matrix
 from jaxml.ridge.landmarks import STRIPS_AT_ONCE
 from jaxml.runtime import memory
 from jaxml.runtime.backend import Backend
@@ -58,7 +58,7 @@ class Size:
     labels: int
     patterns: int  # of unknown cells, each of which needs a factor
     held_rows: int
-    example: Features  # some of the rows
+    example: Matrix  # some of the rows
     dtype: np.dtype
     backend: Backend
 

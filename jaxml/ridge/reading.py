@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from jaxml.inputs import as_floats, as_signs, as_weights, check_same_rows, is_tag_lists
-from jaxml.models.data import TrainingRows
+from jaxml.data.checks import as_floats, as_weights, check_same_rows
+from jaxml.data.labels import as_signs, is_tag_lists
+from jaxml.data.names import column_names
+from jaxml.errors import InputError, listing
+from jaxml.matrices.training import TrainingRows
+from jaxml.models.columns import ModelColumns
 from jaxml.ridge.examples import Examples, Targets
 from jaxml.ridge.settings import Settings
-from jaxml.schema import Schema, column_names, listing
 
 Names = tuple[str, ...] | None
 
@@ -21,7 +24,7 @@ Names = tuple[str, ...] | None
 def row_weights(sample_weight: Any, count: int, dtype: np.dtype) -> np.ndarray:
     values = as_weights(sample_weight, count)
     if (largest := values.max(initial=0)) > float(np.finfo(dtype).max) ** 0.5:
-        raise ValueError(
+        raise InputError(
             f"sample_weight holds {largest:g}, whose sums would overflow {dtype}. Scale it down."
         )
     return values
@@ -35,12 +38,12 @@ def as_targets(Y: Any, weights: np.ndarray) -> Targets:
     if not sparse.issparse(Y) or Y.ndim != 2 or Y.nnz == Y.shape[0] * Y.shape[1]:
         return Targets.of(as_signs(Y, len(weights)), weights)
     if Y.shape[0] != len(weights):
-        raise ValueError(f"X has {len(weights)} rows but Y has {Y.shape[0]}. Pass one row of labels per row.")
+        raise InputError(f"X has {len(weights)} rows but Y has {Y.shape[0]}. Pass one row of labels per row.")
     cells = sparse.coo_array(Y, copy=True)
     cells.sum_duplicates()
     values = as_floats(cells.data, "Y")
     if len(bad := np.flatnonzero((values != 0) & (values != 1) & ~np.isnan(values))):
-        raise ValueError(
+        raise InputError(
             f"Y[{cells.row[bad[0]]}, {cells.col[bad[0]]}] is {values[bad[0]]:g}. Sparse labels "
             "must be 0/1 or boolean, with NaN for not known; give each class a column of its own."
         )
@@ -75,19 +78,19 @@ def _aligned(
     """
     if given is None or (names is None and not tags):
         if targets.n_labels < count:
-            raise ValueError(
+            raise InputError(
                 f"Y has {targets.n_labels} labels, but earlier rows had {count}. Pass them all, in their "
                 "order and before any new ones, with NaN for not known."
             )
         return targets, names and names + tuple(map(str, range(count, targets.n_labels)))
     names = tuple(map(str, range(count))) if names is None else names
     if len(set(given)) < len(given) and given[:count] != names:
-        raise ValueError("The columns of Y repeat a name, so they cannot be matched. Name each differently.")
+        raise InputError("The columns of Y repeat a name, so they cannot be matched. Name each differently.")
     if given[:count] == names:
         return targets, given
     place = {name: column for column, name in enumerate(given)}
     if not tags and (missing := [repr(name) for name in names if name not in place]):
-        raise ValueError(f"Y lacks the labels {listing(missing)}. Pass them all, with NaN for not known.")
+        raise InputError(f"Y lacks the labels {listing(missing)}. Pass them all, with NaN for not known.")
     names = tuple(dict.fromkeys(names + given))
     return targets.widened(len(given) + 1).only(np.array([place.get(n, len(given)) for n in names])), names
 
@@ -97,27 +100,27 @@ class Blocks:
 
     def __init__(self, blocks: Any, settings: Settings) -> None:
         if not callable(blocks):
-            raise ValueError(
+            raise InputError(
                 f"blocks is a {type(blocks).__name__}. Rows are read twice, so pass a function that gives "
                 "a fresh iterator of (X, Y) pairs or Datasets, such as lambda: datasets.read_blocks(path)."
             )
         self._blocks, self._settings = blocks, settings
-        self.schema = Schema(0)
+        self.schema = ModelColumns(0)
 
     def __call__(self) -> Iterator[Examples]:
         blocks, rows, count = self._blocks(), 0, 0
         if not isinstance(blocks, Iterable):
-            raise ValueError(f"blocks gave a {type(blocks).__name__}. It must give (X, Y) pairs.")
+            raise InputError(f"blocks gave a {type(blocks).__name__}. It must give (X, Y) pairs.")
         for number, block in enumerate(blocks):
             try:
                 examples = self._examples(block, rows, count)
             except ValueError as error:
-                raise ValueError(f"In block {number}, from row {rows}: {error}") from None
+                raise InputError(f"In block {number}, from row {rows}: {error}") from None
             if examples is not None:
                 rows, count = rows + len(examples), examples.targets.n_labels
                 yield examples
         if rows and not count:
-            raise ValueError("The blocks have no labels. Read them with labels=, or pass (X, Y) pairs.")
+            raise InputError("The blocks have no labels. Read them with labels=, or pass (X, Y) pairs.")
 
     def _examples(self, block: Any, first: int, count: int) -> Examples | None:
         X, Y, given = _parts(block)
@@ -130,7 +133,7 @@ class Blocks:
             rows = TrainingRows.check(X, Y, None, self._settings.dtype, self._settings.backend)
             rows.check_kernel(self._settings.kernel)
             features = getattr(block, "feature_names", rows.schema.feature_names)
-            X, self.schema = rows.X, Schema(rows.X.shape[1], features, given)
+            X, self.schema = rows.X, ModelColumns(rows.X.shape[1], features, given)
         weights = np.ones(X.shape[0])
         if Y is None or (given == () and not is_tag_lists(Y)):
             none = Targets.of(np.zeros((len(weights), 0)), weights)
@@ -145,5 +148,5 @@ def _parts(block: Any) -> tuple[Any, Any, Names]:
     if hasattr(block, "label_names"):  # a Dataset
         return block.X, block.Y, block.label_names
     if not isinstance(block, tuple | list) or len(block) != 2:
-        raise ValueError(f"It is a {type(block).__name__}. Give (X, Y) pairs or Datasets.")
+        raise InputError(f"It is a {type(block).__name__}. Give (X, Y) pairs or Datasets.")
     return block[0], block[1], column_names(block[1])

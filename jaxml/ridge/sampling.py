@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxml.decisions.groups import merged
+from jaxml.errors import InputError
 from jaxml.ridge.examples import Examples, joined, mixed
+from jaxml.selection.groups import merged
 
 # A sample takes at most this many rows of one group, or a few large groups would be all of it.
 LARGEST_GROUP = 2048
@@ -47,9 +48,9 @@ def check_groups(examples: Examples) -> None:
     """Held-out scores need a second group to be fitted on."""
     counted = examples.targets.weights > 0
     if len(np.unique(examples.group[counted])) == 1:
-        raise ValueError("groups has one value, so no row could be held out. Split it, or leave groups out.")
+        raise InputError("groups has one value, so no row could be held out. Split it, or leave groups out.")
     if len(np.unique(merged(examples.group, examples.key)[counted])) == 1:
-        raise ValueError(
+        raise InputError(
             "Equal rows are held out together, and they join all groups into one, so no row could be held "
             "out. Drop the rows that several groups share, such as empty ones, or leave groups out."
         )

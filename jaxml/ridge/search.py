@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from scipy import sparse
 
-from jaxml.inputs import Features
+from jaxml.data.checks import Matrix
 from jaxml.kernels.base import Kernel
 from jaxml.kernels.functions import RBF, Exponential
 from jaxml.ridge.examples import Targets
@@ -80,7 +80,7 @@ def first_alpha(targets: Targets, diagonal: Any = 1.0) -> float:
 
 
 def choose_kernel(
-    problem: Callable[[Kernel], Problem], X: Features, targets: Targets, alpha: float | None
+    problem: Callable[[Kernel], Problem], X: Matrix, targets: Targets, alpha: float | None
 ) -> Choice:
     """The best of each family's best. `alpha` is the caller's, or None."""
     squared = mean_squared_distance(X, targets.weights)
@@ -143,7 +143,7 @@ def _walk(error: Callable[[int], float], at: int) -> int:
     return at
 
 
-def mean_squared_distance(X: Features, weights: np.ndarray) -> float:
+def mean_squared_distance(X: Matrix, weights: np.ndarray) -> float:
     shares = weights / weights.sum() if weights.any() else np.full(len(weights), 1 / len(weights))
     if sparse.issparse(X):  # only the columns in use, since the width may be huge
         cells = sparse.coo_array(X, dtype=np.float64)

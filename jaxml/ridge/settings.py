@@ -11,18 +11,20 @@ from typing import Any
 
 import numpy as np
 
-from jaxml.inputs import Features, as_features
+from jaxml.data.checks import Matrix, as_features
+from jaxml.data.names import in_training_order
+from jaxml.errors import InputError
 from jaxml.kernels import functions
 from jaxml.kernels.base import Kernel
 from jaxml.matrices.frame import Frame
 from jaxml.matrices.matrix import KernelMatrix
+from jaxml.models.columns import ModelColumns
 from jaxml.ridge import plan
 from jaxml.ridge.examples import row_keys
 from jaxml.ridge.plan import Plan, Size
 from jaxml.ridge.tiling import Tiling
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.progress import Tick, bar
-from jaxml.schema import Schema, in_training_order
 from jaxml.solvers.cholesky import NotPositive
 
 _UNWATCHED = functools.partial(bar, False)
@@ -56,7 +58,7 @@ class Settings:
         """Whether the kernel can be computed for rows other than the training rows' own."""
         return self.kernel is None or Frame.kind(self.kernel) is Frame
 
-    def with_features(self, schema: Schema) -> Settings:
+    def with_features(self, schema: ModelColumns) -> Settings:
         """With landmarks that were given as rows checked, and rid of repeats."""
         if not np.ndim(self.landmarks):
             return self
@@ -64,12 +66,12 @@ class Settings:
             in_training_order(self.landmarks, schema.feature_names, "landmarks"), self.dtype, "landmarks"
         )
         if not rows.shape[0] or rows.shape[1] != schema.n_features:
-            raise ValueError(
+            raise InputError(
                 f"landmarks has shape {rows.shape}. Pass a count, or rows of {schema.n_features} features."
             )
         return replace(self, landmarks=rows[np.sort(np.unique(row_keys(rows), return_index=True)[1])])
 
-    def fitted(self, X: Features) -> Settings:
+    def fitted(self, X: Matrix) -> Settings:
         return self if self.kernel is None else replace(self, kernel=self.kernel._fitted(X))
 
     def applied(self, matrix: KernelMatrix) -> KernelMatrix:
@@ -81,7 +83,7 @@ class Settings:
         name, gamma, alpha = self.backend.processes.gather(mine)[0]
         return replace(self, kernel=self.kernel or getattr(functions, name)(gamma), alpha=alpha)
 
-    def plan(self, rows: int, pattern: np.ndarray, example: Features, sides: Any = plan.SIDES) -> Plan:
+    def plan(self, rows: int, pattern: np.ndarray, example: Matrix, sides: Any = plan.SIDES) -> Plan:
         """One for all processes."""
         landmarks, processes = self.landmarks, self.backend.processes
         if np.ndim(landmarks):
@@ -90,7 +92,7 @@ class Settings:
             landmarks = min(landmarks, rows)
         if not self.has_features:
             if landmarks not in (None, "auto"):
-                raise ValueError(
+                raise InputError(
                     "A precomputed kernel cannot use landmarks. Leave them out, or pass features."
                 )
             landmarks, example = None, example[:1, :1]
@@ -107,7 +109,7 @@ class Settings:
                 yield Tiling(self.backend, self.dtype, chosen.side, tick)
         except NotPositive:
             wider = ', or pass dtype="float64"' if self.dtype == np.float32 else ""
-            raise ValueError(
+            raise InputError(
                 f"Kernel ridge has no reliable solution in {self.dtype}: either the kernel is not positive "
                 "definite on these rows, or alpha is too small beside the kernel's values and the weights. "
                 f"Choose a kernel such as kernels.RBF(), raise alpha, scale the features{wider}."

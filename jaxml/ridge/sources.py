@@ -10,6 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
+from jaxml.errors import InputError
 from jaxml.ridge import plan
 from jaxml.ridge.examples import Examples, joined, regrouped
 from jaxml.ridge.sampling import Survey
@@ -77,7 +78,7 @@ class Stream:
             survey = found if survey is None else merged(survey, found)
             tick(len(block))
         if survey is None:
-            raise ValueError("blocks gave no rows. Training needs at least one, in every process.")
+            raise InputError("blocks gave no rows. Training needs at least one, in every process.")
         own = survey.rows, survey.checksum
         counts, checksums = zip(*processes.gather(own), strict=True)
         shared, first = len(set(checksums)) == 1, 0
@@ -106,8 +107,8 @@ class Stream:
             raise _changed()
 
 
-def _changed() -> ValueError:
-    return ValueError(
+def _changed() -> InputError:
+    return InputError(
         "blocks gave other rows when it was called again. It is read twice, so it must start a fresh "
         "iterator over the same rows in the same order each time."
     )

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxml.errors import InputError
 from jaxml.ridge.examples import Examples
 from jaxml.ridge.sums import Sums
 
@@ -27,7 +28,7 @@ class State(NamedTuple):
     def from_arrays(cls, leaves: Mapping[str, Any], n_features: int, n_labels: int) -> State:
         arrays = {name: np.asarray(leaf) for name, leaf in leaves.items()}
         if arrays["key"].dtype != np.uint64:
-            raise ValueError(
+            raise InputError(
                 "This model cannot be updated: JAX cut what it keeps to 32 bits, as jax.device_put and jit "
                 "do. Update the model that training or jaxml.load returned."
             )

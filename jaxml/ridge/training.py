@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from jaxml.decisions.thresholds import check_choices
-from jaxml.inputs import as_count, as_dtype, as_number, check_same_rows
+from jaxml.data.checks import as_count, as_dtype, as_number, check_same_rows
+from jaxml.data.names import column_names
+from jaxml.errors import InputError
 from jaxml.kernels.functions import as_kernel
 from jaxml.matrices.matrix import KernelMatrix
-from jaxml.models.data import TrainingRows
+from jaxml.matrices.training import TrainingRows
+from jaxml.models.columns import ModelColumns
 from jaxml.ridge import deciding, fitting, reading, sampling
 from jaxml.ridge.examples import Examples
 from jaxml.ridge.fitting import Fit
@@ -26,7 +28,7 @@ from jaxml.runtime.processes import joint
 from jaxml.runtime.progress import bar
 from jaxml.runtime.pytrees import is_traced
 from jaxml.runtime.warning import warn
-from jaxml.schema import Schema, column_names
+from jaxml.selection.thresholds import check_choices
 
 
 @joint
@@ -85,7 +87,7 @@ def train(
     weights = reading.row_weights(sample_weight, rows.X.shape[0], rows.dtype)
     examples = Examples.of(rows.X, reading.as_targets(Y, weights), groups)
     if not examples.targets.weights.any():
-        raise ValueError("Every row whose tags are known has a sample_weight of zero. Give one a weight.")
+        raise InputError("Every row whose tags are known has a sample_weight of zero. Give one a weight.")
     if groups is not None:
         sampling.check_groups(examples)
     settings = settings.with_features(rows.schema)
@@ -157,12 +159,12 @@ def update(
     The other options are as in `train`. A value in `groups` means the group that it meant before.
     """
     if (leaves := as_model(model)._state) is None:
-        raise ValueError(
+        raise InputError(
             "This model cannot be updated: it was kept only for serving, or has a precomputed kernel. "
             "Update the model that training returned, or train again on all rows."
         )
     if is_traced(model, X, Y, sample_weight):
-        raise ValueError("Training cannot be traced. Call ridge.update outside jit.")
+        raise InputError("Training cannot be traced. Call ridge.update outside jit.")
     check_same_rows(X, Y)
     state = State.from_arrays(leaves, model.n_features, model.n_labels)
     dtype, backend = model._expansion.frame.dtype, Backend.of(devices, memory_budget)
@@ -193,7 +195,7 @@ def _settings(
         ("landmarks", landmarks, "a count, rows, None for exact"),
     ):
         if isinstance(value, str) and not is_auto(value):
-            raise ValueError(f'{name} is {value!r}. Pass {others} or "auto".')
+            raise InputError(f'{name} is {value!r}. Pass {others} or "auto".')
     if not (landmarks is None or is_auto(landmarks) or np.ndim(landmarks)):
         landmarks = as_count(landmarks, "landmarks", at_least=1)
     return Settings(
@@ -219,7 +221,7 @@ def _require_same(settings: Settings, goal: tuple[Any, ...], examples: Examples 
     settings.backend.processes.require_same(values)
 
 
-def _model(fit: Fit, schema: Schema, settings: Settings, metric: Any, min_labels: int | None) -> Model:
+def _model(fit: Fit, schema: ModelColumns, settings: Settings, metric: Any, min_labels: int | None) -> Model:
     if len(constant := np.flatnonzero(deciding.constant_labels(fit))):
         warn(
             f"Only one class has weight in training for {'label' if len(constant) == 1 else 'labels'} "

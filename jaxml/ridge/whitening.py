@@ -14,7 +14,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxml.inputs import Features
+from jaxml.data.checks import Matrix
 from jaxml.matrices.matrix import KernelMatrix, placed
 from jaxml.matrices.rows import squared_lengths
 from jaxml.ridge.tiling import Tiling
@@ -60,7 +60,7 @@ class Whitening:
         matrix = self.matrix.take(slice(tiles * self.tiling.side))
         return Whitening(matrix, self.tiles[: tile_number(tiles, 0)], self.tiling)
 
-    def features(self, X: Features, device: Device) -> list[Strip]:
+    def features(self, X: Matrix, device: Device) -> list[Strip]:
         """A strip for each `side` rows. The last is padded with copies of a row."""
         matrix, side = self.matrix, self.tiling.side
         rows, (landmarks, factor) = matrix.rows_of(X), self._on(device)

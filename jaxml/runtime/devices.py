@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 
+from jaxml.errors import InputError
 from jaxml.runtime import forks
 
 Device = Any  # jax.Device, which the type checker cannot use as a type
@@ -27,11 +28,11 @@ def resolve(devices: Any = None) -> tuple[Device, ...]:
         return _of_kind(devices)
     chosen = tuple(devices) if isinstance(devices, Sequence) else (devices,)
     if not chosen or not all(isinstance(device, jax.Device) for device in chosen):
-        raise ValueError(f'devices is {devices!r}. Pass "cpu", "gpu" or a list of JAX devices.')
+        raise InputError(f'devices is {devices!r}. Pass "cpu", "gpu" or a list of JAX devices.')
     if len({device.platform for device in chosen}) > 1:
-        raise ValueError("devices mixes CPUs and GPUs. Pass devices of one kind.")
+        raise InputError("devices mixes CPUs and GPUs. Pass devices of one kind.")
     if not local(chosen):
-        raise ValueError(
+        raise InputError(
             f"devices holds no device of this process, number {jax.process_index()}. "
             "Pass jax.devices() in every process, or jax.local_devices() to work alone."
         )
@@ -54,7 +55,7 @@ def _of_kind(kind: str) -> tuple[Device, ...]:
             if kind == "gpu"
             else "Add cpu to JAX_PLATFORMS or leave the device out."
         )
-        raise ValueError(f"A {kind.upper()} was asked for, but JAX finds none. {remedy}") from None
+        raise InputError(f"A {kind.upper()} was asked for, but JAX finds none. {remedy}") from None
 
 
 def describe(devices: Sequence[Device]) -> str:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jaxml.errors import InputError
 from jaxml.runtime import limits
 
 if TYPE_CHECKING:  # which would import JAX for those who only read data
@@ -43,7 +44,7 @@ def parse(memory_budget: Any) -> int | None:
     elif isinstance(memory_budget, numbers.Real) and not isinstance(memory_budget, bool):
         size = float(memory_budget)
     if not 1 <= size < math.inf:
-        raise ValueError(f'memory_budget is {memory_budget!r}. Pass a number of bytes or a size like "2GiB".')
+        raise InputError(f'memory_budget is {memory_budget!r}. Pass a number of bytes or a size like "2GiB".')
     return int(size)
 
 
@@ -98,7 +99,7 @@ def show(size: float) -> str:
     return f"{math.ceil(size / 1024**power * 10) / 10:g}{('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
 
 
-class DoesNotFit(ValueError):
+class DoesNotFit(InputError):
     """The refusal of work that needs more memory than it may have."""
 
 

@@ -24,6 +24,7 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from scipy import sparse
 
+from jaxml.errors import InputError
 from jaxml.runtime import threads
 from jaxml.runtime.devices import Device, resolve
 
@@ -96,7 +97,7 @@ class Processes:
         for device, theirs in zip(self._leaders[1:], others, strict=True):
             if theirs != first:
                 names = [name for name in first if theirs.get(name, first[name]) != first[name]]
-                raise ValueError(
+                raise InputError(
                     f"Processes {self._leaders[0].process_index} and {device.process_index} differ in "
                     f"{' and '.join(names) or 'the call that they make'}. "
                     "Make the same call in every process, each with all of the rows."
@@ -128,10 +129,10 @@ class Processes:
                 if theirs[0] == _FAILED:
                     raise _given_up(f"Process {device.process_index} failed with {reason}")
                 _joined.set(False)
-                raise ValueError(f"In process {device.process_index}: {reason}")
+                raise InputError(f"In process {device.process_index}: {reason}")
         if {theirs[0] for theirs in notes} == {_DATA, _DONE}:
             _joined.set(False)
-            raise ValueError("The processes made different calls. Make the same calls in each of them.")
+            raise InputError("The processes made different calls. Make the same calls in each of them.")
         if kind != _DATA:
             return []
         size = next((size for size in _PIECES if size >= max(lengths)), _PIECES[-1])

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxml.inputs import as_count, as_number
+from jaxml.data.checks import as_count, as_number
 from jaxml.solvers import dual, optimality
 from jaxml.solvers.optimality import History, Problem, Status
 from jaxml.solvers.programs import padded

@@ -12,10 +12,10 @@ from jaxml.auto.model import Model
 from jaxml.auto.recipes import KERNELS, LEARNERS, SOURCES, Recipe
 from jaxml.auto.views import NUMBERS, Key, View
 from jaxml.datasets.preparation import Preparation
-from jaxml.decisions.expected import METRICS, Rule
-from jaxml.decisions.hierarchy import Hierarchy
-from jaxml.decisions.stacking import CONTEXT_INPUTS, INPUTS_PER_MEMBER, Blend, Stack
 from jaxml.kernels.functions import RBF, Exponential
+from jaxml.selection.expected import METRICS, Rule
+from jaxml.selection.hierarchy import Hierarchy
+from jaxml.selection.stacking import CONTEXT_INPUTS, INPUTS_PER_MEMBER, Blend, Stack
 from jaxml.storage import columns, expansion
 from jaxml.storage.contents import (
     FLOAT,

@@ -5,16 +5,17 @@ from __future__ import annotations
 from typing import Any
 
 from jaxml.datasets.preparation import Preparation
-from jaxml.schema import Schema
+from jaxml.errors import InputError
+from jaxml.models.columns import ModelColumns
 from jaxml.storage.contents import Arrays, Contents, count, mapping, names, or_none, require
 
 _PREFIX = "preparation."
 
 
-def written(schema: Schema) -> tuple[dict[str, Any], Arrays]:
+def written(schema: ModelColumns) -> tuple[dict[str, Any], Arrays]:
     preparation = schema.preparation
     if preparation is not None and not isinstance(preparation, Preparation):
-        raise ValueError(
+        raise InputError(
             f"The model prepares its input with a {type(preparation).__name__}, which cannot be saved. "
             "Use datasets.prepare."
         )
@@ -28,11 +29,11 @@ def written(schema: Schema) -> tuple[dict[str, Any], Arrays]:
     return settings, {_PREFIX + name: array for name, array in arrays.items()}
 
 
-def restored(contents: Contents, n_labels: int) -> Schema:
+def restored(contents: Contents, n_labels: int) -> ModelColumns:
     n_features = contents.setting("n_features", count(1))
     features = contents.setting("feature_names", or_none(names(n_features)))
     labels = contents.setting("label_names", or_none(names(n_labels)))
     steps = contents.setting("preparation", or_none(mapping))
     preparation = None if steps is None else Preparation.from_data(steps, contents.group(_PREFIX))
     require(preparation is None or preparation.n_features == n_features, "its preparation has another width")
-    return Schema(n_features, features and tuple(features), labels and tuple(labels), preparation)
+    return ModelColumns(n_features, features and tuple(features), labels and tuple(labels), preparation)

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from jaxml.errors import InputError
+
 VERSION = 2
 _MARK = "jaxml_format"
 # safetensors puts its metadata first, so the mark lies within this many bytes of the start.
@@ -43,11 +45,11 @@ def unpacked(path: Path) -> tuple[Any, dict[str, np.ndarray]]:
     with path.open("rb") as stream:
         head = stream.read(_HEAD_BYTES)
         if not _is_marked(head):
-            raise ValueError(f"{path} {_what_else(head)}")
+            raise InputError(f"{path} {_what_else(head)}")
         content = head + stream.read()
     version = _version(content)
     if version > VERSION:
-        raise ValueError(
+        raise InputError(
             f"{path} was saved by a newer jaxml, in format {version}; this one reads up to {VERSION}. "
             "Upgrade jaxml to load it."
         )

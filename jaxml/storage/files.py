@@ -9,6 +9,7 @@ from typing import Any
 import jax
 
 import jaxml
+from jaxml.errors import InputError
 from jaxml.kernels.functions import Custom
 from jaxml.runtime.devices import local, resolve
 from jaxml.runtime.pytrees import is_traced, precision_scope
@@ -83,7 +84,7 @@ def write(model: Any, path: Any, mark: Bookmark | None = None) -> None:
     try:  # a file that would not load must never replace one that does
         _restored(Contents(settings, arrays), getattr(model, "kernel", None))
     except Damaged as fault:
-        raise ValueError(f"The model cannot be saved: {fault}. Pass one as training returned it.") from None
+        raise InputError(f"The model cannot be saved: {fault}. Pass one as training returned it.") from None
     content = container.packed(settings, arrays)
     with atomic.replacing(path) as stream:
         stream.write(content)
@@ -95,9 +96,9 @@ def read(path: Any, *, kernel: Any = None, devices: Any = None) -> tuple[Any, Bo
     try:
         model, mark = _restored(Contents(*container.unpacked(path)), kernel)
     except Damaged as fault:
-        raise ValueError(f"{path} is damaged: {fault}. Copy it again, or train again.") from None
+        raise InputError(f"{path} is damaged: {fault}. Copy it again, or train again.") from None
     if kernel is not None and not isinstance(getattr(model, "kernel", None), Custom):
-        raise ValueError(f"{path} has no custom kernel, so kernel would be ignored. Leave it out.")
+        raise InputError(f"{path} has no custom kernel, so kernel would be ignored. Leave it out.")
     if isinstance(model, elm.State) and device is not None:  # else JAX stays unstarted, to allow a fork
         with precision_scope(model._ridge.dtype):
             model = jax.device_put(model, device)
@@ -122,16 +123,16 @@ def _kind_of(model: Any) -> str:
         remedy = "Pass a trained model first, and then the path."
         if inner:
             remedy = f"Save its {inner[0]}, which jaxml.predict takes, or pickle it whole."
-        raise ValueError(f"A {type(model).__name__} cannot be saved as a model file. {remedy}")
+        raise InputError(f"A {type(model).__name__} cannot be saved as a model file. {remedy}")
     if is_traced(model):
-        raise ValueError("A model cannot be saved while it is traced. Call save outside jit.")
+        raise InputError("A model cannot be saved while it is traced. Call save outside jit.")
     per_label = model._layer.bias if kind == "elm" else getattr(model, "_thresholds", None)
     if per_label is not None and per_label.ndim != 1:
-        raise ValueError("This is a batch of models, as from vmap. Save each to a file of its own.")
+        raise InputError("This is a batch of models, as from vmap. Save each to a file of its own.")
     return kind
 
 
 def _as_path(path: Any) -> Path:
     if not isinstance(path, str | os.PathLike):
-        raise ValueError(f"path is a {type(path).__name__}. Pass a file's name.")
+        raise InputError(f"path is a {type(path).__name__}. Pass a file's name.")
     return Path(path).expanduser()

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from jaxml import kernels
+from jaxml.errors import InputError
 from jaxml.kernels.base import NAMED, Kernel
 from jaxml.kernels.functions import as_kernel
 from jaxml.runtime.pytrees import precision_scope
@@ -35,7 +36,7 @@ def written(kernel: Kernel) -> dict[str, Any]:
             return {"kernel": name} | {
                 p: cast(getattr(kernel, p)) for p, (cast, _) in parameters(kind).items()
             }
-    raise ValueError(
+    raise InputError(
         f"A kernel of type {type(kernel).__name__} cannot be saved. Wrap its function in kernels.Custom."
     )
 
@@ -50,7 +51,7 @@ def restored(contents: Contents, function: Any) -> Kernel:
         except ValueError as error:
             raise Damaged(str(error).partition(". ")[0]) from None
     if function is None:
-        raise ValueError(
+        raise InputError(
             "The model has a custom kernel, and a file holds no code. "
             "Load it in Python with jaxml.load(path, kernel=the_function)."
         )
@@ -71,6 +72,6 @@ def probe(kernel: Kernel, vectors: Any) -> np.ndarray:
 def check_probe(kernel: Kernel, vectors: Any, stored: np.ndarray) -> None:
     allowed = _PROBE_TOLERANCE * np.abs(stored).max(initial=0)
     if not (np.abs(probe(kernel, vectors) - stored) <= allowed).all():
-        raise ValueError(
+        raise InputError(
             "kernel gives other values than the function that the model was trained with. Pass that function."
         )

@@ -9,8 +9,8 @@ from scipy import sparse
 
 from jaxml.kernels.functions import Polynomial, Sigmoid
 from jaxml.matrices.matrix import KernelMatrix
+from jaxml.models.columns import ModelColumns
 from jaxml.runtime.warning import warn, warn_unconverged
-from jaxml.schema import Schema
 from jaxml.solvers.optimality import Status
 from jaxml.solvers.runs import Outcome, Stop
 
@@ -21,7 +21,7 @@ _LEAST_SPREAD = 1e-6
 _BLUR_OVER_TOL = 5
 
 
-def on_outcomes(outcomes: Sequence[Outcome], schema: Schema, stop: Stop, dtype: np.dtype) -> None:
+def on_outcomes(outcomes: Sequence[Outcome], schema: ModelColumns, stop: Stop, dtype: np.dtype) -> None:
     status, gap = np.array([o.status for o in outcomes]), np.array([o.gap for o in outcomes])
     if len(labels := np.flatnonzero(status == Status.CONSTANT)):
         warn(
@@ -68,5 +68,5 @@ def distrusting(matrix: KernelMatrix, outcomes: Sequence[Outcome], tol: float) -
     return checked
 
 
-def _named(labels: np.ndarray, schema: Schema) -> str:
+def _named(labels: np.ndarray, schema: ModelColumns) -> str:
     return f"{'label' if len(labels) == 1 else 'labels'} {schema.describe_labels(labels)}"

@@ -8,8 +8,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from jaxml.inputs import as_number, as_weights
-from jaxml.schema import by_label, listing
+from jaxml.data.checks import as_number, as_weights
+from jaxml.data.names import by_label
+from jaxml.errors import InputError, listing
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class DEC:
     def __post_init__(self) -> None:
         object.__setattr__(self, "alpha", as_number(self.alpha, "alpha", above=0))
         if self.counts not in ("training", "representatives"):
-            raise ValueError(f'counts is {self.counts!r}. Pass "training" or "representatives".')
+            raise InputError(f'counts is {self.counts!r}. Pass "training" or "representatives".')
 
 
 # Each label's positive-class cost, or a rule that gives both classes' costs from their sizes.
@@ -43,7 +44,7 @@ def as_class_weight(class_weight: Any, n_labels: int, names: tuple[str, ...] | N
         return class_weight
     if isinstance(class_weight, str):
         if class_weight != "balanced":
-            raise ValueError(
+            raise InputError(
                 f'class_weight is {class_weight!r}. Pass "balanced", svm.DEC() or one cost per label.'
             )
         return "balanced"
@@ -56,7 +57,7 @@ def as_class_weight(class_weight: Any, n_labels: int, names: tuple[str, ...] | N
     if isinstance(class_weight, Mapping):
         # Numbers as keys would mean classes to a user of scikit-learn and labels to anyone else.
         if unknown := [repr(key) for key in class_weight if key not in (names or ())]:
-            raise ValueError(
+            raise InputError(
                 f"class_weight has keys that are not label names: {listing(unknown)}. Use the column names "
                 "of Y, or pass an array with each label's positive-class cost."
             )

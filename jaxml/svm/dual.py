@@ -10,13 +10,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxml.inputs import as_features, as_floats
+from jaxml.data.checks import as_features, as_floats
+from jaxml.errors import InputError
 from jaxml.kernels.functions import Precomputed
 from jaxml.matrices.matrix import KernelMatrix
+from jaxml.models.columns import ModelColumns
 from jaxml.runtime import devices
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.pytrees import is_traced, pytree
-from jaxml.schema import Schema
 from jaxml.solvers import schedule, traced
 from jaxml.solvers.optimality import Problem, Status
 from jaxml.solvers.plan import plan
@@ -77,9 +78,9 @@ def solve_dual(
     )
     _check_shapes(K, y, lower, upper)
     if not all(np.isfinite(part).all() for part in (y, lower, upper)):
-        raise ValueError("y, lower and upper must be finite. Give a row that takes no part bounds of 0.")
+        raise InputError("y, lower and upper must be finite. Give a row that takes no part bounds of 0.")
     if (lower > 0).any() or (upper < 0).any():
-        raise ValueError(
+        raise InputError(
             "The box must hold 0: lower <= 0 <= upper. Coefficients are signed, so an SVM has "
             "lower = minimum(C * y, 0) and upper = maximum(C * y, 0)."
         )
@@ -89,7 +90,7 @@ def solve_dual(
     tasks = [functools.partial(Task, Problem(*parts)) for parts in zip(*columns, strict=True)]
     with closing(Solver(plan(matrix, len(tasks), held=20 * columns.y.size))) as solver:
         outcomes = solver.solve(tasks, stop)
-    advice.on_outcomes(outcomes, Schema(len(matrix)), stop, K.dtype)
+    advice.on_outcomes(outcomes, ModelColumns(len(matrix)), stop, K.dtype)
     coef = np.zeros(columns.y.shape[::-1])
     for label, outcome in enumerate(outcomes):
         coef[outcome.support, label] = outcome.coef
@@ -119,12 +120,12 @@ def _traced(K: Any, y: Any, lower: Any, upper: Any, tol: Any, max_steps: Any) ->
 
 def _check_shapes(K: Any, y: Any, lower: Any, upper: Any) -> None:
     if y.ndim not in (1, 2) or not y.size or K.shape != (len(y), len(y)):
-        raise ValueError(
+        raise InputError(
             f"K has shape {K.shape} and y has {y.shape}. Pass K as (rows, rows) and y as (rows,) or "
             "(rows, labels), with at least one row."
         )
     for name, bound in (("lower", lower), ("upper", upper)):
         if bound.shape not in ((), y.shape):
-            raise ValueError(
+            raise InputError(
                 f"{name} has shape {bound.shape}. Pass one number, or the shape of y: {y.shape}."
             )

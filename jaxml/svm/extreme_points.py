@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from jaxml.inputs import as_count, as_number
+from jaxml.data.checks import as_count, as_number
+from jaxml.errors import InputError
 from jaxml.kernels.functions import RBF, as_kernel
-from jaxml.models.data import TrainingData
+from jaxml.matrices.training import TrainingData
 from jaxml.reduction.reducer import Reducer, Rule, planned
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.processes import joint
@@ -78,14 +79,14 @@ class ExtremePoints(Rule):
     def __post_init__(self) -> None:
         given = [name for name in ("epsilon", "keep", "max_rows") if getattr(self, name) is not None]
         if len(given) != 1:
-            raise ValueError(
+            raise InputError(
                 f"ExtremePoints got {' and '.join(given) or 'no size'}. "
                 "Pass exactly one of epsilon, keep and max_rows, such as keep=0.1."
             )
         for name in (*given, "group_size", "block_size"):
             object.__setattr__(self, name, _checked(name, getattr(self, name)))
         if not isinstance(self.polish, bool | np.bool_):
-            raise ValueError(f"polish is {self.polish!r}. Pass True or False.")
+            raise InputError(f"polish is {self.polish!r}. Pass True or False.")
 
     @joint
     def __call__(
@@ -124,7 +125,7 @@ class ExtremePoints(Rule):
 def as_reduction(reduction: Any) -> ExtremePoints | None:
     if reduction is None or isinstance(reduction, ExtremePoints):
         return reduction
-    raise ValueError(f"reduction is {reduction!r}. Pass None or, for example, svm.ExtremePoints(keep=0.1).")
+    raise InputError(f"reduction is {reduction!r}. Pass None or, for example, svm.ExtremePoints(keep=0.1).")
 
 
 def _checked(name: str, value: Any) -> float:
@@ -133,5 +134,5 @@ def _checked(name: str, value: Any) -> float:
     if name != "keep":
         return as_count(value, name, at_least=2)
     if (fraction := as_number(value, name, above=0)) > 1:
-        raise ValueError(f"keep is {value!r}. Pass a fraction of at most 1, or a count as max_rows.")
+        raise InputError(f"keep is {value!r}. Pass a fraction of at most 1, or a count as max_rows.")
     return fraction

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxml.kernels.base import Kernel
-from jaxml.models.data import TrainingData
+from jaxml.matrices.training import TrainingData
 from jaxml.reduction.reducer import Rule
 from jaxml.runtime.progress import Tick, bar
 from jaxml.solvers.optimality import Problem, Status

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxml.decisions.rule import CONSTANT_SCORE
+from jaxml.errors import InputError
 from jaxml.kernels.base import Kernel
 from jaxml.kernels.functions import Linear
 from jaxml.matrices.matrix import KernelMatrix
-from jaxml.models.data import TrainingData
+from jaxml.matrices.training import TrainingData
 from jaxml.runtime.progress import Tick
+from jaxml.selection.rule import CONSTANT_SCORE
 from jaxml.solvers.optimality import Problem, Status
 from jaxml.solvers.runs import Outcome, Stop, Task
 from jaxml.solvers.solver import Solver
@@ -49,7 +50,7 @@ class Label(NamedTuple):
             lower = -self.C * self.costs[0] * self.weights * (self.signs < 0)
             upper = self.C * self.costs[1] * self.weights * (self.signs > 0)
             if not np.isfinite(upper.sum() - lower.sum()):
-                raise ValueError("C times the sample and class weights overflows. Lower C or the weights.")
+                raise InputError("C times the sample and class weights overflows. Lower C or the weights.")
         return Task(Problem(self.signs.astype(np.float64), lower, upper))
 
     def constant(self) -> Outcome:

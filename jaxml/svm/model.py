@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxml.errors import InputError
 from jaxml.kernels.functions import Linear
 from jaxml.matrices.expansion import Expansion
 from jaxml.matrices.matrix import KernelMatrix
@@ -93,7 +94,7 @@ def expansion_of(matrix: KernelMatrix, outcomes: Sequence[Outcome], tol: float) 
         for label, (outcome, net) in enumerate(zip(outcomes, _netted(matrix, outcomes, tol), strict=True)):
             coef[position[outcome.support], label], bias[label] = net, outcome.bias
     if not (np.isfinite(coef).all() and np.isfinite(bias).all()):
-        raise ValueError(
+        raise InputError(
             f'The coefficients overflow {matrix.dtype}. Lower C or the weights, or pass dtype="float64".'
         )
     return Expansion.of(support, coef, bias)

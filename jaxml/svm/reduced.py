@@ -8,7 +8,7 @@ from contextlib import closing
 import numpy as np
 
 from jaxml.matrices.matrix import KernelMatrix
-from jaxml.models.data import TrainingData
+from jaxml.matrices.training import TrainingData
 from jaxml.reduction.reducer import Kept, Reducer, Rule, planned
 from jaxml.runtime.progress import Tick
 from jaxml.solvers.plan import Plan, plan

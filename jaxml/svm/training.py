@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxml.inputs import as_count, as_number
+from jaxml.data.checks import as_count, as_number
 from jaxml.kernels.functions import RBF, as_kernel
-from jaxml.models.data import TrainingData
+from jaxml.matrices.training import TrainingData
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.devices import describe
 from jaxml.runtime.processes import joint

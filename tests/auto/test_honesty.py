@@ -11,9 +11,9 @@ from jaxml.auto.features import Store
 from jaxml.auto.recipes import Recipe
 from jaxml.auto.task import Task, assign_folds
 from jaxml.datasets.reader import read
-from jaxml.decisions.stacking import Labelled
 from jaxml.runtime import threads
 from jaxml.runtime.backend import Backend
+from jaxml.selection.stacking import Labelled
 
 
 @pytest.fixture

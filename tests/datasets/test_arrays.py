@@ -6,7 +6,8 @@ import pytest
 from scipy import sparse
 from scipy.io import savemat
 
-from jaxml.datasets import arrays, read
+from jaxml.datasets import read
+from jaxml.io import arrays
 
 X, Y = np.arange(6.0).reshape(3, 2), np.array([[1, 0], [0, 1], [1, 1]])
 

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from jaxml.datasets import read, read_blocks
-from jaxml.datasets.wording import spelt_as_flags
+from jaxml.io.wording import spelt_as_flags
 
 CLEAN = "size,café,a,b\n1.5,2000,1,0\n-0.25,3,0,1\n4,,1,1\n"
 X, Y = [[1.5, 2000], [-0.25, 3], [4, None]], [[1, 0], [0, 1], [1, 1]]

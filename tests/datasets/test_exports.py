@@ -6,7 +6,7 @@ import io
 import pytest
 
 from jaxml.datasets import Preparation, prepare, read, read_blocks
-from jaxml.datasets.wording import spelt_as_flags
+from jaxml.io.wording import spelt_as_flags
 
 BOTH_THEN_EACH = [[1, 1], [1, 0], [0, 1]]
 

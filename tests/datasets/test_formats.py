@@ -12,8 +12,8 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
+from jaxml.data.dataset import joined
 from jaxml.datasets import prepare, read, read_blocks
-from jaxml.datasets.dataset import joined
 
 FRAME = pd.DataFrame(
     {

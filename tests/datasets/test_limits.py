@@ -6,7 +6,8 @@ import tracemalloc
 
 import pytest
 
-from jaxml.datasets import limits, read, read_blocks
+from jaxml.datasets import read, read_blocks
+from jaxml.io import limits
 
 MEGABYTE = 2**20
 

@@ -7,9 +7,11 @@ from scipy import sparse
 
 import jaxml
 from jaxml import elm, svm
+from jaxml.data.checks import as_features
+from jaxml.data.labels import as_signs
+from jaxml.data.names import column_names, in_training_order
 from jaxml.datasets import prepare, read, read_blocks
-from jaxml.inputs import as_features, as_signs
-from jaxml.schema import Schema, column_names, in_training_order
+from jaxml.models.columns import ModelColumns
 
 CSV = """id,size,town,note,tags
 1,1.5,Lyon,the red fox runs,fox|red
@@ -156,4 +158,4 @@ def test_learners_take_lists_of_tags_and_other_libraries_tables():
     for form in ("polars", "arrow", "dicts", "columns"):
         table = FORMS[form]({"b": [2], "a": [1.5]})
         assert (column_names(table), as_features(table, np.dtype("f")).tolist()) == (("b", "a"), [[2, 1.5]])
-        assert Schema(2, ("a", "b")).features(table, np.dtype("f")).tolist() == [[1.5, 2]]
+        assert ModelColumns(2, ("a", "b")).features(table, np.dtype("f")).tolist() == [[1.5, 2]]

@@ -10,7 +10,7 @@ from sklearn import impute, pipeline, preprocessing
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from jaxml.datasets import Preparation, prepare, read
-from jaxml.schema import Schema
+from jaxml.models.columns import ModelColumns
 
 MIXED = """id,size,colour,title,y
 1,1,red,The cat sat on the mat,1
@@ -91,14 +91,14 @@ def test_it_says_what_it_does(mixed):
 
 def test_a_schema_uses_it_and_no_rows_give_no_features(mixed):
     preparation = prepare(mixed)
-    schema = Schema(preparation.n_features, preparation=preparation)
+    schema = ModelColumns(preparation.n_features, preparation=preparation)
     assert schema.features(mixed.X[:0], np.dtype("float32")).shape == (0, 15)
     assert (
         len(
             {
                 schema,
-                Schema(15, preparation=prepare(mixed)),
-                Schema(15, preparation=prepare(mixed, scale="none")),
+                ModelColumns(15, preparation=prepare(mixed)),
+                ModelColumns(15, preparation=prepare(mixed, scale="none")),
             }
         )
         == 2

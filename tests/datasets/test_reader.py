@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
+from jaxml.data.dataset import joined
 from jaxml.datasets import prepare, read, read_blocks
-from jaxml.datasets.dataset import joined
 
 TRAIN = "id,x,code,tags\n1,0.5,a,dog\n2,1.5,7,cat|dog\n3,2.5,b,\n"
 

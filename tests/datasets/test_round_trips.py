@@ -17,8 +17,9 @@ from scipy import sparse
 from scipy.io import savemat
 from sklearn.datasets import dump_svmlight_file
 
+from jaxml import InputError
+from jaxml.data.dataset import joined
 from jaxml.datasets import prepare, read, read_blocks
-from jaxml.datasets.dataset import joined
 
 MUTANTS = int(os.environ.get("JAXML_MUTANTS", "300"))
 
@@ -130,7 +131,7 @@ def only_clear_refusals(content):
         try:
             yield
         except ValueError as error:
-            if type(error) is not ValueError or not str(error).startswith(("the input", "The feature")):
+            if not isinstance(error, InputError) or not str(error).startswith(("the input", "The feature")):
                 pytest.fail(f"{content!r} gave {error!r}")
 
 

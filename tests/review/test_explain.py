@@ -10,7 +10,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 import jaxml
 from jaxml import datasets, elm, kernels, review, ridge, svm
 from jaxml.cli.commands import jaxml as command
-from jaxml.datasets.text import without_each_word
+from jaxml.features.text import without_each_word
 from tests.oracles import documents, tagged
 
 

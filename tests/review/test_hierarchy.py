@@ -10,8 +10,8 @@ from scipy.sparse.csgraph import shortest_path
 import jaxml
 from jaxml.cli.commands import jaxml as command
 from jaxml.datasets import parents
-from jaxml.decisions.hierarchy import Hierarchy
-from jaxml.decisions.rule import decide
+from jaxml.selection.hierarchy import Hierarchy
+from jaxml.selection.rule import decide
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -9,7 +9,7 @@ from sklearn.metrics import precision_score, recall_score
 import jaxml
 from jaxml import kernels, ridge, svm
 from jaxml.cli.commands import jaxml as command
-from jaxml.decisions import targets
+from jaxml.selection import targets
 from tests.oracles import tagged
 
 X, Y = tagged(4600)

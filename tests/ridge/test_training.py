@@ -12,12 +12,12 @@ from scipy import sparse
 
 import jaxml
 from jaxml import elm, kernels, metrics, ridge
-from jaxml.decisions import calibration
 from jaxml.ridge import fitting, reading
 from jaxml.ridge.examples import Examples, row_keys
 from jaxml.ridge.plan import Size
 from jaxml.ridge.settings import Settings
 from jaxml.runtime.backend import THREADED, VMAPPED, Backend
+from jaxml.selection import calibration
 from jaxml.solvers import cholesky
 
 

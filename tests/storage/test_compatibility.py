@@ -27,10 +27,10 @@ SAVED_FIELDS = {
     "Expansion": "kernel frame vectors norms support coef bias labels origins",
     "Frame": "centre columns dtype n_features",
     "Report": "_columns _device",
-    "Schema": "n_features feature_names label_names preparation",
+    "ModelColumns": "n_features feature_names label_names preparation",
     "Preparation": "_layout _scale _sparse _vocabularies _arrays _terms _embedder",
-    "Layout": "n_features columns named words id_columns header label_columns label_names has_tag_column "
-    "tag_separator decimal index_base missing",
+    "Schema": "n_features columns named non_numeric id_columns header label_columns label_names "
+    "has_tag_column tag_separator decimal index_base missing",
     "State": "_layer _ridge _learnt _settings _schema _n_labels _dtype _skips_unknown",
     "Layer": "weights bias centre norm_weights activation output_scale intercept",
     "Learnt": "fit threshold histogram totals recent rows_seen skipped_blocks ridge_floor",

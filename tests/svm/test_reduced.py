@@ -11,7 +11,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
 from jaxml import kernels, metrics, svm
-from jaxml.models.data import TrainingData
+from jaxml.matrices.training import TrainingData
 from jaxml.reduction.batches import Batcher
 from jaxml.runtime import limits
 from jaxml.runtime.backend import Backend

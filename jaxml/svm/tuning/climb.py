@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from jaxml.models.data import TrainingData
+from jaxml.matrices.training import TrainingData
 from jaxml.svm.fitters import Fitter
 from jaxml.svm.tuning.grid import Grid
 from jaxml.svm.tuning.search import Search, Solution

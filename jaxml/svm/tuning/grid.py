@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxml.inputs import as_number
+from jaxml.data.checks import as_number
+from jaxml.errors import InputError
 from jaxml.kernels.base import Kernel
-from jaxml.models.data import TrainingData
+from jaxml.matrices.training import TrainingData
 from jaxml.svm.costs import DEC, ClassWeight, as_class_weight
 from jaxml.svm.fitters import Setting
 
@@ -50,7 +51,7 @@ def _kernels(data: TrainingData, kernel: Any, gamma: Any) -> list[Kernel]:
     if gamma is None and not isinstance(own, str):
         return [kernel]
     if own is None:
-        raise ValueError(f"The {type(kernel).__name__} kernel has no gamma. Leave gamma out.")
+        raise InputError(f"The {type(kernel).__name__} kernel has no gamma. Leave gamma out.")
     if gamma is None:
         typical = _typical_gamma(data, kernel)
         gamma = [_rounded(factor * typical) for factor in _GAMMA_FACTORS]
@@ -80,7 +81,7 @@ def candidates(class_weight: Any) -> list[Any]:
         entry is None or isinstance(entry, DEC | str) for entry in class_weight
     )
     if several and not all(entry is None or isinstance(entry, DEC) for entry in class_weight):
-        raise ValueError(
+        raise InputError(
             f"class_weight is {class_weight!r}, but only None and svm.DEC(alpha) can be searched. "
             "Pass a list of those, or one class_weight as in svm.train."
         )
@@ -91,7 +92,7 @@ def _listed(values: Any, name: str) -> list[Any]:
     if isinstance(values, str | bytes) or not np.iterable(values):
         return [values]
     if not (listed := list(values)):
-        raise ValueError(f"{name} is empty. Pass at least one value, or leave it out for the default grid.")
+        raise InputError(f"{name} is empty. Pass at least one value, or leave it out for the default grid.")
     return listed
 
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxml.decisions.heldout import BYTES_PER_CELL, Goal, HeldOut, Rule
 from jaxml.kernels.base import Kernel
-from jaxml.models.data import TrainingData
+from jaxml.matrices.training import TrainingData
 from jaxml.runtime.progress import Tick
+from jaxml.selection.heldout import BYTES_PER_CELL, Goal, HeldOut, Rule
 from jaxml.solvers.optimality import Status
 from jaxml.solvers.runs import Outcome, Stop
 from jaxml.svm.costs import DEC

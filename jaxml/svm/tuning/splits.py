@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from jaxml.decisions import folds
-from jaxml.decisions.groups import merged
-from jaxml.inputs import as_count
+from jaxml.data.checks import as_count
+from jaxml.errors import InputError
 from jaxml.matrices.rows import first_equal
-from jaxml.models.data import TrainingData
+from jaxml.matrices.training import TrainingData
+from jaxml.selection import folds
+from jaxml.selection.groups import merged
 from jaxml.svm.fitters import Fold
 
 # With fewer different rows than this for each fold, as in a table of a few categories, new rows will be
@@ -30,7 +31,7 @@ def as_folds(cv: Any, data: TrainingData, X: Any, Y: Any, groups: Any, seed: int
     else:
         made = [_fold(data, pair) for pair in pairs(cv, X, Y, groups)]
     if not any(data.signs[:, fold.held].any() for fold in made):
-        raise ValueError(
+        raise InputError(
             "cv holds out no row with a known label and a weight above 0. Pass a number of folds, or "
             "splits that do. An iterator of splits can be used only once."
         )
@@ -50,13 +51,13 @@ def _with_copies(groups: np.ndarray | None, data: TrainingData, n_folds: int) ->
 def pairs(cv: Any, X: Any, Y: Any, groups: Any) -> list[Any]:
     """The (train, test) pairs of a splitter or of an iterable."""
     if isinstance(cv, str | bytes | type) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
-        raise ValueError(
+        raise InputError(
             f"cv is {cv!r}. Pass a number of folds, a splitter such as KFold(5), or (train, test) pairs."
         )
     if hasattr(cv, "split"):
         return list(cv.split(X, Y, groups))
     if groups is not None:
-        raise ValueError("groups has no effect when cv lists the splits. Leave one of them out.")
+        raise InputError("groups has no effect when cv lists the splits. Leave one of them out.")
     return list(cv)
 
 
@@ -64,14 +65,14 @@ def _fold(data: TrainingData, pair: Any) -> Fold:
     try:
         train, test = pair
     except (TypeError, ValueError):
-        raise ValueError(
+        raise InputError(
             "Each split in cv must be a pair: the rows to train on, and those to test."
         ) from None
     trained, tested = (_times_listed(rows, data.X.shape[0]) for rows in (train, test))
     if len(both := np.flatnonzero(trained * tested)):
-        raise ValueError(f"A split in cv both trains and tests on row {both[0]}. Keep the two parts apart.")
+        raise InputError(f"A split in cv both trains and tests on row {both[0]}. Keep the two parts apart.")
     if not trained[data.kept].any():
-        raise ValueError("A split in cv trains on no row with a weight above 0. Give each split some.")
+        raise InputError("A split in cv trains on no row with a weight above 0. Give each split some.")
     return Fold(data.weights * trained[data.kept], np.flatnonzero(tested[data.kept]))
 
 
@@ -81,5 +82,5 @@ def _times_listed(rows: Any, count: int) -> np.ndarray:
         return index.astype(np.int64)
     whole = index.dtype.kind in "iu" and ((index >= 0) & (index < count)).all()
     if index.ndim != 1 or (index.size and not whole):
-        raise ValueError(f"A split in cv does not list rows of X. Pass indices from 0 to {count - 1}.")
+        raise InputError(f"A split in cv does not list rows of X. Pass indices from 0 to {count - 1}.")
     return np.bincount(index.astype(np.int64), minlength=count)

@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from jaxml.decisions.heldout import Goal
-from jaxml.decisions.thresholds import check_choices
-from jaxml.inputs import as_count, as_number
+from jaxml.data.checks import as_count, as_number
+from jaxml.errors import InputError
 from jaxml.kernels.functions import RBF, as_kernel
-from jaxml.models.data import TrainingData
+from jaxml.matrices.training import TrainingData
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.processes import joint
 from jaxml.runtime.progress import bar
 from jaxml.runtime.warning import warn_unconverged
+from jaxml.selection.heldout import Goal
+from jaxml.selection.thresholds import check_choices
 from jaxml.solvers.optimality import Status
 from jaxml.svm.extreme_points import ExtremePoints, as_reduction
 from jaxml.svm.labels import as_stop
@@ -97,7 +98,7 @@ def tune(
     kernel, search_tol = as_kernel(kernel), as_number(search_tol, "search_tol", above=0)
     reduction, seed = as_reduction(reduction), as_count(seed, "seed")
     if not isinstance(early_dropping, bool | np.bool_):
-        raise ValueError(f"early_dropping is {early_dropping!r}. Pass True or False.")
+        raise InputError(f"early_dropping is {early_dropping!r}. Pass True or False.")
     data = TrainingData.check(X, Y, sample_weight, dtype, Backend.of(devices, memory_budget))
     stop = as_stop(tol, max_steps, data)
     grid = Grid.check(data, kernel, gamma, C, class_weight)

@@ -1,0 +1,208 @@
+"""Checks at the edge: whatever the caller passes becomes a plain host array, or is refused."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from jaxml.errors import InputError
+from jaxml.runtime import memory
+
+Matrix: TypeAlias = np.ndarray | sparse.csr_array
+_ENCODERS = {
+    "X": " For a file's text or categories, pass datasets.prepare(data).transform(data.X).",
+    "Y": " Pass a list of tags for each row, or datasets.read(source, labels=...).Y.",
+}
+
+
+def as_dtype(dtype: Any) -> np.dtype:
+    """The working precision, float32 or float64."""
+    try:
+        resolved = None if dtype is None else np.dtype(dtype)
+    except TypeError:
+        resolved = None
+    if resolved is None or resolved not in (np.float32, np.float64):
+        raise InputError(f'dtype is {dtype!r}. Pass "float32" or "float64".')
+    return resolved
+
+
+def as_number(value: Any, name: str, *, above: float = -math.inf, at_least: float = -math.inf) -> float:
+    """A finite real setting within its range."""
+    if getattr(value, "shape", None) == ():
+        value = value.item()
+    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+        number = float(value)
+        if math.isfinite(number) and number > above and number >= at_least:
+            return number
+    bound = f" above {above:g}" if above > -math.inf else ""
+    bound += f" of at least {at_least:g}" if at_least > -math.inf else ""
+    raise InputError(f"{name} is {value!r}. Pass a finite number{bound}.")
+
+
+def as_count(value: Any, name: str, *, at_least: int = 0) -> int:
+    """A whole-number setting."""
+    if isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= at_least:
+        return int(value)
+    raise InputError(f"{name} is {value!r}. Pass a whole number of at least {at_least}.")
+
+
+def as_table(rows: Any) -> Any:
+    """A dict for one row, a dict of columns or a list of dicts as a DataFrame; an Arrow array as a list."""
+    if hasattr(type(rows), "to_pylist") and not hasattr(rows, "shape"):
+        rows = rows.to_pylist()
+    is_dicts = isinstance(rows, list | tuple) and len(rows) > 0 and isinstance(rows[0], Mapping)
+    if sparse.issparse(rows) or not (is_dicts or isinstance(rows, Mapping)):
+        return rows
+    import pandas as pd
+
+    if is_dicts:
+        if odd := [i for i, row in enumerate(rows) if not isinstance(row, Mapping)]:
+            raise InputError(f"Row {odd[0]} is a {type(rows[odd[0]]).__name__} among dicts. Make it a dict.")
+        # As objects, whole numbers beside gaps stay whole.
+        return pd.DataFrame(list(map(dict, rows)), dtype=object)
+    if rows and all(isinstance(column, Mapping) for column in rows.values()):  # as `to_dict` gives a frame
+        return pd.DataFrame(rows)
+    if rows and all(map(pd.api.types.is_list_like, rows.values())):
+        return pd.DataFrame({name: pd.Series(list(values)) for name, values in _same_lengths(rows).items()})
+    return as_table([rows])
+
+
+def _same_lengths(columns: Mapping[Any, Any]) -> Mapping[Any, Any]:
+    if len(set(map(len, columns.values()))) > 1:
+        raise InputError("The dict's columns differ in length. Give each one value per row.")
+    return columns
+
+
+def check_same_rows(X: Any, Y: Any, name: str = "Y") -> None:
+    """Rows are paired by position, which is seldom meant if pandas indexes say otherwise."""
+    if not (hasattr(X, "iloc") and hasattr(Y, "iloc")) or len(X) != len(Y) or X.index.equals(Y.index):
+        return
+    if X.index.isin(Y.index).all() and Y.index.isin(X.index).all():
+        warnings.warn(
+            f"The index of X and that of {name} hold the same values in another order, but rows are paired "
+            f"by position. Pass {name}.loc[X.index], or {name}.to_numpy() if the order is right.",
+            stacklevel=3,
+        )
+
+
+def stacked(parts: Sequence[Any]) -> Any:
+    """Matrices or DataFrames, one below another."""
+    if hasattr(parts[0], "iloc"):
+        import pandas as pd
+
+        return pd.concat(parts, ignore_index=True)
+    if any(sparse.issparse(part) for part in parts):
+        return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
+    return np.concatenate(parts)
+
+
+def as_floats(values: Any, name: str) -> np.ndarray:
+    """A dense float32 or float64 array of any shape, which may hold NaN and may be the caller's own."""
+    values = as_table(values)
+    try:
+        if hasattr(values, "iloc") and np.asarray(values).dtype == object:
+            values = values.to_numpy(dtype=object, na_value=np.nan)  # pandas' NA has no float value
+        if isinstance(values, np.ma.MaskedArray):
+            values = np.ma.filled(values.astype(np.float64), np.nan)
+        array = np.asarray(values)
+        if array.dtype.kind in "cmMSU":
+            raise TypeError(f"its type is {array.dtype}")
+        if array.dtype in (np.float32, np.float64):
+            return array
+        memory.require_free(f"Converting {name} to floats", 8 * array.size)
+        return array.astype(np.float64)
+    except memory.DoesNotFit:
+        raise
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{name} is not a rectangular array of real numbers ({error}). Encode it as numbers first."
+            + _ENCODERS.get(name, "")
+        ) from None
+
+
+def as_reals(values: Any, name: str) -> np.ndarray:
+    """`as_floats`, but an array of whole numbers stays one, since floats may take eight times as much."""
+    if sparse.issparse(values):
+        values = values.toarray()
+    return values if type(values) is np.ndarray and values.dtype.kind in "biu" else as_floats(values, name)
+
+
+def as_features(X: Any, dtype: np.dtype, name: str = "X", *, in_blocks: bool = False) -> Matrix:
+    """A finite matrix whose values fit `dtype`: dense, or CSR with sorted indices and no duplicates.
+
+    Float64 values are not cast yet, so that they can be centred first. The result may share the
+    caller's memory: copy what outlives the call. A reader that casts them `in_blocks` may get whole numbers.
+    """
+    if hasattr(X, "iloc") and X.size and hasattr(X, "sparse") and all(t.fill_value == 0 for t in X.dtypes):
+        X = X.sparse.to_coo()
+    matrix = X if sparse.issparse(X) else (as_reals if in_blocks else as_floats)(X, name)
+    if matrix.ndim != 2:
+        raise InputError(
+            f"{name} has shape {matrix.shape}, but must be (rows, features). "
+            f"Use {name}.reshape(1, -1) for one row or {name}.reshape(-1, 1) for one feature."
+        )
+    if sparse.issparse(matrix):
+        matrix = as_csr(matrix, name)
+    values: Any = matrix.data if sparse.issparse(matrix) else matrix
+    largest = float(np.finfo(dtype).max)
+    if values.size and not -largest <= float(values.min()) <= float(values.max()) <= largest:
+        raise _unusable_value(matrix, dtype, name)
+    return matrix
+
+
+def as_csr(X: Any, name: str) -> sparse.csr_array:
+    matrix = sparse.csr_array(X)
+    matrix.data = as_floats(matrix.data, name)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
+
+
+def _unusable_value(matrix: Matrix, dtype: np.dtype, name: str) -> InputError:
+    largest = np.float64(np.finfo(dtype).max)
+    if isinstance(matrix, np.ndarray):
+        row, column = np.argwhere(~(np.abs(matrix) <= largest))[0]
+    else:
+        position = np.flatnonzero(~(np.abs(matrix.data) <= largest))[0]
+        row, column = np.searchsorted(matrix.indptr, position, side="right") - 1, matrix.indices[position]
+    value, cell = matrix[row, column], f"{name}[{row}, {column}]"
+    if np.isfinite(value):
+        return InputError(f'{cell} is {value:g}, too large for {dtype}. Scale it or pass dtype="float64".')
+    shown = "NaN" if np.isnan(value) else value
+    return InputError(f"{cell} is {shown}, and values must be finite. Fill in the value or drop the row.")
+
+
+def as_weights(weights: Any, count: int, name: str = "sample_weight", per: str = "row") -> np.ndarray:
+    """One finite, non-negative float64 weight per row (or per label); ones for None."""
+    if weights is None:
+        return np.ones(count)
+    values = as_floats(weights, name).astype(np.float64)
+    if values.shape not in ((), (count,)):
+        raise InputError(f"{name} has shape {values.shape}. Pass one value per {per}: shape ({count},).")
+    values = np.full(count, values) if values.ndim == 0 else values
+    bad = np.flatnonzero(~(np.isfinite(values) & (values >= 0)))
+    if bad.size:
+        raise InputError(f"{name}[{bad[0]}] is {values[bad[0]]:g}. Pass finite values of 0 or more.")
+    return values
+
+
+def as_observations(weights: np.ndarray) -> np.ndarray:
+    """Weights of which 2 still means two rows, while ones scaled to sum to 1 do not make every label rare."""
+    used = weights[weights > 0]
+    return weights / min(1.0, used.mean()) if used.size else weights
+
+
+def varies(spread: np.ndarray, mean: np.ndarray, dtype: Any) -> np.ndarray:
+    """Which columns are not constant but for rounding, from their spreads and means as `dtype` held them."""
+    size = np.abs(mean)
+    # Around 0 there are no digits to compare with, so other columns say what is small. A column that keeps
+    # to one side of 0 may be a measurement in large units, and has to be far smaller to count as noise.
+    noise = np.where(size <= spread, 1e-15, 1e-30) * min(1.0, np.fmax.reduce(size + spread, initial=0))
+    return spread > np.maximum(max(np.finfo(dtype).eps, 1e-14) * size, noise)

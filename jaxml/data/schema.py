@@ -1,0 +1,73 @@
+"""The columns and labels of training data, which later input is matched to."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from jaxml.errors import listing
+
+
+@dataclass(frozen=True)
+class Column:
+    """A feature column of strings. `categories` is empty until they are declared or fitted."""
+
+    name: str
+    kind: str  # "category" or "text"
+    categories: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns of a table, and how its file was written. Model files store these fields by name."""
+
+    n_features: int  # the feature columns, before any is encoded
+    columns: tuple[str, ...] | None = None  # their names, or None if they have only positions
+    named: bool = False  # False if the reader made those names up
+    non_numeric: tuple[Column, ...] = ()  # every other feature column holds numbers
+    id_columns: tuple[str, ...] = ()
+    header: tuple[str, ...] = ()  # all columns of the file, with the labels and those that were ignored
+    label_columns: tuple[str, ...] = ()
+    label_names: tuple[str, ...] = ()  # empty if there are no labels, or if they have no names
+    has_tag_column: bool = False
+    tag_separator: str | None = None
+    decimal: str | None = None
+    index_base: int | None = None  # of LIBSVM text
+    missing: tuple[str, ...] = ()  # the user's own words for a missing value
+
+    @classmethod
+    def of_matrix(
+        cls, n_features: int, columns: tuple[str, ...] | None = None, labels: tuple[str, ...] | None = None
+    ) -> Schema:
+        """Return the schema of a matrix of numbers, whose columns and labels may have names."""
+        return cls(n_features, columns, named=columns is not None, label_names=labels or ())
+
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        """The names that the user gave to the feature columns."""
+        return self.columns if self.named else None
+
+    @property
+    def n_numbers(self) -> int:
+        return self.n_features - len(self.non_numeric)
+
+    @property
+    def number_columns(self) -> tuple[str, ...] | None:
+        """The names of the numeric columns, in the order of `Table.numbers`."""
+        others = {column.name for column in self.non_numeric}
+        return None if self.columns is None else tuple(name for name in self.columns if name not in others)
+
+    @property
+    def text_columns(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.non_numeric if column.kind == "text")
+
+    def describe_labels(self, indices: Sequence[int] | np.ndarray) -> str:
+        """List labels for a message: by name if they have names, and else by position."""
+        return listing([repr(self.label_names[i]) if self.label_names else str(i) for i in indices])
+
+
+def positions(count: int, first: int = 0) -> tuple[str, ...]:
+    """Return the names of labels that have only numbers."""
+    return tuple(map(str, range(first, first + count)))

@@ -1,1 +1,0 @@
-"""From scores to decisions, for any learner: folds, thresholds, calibration and the rule itself."""

@@ -1,0 +1,93 @@
+"""Settles a column of tags from all of its cells, and points out tags that look like several."""
+
+from __future__ import annotations
+
+import collections
+import re
+from collections.abc import Iterable
+
+from jaxml.errors import quoted, several
+from jaxml.io.limits import MAX_LABELS
+from jaxml.io.parsed import Either, Found, Tags
+from jaxml.io.wording import option, refusal
+
+_JOINT = re.compile(r"\s+(?:and|AND|und|et)\s+|\s*[!-/:-@[-`{-~\u00a1-\u00bf\u2010-\u205e\u30fb]+\s*|\s+")
+_PART_OF_A_NAME = ("-", "_", ".", "'", "\u2019", "::")
+_SHARP = re.compile(r"[^#]*\b[cfCF]#[^#]*")  # a language or a note
+# One "machine learning" beside "machine" and "learning" proves nothing, but this many such tags do.
+_FEWEST_JOINED, _SHARE_JOINED = 3, 0.9
+_ODD = re.compile(r"""[{}"<>]{2}|[{}"]|</|[:=]\s*[01](\.\d+)?$|^0[01]{2,}$""")
+
+
+class TagSurvey:
+    def __init__(self, found: Found, separator: str | None) -> None:
+        self._found, self._separator = found, separator
+        self._tags: dict[str, None] = {}
+        self._doubts: dict[Either, None] = {}
+        self._has_lists = False
+
+    def see(self, rows: Iterable[Tags]) -> None:
+        for row in dict.fromkeys(rows):
+            if isinstance(row, Either):
+                self._doubts[row] = None
+            elif row:
+                self._tags.update(dict.fromkeys(row))
+                self._has_lists |= len(row) > 1
+        check_label_count(len(self._tags) + len(self._doubts), self._found.file)
+
+    def settled(self) -> list[str]:
+        """The tags, once every row has been seen."""
+        doubts = {
+            d.tag: d.otherwise for d in self._doubts if d.otherwise is not None and d.tag not in self._tags
+        }
+        if self._has_lists:  # other cells show how this file joins tags, so these need more evidence
+            split = [tag for tag, parts in doubts.items() if parts and set(parts) <= self._tags.keys()]
+        else:
+            plain = any(len(parts) > 1 and not _SHARP.fullmatch(tag) for tag, parts in doubts.items())
+            known = self._tags.keys()
+            split = [tag for tag, parts in doubts.items() if plain or (parts and set(parts) <= known)]
+        tags = [*self._tags, *(doubts.keys() - set(split)), *(part for tag in split for part in doubts[tag])]
+        tags = sorted(set(tags))
+        check_label_count(len(tags), self._found.file)
+        if split:
+            example = max(split, key=lambda tag: len(doubts[tag]) > 1)
+            self._found.notes.append(
+                f"Read {quoted(example)} as {several(doubts[example])}. "
+                f"Pass {option('tag_separator', '|')} to keep such cells whole."
+            )
+        elif not (self._separator or self._has_lists or self._found.quotes_tags):
+            self._check_joined(tags)
+        whole = sorted(tag for tag in doubts.keys() - set(split) if len(doubts[tag]) > 1)
+        hashed = [tag for tag in tags if tag[0] == "#" and tag[1:] in self._tags]  # as from a;#b
+        if odd := whole or hashed or list(filter(_ODD.search, tags)):
+            self._found.notes.append(f"Took {quoted(odd[0])} as one tag. If it is not, write cells as a|b.")
+        return tags
+
+    def _check_joined(self, tags: list[str]) -> None:
+        """In a file where no row has two tags, a mark that was not expected may stand between them."""
+        having = collections.defaultdict(list)
+        for tag in tags:
+            for joint in {joint.strip() or " " for joint in _JOINT.findall(tag.strip("#+.-")[:200])}:
+                having[f" {joint} " if joint.isalpha() else joint].append(tag)
+        known, likely = set(tags), []
+        for joint, joined in sorted(having.items(), key=lambda item: -len(item[0])):
+            parts = [[part.strip() for part in tag.split(joint) if part.strip()] for tag in joined]
+            sure = [tag for tag, its in zip(joined, parts, strict=True) if len(its) > 1 and known >= set(its)]
+            likely += [joint] if len(sure) * 2 > len(joined) else []
+            if len(sure) >= max(_FEWEST_JOINED, _SHARE_JOINED * len(joined)) and joint not in _PART_OF_A_NAME:
+                cause = (
+                    f"{quoted(sure[0])} looks like tags that also occur alone. Pass "
+                    f"{option('tag_separator', joint)} to split it, or {option('tag_separator', '|')} not to."
+                )
+                raise refusal(self._found.file, cause)
+        if joints := likely or [joint for joint in having if joint not in _PART_OF_A_NAME]:
+            joint = max(joints, key=lambda joint: len(having[joint]))
+            self._found.notes.append(
+                f"Took each of {several(having[joint][:3])} as one tag. "
+                f"Pass {option('tag_separator', joint)} to split them."
+            )
+
+
+def check_label_count(count: int, file: str) -> None:
+    if count > MAX_LABELS:
+        raise refusal(file, f"has more than {MAX_LABELS:,} labels. Check {option('labels')}, or keep fewer.")

@@ -1,0 +1,1 @@
+"""Trained models and prediction. Nothing here needs JAX."""

@@ -1,0 +1,1 @@
+"""Model selection from held-out scores: folds, thresholds, calibration and stacking."""
