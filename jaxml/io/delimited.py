@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 from jaxml.data.cells import looks_numeric, tidy
 from jaxml.data.schema import Schema, positions
-from jaxml.errors import counted, several
+from jaxml.errors import InputError, Option, counted, several
 from jaxml.io import roles
 from jaxml.io.columns import Table
 from jaxml.io.dialect import has_header, sniff
@@ -20,7 +20,6 @@ from jaxml.io.limits import MAX_COLUMNS, MAX_LINE
 from jaxml.io.lines import Lines
 from jaxml.io.options import Options
 from jaxml.io.parsed import Block, Found
-from jaxml.io.wording import option, refusal
 
 _TOTAL = re.compile(r"\s*(grand |sub)?totals?:?\s*", re.IGNORECASE)
 
@@ -28,7 +27,7 @@ _TOTAL = re.compile(r"\s*(grand |sub)?totals?:?\s*", re.IGNORECASE)
 def parse(lines: Lines, found: Found, options: Options, like: Schema | None) -> Iterator[Block]:
     delimiter, preamble, sample = sniff(lines, options, like)
     if not sample:
-        raise refusal(found.file, "has no rows. Check that it is the right file.")
+        raise InputError("has no rows. Check that it is the right file.", file=found.file)
     above = [next(lines) for _ in range(preamble)]
     if any(line.strip(f" {delimiter}") for line in above):
         found.notes.append(f"Skipped {counted(preamble, 'line')} above the table.")
@@ -94,19 +93,20 @@ def _records(
             continue
         if len(row) != width:
             if len(row) < width or any(map(str.strip, row[width:])):
-                raise lines.refusal(
+                raise lines.error(
                     f"has {counted(len(row), 'cell')}, but the table has {counted(width, 'column')}. "
-                    "Complete or remove the row, quote any cell that holds the delimiter, "
-                    f"or check {option('delimiter')}.",
-                    start,
+                    "Complete or remove the row, quote any cell that holds the delimiter, or check ",
+                    Option("delimiter"),
+                    ".",
+                    line=start,
                 )
             row = row[:width]
         if margins:
             if any(row[j].strip() for j in margins):
-                raise lines.refusal("has a value in a column with no heading. Name the column.", start)
+                raise lines.error("has a value in a column with no heading. Name the column.", line=start)
             row = [row[j] for j in kept]
         if _TOTAL.fullmatch(row[0]) and not lines.live and not any(map(str.strip, lines.peek(3))):
-            raise lines.refusal("is a row of totals, which would be learnt as data. Remove it.", start)
+            raise lines.error("is a row of totals, which would be learnt as data. Remove it.", line=start)
         yield start, row
 
 
@@ -133,9 +133,9 @@ def _split(line: str, lines: Lines, delimiter: str, width: int = 0) -> list[str]
             return line.split(delimiter)
         return _quoted_row(iter([padding.sub('"', line)]), delimiter)
     except csv.Error:
-        raise lines.refusal(
+        raise lines.error(
             'has a quoted cell that does not end at a delimiter. Close it, and write a quote in it as "".',
-            start,
+            line=start,
         ) from None
     finally:
         csv.field_size_limit(limit)

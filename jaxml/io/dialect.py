@@ -10,13 +10,12 @@ from typing import NamedTuple
 
 from jaxml.data import cells
 from jaxml.data.schema import Schema, positions
-from jaxml.errors import quoted
+from jaxml.errors import Message, Option, quoted
 from jaxml.features.text import length_in_words
 from jaxml.io.limits import MAX_COLUMNS
 from jaxml.io.lines import Lines
 from jaxml.io.options import Options
 from jaxml.io.roles import expected_names
-from jaxml.io.wording import option
 
 # Among delimiters that fit equally well the comma comes last, since it also occurs inside numbers.
 _DELIMITERS = "\t;|,"
@@ -48,8 +47,8 @@ def sniff(lines: Lines, options: Options, like: Schema | None) -> Dialect:
         text = lines.peek(max(_SAMPLE_LINES, wanted), at_least=wanted)
         for offset, line in enumerate(text, lines.number + 1):
             if len(line) > MAX_COLUMNS and max(map(line.count, _DELIMITERS)) >= MAX_COLUMNS:
-                raise lines.refusal(
-                    f"has more than {MAX_COLUMNS:,} columns. Store it as LIBSVM text.", offset
+                raise lines.error(
+                    f"has more than {MAX_COLUMNS:,} columns. Store it as LIBSVM text.", line=offset
                 )
         dialect = _best(text, delimiter, default)
         rows = dialect.sample
@@ -150,10 +149,12 @@ def has_header(lines: Lines, sample: list[list[str]], options: Options, like: Sc
         return False
     if len(above_numbers) > numbers:
         return True
-    raise lines.refusal(
+    raise lines.error(
         f"may be a header or data: it holds numbers, but also {quoted(first[above_numbers[0]])} above "
-        f"numbers. Pass {option('header', True)}, or correct the cell.",
-        lines.number + 1,
+        "numbers. Pass ",
+        Option("header", True),
+        ", or correct the cell.",
+        line=lines.number + 1,
     )
 
 
@@ -183,7 +184,9 @@ def _is_tagged_row(lines: Lines, sample: list[list[str]], options: Options) -> b
     recurs = any(tags.intersection(_BETWEEN_TAGS.split(cell.strip())) for cell in later)
     if recurs or len(tags) > 1 or any(length_in_words(cell) >= 3 for cell in first):
         taken = "data" if recurs else "a header"
-        lines.notes.append(f"Took the first row as {taken}. Pass {option('header', recurs)} if it is not.")
+        lines.notes.append(
+            Message(f"Took the first row as {taken}. Pass ", Option("header", recurs), " if it is not.")
+        )
     return recurs
 
 

@@ -7,14 +7,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from jaxml.data.schema import Schema
-from jaxml.errors import ByRow
+from jaxml.errors import ByRow, InputError
 from jaxml.io import arff, arrays, delimited, libsvm, parquet, records, xlsx
 from jaxml.io.limits import MAX_JSON_LINE, MAX_LINE
 from jaxml.io.lines import Lines
 from jaxml.io.options import TABLE_OPTIONS, Options
 from jaxml.io.parsed import Block, Found
 from jaxml.io.source import Source, peeked
-from jaxml.io.wording import refusal
 
 _ZIP, _PARQUET = b"PK\x03\x04", b"PAR1\x15"
 _MAGICS = {_ZIP: "npz", _PARQUET: "parquet", b"MATLAB 5.0 MAT-file": "mat", b"MATLAB 7.3 MAT-file": "mat"}
@@ -55,12 +54,16 @@ def parsed(
     """The file's blocks from its start. What is found out about it is filled in as they are read."""
     head, chunks = peeked(source.chunks(), (*_MAGICS, *_UNREADABLE))
     if not head:
-        raise refusal(source.name, "is empty. Check that it is the right file.")
+        raise InputError("is empty. Check that it is the right file.", file=source.name)
     for magic, kind in _UNREADABLE.items():
         if head.startswith(magic):
-            raise refusal(source.name, f"is {kind}, which is not read. Save it as CSV, .xlsx or .npz.")
+            raise InputError(
+                f"is {kind}, which is not read. Save it as CSV, .xlsx or .npz.", file=source.name
+            )
     if head[_SAFETENSORS_AT:].startswith(_SAFETENSORS):
-        raise refusal(source.name, "is a saved model or another safetensors file. Pass a file of rows here.")
+        raise InputError(
+            "is a saved model or another safetensors file. Pass a file of rows here.", file=source.name
+        )
     by_name = _SUFFIXES.get(source.plain_name.suffix.lower())
     by_magic = next((kind for magic, kind in _MAGICS.items() if head.startswith(magic)), None)
     chosen = options.format or by_magic or by_name

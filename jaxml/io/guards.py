@@ -7,8 +7,8 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+from jaxml.errors import InputError
 from jaxml.io.limits import MAX_EXPANSION
-from jaxml.io.wording import refusal
 
 
 @contextlib.contextmanager
@@ -19,7 +19,7 @@ def library_errors(file: str, kind: str) -> Iterator[None]:
             yield
     except Exception as error:
         cause = " ".join(str(error).split())[:200]
-        raise refusal(file, f"cannot be read as {kind} ({cause}). Copy or save it again.") from None
+        raise InputError(f"cannot be read as {kind} ({cause}). Copy or save it again.", file=file) from None
 
 
 def guarded(items: Iterator[Any], file: str, kind: str) -> Iterator[Any]:
@@ -33,6 +33,7 @@ def guarded(items: Iterator[Any], file: str, kind: str) -> Iterator[Any]:
 
 def check_expansion(amount: int, allowance: int, size: int, file: str) -> None:
     if amount > max(allowance, MAX_EXPANSION * size):
-        raise refusal(
-            file, f"expands to more than {MAX_EXPANSION} times its size. If you trust it, save it as CSV."
+        raise InputError(
+            f"expands to more than {MAX_EXPANSION} times its size. If you trust it, save it as CSV.",
+            file=file,
         )

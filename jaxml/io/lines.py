@@ -10,8 +10,8 @@ import re
 from collections.abc import Iterator
 from typing import TypeVar
 
+from jaxml.errors import InputError, Message, Option, Part
 from jaxml.io.limits import MAX_LINE
-from jaxml.io.wording import option, refusal
 
 T = TypeVar("T")
 
@@ -74,8 +74,12 @@ class Lines:
         if rows:
             yield numbers, rows
 
+    def error(self, *parts: Part, line: int | None = None, column: str | None = None) -> InputError:
+        """Return an error located at `line`, or else at the line that was read last."""
+        return InputError(*parts, file=self.file, row=line or self.number, column=column)
+
     def refusal(self, cause: str, line: int | None = None, column: str | None = None) -> ValueError:
-        return refusal(self.file, cause, line or self.number, column)
+        return self.error(cause, line=line, column=column)
 
     def _arriving(self, offset: int = 0) -> int:
         return self.number + len(self._ready) + 1 + offset
@@ -87,12 +91,14 @@ class Lines:
         for text in map(newlines.decode, texts):
             if "\0" in text:
                 line = self._arriving(text.count("\n", 0, text.index("\0")))
-                raise self.refusal(f"holds a zero byte, so it is not text. Check {option('encoding')}.", line)
+                raise self.error(
+                    "holds a zero byte, so it is not text. Check ", Option("encoding"), ".", line=line
+                )
             # Joined files leave byte-order marks inside, and DOS ends a file with Ctrl-Z.
             *whole, rest = text.replace("\ufeff", "").replace("\x1a", "").split("\n")
             if length + len(whole[0] if whole else rest) > self._longest:
                 cause = f"is longer than {self._longest:,} characters. Write one row to a line."
-                raise self.refusal(cause, self._arriving())
+                raise self.error(cause, line=self._arriving())
             if whole:
                 whole[0] = "".join([*unfinished, whole[0]])
                 unfinished, length = [], 0
@@ -113,22 +119,25 @@ class Lines:
                 decoder = codecs.getincrementaldecoder(encoding := _encoding_of(held))()
                 if encoding not in _UNICODE:
                     name = encoding.replace("cp", "Windows-")
-                    self.notes.append(f"Not UTF-8, so read as {name}. Pass {option('encoding')} if wrong.")
+                    self.notes.append(
+                        Message(f"Not UTF-8, so read as {name}. Pass ", Option("encoding"), " if wrong.")
+                    )
             try:
                 yield decoder.decode(held, final=not chunk) if decoder else held.decode()
             except UnicodeDecodeError as error:
                 raise self._undecodable(error) from None
             except UnicodeError as error:
-                raise refusal(
-                    self.file, f"cannot be decoded ({error}). Check {option('encoding')}."
+                raise InputError(
+                    f"cannot be decoded ({error}). Check ", Option("encoding"), ".", file=self.file
                 ) from None
             held = b""
 
     def _undecodable(self, error: UnicodeDecodeError) -> ValueError:
-        return self.refusal(
-            f"byte 0x{error.object[error.start]:02x} is not valid text. "
-            f"Save the file as UTF-8, or pass {option('encoding')}.",
-            self._arriving(error.object.count(b"\n", 0, error.start)),
+        return self.error(
+            f"byte 0x{error.object[error.start]:02x} is not valid text. Save the file as UTF-8, or pass ",
+            Option("encoding"),
+            ".",
+            line=self._arriving(error.object.count(b"\n", 0, error.start)),
         )
 
 

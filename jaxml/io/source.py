@@ -19,7 +19,6 @@ from typing import Any
 
 from jaxml.errors import InputError
 from jaxml.io.limits import MAX_EXPANSION, STREAM_ALLOWANCE
-from jaxml.io.wording import refusal
 
 # Larger reads cost memory and save no time.
 _CHUNK = 2**18
@@ -84,7 +83,7 @@ def _open(path: Path) -> Any:
     try:
         return path.open("rb")
     except OSError as error:
-        raise refusal(str(path), f"cannot be opened ({error.strerror}). Check the path.") from None
+        raise InputError(f"cannot be opened ({error.strerror}). Check the path.", file=str(path)) from None
 
 
 def _of_stream(stream: Any, name: str, path: Path | None) -> Source:
@@ -139,13 +138,13 @@ def _decompressed(raw: _Counted, opener: Any, name: str) -> Iterator[bytes]:
                     yield from held
                     held = []
                 elif produced > STREAM_ALLOWANCE:
-                    raise refusal(
-                        name,
+                    raise InputError(
                         f"expands to more than {MAX_EXPANSION} times its size. "
                         "If you trust it, decompress it first.",
+                        file=name,
                     )
     except (OSError, EOFError, MemoryError, zlib.error, lzma.LZMAError) as error:
-        raise refusal(
-            name, f"its compressed data is damaged or cut short ({error}). Copy it again."
+        raise InputError(
+            f"its compressed data is damaged or cut short ({error}). Copy it again.", file=name
         ) from None
     yield from held

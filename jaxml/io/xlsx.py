@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 
 from jaxml.data.cells import LINE_BREAK
 from jaxml.data.schema import Schema
-from jaxml.errors import quoted, several
+from jaxml.errors import InputError, Message, Option, quoted, several
 from jaxml.io import delimited
 from jaxml.io.guards import check_expansion, guarded, library_errors
 from jaxml.io.limits import CELL_ALLOWANCE, STREAM_ALLOWANCE
@@ -23,7 +23,6 @@ from jaxml.io.options import Options
 from jaxml.io.parsed import Block, Found
 from jaxml.io.roles import expected_names
 from jaxml.io.typed import spelt
-from jaxml.io.wording import option, refusal
 
 _BUFFER = 2**18
 _ROWS_TO_A_HEADER = 20
@@ -77,15 +76,17 @@ def _chosen(tops: dict[Any, set[str]], found: Found, options: Options, like: Sch
     if options.sheet:
         fitting = [sheet for sheet in tops if sheet.title.casefold() == options.sheet.casefold()]
     elif not filled:
-        raise refusal(found.file, "has no rows. Check that it is the right file.")
+        raise InputError("has no rows. Check that it is the right file.", file=found.file)
     else:
         fitting = [s for s in filled if len(filled) == 1 or tops[s] & expected_names(options, like)]
     if len(fitting) != 1:
         titles = [sheet.title for sheet in filled or tops]
-        cause = f"has the sheets {several(titles)}. Choose one, as in {option('sheet', titles[0])}."
-        raise refusal(found.file, cause)
+        cause = f"has the sheets {several(titles)}. Choose one, as in "
+        raise InputError(cause, Option("sheet", titles[0]), ".", file=found.file)
     if len(filled) > 1 and not options.sheet:
-        found.notes.append(f"Read the sheet {quoted(fitting[0].title)}. Pass {option('sheet')} for another.")
+        found.notes.append(
+            Message(f"Read the sheet {quoted(fitting[0].title)}. Pass ", Option("sheet"), " for another.")
+        )
     return fitting[0]
 
 
