@@ -136,7 +136,7 @@ def reporting() -> Iterator[None]:
     def show(message: Any, *details: Any, **more: Any) -> None:
         if isinstance(message, BlankTexts):
             blank.append(message.args[0])
-        elif not cache.handles(str(message)):
+        elif not cache.repair(str(message)):
             warn([in_flags(worded(message))])
 
     with warnings.catch_warnings(), spelt_as_flags(quiet=_is_quiet()):
