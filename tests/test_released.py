@@ -1,4 +1,4 @@
-"""Every name, argument, default and flag of the latest release is still there."""
+"""Every name, argument, default and flag that the latest release's manual shows is still there."""
 
 import json
 from pathlib import Path

@@ -40,9 +40,9 @@ _FITTING = (
 
 
 def _scoring(function: Any) -> Any:
-    """The arguments and flags of a command that applies a model to a file."""
+    """Add the arguments and flags of a command that applies a model to a file."""
     placing = section("Options", flags.DEVICE, flags.MEMORY, flags.QUIET)
-    return click.argument("model", type=_PATH)(_file(placing(flags.deciding(flags.reading(function)))))
+    return click.argument("model", type=_PATH)(_file(placing(flags.thresholding(flags.reading(function)))))
 
 
 class _Group(click.Group):
@@ -102,7 +102,7 @@ def fit(**given: Any) -> None:
     "SVM",
     flag("--kernel", "The kernel [rbf]", _KERNELS),
     flag("--gamma", "A number, scale or auto. [scale]", Numbers("scale", "auto", several=True)),
-    flag("-C --cost C", "The cost of an error. [1]", Numbers(several=True)),
+    flag("-C C", "The cost of an error. [1]", Numbers(several=True)),
     flag("--degree", "Of the polynomial kernel. [3]", Count()),
     flag("--coef0", "Of the polynomial and sigmoid kernels. [0]", Numbers()),
     flag("--dec", "Different error costs: a rare label's positives cost more."),
@@ -132,7 +132,7 @@ def fit(**given: Any) -> None:
     "Kernel ridge",
     flag("--ridge-regression", "Train kernel ridge in place of the SVM. It chooses what is not given of "
          "--kernel and --alpha, fits thresholds for --metric, and streams a large file."),
-    flag("--alpha", "The penalty. [chosen]", Numbers()),
+    flag("--alpha", "The regularisation strength. [chosen]", Numbers()),
     flag("--landmarks", "How many, none for the exact model, or auto. [auto]", Numbers("auto", "none"), "N"),
     flag("--for-serving", "Save it without what ridge.update needs, which makes the file far smaller."),
 )  # fmt: skip
@@ -152,7 +152,7 @@ def train(**given: Any) -> None:
     flag("-o --output", "Write here; a name ending in .jsonl or .parquet gives that.", _PATH, "PATH"),
     flag("--scores", "Add every label's raw score."),
     flag("--probabilities", "Add every label's probability, from fit, --tune or --ridge-regression."),
-    flags.JSON_LINES,
+    flag("--jsonl", "Write JSON Lines in place of CSV."),
 )
 @_scoring
 def predict(**given: Any) -> None:
@@ -204,7 +204,7 @@ def review(**given: Any) -> None:
 @section(
     "Options",
     flag("--row", "The row of FILE, from 1. [1]", Count()),
-    flag("--label", "A label to explain. [those that the row is given]", str, "NAME", multiple=True),
+    flag("--label", "A label to explain. [those predicted for the row]", str, "NAME", multiple=True),
     flag("--training", "The training file, to show the rows that did most.", _PATH, "FILE"),
     flag("--top", "How many to show for and against. [5]", Count()),
     flags.JSON,
@@ -223,9 +223,7 @@ def explain(**given: Any) -> None:
 @_file
 @section(
     "Options",
-    flag(
-        "-o --output --checkpoint output", "Save the state here, on the way and at the end.", _PATH, "STATE"
-    ),
+    flag("-o --output", "Save the state here, on the way and at the end.", _PATH, "STATE"),
     flag("--resume", "Go on from the row at which STATE was saved, if it exists."),
     flag("--overwrite", "Replace the stream that STATE holds."),
     flag("--from start", "Start from this saved state, and learn FILE from its first row.", _PATH, "STATE"),
@@ -233,7 +231,7 @@ def explain(**given: Any) -> None:
     flag("--report-every", "Rows between lines of running metrics. [1000]", Count()),
     flag("--summary", "Print only the final metrics, and no answers."),
     flag("--scores", "Add every label's raw score. Needs --jsonl."),
-    flags.JSON_LINES,
+    flag("--jsonl --json jsonl", "Write JSON Lines in place of CSV, or the --summary as one JSON object."),
     flags.DEVICE,
     flags.QUIET,
 )

@@ -15,12 +15,16 @@ _ACTIVATIONS = ("relu", "fourier", "sigmoid", "sine", "hard_limit", "triangular"
 
 
 class Flag(click.Option):
+    """An option that knows its section of the help."""
+
     def __init__(self, *arguments: Any, section: str, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.section = section
 
 
 class Command(click.Command):
+    """A command whose help lists its flags in sections."""
+
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {"Options": []}
         for parameter in self.get_params(ctx):
@@ -69,7 +73,7 @@ class Count(click.IntRange):
 
 
 def flag(names: str, help: str, kind: Any = None, metavar: str | None = None, **options: Any) -> Any:
-    """A flag's declaration. With no `kind` it is a switch. One that is not given is None."""
+    """Declare a flag for `section`. With no `kind` it is a switch. Its value is None if it is not passed."""
     if isinstance(kind, tuple):
         meaning, bracket, default = help.partition(" [")
         kind, metavar, help = click.Choice(kind), "NAME", f"{meaning}: {', '.join(kind)}.{bracket}{default}"
@@ -78,6 +82,8 @@ def flag(names: str, help: str, kind: Any = None, metavar: str | None = None, **
 
 
 def section(title: str, *flags: Any) -> Decorator:
+    """Return a decorator that adds `flags` to a command, listed under `title` in its help."""
+
     def decorate(function: Any) -> Any:
         for names, options in reversed(flags):
             function = click.option(*names, cls=Flag, section=title, **options)(function)
@@ -116,7 +122,7 @@ reading = section(
 
 ELM = (
     flag("--n-hidden", "Hidden units; memory and time grow with the square. [1000]", Count()),
-    flag("--ridge", "The penalty on the output weights. [0.5]", Numbers()),
+    flag("--ridge", "The regularisation strength of the output weights. [0.5]", Numbers()),
     flag("--activation", "Of the hidden units [relu]", _ACTIVATIONS),
     flag("--forgetting", "The share of the past that each row keeps, such as 0.999. [1]", Numbers()),
     flag(
@@ -147,24 +153,26 @@ MEMORY = flag(
     "--memory-budget", "The most that the work allocates, such as 2GiB. [most of what is free]", str, "SIZE"
 )
 JSON = flag("--json as_json", "Print JSON.")
-JSON_LINES = flag("--jsonl --json jsonl", "Write JSON Lines in place of CSV.")
 QUIET = flag("-q --quiet", "Say only warnings and errors on standard error.")
 
 TARGETS = (
     flag(
-        "--precision", "Give only tags of which this share, such as 0.9, will be right.", Numbers(), "SHARE"
+        "--precision",
+        "Predict only tags of which this share, such as 0.9, will be right.",
+        Numbers(),
+        "SHARE",
     ),
-    flag("--recall", "Give enough tags to catch this share of the true ones.", Numbers(), "SHARE"),
+    flag("--recall", "Predict enough tags to catch this share of the true ones.", Numbers(), "SHARE"),
 )
-deciding = section(
+thresholding = section(
     "From scores to labels",
     *TARGETS,
-    flag("--top-k", "Give exactly the k best labels, best first.", Count()),
+    flag("--top-k", "Predict exactly the k best labels, best first.", Count()),
     flag("--threshold", "One threshold in place of the model's.", Numbers()),
     flag("--min-labels", "Add a row's best labels until it has this many.", Count(0)),
 )
 
 
 def given(flags: dict[str, Any], *names: str) -> dict[str, Any]:
-    """Those of the named flags that the user passed, so that the library's defaults apply to the rest."""
+    """Return the named flags that the user passed, so that the library's defaults apply to the rest."""
     return {name: flags[name] for name in names if flags.get(name) is not None}
