@@ -1,4 +1,4 @@
-"""`jaxml devices`"""
+"""`jaxml devices`: list the devices that JAX finds."""
 
 from __future__ import annotations
 

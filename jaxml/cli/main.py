@@ -1,4 +1,4 @@
-"""The command as a process: what would be wrong to do inside someone else's program happens only here."""
+"""The command's entry point, and the only place that changes process-wide settings."""
 
 from __future__ import annotations
 

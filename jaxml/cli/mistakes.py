@@ -1,4 +1,4 @@
-"""What the report says of a model's mistakes, and what a guess would score."""
+"""A model's worst rows and most confused labels, and the baseline that the report compares it with."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ _ROWS, _PAIRS, _TEXT_CHARACTERS = 20, 15, 400
 
 
 class BadRow(NamedTuple):
+    """A row with its false negatives (`missed`) and false positives (`wrong`)."""
+
     number: int  # from 1
     ids: str
     text: str
@@ -22,10 +24,11 @@ class BadRow(NamedTuple):
 
 
 def worst(
-    earlier: list[BadRow], block: Dataset, Y: np.ndarray, given: np.ndarray, first: int
+    earlier: list[BadRow], block: Dataset, Y: np.ndarray, predicted: np.ndarray, first: int
 ) -> list[BadRow]:
-    """The rows with the most wrong cells, among the `earlier` worst and a block that starts at `first`."""
-    kinds, names = ((Y == 1) & (given == 0), (Y == 0) & (given == 1)), np.array(block.label_names, object)
+    """Return the rows with the most mistakes, among `earlier` and a block that starts at row `first`."""
+    kinds = (Y == 1) & (predicted == 0), (Y == 0) & (predicted == 1)
+    names = np.array(block.label_names, object)
     counts, rows = (kinds[0] | kinds[1]).sum(axis=1), list(earlier)
     for i in np.argsort(-counts, kind="stable")[: min(_ROWS, np.count_nonzero(counts))].tolist():
         ids = ", ".join(cells[i] or "" for cells in block.ids.values())
@@ -34,16 +37,18 @@ def worst(
     return sorted(rows, key=lambda row: -len(row.missed) - len(row.wrong))[:_ROWS]
 
 
-def confusions(Y: np.ndarray, given: np.ndarray) -> list[tuple[int, int, int]]:
-    """The commonest (missed label, label that the same row was wrongly given, rows)."""
-    missed, wrong = (sparse.csr_array((truth == Y) & (given != truth), dtype=np.int64) for truth in (1, 0))
+def confusions(Y: np.ndarray, predicted: np.ndarray) -> list[tuple[int, int, int]]:
+    """Return the most frequent (missed label, label wrongly predicted for the same row, number of rows)."""
+    missed, wrong = (
+        sparse.csr_array((truth == Y) & (predicted != truth), dtype=np.int64) for truth in (1, 0)
+    )
     pairs = (missed.T @ wrong).tocoo()
     order = np.lexsort((pairs.col, pairs.row, -pairs.data))[:_PAIRS]
     return [(int(pairs.row[i]), int(pairs.col[i]), int(pairs.data[i])) for i in order]
 
 
-def commonest(Y: np.ndarray) -> np.ndarray:
-    """The labels to give every row for the best micro F1 that ignores the features."""
+def best_constant_prediction(Y: np.ndarray) -> np.ndarray:
+    """Return the labels that have the best micro F1 when they are predicted for every row."""
     hits, known = (Y == 1).sum(axis=0), (~np.isnan(Y)).sum(axis=0)
     order = np.argsort(-hits / np.maximum(known, 1), kind="stable")
     f1 = hits[order].cumsum() / np.maximum(known[order].cumsum() + hits.sum(), 1)

@@ -33,6 +33,8 @@ _BINS, _SETTINGS_SHOWN = 10, 18
 
 
 def _plot(draw: Callable[..., None]) -> Callable[..., str]:
+    """Turn a function that draws on axes into one that returns SVG text."""
+
     @functools.wraps(draw)
     def as_svg(*data: Any) -> str:
         with style.context("default"), matplotlib.rc_context(_STYLE):
@@ -46,6 +48,7 @@ def _plot(draw: Callable[..., None]) -> Callable[..., str]:
 
 @_plot
 def f1_by_frequency(axes: Any, support: np.ndarray, f1: np.ndarray) -> None:
+    """Plot each label's F1 against the number of rows that have it."""
     present = support > 0
     axes.scatter(support[present], f1[present], s=34, color=_BLUE, alpha=0.65, linewidths=0)
     axes.set(xscale="log", ylim=(-0.04, 1.04), xlabel="Rows that have the label", ylabel="F1")
@@ -57,21 +60,25 @@ def f1_by_frequency(axes: Any, support: np.ndarray, f1: np.ndarray) -> None:
 
 
 def curve(relevant: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Recall and precision at cuts that are evenly spread in recall. Equal scores fall on one side."""
+    """Return recall and precision at thresholds that are evenly spaced in recall."""
     positives = np.sort(scores[relevant])
-    cuts = np.unique(positives[np.linspace(0, len(positives) - 1, _CURVE_POINTS).round().astype(int)])[::-1]
-    hits = len(positives) - np.searchsorted(positives, cuts)
-    return hits / len(positives), hits / (len(scores) - np.searchsorted(np.sort(scores), cuts))
+    ranks = np.linspace(0, len(positives) - 1, _CURVE_POINTS).round().astype(int)
+    thresholds = np.unique(positives[ranks])[::-1]
+    hits = len(positives) - np.searchsorted(positives, thresholds)
+    return hits / len(positives), hits / (len(scores) - np.searchsorted(np.sort(scores), thresholds))
 
 
 @_plot
-def precision_recall(axes: Any, relevant: np.ndarray, scores: np.ndarray, given: np.ndarray) -> None:
+def precision_recall(axes: Any, relevant: np.ndarray, scores: np.ndarray, predicted: np.ndarray) -> None:
+    """Plot the precision-recall curve of all cells, and mark the point of the predicted labels."""
     recall, precision = curve(relevant, scores)
-    axes.plot([0, *recall], [precision[0], *precision], color=_BLUE, drawstyle="steps-pre", label="Any cut")
-    if given.any():
-        hits = (relevant & given).sum()
+    axes.plot(
+        [0, *recall], [precision[0], *precision], color=_BLUE, drawstyle="steps-pre", label="Any threshold"
+    )
+    if predicted.any():
+        hits = (relevant & predicted).sum()
         axes.plot(
-            hits / relevant.sum(), hits / given.sum(), "o", color=_ORANGE, ms=8, label="The labels given"
+            hits / relevant.sum(), hits / predicted.sum(), "o", color=_ORANGE, ms=8, label="As predicted"
         )
     axes.axhline(relevant.mean(), color=_GREY, ls="--", lw=1, label="Chance")
     axes.set(xlim=_UNIT, ylim=_UNIT, xlabel="Recall", ylabel="Precision")
@@ -79,7 +86,7 @@ def precision_recall(axes: Any, relevant: np.ndarray, scores: np.ndarray, given:
 
 
 def binned(relevant: np.ndarray, values: np.ndarray, low: float, high: float) -> tuple[np.ndarray, ...]:
-    """For each bin that is not empty: its mean value, its share of relevant cells and its size."""
+    """Return the mean value, the share of relevant cells and the size of each bin that is not empty."""
     values = np.clip(values, low, high)
     bins = np.minimum(((values - low) / (high - low) * _BINS).astype(int), _BINS - 1)
     sizes = np.bincount(bins)
@@ -93,6 +100,7 @@ def binned(relevant: np.ndarray, values: np.ndarray, low: float, high: float) ->
 
 @_plot
 def calibration(axes: Any, relevant: np.ndarray, values: np.ndarray, are_probabilities: bool) -> None:
+    """Plot a reliability diagram of probabilities or of scores."""
     mean, share, sizes = binned(relevant, values, *((0, 1) if are_probabilities else (-2, 2)))
     if are_probabilities:
         axes.plot([0, 1], [0, 1], color=_GREY, ls="--", lw=1)
@@ -106,7 +114,7 @@ def calibration(axes: Any, relevant: np.ndarray, values: np.ndarray, are_probabi
 
 @_plot
 def search(axes: Any, rows: list[dict[str, Any]], metric: str) -> None:
-    """`rows` are in order of rank."""
+    """Plot the cross-validated score of the best settings. `rows` are in order of rank."""
     rows, folds = rows[:_SETTINGS_SHOWN], rows[0]["folds"]
     for place, row in enumerate(rows):
         colour = _BLUE if place else _ORANGE

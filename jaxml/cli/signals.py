@@ -13,6 +13,7 @@ _ENDING = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
 
 
 def end_by_exception() -> None:
+    """Make each terminating signal raise SystemExit with the shell's status for that signal."""
     for number in _ENDING:
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, lambda number, frame: sys.exit(128 + number))
@@ -20,7 +21,7 @@ def end_by_exception() -> None:
 
 @contextlib.contextmanager
 def ignored() -> Iterator[None]:
-    """For a last save, which a second Ctrl-C or a closing terminal's second SIGHUP must not cut short."""
+    """Ignore signals during the last save, which a second Ctrl-C or SIGHUP must not interrupt."""
     numbers = [signal.SIGINT, *_ENDING] if threading.current_thread() is threading.main_thread() else []
     before = {number: signal.signal(number, signal.SIG_IGN) for number in numbers}
     try:

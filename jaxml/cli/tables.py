@@ -20,7 +20,7 @@ def print_json(value: Any) -> None:
 
 
 def _plain(value: Any) -> Any:
-    """Python's own types, with None for a number that JSON lacks."""
+    """Convert to Python's own types, with None for NaN and infinity, which JSON lacks."""
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
@@ -30,11 +30,12 @@ def _plain(value: Any) -> Any:
 
 
 def records(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """Columns as one dict for each row."""
+    """Convert columns to one dict for each row."""
     return [dict(zip(columns, row, strict=True)) for row in zip(*map(_plain, columns.values()), strict=True)]
 
 
 def shown(value: Any, digits: str = ".4g") -> str:
+    """Format a value for reading. `digits` is the format of a float."""
     value = _plain(value)
     if isinstance(value, list):
         rest = f" and {len(value) - _ITEMS_SHOWN:,} more" if len(value) > _ITEMS_SHOWN else ""
@@ -47,7 +48,7 @@ def shown(value: Any, digits: str = ".4g") -> str:
 
 
 def fact_lines(facts: Mapping[str, Any], digits: str = ".4g") -> list[tuple[str, str]]:
-    """Each fact's name and text. Sizes are in MiB, and each step of preparation or member has a line."""
+    """Return each fact's name and text. Sizes are in MiB, and each step or base model has a line."""
     lines = []
     for name, value in facts.items():
         if name.endswith("_bytes"):
@@ -60,18 +61,22 @@ def fact_lines(facts: Mapping[str, Any], digits: str = ".4g") -> list[tuple[str,
 
 
 def print_facts(facts: Mapping[str, Any], as_json: bool | None = False, digits: str = ".4g") -> None:
+    """Print names and values in two columns, or as JSON."""
     if as_json:
-        return print_json(facts)
-    lines = fact_lines(facts, digits)
-    width = max(len(name) for name, _ in lines)
-    return click.echo("\n".join(f"{name.ljust(width)}  {text}" for name, text in lines))
+        print_json(facts)
+    else:
+        _print_aligned(fact_lines(facts, digits), ["left", "left"])
 
 
 def print_table(rows: Sequence[Mapping[str, Any]], digits: str = ".4g") -> None:
-    """Text goes to the left of its column, and numbers to the right."""
-    columns = []
-    for name, first in rows[0].items():
-        cells = [name, *(shown(row[name], digits) for row in rows)]
-        align, width = str.ljust if isinstance(first, str) else str.rjust, max(map(len, cells))
-        columns.append([align(cell, width) for cell in cells])
-    click.echo("\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True)))
+    """Print rows under their keys, with text aligned left and numbers right."""
+    cells = [[shown(row[name], digits) for name in rows[0]] for row in rows]
+    alignments = ["left" if isinstance(value, str) else "right" for value in rows[0].values()]
+    _print_aligned([list(rows[0]), *cells], alignments)
+
+
+def _print_aligned(lines: Sequence[Sequence[str]], alignments: list[str]) -> None:
+    from tabulate import tabulate
+
+    # Parsing numbers would print a label named "1.10" as 1.1.
+    click.echo(tabulate(lines, tablefmt="plain", colalign=alignments, disable_numparse=True))

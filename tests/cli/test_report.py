@@ -23,7 +23,8 @@ class Page(HTMLParser):
         self.elements.append((tag, dict(attributes)))
 
     def handle_data(self, data):
-        self.texts.append(data)
+        if data.strip():
+            self.texts.append(data)
 
 
 def test_the_page_is_self_contained_and_shows_the_metrics(command, here):
@@ -59,6 +60,16 @@ def test_no_formula_appears_where_a_spreadsheet_splits_at_semicolons(command, he
     command("train odd.csv --labels tags --tag-separator | --elm --n-hidden 12 -o m")
     lines = command("predict m odd.csv --scores --top-k 3").stdout.splitlines()
     assert [line.split(";")[1][:5] for line in lines] == ["'=1+1"] * 49
+
+
+def test_a_name_that_looks_like_a_number_or_a_template_is_shown_as_it_is(command, here, write_table):
+    names = ("1.10", "1e3", "{{7*7}}\u202e")
+    write_table("odd.csv", 48, tags=names)
+    command("train odd.csv --tags tags -o m")
+    lines = command("evaluate m odd.csv --report r.html").stdout.splitlines()
+    expected = {"1.10", "1e3", "{{7*7}}\\u202e"}
+    assert {line.split()[0] for line in lines[-3:]} == expected
+    assert expected <= set(Page(here / "r.html").texts)
 
 
 def test_a_name_cannot_steer_the_terminal(command):
@@ -100,16 +111,25 @@ def test_the_page_shows_the_mistakes_that_the_answers_have(command, here, cells)
     wrong = [
         len({label} ^ set(row["tags"].split("|")) - {""}) for row, label in zip(truth, given, strict=True)
     ]
-    assert page.texts[page.texts.index("Wrongly given") + 1] == str(np.argmax(wrong) + 1)
+    assert page.texts[page.texts.index("Wrongly predicted") + 1] == str(np.argmax(wrong) + 1)
     assert page.texts[page.texts.index("Of the missed label's") :][1:3] == ["fast", "big"]
     assert "size=900, speed=-3, colour=blue" in page.texts
+
+
+def test_a_long_list_of_labels_is_folded_and_loses_none(command, here):
+    names = [f"tag{i:02}" for i in range(60)]
+    (here / "many.csv").write_text("x,tags\n" + "".join(f"{i},{name}|all\n" for i, name in enumerate(names)))
+    command("train many.csv --tags tags -o m")
+    command("evaluate m many.csv --report r.html")
+    texts = Page(here / "r.html").texts
+    assert {"35 more labels", "36 more labels", *names, *(f"{name} (1)" for name in names)} <= set(texts)
 
 
 def test_the_baseline_is_the_best_constant_answer():
     Y = (np.random.default_rng(0).random((200, 6)) < [0.1, 0.6, 0.02, 0.4, 0.3, 0.05]).astype(float)
     answers = [np.array(bits) for bits in itertools.product([0, 1], repeat=6)]
     best = max(answers, key=lambda answer: 2 * (Y * answer).sum() / (Y.sum() + 200 * answer.sum()))
-    assert sorted(mistakes.commonest(Y)) == np.flatnonzero(best).tolist()
+    assert sorted(mistakes.best_constant_prediction(Y)) == np.flatnonzero(best).tolist()
 
 
 def test_labels_that_no_row_is_given_are_listed_and_a_warning_stands_once(command, here, monkeypatch):

@@ -16,11 +16,14 @@ from bench.gpu_stages import generated
 OPTIONAL = [
     "click",
     "jaxtyping",
+    "jinja2",
     "matplotlib",
     "pandas",
+    "platformdirs",
     "psutil",
     "river",
     "safetensors",
+    "tabulate",
     "tqdm",
 ]
 
