@@ -121,6 +121,14 @@ class InputError(ValueError):
         self.option = next((part.name for part in self.message.parts if isinstance(part, Option)), None)
 
 
+def message_of(problem: BaseException) -> str:
+    """Return the text of an error or a warning, as a `Message` if it has parts."""
+    if isinstance(problem, InputError):
+        return problem.message
+    first = problem.args[0] if problem.args else None
+    return first if isinstance(first, Message) else str(problem)
+
+
 @contextmanager
 def counting_rows_from(first: int) -> Iterator[None]:
     """Number the rows in errors from `first`, around work on one block of a longer input."""

@@ -12,7 +12,7 @@ import numpy as np
 from jaxml import prediction, review
 from jaxml.cli import models
 from jaxml.cli.files import name_of, noted, options_of
-from jaxml.cli.messages import printable, translated
+from jaxml.cli.messages import printable
 from jaxml.cli.rows import summary, tags
 from jaxml.cli.tables import print_json, print_table
 from jaxml.datasets import Dataset, reader
@@ -35,11 +35,10 @@ def run(flags: dict[str, Any]) -> None:
     if row is None:
         raise InputError(f"{name_of(flags['file'])} has {counted(seen, 'row')}. Pass a lower --row.")
     training = flags["training"] and _training(model, reader.whole(flags["training"], options, layout), flags)
-    with translated():
-        with warnings.catch_warnings(action="ignore"):  # the explanation will give them
-            labels = flags["label"] or prediction.predict_tags(model, row.X)[0]
-            labels = labels or prediction.predict_tags(model, row.X, top_k=1)[0]
-        found = [_facts(review.explain(model, row.X, label), training, flags) for label in labels]
+    with warnings.catch_warnings(action="ignore"):  # the explanation will give them
+        labels = flags["label"] or prediction.predict_tags(model, row.X)[0]
+        labels = labels or prediction.predict_tags(model, row.X, top_k=1)[0]
+    found = [_facts(review.explain(model, row.X, label), training, flags) for label in labels]
     if flags["as_json"]:
         return print_json({"row": number, "labels": found})
     click.echo(printable(f"Row {number:,}: {summary(row, 0)}"))

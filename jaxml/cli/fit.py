@@ -14,7 +14,7 @@ from jaxml.auto.model import Model
 from jaxml.cli import models
 from jaxml.cli.files import claim_output, need_labels, noted, options_of, say_size
 from jaxml.cli.flags import given
-from jaxml.cli.messages import say, translated, warn
+from jaxml.cli.messages import say, warn
 from jaxml.cli.tables import print_facts
 from jaxml.datasets import Dataset, reader
 from jaxml.storage import files
@@ -43,8 +43,7 @@ def fitted(flags: dict[str, Any], started: float) -> tuple[Dataset, Model, bool]
     options = options_of(flags)
     like = None if flags["like"] is None else files.load(flags["like"])
     settings = given(flags, "metric", "time_limit", "seed", "embedder", "hierarchy", "dtype", "memory_budget")
-    with translated():
-        request = Request.checked(**settings, like=like, devices=flags["device"])
+    request = Request.checked(**settings, like=like, devices=flags["device"])
     request = replace(request, clock=replace(request.clock, started=started))
     layout, implied = reading.layout_for(like), models.added_parents(like)
     data = noted(reader.whole(flags["file"], options, layout, add_labels=True, implied=implied))
@@ -56,6 +55,5 @@ def fitted(flags: dict[str, Any], started: float) -> tuple[Dataset, Model, bool]
         stopped.append(True)
         warn(["Stopped. Finishing the best model so far; Ctrl-C again gives it up."])
 
-    with translated():
-        model = request.fit(data, reading.groups_of(data, flags["groups"]), None, say, on_ctrl_c)
+    model = request.fit(data, reading.groups_of(data, flags["groups"]), None, say, on_ctrl_c)
     return data, model, bool(stopped)

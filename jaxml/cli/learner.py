@@ -17,11 +17,10 @@ from scipy import sparse
 
 from jaxml import elm
 from jaxml.cli import models
-from jaxml.cli.messages import translated
 from jaxml.data.dataset import joined
 from jaxml.datasets import Dataset, prepare
 from jaxml.elm.threshold import REFRESH_ROWS
-from jaxml.errors import InputError
+from jaxml.errors import InputError, counting_rows_from
 from jaxml.storage.bookmark import Bookmark
 
 DEFAULT_WARM_UP = 1024
@@ -60,7 +59,7 @@ class Learner:
             state, scores, labels = None, np.zeros(Y.shape, np.float32), np.zeros(Y.shape, np.int32)
         else:
             before = _with_labels(self.state, piece.label_names)
-            with translated(self.mark.rows):
+            with counting_rows_from(self.mark.rows):
                 state, scores = self._tested_and_trained(before, piece)
             labels = models.labelled(before, scores)
         after = replace(self, state=state, mark=_counted(passed(self.mark, piece), Y, labels))
@@ -93,8 +92,7 @@ class Learner:
         settings.pop("warm_up", None)
         preparation = prepare(data, **{name: settings.pop(name) for name in _PREPARING if name in settings})
         X = preparation.transform(data.X)
-        with translated():
-            state = elm.train(X, data.Y, unknown="skip", devices=self.device, **settings)
+        state = elm.train(X, data.Y, unknown="skip", devices=self.device, **settings)
         return replace(self, state=preparation.attach(state))
 
 

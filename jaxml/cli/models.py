@@ -12,11 +12,11 @@ from jaxml import elm, prediction, ridge, svm
 from jaxml.auto import model as auto
 from jaxml.cli.files import noted
 from jaxml.cli.flags import given
-from jaxml.cli.messages import flag, say, translated
+from jaxml.cli.messages import flag, say
 from jaxml.data.dataset import indicators
 from jaxml.data.labels import as_signs
 from jaxml.datasets import Dataset, reader
-from jaxml.errors import InputError
+from jaxml.errors import InputError, counting_rows_from
 from jaxml.io.options import Options
 from jaxml.prediction import label_names
 from jaxml.runtime.devices import resolve
@@ -29,8 +29,7 @@ _BLOCK_ROWS, _BLOCK_CELLS = 8192, 2**22
 
 
 def check_device(flags: dict[str, Any]) -> None:
-    with translated():
-        resolve(flags.get("device"))
+    resolve(flags.get("device"))
 
 
 def loaded(flags: dict[str, Any]) -> Any:
@@ -69,7 +68,7 @@ def scored(model: Any, flags: dict[str, Any], options: Options) -> Iterator[tupl
     done = 0
     blocks = reader.blocks(flags["file"], options, layout, rows=rows, implied=added_parents(model))
     for block in map(noted, blocks):
-        with translated(done):
+        with counting_rows_from(done):
             scores = _scores(model, block.X, flags)
             labels = labelled(model, scores, **given(flags, "top_k", "threshold", "min_labels"))
         yield block, scores, labels

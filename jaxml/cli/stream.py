@@ -18,7 +18,7 @@ from jaxml.cli.answers import CsvAnswers, JsonAnswers
 from jaxml.cli.files import claim_output, is_same, name_of, need_labels, noted, options_of
 from jaxml.cli.flags import given
 from jaxml.cli.learner import Learner, passed, quality
-from jaxml.cli.messages import flag, say, translated
+from jaxml.cli.messages import flag, say
 from jaxml.cli.tables import print_facts, shown
 from jaxml.datasets import Dataset, reader
 from jaxml.errors import InputError
@@ -66,9 +66,9 @@ def _check(flags: dict[str, Any]) -> None:
     if flags["start"] and (idle := given(flags, *SETUP)):
         raise InputError(f"{flag(next(iter(idle)))} shapes a new learner, but --from has one. Leave one out.")
     models.check_device(flags)
-    with translated():  # a learner of one unit has the settings checked now, and not after the warm-up
-        if doubtful := given(flags, "ridge", "forgetting", "threshold"):
-            elm.init(jax.random.key(0), 1, 1, n_hidden=1, **doubtful, **given(flags, "dtype"))
+    # A learner of one unit has the settings checked now, and not after the warm-up.
+    if doubtful := given(flags, "ridge", "forgetting", "threshold"):
+        elm.init(jax.random.key(0), 1, 1, n_hidden=1, **doubtful, **given(flags, "dtype"))
 
 
 def _start(flags: dict[str, Any]) -> tuple[Learner, Bookmark]:

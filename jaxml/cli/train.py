@@ -14,7 +14,7 @@ from jaxml.auto.reading import groups_of
 from jaxml.cli import large, models
 from jaxml.cli.files import claim_output, need_labels, noted, options_of, say_size
 from jaxml.cli.flags import given
-from jaxml.cli.messages import flag, say, translated, warn
+from jaxml.cli.messages import flag, say, warn
 from jaxml.cli.tables import print_facts
 from jaxml.datasets import prepare, reader
 from jaxml.errors import InputError, counted
@@ -40,12 +40,11 @@ def run(flags: dict[str, Any]) -> None:
     models.check_device(flags)
     streams = flags["ridge_regression"] and flags["groups"] is None and large.is_large(flags["file"])
     fit: Callable[..., Any]
-    with translated():
-        if flags["ridge_regression"]:
-            fit = functools.partial(ridge.train_blocks if streams else ridge.train, **_ridge(flags))
-        else:
-            _refuse(flags, _RIDGE, "belongs to kernel ridge. Add --ridge-regression, or leave it out.")
-            fit = _elm(flags) if flags["elm"] else _svm(flags)
+    if flags["ridge_regression"]:
+        fit = functools.partial(ridge.train_blocks if streams else ridge.train, **_ridge(flags))
+    else:
+        _refuse(flags, _RIDGE, "belongs to kernel ridge. Add --ridge-regression, or leave it out.")
+        fit = _elm(flags) if flags["elm"] else _svm(flags)
     if streams:
         data, rows = large.sampled(flags["file"], options, flags["seed"] or 0)
     else:
@@ -70,8 +69,7 @@ def run(flags: dict[str, Any]) -> None:
     if flags["groups"] is not None:
         fit = functools.partial(fit, groups=groups_of(data, flags["groups"]))
     del data
-    with translated():
-        model = preparation.attach(fit(*inputs))
+    model = preparation.attach(fit(*inputs))
     model = ridge.for_serving(model) if flags["for_serving"] else model
     files.save(model, flags["output"])
     say(f"Trained in {time.monotonic() - started:.1f} s and saved to {flags['output']}.")

@@ -16,7 +16,7 @@ from jaxml.elm.counters import as_counter
 from jaxml.elm.layer import ACTIVATIONS, draw
 from jaxml.elm.state import Learnt, Settings, State, columns_for, restoring_period
 from jaxml.elm.threshold import BINS, RULES
-from jaxml.errors import InputError
+from jaxml.errors import InputError, Message, Option
 from jaxml.models.columns import ModelColumns
 from jaxml.runtime import compiled, memory
 from jaxml.runtime.devices import local, resolve
@@ -134,7 +134,7 @@ def _require_room(features: int, units: int, labels: int, window: int, dtype: np
     memory.require_free(
         f"A hidden layer of {units:,} units for {features:,} features and {labels:,} labels",
         dtype.itemsize * numbers,
-        ", or lower n_hidden or the number of features",
+        Message(", or lower ", Option("n_hidden"), " or the number of features"),
         device,
     )
 
@@ -143,7 +143,9 @@ def as_ridge(value: Any, dtype: np.dtype) -> float:
     """A positive ridge whose square and inverse square fit the precision."""
     ridge, limit = as_number(value, "ridge", above=0), math.sqrt(np.finfo(dtype).max)
     if not 1 / limit <= ridge <= limit:
-        raise InputError(f"ridge is {ridge:g}, out of range for {dtype}. Pass a value nearer to 1.")
+        raise InputError(
+            Option("ridge"), f" is {ridge:g}, out of range for {dtype}. Pass a value nearer to 1."
+        )
     return ridge
 
 
@@ -159,7 +161,7 @@ def as_names(names: Any, count: int, what: str) -> tuple[str, ...]:
 
 def _as_choice(value: Any, name: str, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
-        raise InputError(f"{name} is {value!r}. Pass one of {', '.join(map(repr, choices))}.")
+        raise InputError(Option(name), f" is {value!r}. Pass one of {', '.join(map(repr, choices))}.")
     return value
 
 
@@ -174,8 +176,9 @@ def _as_settings(forgetting: Any, threshold: Any, min_labels: Any) -> Settings:
     forgetting = as_number(forgetting, "forgetting")
     if not _LEAST_FORGETTING <= forgetting <= 1:
         raise InputError(
-            f"forgetting is {forgetting:g}. Pass the share of the past that each row keeps, from "
-            f"{_LEAST_FORGETTING} to 1: 0.999 remembers about 1,000 rows, and 1 forgets nothing."
+            Option("forgetting"),
+            f" is {forgetting:g}. Pass the share of the past that each row keeps, from "
+            f"{_LEAST_FORGETTING} to 1: 0.999 remembers about 1,000 rows, and 1 forgets nothing.",
         )
     return Settings(
         forgetting=forgetting,

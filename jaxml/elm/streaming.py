@@ -18,7 +18,7 @@ from jaxml.elm.layer import activate, prepare_traced
 from jaxml.elm.revision import add_labels
 from jaxml.elm.scoring import traced_rows
 from jaxml.elm.state import State, smallest_ridge, working_dtype
-from jaxml.errors import InputError
+from jaxml.errors import Advice, Cell, InputError, Option, Part
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.devices import resolve
 from jaxml.runtime.pytrees import is_traced
@@ -134,14 +134,19 @@ def _pack(signs: np.ndarray, weights: np.ndarray, shape: tuple[int, int], dtype:
 
 def _beyond_precision(state: State, needed: np.ndarray, first_row: int) -> InputError:
     row = int(needed.argmax())
-    remedies = ["scale the features (see input_scale and sample in elm.init) or the weights"]
+    remedies: list[Part] = [
+        Advice("(see input_scale and sample in elm.init) or the weights", "(see --scale)")
+    ]
     if np.isfinite(needed[row]):
-        remedies.append(f"use a ridge of at least {1.1 * float(needed[row]):.2g}")
+        remedies += [", or use a ", Option("ridge"), f" of at least {1.1 * float(needed[row]):.2g}"]
     if state._dtype == "float32":
-        remedies.append('pass dtype="float64"')
+        remedies += [", or pass ", Option("dtype", "float64")]
     return InputError(
-        f"Row {first_row + row} is too large to learn accurately in {state._dtype} with ridge "
-        f"{state.ridge:g}, so nothing was learnt. Either {', or '.join(remedies)}."
+        Cell("X", first_row + row),
+        f" is too large to learn accurately in {state._dtype} with ridge "
+        f"{state.ridge:g}, so nothing was learnt. Either scale the features ",
+        *remedies,
+        ".",
     )
 
 
@@ -153,8 +158,10 @@ def known_rows(signs: np.ndarray, weights: np.ndarray, skip: bool) -> np.ndarray
         return weights * signs.all(axis=1)
     row, column = np.argwhere(signs == 0)[0]
     raise InputError(
-        f"Y[{row}, {column}] is NaN, and a stream's labels must all learn from the same rows. "
-        'Fill it in, or start the learner with unknown="skip" to leave such rows out.'
+        Cell("Y", int(row), int(column)),
+        " is NaN, and a stream's labels must all learn from the same rows. Fill it in, or ",
+        Advice('start the learner with unknown="skip" to', "start from a state of train --elm, which can"),
+        " leave such rows out.",
     )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from jaxml.data.checks import as_count, as_number
-from jaxml.errors import InputError
+from jaxml.errors import Advice, InputError, Option
 from jaxml.runtime.pytrees import is_traced
 
 if TYPE_CHECKING:
@@ -71,7 +71,12 @@ class Kernel:
         else:
             gamma = 1 / (X.shape[1] * (_variance(X) if rule == "scale" else 1) or 1)
             if not 0 < gamma < np.inf:
-                raise InputError('The variance of X is out of range, so gamma="scale" has no value. Scale X.')
+                raise InputError(
+                    "The variance of X is out of range, so ",
+                    Option("gamma", "scale"),
+                    " has no value. ",
+                    Advice("Scale X.", "Pass --scale standard."),
+                )
         return dataclasses.replace(self, gamma=gamma**self._gamma_power)  # type: ignore[call-arg]
 
     def tree_flatten(self) -> tuple[list[Any], tuple[Any, ...]]:
@@ -111,7 +116,7 @@ def _as_gamma(gamma: Any, name: str) -> float | str:
     if not isinstance(gamma, str):
         return as_number(gamma, name, above=0)
     if gamma not in ("scale", "auto"):
-        raise InputError(f'gamma is {gamma!r}. Pass a number above 0, "scale" or "auto".')
+        raise InputError(Option("gamma"), f' is {gamma!r}. Pass a number above 0, "scale" or "auto".')
     return gamma
 
 

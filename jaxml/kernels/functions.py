@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxml.errors import InputError
+from jaxml.errors import Advice, InputError
 from jaxml.kernels.base import Kernel, ProductKernel
 from jaxml.runtime.pytrees import static
 
@@ -109,8 +109,9 @@ class ChiSquared(Kernel, name="chi_squared"):
     def _check(self, X: Any) -> None:
         if X.size and X.min() < 0:
             raise InputError(
-                f"X holds {X.min():g}, but the chi-squared kernel needs features of 0 or more. "
-                "Shift them, or choose another kernel."
+                f"X holds {X.min():g}, but the chi-squared kernel needs features of 0 or more. ",
+                Advice("Shift them", "Pass --scale none if they were so before scaling"),
+                ", or choose another kernel.",
             )
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from jaxml.data.checks import Matrix
+from jaxml.errors import Message, Option
 from jaxml.kernels.base import Kernel, ProductKernel
 from jaxml.kernels.functions import Custom
 from jaxml.matrices import distances, products, tiles
@@ -92,11 +93,15 @@ class KernelMatrix:
         if blur > _MOST_BLUR or (
             coef is not None and self.score_errors(slice(None), coef).max() > _MOST_ERROR
         ):
-            wider = ', or pass dtype="float64"' if self.dtype == np.float32 else ""
+            wider = Message(", or pass ", Option("dtype", "float64")) if self.dtype == np.float32 else ""
             warn(
-                f"Some rows lie so far from the rest, for this gamma, that {self.dtype} blurs their "
-                "distances, and scores may be inexact. Scale the features, mend outliers or lower "
-                f"gamma{wider}."
+                Message(
+                    f"Some rows lie so far from the rest, for this gamma, that {self.dtype} blurs their "
+                    "distances, and scores may be inexact. Scale the features, mend outliers or lower ",
+                    Option("gamma"),
+                    wider,
+                    ".",
+                )
             )
 
     def take(self, positions: Any) -> KernelMatrix:

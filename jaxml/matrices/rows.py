@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from jaxml.data.checks import Matrix
-from jaxml.errors import InputError
+from jaxml.errors import Advice, InputError, Message, Option
 from jaxml.kernels.base import Kernel, ProductKernel
 from jaxml.matrices import products
 from jaxml.matrices.tiles import Block
@@ -181,8 +181,11 @@ def _owners(values: sparse.csr_array) -> np.ndarray:
 
 
 def overflow(dtype: Any) -> InputError:
-    wider = ', or pass dtype="float64"' if np.dtype(dtype) == np.float32 else ""
+    wider = Message(", or pass ", Option("dtype", "float64")) if np.dtype(dtype) == np.float32 else ""
     return InputError(
-        f"The kernel overflows {np.dtype(dtype)} or is NaN on these rows. "
-        f"Scale the features, lower gamma or the degree{wider}."
+        f"The kernel overflows {np.dtype(dtype)} or is NaN on these rows. Scale the features, lower ",
+        Option("gamma"),
+        Advice(" or the degree", " or --degree"),
+        wider,
+        ".",
     )

@@ -11,7 +11,7 @@ from scipy import sparse
 from jaxml.data.checks import as_floats, as_weights
 from jaxml.data.labels import as_signs
 from jaxml.data.names import column_names, in_training_order
-from jaxml.errors import InputError, listing
+from jaxml.errors import Cell, InputError, listing
 
 Convention = Literal["sklearn", "mulan"]
 
@@ -120,5 +120,6 @@ def _refuse_gaps(missing: np.ndarray, name: str, top: int, left: int) -> None:
     if missing.any():
         row, column = np.argwhere(missing)[0]
         raise InputError(
-            f"{name}[{top + row}, {left + column}] is NaN. Fill it in, or skip the cell with a NaN in Y_true."
+            Cell(name, int(top + row), int(left + column)),
+            " is NaN. Fill it in, or skip the cell with a NaN in Y_true.",
         )

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from jaxml.errors import InputError
+from jaxml.errors import InputError, Message, Option
 from jaxml.matrices.matrix import KernelMatrix
 from jaxml.reduction import quotas, split
 from jaxml.reduction.batches import Batcher, Classes
@@ -197,7 +197,9 @@ def planned(make: Callable[[KernelMatrix], T], matrix: KernelMatrix) -> T:
     while within(needed) is None and needed < _BEYOND_ANY_MACHINE:
         needed += needed // 16
     work = f"Reducing {len(matrix)} rows"
-    raise memory.too_small(work, needed, budget, ", or keep fewer rows or lower block_size")
+    raise memory.too_small(
+        work, needed, budget, Message(", or keep fewer rows or lower ", Option("block_size"))
+    )
 
 
 def _by_label(

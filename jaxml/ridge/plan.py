@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from jaxml.data.checks import Matrix
+from jaxml.errors import Advice
 from jaxml.ridge.landmarks import STRIPS_AT_ONCE
 from jaxml.runtime import memory
 from jaxml.runtime.backend import Backend
@@ -74,7 +75,10 @@ class Size:
         for plan in plans:
             if self._needed(plan) <= self.backend.budget:
                 return plan
-        remedy = "" if landmarks == "auto" else ", or train with landmarks=N for a smaller N"
+        fewer = Advice(
+            ", or train with landmarks=N for a smaller N", ", or pass --landmarks N for a smaller N"
+        )
+        remedy = "" if landmarks == "auto" else fewer
         work = "Exact kernel ridge" if landmarks is None else "Kernel ridge"
         raise memory.too_small(work, min(map(self._needed, plans)), self.backend.budget, remedy)
 

@@ -12,7 +12,7 @@ from scipy import sparse
 from jaxml.data.checks import as_floats, as_weights, check_same_rows
 from jaxml.data.labels import as_signs, is_tag_lists
 from jaxml.data.names import column_names
-from jaxml.errors import InputError, listing
+from jaxml.errors import Cell, InputError, listing, message_of
 from jaxml.matrices.training import TrainingRows
 from jaxml.models.columns import ModelColumns
 from jaxml.ridge.examples import Examples, Targets
@@ -44,8 +44,9 @@ def as_targets(Y: Any, weights: np.ndarray) -> Targets:
     values = as_floats(cells.data, "Y")
     if len(bad := np.flatnonzero((values != 0) & (values != 1) & ~np.isnan(values))):
         raise InputError(
-            f"Y[{cells.row[bad[0]]}, {cells.col[bad[0]]}] is {values[bad[0]]:g}. Sparse labels "
-            "must be 0/1 or boolean, with NaN for not known; give each class a column of its own."
+            Cell("Y", int(cells.row[bad[0]]), int(cells.col[bad[0]])),
+            f" is {values[bad[0]]:g}. Sparse labels "
+            "must be 0/1 or boolean, with NaN for not known; give each class a column of its own.",
         )
     positive, unknown = (
         sparse.csr_array((chosen[chosen], (cells.row[chosen], cells.col[chosen])), shape=Y.shape)
@@ -115,7 +116,7 @@ class Blocks:
             try:
                 examples = self._examples(block, rows, count)
             except ValueError as error:
-                raise InputError(f"In block {number}, from row {rows}: {error}") from None
+                raise InputError(f"In block {number}, from row {rows}: ", message_of(error)) from None
             if examples is not None:
                 rows, count = rows + len(examples), examples.targets.n_labels
                 yield examples

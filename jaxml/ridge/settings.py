@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxml.data.checks import Matrix, as_features
 from jaxml.data.names import in_training_order
-from jaxml.errors import InputError
+from jaxml.errors import Advice, InputError, Message, Option
 from jaxml.kernels import functions
 from jaxml.kernels.base import Kernel
 from jaxml.matrices.frame import Frame
@@ -67,7 +67,8 @@ class Settings:
         )
         if not rows.shape[0] or rows.shape[1] != schema.n_features:
             raise InputError(
-                f"landmarks has shape {rows.shape}. Pass a count, or rows of {schema.n_features} features."
+                Option("landmarks"),
+                f" has shape {rows.shape}. Pass a count, or rows of {schema.n_features} features.",
             )
         return replace(self, landmarks=rows[np.sort(np.unique(row_keys(rows), return_index=True)[1])])
 
@@ -108,9 +109,14 @@ class Settings:
             with self.watch(rows, "Training") as tick:
                 yield Tiling(self.backend, self.dtype, chosen.side, tick)
         except NotPositive:
-            wider = ', or pass dtype="float64"' if self.dtype == np.float32 else ""
+            wider = Message(", or pass ", Option("dtype", "float64")) if self.dtype == np.float32 else ""
             raise InputError(
                 f"Kernel ridge has no reliable solution in {self.dtype}: either the kernel is not positive "
-                "definite on these rows, or alpha is too small beside the kernel's values and the weights. "
-                f"Choose a kernel such as kernels.RBF(), raise alpha, scale the features{wider}."
+                "definite on these rows, or alpha is too small beside the kernel's values and the weights. ",
+                Advice("Choose a kernel such as kernels.RBF()", "Pass --kernel rbf"),
+                ", raise ",
+                Option("alpha"),
+                ", scale the features",
+                wider,
+                ".",
             ) from None

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxml.data.checks import as_count, as_dtype, as_number, check_same_rows
 from jaxml.data.names import column_names
-from jaxml.errors import InputError
+from jaxml.errors import InputError, Option
 from jaxml.kernels.functions import as_kernel
 from jaxml.matrices.matrix import KernelMatrix
 from jaxml.matrices.training import TrainingRows
@@ -195,7 +195,7 @@ def _settings(
         ("landmarks", landmarks, "a count, rows, None for exact"),
     ):
         if isinstance(value, str) and not is_auto(value):
-            raise InputError(f'{name} is {value!r}. Pass {others} or "auto".')
+            raise InputError(Option(name), f' is {value!r}. Pass {others} or "auto".')
     if not (landmarks is None or is_auto(landmarks) or np.ndim(landmarks)):
         landmarks = as_count(landmarks, "landmarks", at_least=1)
     return Settings(

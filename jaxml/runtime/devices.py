@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 
-from jaxml.errors import InputError
+from jaxml.errors import Advice, InputError, Message
 from jaxml.runtime import forks
 
 Device = Any  # jax.Device, which the type checker cannot use as a type
@@ -49,13 +49,15 @@ def _of_kind(kind: str) -> tuple[Device, ...]:
         return tuple(jax.local_devices(backend=kind))
     except RuntimeError:
         remedy = (
-            'With an NVIDIA card and driver, run pip install ".[cuda13]" in the jaxml checkout, or '
-            '".[cuda12]" for an older driver. '
-            'Otherwise choose "cpu" or leave the device out.'
+            Message(
+                'With an NVIDIA card and driver, run pip install ".[cuda13]" in the jaxml checkout, or '
+                '".[cuda12]" for an older driver. Otherwise ',
+                Advice('choose "cpu" or leave the device out.', "pass --device cpu or leave --device out."),
+            )
             if kind == "gpu"
             else "Add cpu to JAX_PLATFORMS or leave the device out."
         )
-        raise InputError(f"A {kind.upper()} was asked for, but JAX finds none. {remedy}") from None
+        raise InputError(f"A {kind.upper()} was asked for, but JAX finds none. ", remedy) from None
 
 
 def describe(devices: Sequence[Device]) -> str:

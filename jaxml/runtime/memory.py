@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxml.errors import InputError
+from jaxml.errors import InputError, Option, Part
 from jaxml.runtime import limits
 
 if TYPE_CHECKING:  # which would import JAX for those who only read data
@@ -44,7 +44,9 @@ def parse(memory_budget: Any) -> int | None:
     elif isinstance(memory_budget, numbers.Real) and not isinstance(memory_budget, bool):
         size = float(memory_budget)
     if not 1 <= size < math.inf:
-        raise InputError(f'memory_budget is {memory_budget!r}. Pass a number of bytes or a size like "2GiB".')
+        raise InputError(
+            Option("memory_budget"), f' is {memory_budget!r}. Pass a number of bytes or a size like "2GiB".'
+        )
     return int(size)
 
 
@@ -103,25 +105,32 @@ class DoesNotFit(InputError):
     """The refusal of work that needs more memory than it may have."""
 
 
-def too_small(work: str, needed: int, allowed: int, remedy: str = "") -> DoesNotFit:
+def too_small(work: str, needed: int, allowed: int, remedy: Part = "") -> DoesNotFit:
     return DoesNotFit(
-        f"{work} needs at least {needed} bytes ({show(needed)}), but memory_budget and the free memory "
-        f"allow {show(allowed)}. Raise memory_budget or free some memory{remedy}."
+        f"{work} needs at least {needed} bytes ({show(needed)}), but ",
+        Option("memory_budget"),
+        f" and the free memory allow {show(allowed)}. Raise ",
+        Option("memory_budget"),
+        " or free some memory",
+        remedy,
+        ".",
     )
 
 
-def require(work: str, needed: int, allowed: int, remedy: str = "") -> None:
+def require(work: str, needed: int, allowed: int, remedy: Part = "") -> None:
     """Refuses work that is past its budget, before it allocates."""
     if needed > allowed:
         raise too_small(work, needed, allowed, remedy)
 
 
-def require_free(work: str, needed: int, remedy: str = "", device: Device | None = None) -> None:
+def require_free(work: str, needed: int, remedy: Part = "", device: Device | None = None) -> None:
     """The same for what no budget covers, such as a result. It is held on the host, or on `device`."""
     if needed > _TOO_LITTLE_TO_ASK and needed > (room := free(device) if device else limits.free_memory()):
         raise DoesNotFit(
             f"{work} needs at least {needed} bytes ({show(needed)}), but only {show(room)} are free within "
-            f"this process's limits. Free some memory{remedy}."
+            "this process's limits. Free some memory",
+            remedy,
+            ".",
         )
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
+from jaxml.errors import Advice, Message, Option
 from jaxml.kernels.functions import Polynomial, Sigmoid
 from jaxml.matrices.matrix import KernelMatrix
 from jaxml.models.columns import ModelColumns
@@ -19,6 +20,7 @@ from jaxml.solvers.runs import Outcome, Stop
 _LEAST_SPREAD = 1e-6
 # The estimate of the scores' blur takes every pair of rows to be near, so it may be this many times tol.
 _BLUR_OVER_TOL = 5
+MORE_STEPS = Message("Raise ", Option("max_steps"), ", scale the features or lower ", Option("C"), ".")
 
 
 def on_outcomes(outcomes: Sequence[Outcome], schema: ModelColumns, stop: Stop, dtype: np.dtype) -> None:
@@ -30,16 +32,30 @@ def on_outcomes(outcomes: Sequence[Outcome], schema: ModelColumns, stop: Stop, d
         )
     if len(labels := np.flatnonzero(status == Status.MAX_STEPS)):
         warn_unconverged(
-            f"Training stopped at max_steps={stop.max_steps} for {_named(labels, schema)}, "
-            f"with a gap of up to {gap[labels].max():.2g} against tol={stop.tol:g}. "
-            "Raise max_steps, scale the features or lower C."
+            Message(
+                "Training stopped at ",
+                Option("max_steps", stop.max_steps),
+                f" for {_named(labels, schema)}, with a gap of up to {gap[labels].max():.2g} against ",
+                Option("tol", stop.tol),
+                ". ",
+                MORE_STEPS,
+            )
         )
     if len(labels := np.flatnonzero(status == Status.PRECISION_LIMIT)):
-        wider = 'pass dtype="float64", ' if dtype == np.float32 else ""
+        wider = Message("pass ", Option("dtype", "float64"), ", ") if dtype == np.float32 else ""
         warn_unconverged(
-            f"Training reached the precision limit of {dtype} for {_named(labels, schema)}: "
-            f"rounding is too coarse to confirm tol={stop.tol:g}. "
-            f"To go further, {wider}scale the features, lower C or raise tol."
+            Message(
+                f"Training reached the precision limit of {dtype} for {_named(labels, schema)}: "
+                "rounding is too coarse to confirm ",
+                Option("tol", stop.tol),
+                ". To go further, ",
+                wider,
+                "scale the features, lower ",
+                Option("C"),
+                " or raise ",
+                Option("tol"),
+                ".",
+            )
         )
 
 
@@ -54,8 +70,13 @@ def on_scaling(matrix: KernelMatrix) -> None:
     spread = np.square(others - first, dtype=np.float64).sum(axis=1).max()
     if 0 < spread < _LEAST_SPREAD * rows.norms[rows.index[0]]:
         warn(
-            "The rows lie so far from the origin, next to their spread, that this kernel can hardly "
-            "tell them apart. Scale the features to mean 0 and variance 1, for example with StandardScaler."
+            Message(
+                "The rows lie so far from the origin, next to their spread, that this kernel can hardly "
+                "tell them apart. Scale the features ",
+                Advice(
+                    "to mean 0 and variance 1, for example with StandardScaler.", "with --scale standard."
+                ),
+            )
         )
 
 

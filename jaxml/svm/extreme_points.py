@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from jaxml.data.checks import as_count, as_number
-from jaxml.errors import InputError
+from jaxml.errors import Advice, InputError, Option
 from jaxml.kernels.functions import RBF, as_kernel
 from jaxml.matrices.training import TrainingData
 from jaxml.reduction.reducer import Reducer, Rule, planned
@@ -80,8 +80,18 @@ class ExtremePoints(Rule):
         given = [name for name in ("epsilon", "keep", "max_rows") if getattr(self, name) is not None]
         if len(given) != 1:
             raise InputError(
-                f"ExtremePoints got {' and '.join(given) or 'no size'}. "
-                "Pass exactly one of epsilon, keep and max_rows, such as keep=0.1."
+                Advice(
+                    f"ExtremePoints got {' and '.join(given) or 'no size'}.", "A reduction needs one size."
+                ),
+                " Pass exactly one of ",
+                Option("epsilon"),
+                ", ",
+                Option("keep"),
+                " and ",
+                Option("max_rows"),
+                ", such as ",
+                Option("keep", 0.1),
+                ".",
             )
         for name in (*given, "group_size", "block_size"):
             object.__setattr__(self, name, _checked(name, getattr(self, name)))
@@ -134,5 +144,10 @@ def _checked(name: str, value: Any) -> float:
     if name != "keep":
         return as_count(value, name, at_least=2)
     if (fraction := as_number(value, name, above=0)) > 1:
-        raise InputError(f"keep is {value!r}. Pass a fraction of at most 1, or a count as max_rows.")
+        raise InputError(
+            Option("keep"),
+            f" is {value!r}. Pass a fraction of at most 1, or a count as ",
+            Option("max_rows"),
+            ".",
+        )
     return fraction

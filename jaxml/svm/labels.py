@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxml.errors import InputError
+from jaxml.errors import Advice, InputError, Option
 from jaxml.kernels.base import Kernel
 from jaxml.kernels.functions import Linear
 from jaxml.matrices.matrix import KernelMatrix
@@ -50,7 +50,11 @@ class Label(NamedTuple):
             lower = -self.C * self.costs[0] * self.weights * (self.signs < 0)
             upper = self.C * self.costs[1] * self.weights * (self.signs > 0)
             if not np.isfinite(upper.sum() - lower.sum()):
-                raise InputError("C times the sample and class weights overflows. Lower C or the weights.")
+                raise InputError(
+                    Option("C"),
+                    " times the sample and class weights overflows. ",
+                    Advice("Lower C or the weights.", "Lower -C."),
+                )
         return Task(Problem(self.signs.astype(np.float64), lower, upper))
 
     def constant(self) -> Outcome:

@@ -116,7 +116,7 @@ def test_a_small_ridge_is_solved_down_to_the_value_that_a_refusal_names(p):
         (lambda X, Y: (X, np.where(Y, np.nan, 0), None), 'unknown="skip"'),
         (lambda X, Y: (X, Y, -np.ones(100)), "sample_weight"),
         (lambda X, Y: (X, Y, np.full(100, 1e300)), "too large"),
-        (lambda X, Y: (np.where(X[77, 2] == X, 1e6, X), Y, None), "Row 77 is too large"),
+        (lambda X, Y: (np.where(X[77, 2] == X, 1e6, X), Y, None), "Row 77 of X is too large"),
         (lambda X, Y: (X * 1e19, Y, np.zeros(100)), "too large"),
     ],
 )

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxml.data.checks import as_number
-from jaxml.errors import InputError
+from jaxml.errors import InputError, Option
 from jaxml.kernels.base import Kernel
 from jaxml.matrices.training import TrainingData
 from jaxml.svm.costs import DEC, ClassWeight, as_class_weight
@@ -92,7 +92,9 @@ def _listed(values: Any, name: str) -> list[Any]:
     if isinstance(values, str | bytes) or not np.iterable(values):
         return [values]
     if not (listed := list(values)):
-        raise InputError(f"{name} is empty. Pass at least one value, or leave it out for the default grid.")
+        raise InputError(
+            Option(name), " is empty. Pass at least one value, or leave it out for the default grid."
+        )
     return listed
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxml.data.checks import as_count
-from jaxml.errors import InputError
+from jaxml.errors import InputError, Option
 from jaxml.matrices.rows import first_equal
 from jaxml.matrices.training import TrainingData
 from jaxml.selection import folds
@@ -32,8 +32,9 @@ def as_folds(cv: Any, data: TrainingData, X: Any, Y: Any, groups: Any, seed: int
         made = [_fold(data, pair) for pair in pairs(cv, X, Y, groups)]
     if not any(data.signs[:, fold.held].any() for fold in made):
         raise InputError(
-            "cv holds out no row with a known label and a weight above 0. Pass a number of folds, or "
-            "splits that do. An iterator of splits can be used only once."
+            Option("cv"),
+            " holds out no row with a known label and a weight above 0. Pass a number of folds, or "
+            "splits that do. An iterator of splits can be used only once.",
         )
     data.backend.processes.require_same({"the folds": tuple(part for fold in made for part in fold)})
     return [fold for fold in made if len(fold.held)]
@@ -52,7 +53,8 @@ def pairs(cv: Any, X: Any, Y: Any, groups: Any) -> list[Any]:
     """The (train, test) pairs of a splitter or of an iterable."""
     if isinstance(cv, str | bytes | type) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise InputError(
-            f"cv is {cv!r}. Pass a number of folds, a splitter such as KFold(5), or (train, test) pairs."
+            Option("cv"),
+            f" is {cv!r}. Pass a number of folds, a splitter such as KFold(5), or (train, test) pairs.",
         )
     if hasattr(cv, "split"):
         return list(cv.split(X, Y, groups))

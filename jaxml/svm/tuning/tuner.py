@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxml.data.checks import as_count, as_number
-from jaxml.errors import InputError
+from jaxml.errors import InputError, Message, Option
 from jaxml.kernels.functions import RBF, as_kernel
 from jaxml.matrices.training import TrainingData
 from jaxml.runtime.backend import Backend
@@ -18,6 +18,7 @@ from jaxml.runtime.warning import warn_unconverged
 from jaxml.selection.heldout import Goal
 from jaxml.selection.thresholds import check_choices
 from jaxml.solvers.optimality import Status
+from jaxml.svm.advice import MORE_STEPS
 from jaxml.svm.extreme_points import ExtremePoints, as_reduction
 from jaxml.svm.labels import as_stop
 from jaxml.svm.model import Model
@@ -109,8 +110,12 @@ def tune(
         best, fit = search.run()
     if search.out_of_steps:
         warn_unconverged(
-            f"{search.out_of_steps} fits on folds stopped at max_steps={stop.max_steps}, so the search "
-            "may have misjudged their settings. Raise max_steps, scale the features or lower C."
+            Message(
+                f"{search.out_of_steps} fits on folds stopped at ",
+                Option("max_steps", stop.max_steps),
+                ", so the search may have misjudged their settings. ",
+                MORE_STEPS,
+            )
         )
     model = model_of(best.fitter, fit, best.setting.C, goal.min_labels)
     constant = np.array([outcome.status == Status.CONSTANT for outcome in fit.outcomes])
