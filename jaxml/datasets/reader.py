@@ -28,7 +28,7 @@ from jaxml.runtime.warning import warn
 
 
 def read(source: Any, *, labels: Any = None, like: Any = None, **options: Any) -> Dataset:
-    """Read a file, plain or compressed with gzip, bzip2 or xz, or data in memory.
+    """Read a file, plain or compressed with gzip, bzip2, xz or zstd, or data in memory.
 
     Parameters
     ----------

@@ -21,7 +21,6 @@ _UNREADABLE = {
     b"\xd0\xcf\x11\xe0": "an old or encrypted Excel workbook",
     b"\x93NUMPY": "a single .npy array",
     b"\x89HDF": "an HDF5 file",
-    b"\x28\xb5\x2f\xfd": "compressed with Zstandard",
 }
 # The end of a safetensors header's length, and the start of its JSON.
 _SAFETENSORS_AT, _SAFETENSORS = 5, b'\0\0\0{"'

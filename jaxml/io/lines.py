@@ -1,31 +1,30 @@
-"""Decoded lines with their numbers, and records gathered into batches without waiting on a pipe."""
+"""Decodes bytes into numbered lines, and groups rows into batches without waiting on a pipe."""
 
 from __future__ import annotations
 
-import codecs
 import collections
 import io
 import itertools
-import re
 from collections.abc import Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from jaxml.errors import InputError, Message, Option, Part
 from jaxml.io.limits import MAX_LINE
+from jaxml.io.source import ChunkReader
 
 T = TypeVar("T")
 
 # A batch's cells are Python strings for a moment: larger batches cost memory, smaller ones time.
 _BATCH_CHARACTERS = 2**20
 BATCH_ROWS = 4096
-_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
-# Words of Russian, Chinese or Japanese. Western text has few such runs, and few different bytes in them.
-_NOT_LATIN, _FEWEST_LETTERS = re.compile(rb"[\x80-\xff]{4,}|(?:[\x81-\x9f][@-\xfc]){3,}"), 8
 _SAMPLE_BYTES = 2**20
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
+# A table has few words to judge by, so chardet guesses wrong more often if it may choose any encoding.
+_ENCODINGS = ("ascii", *_UNICODE, "cp1252", "cp1251", "gb18030", "cp932")
 
 
 class Lines:
-    """An iterator of lines without their ends. `live` input is handed on as it arrives."""
+    """An iterator over lines without their ends. `live` means a pipe whose rows must not be held back."""
 
     def __init__(
         self, chunks: Iterator[bytes], file: str, encoding: str | None, *, live: bool, longest: int = MAX_LINE
@@ -34,33 +33,43 @@ class Lines:
         self.number = 0
         self.notes: list[str] = []
         self._characters = 0
-        self._ready: collections.deque[str] = collections.deque()
-        self._arrivals = self._split(self._decoded(chunks, encoding))
+        self._peeked: collections.deque[str] = collections.deque()
+        self._line_has_arrived = not live
+        if encoding is None:
+            sample, chunks = _sample(chunks, live=live)
+            encoding = _detect_encoding(sample)
+            if encoding not in _UNICODE:
+                note = f"Not UTF-8, so read as {encoding.replace('cp', 'Windows-')}. Pass "
+                self.notes.append(Message(note, Option("encoding"), " if wrong."))
+        binary: Any = ChunkReader(self._line_by_line(chunks) if live else chunks)
+        self._text = io.TextIOWrapper(binary, encoding)
 
     def __iter__(self) -> Lines:
         return self
 
     def __next__(self) -> str:
-        if not self._ready:
-            self._ready.extend(next(self._arrivals))
-        line = self._ready.popleft()
+        line = self._peeked.popleft() if self._peeked else self._read_line()
+        if line is None:
+            raise StopIteration
         self.number += 1
         self._characters += len(line)
         return line
 
     def peek(self, most: int, at_least: int = 1) -> list[str]:
-        """The next lines, which stay unread. On live input it waits for only `at_least` of them."""
-        wanted = at_least if self.live else most
-        while len(self._ready) < wanted and (
-            len(self._ready) < at_least or sum(map(len, self._ready)) < _BATCH_CHARACTERS
-        ):
-            if (arrived := next(self._arrivals, None)) is None:
+        """Return the next lines without consuming them. On a live pipe, wait for only `at_least` of them."""
+        size = sum(map(len, self._peeked))
+        while len(self._peeked) < most:
+            may_stop = len(self._peeked) >= at_least
+            if may_stop and (size >= _BATCH_CHARACTERS or not self._line_has_arrived):
                 break
-            self._ready.extend(arrived)
-        return list(itertools.islice(self._ready, most))
+            if (line := self._read_line()) is None:
+                break
+            self._peeked.append(line)
+            size += len(line)
+        return list(itertools.islice(self._peeked, most))
 
     def batches(self, records: Iterator[tuple[int, T] | None]) -> Iterator[tuple[list[int], list[T]]]:
-        """Line numbers and rows. `records` yields None for a line with no row, so nothing waits on it."""
+        """Yield batches of line numbers and rows. `records` gives None for a line that has no row."""
         numbers: list[int] = []
         rows: list[T] = []
         for record in records:
@@ -68,7 +77,7 @@ class Lines:
                 numbers.append(record[0])
                 rows.append(record[1])
             full = len(rows) >= BATCH_ROWS or self._characters >= _BATCH_CHARACTERS
-            if rows and (full or (self.live and not self._ready)):
+            if rows and (full or not (self._peeked or self._line_has_arrived)):
                 yield numbers, rows
                 numbers, rows, self._characters = [], [], 0
         if rows:
@@ -81,79 +90,53 @@ class Lines:
     def refusal(self, cause: str, line: int | None = None, column: str | None = None) -> ValueError:
         return self.error(cause, line=line, column=column)
 
-    def _arriving(self, offset: int = 0) -> int:
-        return self.number + len(self._ready) + 1 + offset
+    def _line_by_line(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        """Keep the decoder from reading ahead, so that it is known whether its next line would wait."""
+        for chunk in chunks:
+            *whole, rest = chunk.split(b"\n")
+            for count, line in enumerate(whole, 1):
+                self._line_has_arrived = count < len(whole)
+                yield line + b"\n"
+            if rest:
+                yield rest
 
-    def _split(self, texts: Iterator[str]) -> Iterator[list[str]]:
-        newlines = io.IncrementalNewlineDecoder(None, translate=True)
-        unfinished: list[str] = []
-        length = 0
-        for text in map(newlines.decode, texts):
-            if "\0" in text:
-                line = self._arriving(text.count("\n", 0, text.index("\0")))
-                raise self.error(
-                    "holds a zero byte, so it is not text. Check ", Option("encoding"), ".", line=line
-                )
-            # Joined files leave byte-order marks inside, and DOS ends a file with Ctrl-Z.
-            *whole, rest = text.replace("\ufeff", "").replace("\x1a", "").split("\n")
-            if length + len(whole[0] if whole else rest) > self._longest:
-                cause = f"is longer than {self._longest:,} characters. Write one row to a line."
-                raise self.error(cause, line=self._arriving())
-            if whole:
-                whole[0] = "".join([*unfinished, whole[0]])
-                unfinished, length = [], 0
-                yield whole
-            unfinished.append(rest)
-            length += len(rest)
-        if length:
-            yield ["".join(unfinished)]
+    def _read_line(self) -> str | None:
+        number = self.number + len(self._peeked) + 1
+        try:
+            line = self._text.readline(self._longest + 1)
+        except UnicodeDecodeError as error:
+            number += error.object.count(b"\n", 0, error.start)
+            cause = f"byte 0x{error.object[error.start]:02x} is not valid {self._text.encoding}."
+            raise self._encoding_error(cause, number) from None
+        except UnicodeError as error:
+            raise self._encoding_error(f"cannot be decoded ({error}).", number) from None
+        if "\0" in line:
+            raise self._encoding_error("holds a zero byte, so it is not text.", number)
+        if len(line) > self._longest and not line.endswith("\n"):
+            cause = f"is longer than {self._longest:,} characters. Write one row to a line."
+            raise self.error(cause, line=number)
+        # Concatenated files have byte-order marks inside, and DOS ends a file with Ctrl-Z.
+        line = line.replace("\ufeff", "").replace("\x1a", "")
+        return line.removesuffix("\n") if line else None
 
-    def _decoded(self, chunks: Iterator[bytes], encoding: str | None) -> Iterator[str]:
-        """ASCII is the same in all encodings, so one is chosen at the first lines that hold more."""
-        decoder, held = encoding and codecs.getincrementaldecoder(encoding)(), b""
-        for chunk in itertools.chain(chunks, [b""]):
-            held += chunk
-            if not decoder and not (held.isascii() and b"\0" not in held):
-                if chunk and len(held) < _SAMPLE_BYTES and not held.rstrip(b"\0").endswith((b"\n", b"\r")):
-                    continue
-                decoder = codecs.getincrementaldecoder(encoding := _encoding_of(held))()
-                if encoding not in _UNICODE:
-                    name = encoding.replace("cp", "Windows-")
-                    self.notes.append(
-                        Message(f"Not UTF-8, so read as {name}. Pass ", Option("encoding"), " if wrong.")
-                    )
-            try:
-                yield decoder.decode(held, final=not chunk) if decoder else held.decode()
-            except UnicodeDecodeError as error:
-                raise self._undecodable(error) from None
-            except UnicodeError as error:
-                raise InputError(
-                    f"cannot be decoded ({error}). Check ", Option("encoding"), ".", file=self.file
-                ) from None
-            held = b""
-
-    def _undecodable(self, error: UnicodeDecodeError) -> ValueError:
-        return self.error(
-            f"byte 0x{error.object[error.start]:02x} is not valid text. Save the file as UTF-8, or pass ",
-            Option("encoding"),
-            ".",
-            line=self._arriving(error.object.count(b"\n", 0, error.start)),
-        )
+    def _encoding_error(self, cause: str, line: int) -> InputError:
+        return self.error(f"{cause} Save the file as UTF-8, or pass ", Option("encoding"), ".", line=line)
 
 
-def _encoding_of(data: bytes) -> str:
-    """chardet sees the words that tell encodings apart, and chooses among those that could be meant.
+def _sample(chunks: Iterator[bytes], *, live: bool) -> tuple[bytes, Iterator[bytes]]:
+    """Return the bytes to detect the encoding from, and the whole input."""
+    head = b""
+    for chunk in chunks:
+        head += chunk
+        if len(head) >= _SAMPLE_BYTES or (live and (b"\n" in chunk or b"\r" in chunk)):
+            break
+    # What has arrived on a pipe may end inside a character, so only its whole lines count.
+    sample = head[: head.rfind(b"\n") + 1] if live and b"\n" in head else head
+    return sample, itertools.chain(iter([head]), chunks)
 
-    Offered all of them, it takes "caf\u00e9" in a short file for Cyrillic, and damaged UTF-8 for Latin.
-    """
+
+def _detect_encoding(sample: bytes) -> str:
     import chardet
 
-    words = [word for word in dict.fromkeys(re.findall(rb"[0-\xff]+", data)) if not word.isascii()]
-    others = []
-    if "\ufffd" in b"".join(words[:1]).decode(errors="replace"):
-        is_latin = len(set(b"".join(_NOT_LATIN.findall(data)))) < _FEWEST_LETTERS
-        others = ["cp1252"] if is_latin else ["cp1252", "cp1251", "gb18030", "cp932"]
-    offered, default = [*_UNICODE, *others], "cp1252" if others else "utf-8"
-    sample = data[: len(data) // 4 * 4] if b"\0" in data else b" ".join(words) + b" " * data[-1:].isascii()
-    found = chardet.detect(sample, include_encodings=offered, no_match_encoding=default, compat_names=False)
-    return found["encoding"] or "utf-8"
+    found = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS, compat_names=False)
+    return "utf-8" if found["encoding"] in ("ascii", None) else str(found["encoding"])

@@ -1,17 +1,14 @@
-"""The bytes of a path, an open file or standard input, decompressed and handed on as they arrive."""
+"""Opens a path, an open file or standard input, and yields its bytes, decompressed, as they arrive."""
 
 from __future__ import annotations
 
-import bz2
 import contextlib
+import functools
 import gzip
 import io
 import itertools
-import lzma
 import os
-import re
 import sys
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,14 +18,14 @@ from jaxml.errors import InputError
 from jaxml.io.limits import MAX_EXPANSION, STREAM_ALLOWANCE
 
 # Larger reads cost memory and save no time.
-_CHUNK = 2**18
-_COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ\x00": lzma.open}
-_COMPRESSED_SUFFIX = re.compile(r"\.(gz|bz2|xz)$", re.IGNORECASE)
+_CHUNK_BYTES = 2**18
+# xopen's name for each compression, which is also its file extension.
+_COMPRESSIONS = {b"\x1f\x8b": "gz", b"BZh": "bz2", b"\xfd7zXZ\x00": "xz", b"\x28\xb5\x2f\xfd": "zst"}
 
 
 @dataclass
 class Source:
-    """An open input. `start` is where to read it again from, and None for a pipe."""
+    """An open input. `start` is the position to read it again from, and None for a pipe."""
 
     stream: Any
     name: str
@@ -38,10 +35,11 @@ class Source:
     @property
     def plain_name(self) -> Path:
         """The file's name without its compression suffix."""
-        return Path(_COMPRESSED_SUFFIX.sub("", self.path.name) if self.path else "")
+        name = Path(self.path.name if self.path else "")
+        return name.with_suffix("") if name.suffix[1:].lower() in _COMPRESSIONS.values() else name
 
     def seekable(self, magic: bytes, chunks: Iterator[bytes]) -> Any:
-        """The content as a file: the input itself if it is a plain one, or else all `chunks` in memory."""
+        """Return the input itself if it is a file that starts with `magic`, or else `chunks` in memory."""
         if self.start == 0:
             position = self.stream.tell()
             self.stream.seek(0)
@@ -51,20 +49,67 @@ class Source:
         return io.BytesIO(b"".join(chunks))
 
     def chunks(self) -> Iterator[bytes]:
-        """The content from its start, in pieces that are never empty."""
+        """Return the decompressed content from its start, in pieces that are never empty."""
         if self.start is not None:
             self.stream.seek(self.start)
         read = getattr(self.stream, "read1", self.stream.read)
-        head, raw = peeked(iter(lambda: read(_CHUNK) or b"", b""), tuple(_COMPRESSIONS))
-        for magic, opener in _COMPRESSIONS.items():
+        head, chunks = peeked(iter(lambda: read(_CHUNK_BYTES) or b"", b""), tuple(_COMPRESSIONS))
+        for magic, compression in _COMPRESSIONS.items():
             if head.startswith(magic):
-                return _decompressed(_Counted(raw), opener, self.name)
-        return raw
+                return self._within_expansion_limit(ChunkReader(chunks), compression)
+        return chunks
+
+    def _within_expansion_limit(self, compressed: ChunkReader, compression: str) -> Iterator[bytes]:
+        """Hold back output that is ahead of the limit, so that a decompression bomb is never parsed."""
+        produced, held = 0, []
+        for chunk in self._decompressed(compressed, compression):
+            produced += len(chunk)
+            held.append(chunk)
+            if produced <= MAX_EXPANSION * compressed.bytes_read:
+                yield from held
+                held = []
+            elif produced > STREAM_ALLOWANCE:
+                cause = f"expands to more than {MAX_EXPANSION} times its size."
+                raise InputError(f"{cause} If you trust it, decompress it first.", file=self.name)
+        yield from held
+
+    def _decompressed(self, compressed: ChunkReader, compression: str) -> Iterator[bytes]:
+        from xopen import xopen
+
+        opener: Any = functools.partial(xopen, threads=0, format=compression)
+        if compression == "gz" and self.start is None:
+            opener = gzip.open  # xopen's gzip reader would hold a pipe's rows until its buffer is full
+        try:
+            with opener(compressed, "rb") as stream:
+                while chunk := stream.read1(_CHUNK_BYTES):
+                    yield chunk
+        except Exception as error:  # each decompressor has its own exception types
+            cause = f"its compressed data is damaged or cut short ({error}). Copy it again."
+            raise InputError(cause, file=self.name) from None
+
+
+class ChunkReader(io.RawIOBase):
+    """Chunks as a binary file. A read returns what has arrived, and waits only if that is nothing."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks, self._chunk = chunks, io.BytesIO()
+        self.bytes_read = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._chunk.readinto(buffer)
+        if not count and len(buffer):
+            self._chunk = io.BytesIO(next(self._chunks, b""))
+            count = self._chunk.readinto(buffer)
+        self.bytes_read += count
+        return count
 
 
 @contextlib.contextmanager
 def opened(source: Any) -> Iterator[Source]:
-    """Opens a path or "-". A file that the caller opened stays open."""
+    """Open a path or "-", or wrap an open file. A file that the caller opened stays open."""
     if isinstance(source, str) and source == "-":
         yield _of_stream(sys.stdin, "standard input", None)
     elif isinstance(source, str | os.PathLike):
@@ -99,52 +144,10 @@ def _of_stream(stream: Any, name: str, path: Path | None) -> Source:
 
 
 def peeked(chunks: Iterator[bytes], magics: tuple[bytes, ...]) -> tuple[bytes, Iterator[bytes]]:
-    """Enough bytes to tell whether one of `magics` starts the input, and all of the input again."""
+    """Return enough bytes to tell whether the input starts with one of `magics`, and the whole input."""
     head = b""
     for chunk in chunks:
         head += chunk
         if not any(len(head) < len(magic) and magic.startswith(head) for magic in magics):
             break
     return head, itertools.chain([head] if head else [], chunks)
-
-
-class _Counted:
-    """Chunks as a file whose reads return what has arrived, and that counts them."""
-
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks, self._current, self.count = chunks, io.BytesIO(), 0
-
-    def read(self, size: int = -1) -> bytes:
-        data = self._current.read(size)
-        if not data and size:
-            self._current = io.BytesIO(next(self._chunks, b""))
-            data = self._current.read(size)
-        if size == 2 and len(data) == 1:  # gzip takes a short read of a member's magic for damage
-            self._current = io.BytesIO(next(self._chunks, b""))
-            data += self._current.read(1)
-        self.count += len(data)
-        return data
-
-
-def _decompressed(raw: _Counted, opener: Any, name: str) -> Iterator[bytes]:
-    produced, held = 0, []
-    try:
-        with opener(raw) as stream:
-            while chunk := stream.read1(_CHUNK):
-                produced += len(chunk)
-                held.append(chunk)
-                # Output that runs ahead of the limit is held back, so that a bomb is never parsed.
-                if produced <= MAX_EXPANSION * raw.count:
-                    yield from held
-                    held = []
-                elif produced > STREAM_ALLOWANCE:
-                    raise InputError(
-                        f"expands to more than {MAX_EXPANSION} times its size. "
-                        "If you trust it, decompress it first.",
-                        file=name,
-                    )
-    except (OSError, EOFError, MemoryError, zlib.error, lzma.LZMAError) as error:
-        raise InputError(
-            f"its compressed data is damaged or cut short ({error}). Copy it again.", file=name
-        ) from None
-    yield from held

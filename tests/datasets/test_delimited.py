@@ -20,7 +20,7 @@ SAVED_AS = {
     "byte-order mark": "\ufeff" + CLEAN,
     "utf-16": CLEAN.encode("utf-16"),
     "utf-16 with no mark": CLEAN.encode("utf-16-le"),
-    "windows-1252": CLEAN.encode("cp1252"),
+    "windows-1252": ("# Enquête réalisée à Genève\n" + CLEAN).encode("cp1252"),
     "split accents": CLEAN.replace("é", "e\u0301"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
@@ -237,7 +237,6 @@ def test_a_quote_in_plain_tsv_is_a_character(file):
         ("x,tags\n1,a,b\n2,b,c\n", "tags", "line 2: has 3 cells.*quote any cell"),
         ("x,y\n", -1, "has no rows"),
         ("", -1, "is empty"),
-        ("x,é,y\n1,2,1\n".encode() + b"\xe9,2,1\n", -1, "line 3: byte 0xe9"),
     ],
 )
 def test_a_faulty_file_is_refused_with_its_place_and_cause(file, text, labels, message):

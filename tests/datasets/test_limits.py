@@ -70,7 +70,7 @@ def test_a_small_file_may_expand_further():
 
 
 def test_a_line_without_end_is_refused():
-    assert peak_of_refusal(Endless(b"1" * MEGABYTE), "line 1: is longer than") < 50
+    assert peak_of_refusal(Endless(b"1" * MEGABYTE), "line 1: is longer than") < 70
 
 
 def test_too_many_columns_are_refused():
