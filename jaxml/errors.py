@@ -120,6 +120,12 @@ class InputError(ValueError):
         self.column = column if cell is None else cell.column
         self.option = next((part.name for part in self.message.parts if isinstance(part, Option)), None)
 
+    def extended(self, *parts: Part) -> InputError:
+        """Return an error with the same location, whose message goes on with `parts`."""
+        error = InputError(self.message, *parts)
+        error.file, error.row, error.column = self.file, self.row, self.column
+        return error
+
 
 def message_of(problem: BaseException) -> str:
     """Return the text of an error or a warning, as a `Message` if it has parts."""

@@ -9,8 +9,7 @@ import numpy as np
 
 from jaxml.auto import model as auto
 from jaxml.data.checks import as_number
-from jaxml.errors import InputError
-from jaxml.io.wording import option
+from jaxml.errors import InputError, Option
 from jaxml.selection import targets
 
 Model = TypeVar("Model")
@@ -39,7 +38,7 @@ def with_target(model: Model, *, precision: float | None = None, recall: float |
     """
     given: Any = model
     if precision is None and recall is None:
-        raise InputError(f"There is no target. Pass {option('precision')} or {option('recall')}.")
+        raise InputError("There is no target. Pass ", Option("precision"), " or ", Option("recall"), ".")
     if getattr(model, "_curve", None) is None:
         raise InputError(
             "This model has no held-out probabilities to choose a cut from. Train it with fit or kernel "
@@ -57,5 +56,5 @@ def with_target(model: Model, *, precision: float | None = None, recall: float |
 
 def check_shares(**shares: Any) -> None:
     for name, value in shares.items():
-        if value is not None and as_number(value, option(name), above=0) > 1:
-            raise InputError(f"{option(name)} is {value:g}. Pass a share of at most 1, such as 0.9 for 90%.")
+        if value is not None and as_number(value, name, above=0) > 1:
+            raise InputError(Option(name), f" is {value:g}. Pass a share of at most 1, such as 0.9 for 90%.")

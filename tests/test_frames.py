@@ -27,4 +27,5 @@ def test_rows_in_another_order_than_their_labels_are_pointed_out(train):
 
 
 def test_a_frame_as_a_dict_of_dicts_keeps_its_values():
-    pd.testing.assert_frame_equal(as_table(X.to_dict()), X)
+    table = as_table(X.to_dict())
+    pd.testing.assert_frame_equal(pd.DataFrame(np.asarray(table), columns=table.columns), X)

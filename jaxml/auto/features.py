@@ -12,10 +12,10 @@ import numpy as np
 
 from jaxml.auto.recipes import SOURCES
 from jaxml.auto.views import NUMBERS, TABULAR, Key, Parts
+from jaxml.data.blank import BlankTexts
 from jaxml.data.checks import Matrix, as_features, stacked
 from jaxml.data.dataset import Dataset
 from jaxml.datasets.preparation import Preparation, prepare
-from jaxml.io.later import BlankTexts
 from jaxml.ridge.examples import mixed, row_keys
 from jaxml.runtime import threads
 
@@ -36,7 +36,7 @@ class Store:
         self._data, self._parts = data, dict[Key, Matrix]()
         self._preparations: dict[str | None, Preparation] = {}
         self.text_columns = [column.name for column in data._layout.non_numeric if column.kind == "text"]
-        self.characters = sum(int(data.X[name].fillna("").str.len().sum()) for name in self.text_columns)
+        self.characters = sum(sum(map(len, data._table.texts(name))) for name in self.text_columns)
         self.embeds = embedder is not None
         if self.embeds:  # now, so that a mistake in its name costs no work
             self._preparations["embedding"] = prepare(data, scale="none", terms="none", embedder=embedder)
@@ -66,7 +66,7 @@ class Store:
         columns = [part for key, part in self._parts.items() if key[0] in TABULAR and part.shape[1]]
         keys = [row_keys(part) for part in columns]
         for name in self.text_columns:
-            texts, seen = self._data.X[name].fillna("").tolist(), dict[str, int]()
+            texts, seen = self._data._table.texts(name), dict[str, int]()
             keys.append(np.array([seen.setdefault(" ".join(t.casefold().split()), len(seen)) for t in texts]))
         hashes = np.sum([mixed(key, salt) for salt, key in enumerate(keys)], axis=0)
         _, first, own = np.unique(hashes, return_index=True, return_inverse=True)
@@ -103,4 +103,4 @@ class Store:
         size = _TEXTS_AT_ONCE.get(source or "", len(self._data))
         for start in range(0, len(self._data), size):
             threads.checkpoint()
-            yield self._data.take(slice(start, start + size)).X
+            yield self._data.take(slice(start, start + size))._table

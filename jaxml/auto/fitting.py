@@ -22,8 +22,7 @@ from jaxml.data.checks import as_count, as_dtype, as_number, as_weights, check_s
 from jaxml.data.dataset import Dataset
 from jaxml.data.labels import as_signs
 from jaxml.datasets import parents
-from jaxml.errors import InputError, counted
-from jaxml.io.wording import option
+from jaxml.errors import InputError, Message, Option, counted
 from jaxml.runtime import memory, threads
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.warning import warn
@@ -132,14 +131,12 @@ class Request:
         devices: Any = None,
         hierarchy: Any = None,
     ) -> Request:
-        clock = Clock(
-            math.inf if time_limit is None else as_number(time_limit, option("time_limit"), above=0)
-        )
+        clock = Clock(math.inf if time_limit is None else as_number(time_limit, "time_limit", above=0))
         if like is not None:
             if not isinstance(like, Model):
-                raise InputError(f"{option('like')} is not a model that fit made. Pass one, or leave it out.")
+                raise InputError(Option("like"), " is not a model that fit made. Pass one, or leave it out.")
             if embedder is not None:
-                raise InputError(f"{option('like')} has made the choices. Leave out {option('embedder')}.")
+                raise InputError(Option("like"), " has made the choices. Leave out ", Option("embedder"), ".")
             embedder = like._preparation._embedder
         metric = (like.metric if like else "micro_f1") if metric is None else metric
         if not isinstance(metric, str) or metric not in expected.METRICS:
@@ -221,6 +218,10 @@ def _advise(model: Model, known: Labelled, clock: Clock) -> None:
         )
     if clock.elapsed > _OVERRUN * clock.limit:
         warn(
-            f"The quickest model overran the time limit of {clock.limit:g} s: it took {clock.elapsed:.1f} s. "
-            f"Raise {option('time_limit')} to give the search some room."
+            Message(
+                f"The quickest model overran the time limit of {clock.limit:g} s: it took "
+                f"{clock.elapsed:.1f} s. Raise ",
+                Option("time_limit"),
+                " to give the search some room.",
+            )
         )

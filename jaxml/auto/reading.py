@@ -15,8 +15,7 @@ from jaxml.data.labels import as_signs, is_tag_lists
 from jaxml.data.names import column_names, in_training_order
 from jaxml.data.schema import Schema
 from jaxml.datasets import reader
-from jaxml.errors import InputError, counted
-from jaxml.io.wording import option
+from jaxml.errors import InputError, Message, Option, counted
 from jaxml.runtime.warning import warn
 from jaxml.selection.folds import as_groups
 from jaxml.selection.groups import merged
@@ -73,7 +72,9 @@ def groups_of(data: Dataset, groups: Any) -> Any:
     if not isinstance(groups, str):
         return groups
     if groups not in data.ids:
-        raise InputError(f"The groups' column {groups!r} is not among the ids. Read it with {option('ids')}.")
+        raise InputError(
+            f"The groups' column {groups!r} is not among the ids. Read it with ", Option("ids"), "."
+        )
     return data.ids[groups]
 
 
@@ -86,16 +87,19 @@ def merged_groups(equal: np.ndarray, groups: Any, signs: np.ndarray) -> np.ndarr
         own = as_groups(groups, len(equal))
         together, cause = merged(equal, own), "Split the groups, or pass more rows."
         if np.bincount(together).max() > max(len(own) / 2, 2 * np.bincount(own).max()):
-            cause = (
-                f"Equal rows join the {own.max() + 1:,} groups into {together.max() + 1:,}. "
-                f"Remove the repeated rows, such as empty texts, or leave out {option('groups')}."
+            cause = Message(
+                f"Equal rows join the {own.max() + 1:,} groups into {together.max() + 1:,}. Remove the "
+                "repeated rows, such as empty texts, or leave out ",
+                Option("groups"),
+                ".",
             )
             if together.max() + 1 >= FOLDS:
-                warn(f"Most rows have to be held out together, which weakens the model. {cause}")
+                warn(Message("Most rows have to be held out together, which weakens the model. ", cause))
     if (count := len(np.unique(together[signs.any(axis=1)]))) < FOLDS:
         what = "different row" if groups is None else "separate group"
         raise InputError(
             f"The labelled rows make only {counted(count, what)}, and at least {FOLDS} are needed to hold "
-            f"some out. {cause}"
+            "some out. ",
+            cause,
         )
     return together

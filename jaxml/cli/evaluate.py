@@ -13,8 +13,8 @@ from jaxml.cli.files import check_output, name_of, need_labels, options_of
 from jaxml.cli.flags import given
 from jaxml.cli.messages import say
 from jaxml.cli.tables import print_facts, print_json, print_table, records
+from jaxml.data.differences import merged
 from jaxml.errors import InputError, counted
-from jaxml.io.wording import each_once
 from jaxml.storage.atomic import replacing
 
 
@@ -67,4 +67,4 @@ def _gathered(model: Any, flags: dict[str, Any], options: Any) -> tuple[Any, ...
             f"{name_of(flags['file'])} has no row with a known label. Check the file and --labels."
         )
     Y, labels, scores = map(np.concatenate, zip(*parts, strict=True))
-    return Y, labels, scores, list(each_once(differences)), worst
+    return Y, labels, scores, list(merged(differences)), worst

@@ -52,7 +52,7 @@ def _print_model(path: Path, as_json: bool) -> None:
 
 def _data_facts(data: Dataset, as_json: bool) -> dict[str, Any]:
     preparation = prepare(data, scale="none")
-    X: Any = preparation.transform(data.X)
+    X: Any = preparation.transform(data._table)
     (rows, width), is_sparse = X.shape, sparse.issparse(X)
     values = data.X.data if sparse.issparse(data.X) else data.X
     facts = {

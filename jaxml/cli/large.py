@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from jaxml.cli.files import need_labels, noted
+from jaxml.data.blank import BlankTexts
 from jaxml.data.dataset import joined
 from jaxml.datasets import Dataset, Preparation, reader
 from jaxml.errors import InputError
-from jaxml.io.later import BlankTexts
 from jaxml.io.options import Options
 
 # A smaller file is read once, and held.
@@ -51,5 +51,5 @@ def prepared(
     """One more pass. What the sample lacked, such as a rare category or word, is no fault of the file's."""
     for block in reader.blocks(source, options, reader.schema_of(preparation), rows=_BLOCK_ROWS):
         with warnings.catch_warnings(action="ignore", category=BlankTexts):
-            X = preparation.transform(block.X)
+            X = preparation.transform(block._table)
         yield X, named(block.Y, block.label_names)

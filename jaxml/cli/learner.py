@@ -66,12 +66,13 @@ class Learner:
         return after._holding(piece) if self.mark.warming_up else after, scores, labels
 
     def _tested_and_trained(self, state: elm.State, piece: Dataset) -> tuple[elm.State, np.ndarray]:
+        X = piece._table if state._schema.preparation else piece.X
         if not self.mark.warming_up:
-            return elm.prequential(state, piece.X, piece.Y)
+            return elm.prequential(state, X, piece.Y)
         # Scales from a few rows may not suit these. They are held, and the next learner will take them.
         with contextlib.suppress(ValueError):
-            return elm.prequential(state, piece.X, piece.Y)
-        return state, elm.decision_function(state, piece.X)
+            return elm.prequential(state, X, piece.Y)
+        return state, elm.decision_function(state, X)
 
     def _holding(self, piece: Dataset) -> Learner:
         learner, refits = replace(self, held=(*self.held, piece)), self._refits
@@ -91,7 +92,7 @@ class Learner:
             )
         settings.pop("warm_up", None)
         preparation = prepare(data, **{name: settings.pop(name) for name in _PREPARING if name in settings})
-        X = preparation.transform(data.X)
+        X = preparation.transform(data._table)
         state = elm.train(X, data.Y, unknown="skip", devices=self.device, **settings)
         return replace(self, state=preparation.attach(state))
 

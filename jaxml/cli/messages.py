@@ -76,8 +76,8 @@ def flag(name: str) -> str:
 @contextlib.contextmanager
 def reporting() -> Iterator[None]:
     """Turn each warning of a command into one line, and each failure into one message."""
-    from jaxml.io.later import BlankTexts
-    from jaxml.io.wording import spelt_as_flags
+    from jaxml.data.blank import BlankTexts
+    from jaxml.runtime.progress import quietly
 
     blank: list[int] = []  # each block of a file has its own count
 
@@ -87,7 +87,7 @@ def reporting() -> Iterator[None]:
         elif not cache.repair(str(message)):
             warn([message])
 
-    with warnings.catch_warnings(), spelt_as_flags(quiet=_is_quiet()):
+    with warnings.catch_warnings(), quietly(_is_quiet()):
         warnings.filterwarnings("default", category=UserWarning)
         warnings.filterwarnings("always", category=BlankTexts)
         warnings.showwarning = show

@@ -69,7 +69,7 @@ def scored(model: Any, flags: dict[str, Any], options: Options) -> Iterator[tupl
     blocks = reader.blocks(flags["file"], options, layout, rows=rows, implied=added_parents(model))
     for block in map(noted, blocks):
         with counting_rows_from(done):
-            scores = _scores(model, block.X, flags)
+            scores = _scores(model, block if model._schema.preparation else block.X, flags)
             labels = labelled(model, scores, **given(flags, "top_k", "threshold", "min_labels"))
         yield block, scores, labels
         done += len(block)

@@ -65,7 +65,7 @@ def run(flags: dict[str, Any]) -> None:
     if streams:
         inputs = [functools.partial(large.prepared, flags["file"], options, preparation, _Named)]
     else:
-        inputs = [preparation.transform(data.X), _Named(Y, data.label_names)]
+        inputs = [preparation.transform(data._table), _Named(Y, data.label_names)]
     if flags["groups"] is not None:
         fit = functools.partial(fit, groups=groups_of(data, flags["groups"]))
     del data

@@ -1,18 +1,19 @@
-"""Checks at the edge: whatever the caller passes becomes a plain host array, or is refused."""
+"""Checks at the edge: whatever the caller passes becomes a NumPy or SciPy array, or raises an error."""
 
 from __future__ import annotations
 
 import math
 import numbers
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from jaxml.errors import InputError
+from jaxml.data.frames import as_table, is_sparse_frame
+from jaxml.errors import Cell, InputError, Option
 from jaxml.runtime import memory
+from jaxml.runtime.warning import warn
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
 _ENCODERS = {
@@ -22,18 +23,18 @@ _ENCODERS = {
 
 
 def as_dtype(dtype: Any) -> np.dtype:
-    """The working precision, float32 or float64."""
+    """Return the working precision, float32 or float64."""
     try:
         resolved = None if dtype is None else np.dtype(dtype)
     except TypeError:
         resolved = None
     if resolved is None or resolved not in (np.float32, np.float64):
-        raise InputError(f'dtype is {dtype!r}. Pass "float32" or "float64".')
+        raise InputError(Option("dtype"), f' is {dtype!r}. Pass "float32" or "float64".')
     return resolved
 
 
 def as_number(value: Any, name: str, *, above: float = -math.inf, at_least: float = -math.inf) -> float:
-    """A finite real setting within its range."""
+    """Check that an option is a finite number within its range."""
     if getattr(value, "shape", None) == ():
         value = value.item()
     if isinstance(value, numbers.Real) and not isinstance(value, bool):
@@ -42,57 +43,29 @@ def as_number(value: Any, name: str, *, above: float = -math.inf, at_least: floa
             return number
     bound = f" above {above:g}" if above > -math.inf else ""
     bound += f" of at least {at_least:g}" if at_least > -math.inf else ""
-    raise InputError(f"{name} is {value!r}. Pass a finite number{bound}.")
+    raise InputError(Option(name), f" is {value!r}. Pass a finite number{bound}.")
 
 
 def as_count(value: Any, name: str, *, at_least: int = 0) -> int:
-    """A whole-number setting."""
+    """Check that an option is an integer within its range."""
     if isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= at_least:
         return int(value)
-    raise InputError(f"{name} is {value!r}. Pass a whole number of at least {at_least}.")
-
-
-def as_table(rows: Any) -> Any:
-    """A dict for one row, a dict of columns or a list of dicts as a DataFrame; an Arrow array as a list."""
-    if hasattr(type(rows), "to_pylist") and not hasattr(rows, "shape"):
-        rows = rows.to_pylist()
-    is_dicts = isinstance(rows, list | tuple) and len(rows) > 0 and isinstance(rows[0], Mapping)
-    if sparse.issparse(rows) or not (is_dicts or isinstance(rows, Mapping)):
-        return rows
-    import pandas as pd
-
-    if is_dicts:
-        if odd := [i for i, row in enumerate(rows) if not isinstance(row, Mapping)]:
-            raise InputError(f"Row {odd[0]} is a {type(rows[odd[0]]).__name__} among dicts. Make it a dict.")
-        # As objects, whole numbers beside gaps stay whole.
-        return pd.DataFrame(list(map(dict, rows)), dtype=object)
-    if rows and all(isinstance(column, Mapping) for column in rows.values()):  # as `to_dict` gives a frame
-        return pd.DataFrame(rows)
-    if rows and all(map(pd.api.types.is_list_like, rows.values())):
-        return pd.DataFrame({name: pd.Series(list(values)) for name, values in _same_lengths(rows).items()})
-    return as_table([rows])
-
-
-def _same_lengths(columns: Mapping[Any, Any]) -> Mapping[Any, Any]:
-    if len(set(map(len, columns.values()))) > 1:
-        raise InputError("The dict's columns differ in length. Give each one value per row.")
-    return columns
+    raise InputError(Option(name), f" is {value!r}. Pass a whole number of at least {at_least}.")
 
 
 def check_same_rows(X: Any, Y: Any, name: str = "Y") -> None:
-    """Rows are paired by position, which is seldom meant if pandas indexes say otherwise."""
+    """Warn if two pandas indexes are in different orders, since rows are paired by position."""
     if not (hasattr(X, "iloc") and hasattr(Y, "iloc")) or len(X) != len(Y) or X.index.equals(Y.index):
         return
     if X.index.isin(Y.index).all() and Y.index.isin(X.index).all():
-        warnings.warn(
+        warn(
             f"The index of X and that of {name} hold the same values in another order, but rows are paired "
-            f"by position. Pass {name}.loc[X.index], or {name}.to_numpy() if the order is right.",
-            stacklevel=3,
+            f"by position. Pass {name}.loc[X.index], or {name}.to_numpy() if the order is right."
         )
 
 
 def stacked(parts: Sequence[Any]) -> Any:
-    """Matrices or DataFrames, one below another."""
+    """Put matrices or DataFrames one below another."""
     if hasattr(parts[0], "iloc"):
         import pandas as pd
 
@@ -103,7 +76,7 @@ def stacked(parts: Sequence[Any]) -> Any:
 
 
 def as_floats(values: Any, name: str) -> np.ndarray:
-    """A dense float32 or float64 array of any shape, which may hold NaN and may be the caller's own."""
+    """Return a dense float32 or float64 array of any shape. It may hold NaN, and may be the caller's own."""
     values = as_table(values)
     try:
         if hasattr(values, "iloc") and np.asarray(values).dtype == object:
@@ -127,19 +100,19 @@ def as_floats(values: Any, name: str) -> np.ndarray:
 
 
 def as_reals(values: Any, name: str) -> np.ndarray:
-    """`as_floats`, but an array of whole numbers stays one, since floats may take eight times as much."""
+    """Like `as_floats`, but keep an array of integers, since floats may take eight times the memory."""
     if sparse.issparse(values):
         values = values.toarray()
     return values if type(values) is np.ndarray and values.dtype.kind in "biu" else as_floats(values, name)
 
 
 def as_features(X: Any, dtype: np.dtype, name: str = "X", *, in_blocks: bool = False) -> Matrix:
-    """A finite matrix whose values fit `dtype`: dense, or CSR with sorted indices and no duplicates.
+    """Return a finite matrix whose values fit `dtype`: dense, or CSR with sorted indices and no duplicates.
 
     Float64 values are not cast yet, so that they can be centred first. The result may share the
-    caller's memory: copy what outlives the call. A reader that casts them `in_blocks` may get whole numbers.
+    caller's memory: copy what outlives the call. Integers are kept for a caller that casts `in_blocks`.
     """
-    if hasattr(X, "iloc") and X.size and hasattr(X, "sparse") and all(t.fill_value == 0 for t in X.dtypes):
+    if is_sparse_frame(X):
         X = X.sparse.to_coo()
     matrix = X if sparse.issparse(X) else (as_reals if in_blocks else as_floats)(X, name)
     if matrix.ndim != 2:
@@ -156,13 +129,30 @@ def as_features(X: Any, dtype: np.dtype, name: str = "X", *, in_blocks: bool = F
     return matrix
 
 
+def as_matrix(X: Any, name: str) -> Matrix:
+    """Return a dense or CSR matrix of floats, which may hold NaN and may share the caller's memory."""
+    X = X.sparse.to_coo() if is_sparse_frame(X) else X
+    return as_csr(X, name) if sparse.issparse(X) else as_floats(X, name)
+
+
 def as_csr(X: Any, name: str) -> sparse.csr_array:
+    """Return a CSR matrix of floats, with sorted indices and no duplicates."""
     matrix = sparse.csr_array(X)
     matrix.data = as_floats(matrix.data, name)
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()
     return matrix
+
+
+def shifted(X: sparse.csr_array, shift: int, width: int) -> tuple[sparse.csr_array, np.ndarray]:
+    """Return X with its columns moved and padded or cut to `width`, and the stored entries that were cut."""
+    data, indices, starts = X.data, X.indices + shift, X.indptr
+    outside = np.flatnonzero((indices < 0) | (indices >= width))
+    if outside.size:
+        data, indices = np.delete(data, outside), np.delete(indices, outside)
+        starts = starts - np.searchsorted(outside, starts).astype(starts.dtype)
+    return sparse.csr_array((data, indices, starts), shape=(X.shape[0], width)), outside
 
 
 def _unusable_value(matrix: Matrix, dtype: np.dtype, name: str) -> InputError:
@@ -172,15 +162,17 @@ def _unusable_value(matrix: Matrix, dtype: np.dtype, name: str) -> InputError:
     else:
         position = np.flatnonzero(~(np.abs(matrix.data) <= largest))[0]
         row, column = np.searchsorted(matrix.indptr, position, side="right") - 1, matrix.indices[position]
-    value, cell = matrix[row, column], f"{name}[{row}, {column}]"
+    value, cell = matrix[row, column], Cell(name, int(row), int(column))
     if np.isfinite(value):
-        return InputError(f'{cell} is {value:g}, too large for {dtype}. Scale it or pass dtype="float64".')
+        return InputError(
+            cell, f" is {value:g}, too large for {dtype}. Scale it or pass ", Option("dtype", "float64"), "."
+        )
     shown = "NaN" if np.isnan(value) else value
-    return InputError(f"{cell} is {shown}, and values must be finite. Fill in the value or drop the row.")
+    return InputError(cell, f" is {shown}, and values must be finite. Fill in the value or drop the row.")
 
 
 def as_weights(weights: Any, count: int, name: str = "sample_weight", per: str = "row") -> np.ndarray:
-    """One finite, non-negative float64 weight per row (or per label); ones for None."""
+    """Return one finite, non-negative float64 weight per row (or per label), or ones for None."""
     if weights is None:
         return np.ones(count)
     values = as_floats(weights, name).astype(np.float64)
@@ -194,13 +186,13 @@ def as_weights(weights: Any, count: int, name: str = "sample_weight", per: str =
 
 
 def as_observations(weights: np.ndarray) -> np.ndarray:
-    """Weights of which 2 still means two rows, while ones scaled to sum to 1 do not make every label rare."""
+    """Scale weights up to a mean of 1 if it is less, so that they can be counted as rows."""
     used = weights[weights > 0]
     return weights / min(1.0, used.mean()) if used.size else weights
 
 
 def varies(spread: np.ndarray, mean: np.ndarray, dtype: Any) -> np.ndarray:
-    """Which columns are not constant but for rounding, from their spreads and means as `dtype` held them."""
+    """Return which columns vary by more than the rounding error of `dtype`."""
     size = np.abs(mean)
     # Around 0 there are no digits to compare with, so other columns say what is small. A column that keeps
     # to one side of 0 may be a measurement in large units, and has to be far smaller to count as noise.

@@ -1,48 +1,175 @@
-"""Rows in memory as a Table with the columns of the training data."""
+"""Converts whatever is passed for prediction to a Table with the columns of the training data."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from jaxml.data import cells
-from jaxml.data.checks import as_features
-from jaxml.data.dataset import Dataset
-from jaxml.data.names import in_training_order
+from jaxml.data.checks import as_features, as_floats, as_matrix, shifted
+from jaxml.data.columns import CellReader
+from jaxml.data.differences import Difference
+from jaxml.data.frames import Frame, as_column, as_table, columns_of, is_sparse_frame, stacked_columns
+from jaxml.data.names import (
+    check_unique,
+    column_names,
+    in_training_order,
+    made_up_name,
+    positions_of,
+    training_order,
+    with_training_names,
+)
 from jaxml.data.schema import Schema
 from jaxml.data.table import Table
-from jaxml.errors import InputError
-from jaxml.io.later import separated
+from jaxml.errors import ByRow, InputError, counted, quoted, several
+from jaxml.runtime.warning import warn
+
+_X = ByRow("X")
 
 
 def conform(X: Any, schema: Schema) -> Table:
-    """Match X to the columns of `schema`, and warn of categories that training did not have."""
-    if isinstance(X, Table):
-        return X
-    numbers, words = separated(X.X if isinstance(X, Dataset) else X, schema)
-    strings = {
-        column.name: np.array([None if v is None else cells.tidy(str(v)) for v in values], object)
-        for column, values in zip(schema.non_numeric, words, strict=True)
-    }
-    return Table(schema, numbers, strings)
+    """Match X to the columns of `schema`, and warn of categories that training did not have.
+
+    Parameters
+    ----------
+    X : array, sparse matrix, frame, list, dict, str, Dataset or Table
+        Named columns are matched by name, and those that training did not use are ignored. Other columns
+        are matched by position. One string or one dict is one row.
+    schema : Schema
+        The training data's.
+
+    Returns
+    -------
+    Table
+        It may share the memory of X. There is no warning for a Table, or for a Dataset that was read
+        like this schema, since their categories have been checked before.
+    """
+    given = _without_labels(X)
+    table = in_schema(given, schema)
+    was_checked = isinstance(given, Table) and (X is given or given.schema.non_numeric == schema.non_numeric)
+    for column in () if was_checked else schema.non_numeric:
+        if unknown := column.unknown_values(table.strings[column.name]):
+            warn(Difference.of(f"X: values of {quoted(column.name)} that the model does not know", unknown))
+    return table
 
 
 def conform_matrix(X: Any, schema: Schema, dtype: np.dtype) -> Table:
     """Match X to a model that was trained on a plain matrix: the same columns, and finite numbers only.
 
-    Whole numbers are not cast yet, since a block at a time takes less memory.
+    Integers are not cast yet, since a block at a time takes less memory.
     """
-    X = X._table if isinstance(X, Dataset) else X
-    X = X.numbers if isinstance(X, Table) else in_training_order(X, schema.feature_names, "X")
+    X = _without_labels(X)
+    if not isinstance(X, Table):
+        X = in_training_order(X, schema.feature_names, "X")
+    elif X.strings:
+        raise InputError(
+            f"X has text or categories in {several(X.strings)}, but the model takes only numbers. "
+            "Pass the columns that it was trained on."
+        )
+    else:
+        order = training_order(X.schema.feature_names, schema.feature_names, "X")
+        X = X.numbers if order is None else X.numbers[:, order]
     matrix = as_features(X, dtype, in_blocks=True)
     check_shape(matrix.shape, schema)
     return Table(schema, matrix)
 
 
 def check_shape(shape: tuple[int, ...], schema: Schema) -> None:
+    """Raise unless `shape` is that of a matrix with the schema's number of features."""
     if len(shape) != 2 or shape[1] != schema.n_features:
         raise InputError(
             f"X has shape {shape}, but the model takes (rows, {schema.n_features} features). "
             "Pass the columns that it was trained on."
         )
+
+
+def in_schema(X: Any, schema: Schema) -> Table:
+    """Return what `conform` does for anything but a Dataset, without checking the categories."""
+    if isinstance(X, Table):
+        return _of_table(X, schema)
+    if hasattr(X, "iloc") and X.ndim == 1 and schema.columns and all(n in X.index for n in schema.columns):
+        X = X.to_dict()  # a row of a frame
+    X = as_table([X] if isinstance(X, str) else X)
+    X = X if hasattr(X, "shape") else np.array(X, dtype=object)
+    order = _order_by_name(column_names(X) if len(X.shape) == 2 else None, schema)
+    if order is None:
+        return _by_position(X, schema)
+    if is_sparse_frame(X) and not schema.non_numeric:
+        return Table(schema, as_matrix(X.iloc[:, order], "X"))
+    columns = columns_of(X, order)
+    reader = CellReader(_X, schema.missing, usual_decimal=schema.decimal)
+    named, numeric = dict(zip(schema.columns or (), columns, strict=True)), schema.number_columns or ()
+    numbers = reader.numbers([named[name] for name in numeric], range(1, X.shape[0] + 1), numeric)
+    strings = {
+        c.name: reader.strings(named[c.name], c.name, reader.missing_words(c.categories), c.categories)
+        for c in schema.non_numeric
+    }
+    return Table(schema, numbers, strings)
+
+
+def _without_labels(X: Any) -> Any:
+    """Return a Dataset's Table, and other input as it is. The Dataset's module imports this one."""
+    return X._table if hasattr(type(X), "_table") else X
+
+
+def _order_by_name(names: Sequence[str] | None, schema: Schema) -> list[int] | None:
+    """Return where each feature is among `names`, or None if they have to be matched by position."""
+    if not (names and schema.columns and (schema.named or set(names) >= set(schema.columns))):
+        return None
+    header = check_unique([cells.tidy(name) or made_up_name(j) for j, name in enumerate(names)], _X)
+    header = with_training_names(header, schema.header or schema.columns)
+    return positions_of(schema.columns, header, _X)
+
+
+def _by_position(X: Any, schema: Schema) -> Table:
+    if len(X.shape) == 1 and (schema.n_features == 1 or not X.shape[0]):  # such as a list of texts
+        X = as_column(X).reshape(-1, schema.n_features)
+    if len(X.shape) != 2 or X.shape[1] != schema.n_features:
+        names = f" ({several(schema.feature_names)})" if schema.feature_names else ""
+        raise InputError(
+            f"X has shape {X.shape}, but the training data had {counted(schema.n_features, 'column')}"
+            f"{names}. Pass the same columns; datasets.read(path, like=...) aligns a file to them."
+        )
+    if not schema.non_numeric:
+        return Table(schema, as_matrix(X, "X") if sparse.issparse(X) else as_floats(X, "X"))
+    named, reader = dict(zip(schema.columns or (), columns_of(X), strict=True)), CellReader(_X, ())
+    strings = {}
+    for column in schema.non_numeric:
+        missing = {""} if column.kind == "text" else reader.missing_words(column.categories)
+        strings[column.name] = reader.strings(named.pop(column.name), column.name, missing, column.categories)
+    return Table(schema, as_floats(stacked_columns(list(named.values()), X.shape[0]), "X"), strings)
+
+
+def _of_table(table: Table, schema: Schema) -> Table:
+    """Match rows that were read on their own, and so may have other columns or another index base."""
+    own = table.schema
+    if own is schema:
+        return table
+    if own.index_base is not None and schema.index_base is not None:
+        return Table(
+            schema, _rebased(table.numbers, schema.index_base - own.index_base, schema), ids=table.ids
+        )
+    if own.columns and own.columns == schema.columns and own.number_columns == schema.number_columns:
+        return replace(table, schema=schema)
+    names = own.columns if table.strings else own.feature_names
+    if table.strings or (schema.non_numeric and names):
+        X: Any = Frame(names or (), tuple(table.columns().values()), len(table))
+        return replace(in_schema(X, schema), ids=table.ids)
+    order = _order_by_name(names, schema)
+    X = table.numbers if order is None else table.numbers[:, order]
+    return replace(_by_position(X, schema), ids=table.ids)
+
+
+def _rebased(X: Any, shift: int, schema: Schema) -> Any:
+    """Move the features of LIBSVM text to the training file's index base and width."""
+    if not shift and X.shape[1] == schema.n_features:
+        return X
+    X = sparse.csr_array(X)
+    moved, outside = shifted(X, -shift, schema.n_features)
+    if outside.size:
+        warn(f"Left out {counted(len(np.unique(X.indices[outside])), 'feature')} that training did not have.")
+    return moved

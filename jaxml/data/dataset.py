@@ -1,4 +1,4 @@
-"""Rows that have been read."""
+"""The features and labels that were read from a file or from memory."""
 
 from __future__ import annotations
 
@@ -8,18 +8,40 @@ from typing import Any
 
 import numpy as np
 
-from jaxml.data.checks import stacked
+from jaxml.data import differences
+from jaxml.data.conform import in_schema
 from jaxml.data.labels import Labels
 from jaxml.data.schema import Schema
 from jaxml.data.table import Table
-from jaxml.io.wording import each_once
 
-_READ = "_jaxml_read"
+
+class _OnDemand:
+    """A field that holds a Table or Labels until it is first read, and from then on their public form.
+
+    The caller may change that array or frame in place, so it becomes the only copy.
+    """
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __set__(self, data: Dataset, value: Any) -> None:
+        vars(data)[self._name] = value
+
+    def __get__(self, data: Dataset | None, owner: type) -> Any:
+        if data is None:
+            raise AttributeError(self._name)  # which tells `dataclass` that the field has no default
+        value = vars(data)[self._name]
+        if isinstance(value, Table | Labels):
+            value = vars(data)[self._name] = _as_X(value) if isinstance(value, Table) else value.indicators()
+        return value
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
     """The rows of a file, or one block of them.
+
+    `X` and `Y` are built when they are first used. Until then the labels are sparse, so with many labels
+    pass the Dataset itself where a function takes one.
 
     Attributes
     ----------
@@ -35,37 +57,43 @@ class Dataset:
         How the file differs from the one given as `like`. In blocks, each comes once.
     """
 
-    X: Any
-    Y: np.ndarray | None
-    ids: dict[str, np.ndarray]
-    _layout: Schema
+    X: _OnDemand = _OnDemand()
+    Y: _OnDemand = _OnDemand()
+    ids: dict[str, np.ndarray]  # type: ignore[misc]
+    _layout: Schema  # type: ignore[misc]
     notes: tuple[str, ...] = ()
     differences: tuple[str, ...] = ()
-    _own: bool = True  # whether the layout came from these very rows
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.X, np.ndarray):  # a copy of X does not inherit the mark
-            object.__setattr__(self.X, _READ, "own" if self._own else "later")
+    @classmethod
+    def _of(cls, table: Table, labels: Labels | None, **reports: tuple[str, ...]) -> Dataset:
+        """Make a Dataset. `reports` are its notes and differences."""
+        return cls(table, labels, table.ids, table.schema, **reports)
+
+    def _with(self, **changes: Any) -> Dataset:
+        """Change fields as `dataclasses.replace` does, but without building X and Y. Y may be Labels."""
+        return Dataset(**vars(self) | changes)
 
     @property
     def _table(self) -> Table:
-        from jaxml.io.later import separated
-
-        numbers, words = separated(self.X, self._layout)
-        names = (column.name for column in self._layout.non_numeric)
-        strings = {name: np.array(values, object) for name, values in zip(names, words, strict=True)}
-        return Table(self._layout, numbers, strings, self.ids)
+        """The features. Once X has been built they are converted from it on each use."""
+        X = vars(self)["X"]
+        table = X if isinstance(X, Table) else in_schema(X, self._layout)
+        is_current = table.schema is self._layout and table.ids is self.ids
+        return table if is_current else replace(table, schema=self._layout, ids=self.ids)
 
     @property
     def _labels(self) -> Labels | None:
-        if self.Y is None:
+        """The labels, with their names. Once Y has been built they are converted from it on each use."""
+        if (Y := vars(self)["Y"]) is None:
             return None
-        return replace(Labels.of_signs(np.nan_to_num(2 * self.Y - 1)), names=self.label_names)
+        if not isinstance(Y, Labels):
+            Y = Labels.of(Y, len(self)) if self.label_names or np.size(Y) else Labels.of_signs(Y)
+        return Y if Y.names is self.label_names else replace(Y, names=self.label_names)
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
         """The names of the columns of `X`, or None if the file gives none."""
-        return self._layout.columns if self._layout.named else None
+        return self._layout.feature_names
 
     @property
     def label_names(self) -> tuple[str, ...]:
@@ -73,49 +101,58 @@ class Dataset:
         return self._layout.label_names
 
     def __len__(self) -> int:
-        return self.X.shape[0]
+        X = vars(self)["X"]
+        return len(X) if isinstance(X, Table) else X.shape[0]
 
     def __repr__(self) -> str:
-        return f"Dataset({len(self)} rows, {self.X.shape[1]} features, {len(self.label_names)} labels)"
+        return (
+            f"Dataset({len(self)} rows, {self._layout.n_features} features, {len(self.label_names)} labels)"
+        )
 
     def take(self, rows: Any) -> Dataset:
-        """The rows chosen by a slice, a mask or indices."""
-        X = self.X.iloc[rows] if hasattr(self.X, "iloc") else self.X[rows]
-        ids = {name: cells[rows] for name, cells in self.ids.items()}
-        return replace(self, X=X, Y=None if self.Y is None else self.Y[rows], ids=ids)
+        """Return the rows chosen by a slice, a mask or indices."""
 
+        def taken(part: Any) -> Any:
+            if hasattr(part, "iloc"):
+                return part.iloc[rows].reset_index(drop=True)
+            return part.take(rows) if isinstance(part, Table | Labels) else part[rows]
 
-def how_read(X: Any) -> str | None:
-    """Gives "own" for the X of a Dataset, "later" if that was read like another, and else None."""
-    return getattr(X, "__dict__", {}).get(_READ)
+        X, Y = vars(self)["X"], vars(self)["Y"]
+        ids = {name: taken(cells) for name, cells in self.ids.items()}
+        return self._with(X=taken(X), Y=None if Y is None else taken(Y), ids=ids)
 
 
 def joined(blocks: Sequence[Dataset]) -> Dataset:
-    """Consecutive blocks of one file as one. A label is irrelevant to the rows before its first."""
-    last = blocks[-1]
+    """Join consecutive blocks of one file. A label is negative in the labelled rows before its first."""
     if len(blocks) == 1:
-        return last
-    width = len(last.label_names)
-    labels = [_widened(block.Y, width) for block in blocks if block.Y is not None]
-    return replace(
-        last,
-        X=stacked([block.X for block in blocks]),
-        Y=np.concatenate(labels) if labels else None,
-        ids={name: np.concatenate([block.ids[name] for block in blocks]) for name in last.ids},
+        return blocks[0]
+    width = len(blocks[-1].label_names)
+    labels = [_widened(part, width) for block in blocks if (part := block._labels) is not None]
+    return Dataset._of(
+        Table.concatenate([block._table for block in blocks]),
+        Labels.concatenate(labels) if labels else None,
         notes=tuple(note for block in blocks for note in block.notes),
-        differences=each_once(note for block in blocks for note in block.differences),
+        differences=differences.merged(note for block in blocks for note in block.differences),
     )
 
 
 def indicators(signs: np.ndarray) -> np.ndarray:
-    """Labels of +1, -1 and 0 as a Dataset holds them: 1, 0 and NaN."""
+    """Convert labels of +1, -1 and 0 to the values of `Dataset.Y`: 1, 0 and NaN."""
     return np.where(signs == 0, np.float32(np.nan), signs > 0).astype(np.float32, order="C")
 
 
-def _widened(Y: np.ndarray, width: int) -> np.ndarray:
-    if Y.shape[1] == width:
-        return Y
-    wide = np.pad(Y, ((0, 0), (0, width - Y.shape[1])))
-    if Y.shape[1]:
-        wide[np.isnan(Y).all(axis=1)] = np.nan
-    return wide
+def _widened(labels: Labels, width: int) -> Labels:
+    if labels.n_labels in (0, width):
+        return labels.widened(width)
+    return labels.widened(width).with_unknown(~labels.labelled, np.arange(width) >= labels.n_labels)
+
+
+def _as_X(table: Table) -> Any:
+    if not table.strings:
+        return table.numbers
+    import pandas as pd
+
+    # Without a dtype, pandas would choose its own type of string, and NaN for a missing one.
+    return pd.DataFrame(
+        {name: pd.Series(cells, dtype=cells.dtype) for name, cells in table.columns().items()}
+    )

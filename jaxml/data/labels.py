@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,13 +11,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from jaxml.data.cells import LISTS
 from jaxml.data.checks import as_csr, as_reals, stacked
 from jaxml.errors import Cell, InputError
 from jaxml.runtime import memory
 
 # A dense Y is checked this many cells at a time, which bounds the temporary arrays.
 _CELLS_AT_ONCE = 2**18
-_LISTS = (list, tuple, set, frozenset, np.ndarray)
+# An index and a value for each cell, in the new entries and in their sum with the old ones.
+_BYTES_TO_MARK = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,17 +56,19 @@ class Labels:
     def of_tags(cls, rows: Iterable[Iterable[Any] | None], names: Sequence[str]) -> Labels:
         """Make labels from each row's tags, which are all among `names`. None is a row that is unknown."""
         position = {name: j for j, name in enumerate(names)}
-        columns = [None if row is None else sorted({position[str(tag)] for tag in row}) for row in rows]
-        n_unknown = len(names) * columns.count(None)
-        memory.require_free("Marking the rows whose tags are not known", 8 * n_unknown)
-        everything = np.arange(len(names), dtype=np.int32)
-        positive = _pattern([row or () for row in columns], len(names))
-        unknown = _pattern([everything if row is None else () for row in columns], len(names))
-        return cls(positive, unknown, np.ones(len(columns)), names=tuple(names))
+        positions = [None if row is None else {position[str(tag)] for tag in row} for row in rows]
+        return replace(cls.of_positions(positions, len(names)), names=tuple(names))
+
+    @classmethod
+    def of_positions(cls, rows: Sequence[Collection[int] | None], n_labels: int) -> Labels:
+        """Make labels from the distinct positions of each row's tags. None is a row that is unknown."""
+        positive = _pattern([sorted(row or ()) for row in rows], n_labels)
+        labels = cls(positive, sparse.csr_array(positive.shape, dtype=bool), np.ones(len(rows)))
+        return labels.with_unknown(np.array([row is None for row in rows], bool), np.ones(n_labels, bool))
 
     @classmethod
     def _of_sparse(cls, values: sparse.csr_array, name: str) -> Labels:
-        """Some cells are left out and so are 0, which rules out -1 for negative."""
+        """Convert a matrix that omits some cells. Those are 0, which rules out -1 for negative."""
         data = values.data
         if len(bad := np.flatnonzero((data != 0) & (data != 1) & ~np.isnan(data))):
             row = int(np.searchsorted(values.indptr, bad[0], side="right")) - 1
@@ -117,7 +121,8 @@ class Labels:
     def indicators(self) -> np.ndarray:
         """Return the dense float32 matrix of 1, 0, and NaN for unknown."""
         rows, width = self.shape
-        memory.require_free(f"A dense Y of {rows:,} rows and {width:,} labels", 4 * rows * width)
+        work = f"A dense Y of {rows:,} rows and {width:,} labels"
+        memory.require_free(work, 4 * rows * width, ", or take fewer rows at a time")
         Y = np.zeros(self.shape, np.float32)
         Y[self.positive.nonzero()], Y[self.unknown.nonzero()] = 1, np.nan
         return Y
@@ -141,6 +146,24 @@ class Labels:
             for part in (self.positive, self.unknown)
         )
         return replace(self, positive=positive, unknown=unknown, names=None)
+
+    def moved(self, targets: Sequence[int], n_labels: int) -> Labels:
+        """Move label j to position `targets[j]`, or drop it if that is -1. Other positions are unknown."""
+        kept = np.flatnonzero(np.asarray(targets) >= 0)
+        filled = np.asarray(targets, int)[kept]
+        moves = sparse.csr_array((np.ones(len(kept), bool), (kept, filled)), (self.n_labels, n_labels))
+        positive, unknown = ((part @ moves).sorted_indices() for part in (self.positive, self.unknown))
+        labels = replace(self, positive=positive, unknown=unknown, names=None)
+        return labels.with_unknown(np.ones(len(self), bool), ~np.isin(np.arange(n_labels), filled))
+
+    def with_unknown(self, rows: np.ndarray, labels: np.ndarray) -> Labels:
+        """Mark as unknown the cells in these rows and labels, which are masks. None may be positive."""
+        if not (count := int(rows.sum()) * int(labels.sum())):
+            return self
+        memory.require_free(f"Marking {count:,} labels as not known", _BYTES_TO_MARK * count)
+        marked = sparse.csr_array(rows[:, None]) @ sparse.csr_array(labels[None, :])
+        marked.sort_indices()
+        return replace(self, unknown=self.unknown + marked)
 
     def known_weights(self, label: int) -> np.ndarray:
         """Return each row's weight in the fit of one label."""
@@ -174,13 +197,13 @@ def as_signs(Y: Any, n_rows: int | None = None, name: str = "Y") -> np.ndarray:
 
 
 def is_tag_lists(Y: Any) -> bool:
-    """Whether each row lists its tags. Lists of 0 and 1, and numbers in rows of one length, are a matrix."""
+    """Return whether each row lists its tags. Lists of 0 and 1, or of numbers of one length, do not."""
     if not (isinstance(Y, Sequence) or len(getattr(Y, "shape", ())) == 1) or sparse.issparse(Y):
         return False
     if getattr(getattr(Y, "dtype", None), "kind", "O") != "O":
         return False
     rows = [row for row in _listed(Y) if row is not None]
-    if not rows or not all(isinstance(row, _LISTS) and getattr(row, "ndim", 1) == 1 for row in rows):
+    if not rows or not all(isinstance(row, LISTS) and getattr(row, "ndim", 1) == 1 for row in rows):
         return False
     first = next((next(iter(row)) for row in rows if len(row)), None)
     if isinstance(first, str) or isinstance(rows[0], set | frozenset):
@@ -195,13 +218,13 @@ def _listed(rows: Any) -> Any:
 
 
 def tags_in(Y: Any) -> tuple[str, ...]:
-    """The tags in lists of tags, in the order of their columns."""
+    """Return the tags in lists of tags, in the order of their columns."""
     tags = {str(tag) for row in _listed(Y) if row is not None for tag in row}
     return tuple(sorted(tags, key=int if all(tag.isdecimal() for tag in tags) else None))
 
 
 def _pattern(rows: Sequence[Any], width: int) -> sparse.csr_array:
-    """A boolean matrix from the sorted columns of each row."""
+    """Build a boolean matrix from the sorted columns of each row."""
     starts = np.cumsum([0, *map(len, rows)])
     index_type = sparse.get_index_dtype(maxval=max(starts[-1], width))
     columns = np.concatenate([np.zeros(0, index_type), *filter(len, rows)], dtype=index_type)

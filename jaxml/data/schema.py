@@ -18,6 +18,10 @@ class Column:
     kind: str  # "category" or "text"
     categories: tuple[str, ...] = ()
 
+    def unknown_values(self, values: np.ndarray) -> list[str]:
+        """Return the distinct values that are not among the categories, if there are categories."""
+        return sorted(set(values).difference(self.categories, [None])) if self.categories else []
+
 
 @dataclass(frozen=True)
 class Schema:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from jaxml.data.checks import Matrix
+from jaxml.data.checks import Matrix, stacked
+from jaxml.data.frames import columns_of
 from jaxml.data.schema import Schema
 
 
@@ -20,6 +22,14 @@ class Table:
     strings: dict[str, np.ndarray] = field(default_factory=dict)  # each category and text; None is missing
     ids: dict[str, np.ndarray] = field(default_factory=dict)
 
+    @classmethod
+    def concatenate(cls, parts: Sequence[Table]) -> Table:
+        """Put tables with the same columns one below another. The result has the last one's schema."""
+        last = parts[-1]
+        strings = {name: stacked([part.strings[name] for part in parts]) for name in last.strings}
+        ids = {name: stacked([part.ids[name] for part in parts]) for name in last.ids}
+        return cls(last.schema, stacked([part.numbers for part in parts]), strings, ids)
+
     def __len__(self) -> int:
         return self.numbers.shape[0]
 
@@ -29,6 +39,12 @@ class Table:
             {name: cells[rows] for name, cells in part.items()} for part in (self.strings, self.ids)
         )
         return Table(self.schema, self.numbers[rows], strings, ids)
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """Return each feature column by its name, in the schema's order. Numbers are made dense."""
+        columns = dict(zip(self.schema.number_columns or (), columns_of(self.numbers), strict=True))
+        columns |= self.strings
+        return {name: columns[name] for name in self.schema.columns or ()}
 
     def texts(self, column: str) -> list[str]:
         """Return a text column, with an empty string for a missing value."""

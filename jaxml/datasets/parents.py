@@ -14,10 +14,9 @@ import numpy as np
 from jaxml.data.cells import tidy
 from jaxml.data.dataset import Dataset
 from jaxml.datasets import reader
-from jaxml.errors import InputError, several
+from jaxml.errors import InputError, Option, several
 from jaxml.io import arff_header
 from jaxml.io.options import Options
-from jaxml.io.wording import option, refusal
 from jaxml.runtime.warning import warn
 from jaxml.selection.hierarchy import Hierarchy, children_first
 
@@ -25,7 +24,7 @@ Pairs = list[tuple[str, str]]
 
 
 def pairs_in(hierarchy: Any) -> Pairs:
-    """Each child with each of its parents, by name. A cycle is refused."""
+    """Return each (child, parent) pair by name. A cycle is an error."""
     if isinstance(hierarchy, str | os.PathLike) and Path(hierarchy).suffix.lower() == ".json":
         hierarchy = _in_json(Path(hierarchy).expanduser())
     if isinstance(hierarchy, Mapping):
@@ -35,7 +34,7 @@ def pairs_in(hierarchy: Any) -> Pairs:
         listed = arff_header.xml_parents(path) if path.suffix.lower() == ".xml" else _in_table(path)
     else:
         raise InputError(
-            f"{option('hierarchy')} is a {type(hierarchy).__name__}. Pass a dict of parents, or a file."
+            Option("hierarchy"), f" is a {type(hierarchy).__name__}. Pass a dict of parents, or a file."
         )
     pairs = [(_name(child), _name(parent)) for child, parent in listed]
     if childless := [parent for child, parent in pairs if parent and not child]:
@@ -48,8 +47,8 @@ def pairs_in(hierarchy: Any) -> Pairs:
 
 
 def applied(pairs: Pairs, data: Dataset) -> tuple[Dataset, Hierarchy]:
-    """The data with a column for each parent that it lacks, and the links between its labels."""
-    if not pairs or data.Y is None:
+    """Return the data with an unknown label for each parent that it lacks, and the hierarchy."""
+    if not pairs or (labels := data._labels) is None:
         return data, Hierarchy()
     names, parents = dict.fromkeys(data.label_names), dict[str, list[str]]()
     for child, parent in pairs:
@@ -59,7 +58,7 @@ def applied(pairs: Pairs, data: Dataset) -> tuple[Dataset, Hierarchy]:
     if not (used := [pair for pair in pairs if pair[0] in names]):
         raise InputError(
             f"No child in the hierarchy is a label. It has {several(parents)}, and the labels are "
-            f"{several(names)}. Give each child, spelt as its label is, with its parent."
+            f"{several(names)}. Give each child, written as its label is, with its parent."
         )
     if joined := [name for name in names if "|" in name and name not in data.label_names]:
         raise InputError(
@@ -67,9 +66,9 @@ def applied(pairs: Pairs, data: Dataset) -> tuple[Dataset, Hierarchy]:
         )
     if unused := [child for child in parents if child not in names]:
         warn(f"The hierarchy names children that are not labels, which are left out: {several(unused)}.")
-    Y = np.pad(data.Y, ((0, 0), (0, len(names) - data.Y.shape[1])), constant_values=np.nan)
-    layout = replace(data._layout, label_names=tuple(names))
-    return replace(data, Y=Y, _layout=layout), Hierarchy.of(used, layout.label_names)
+    schema = replace(data._layout, label_names=tuple(names))
+    labels = labels.moved(range(labels.n_labels), len(names))
+    return data._with(Y=labels, _layout=schema), Hierarchy.of(used, schema.label_names)
 
 
 def _each(parents: Any) -> list[Any]:
@@ -77,7 +76,7 @@ def _each(parents: Any) -> list[Any]:
 
 
 def _joined(entries: list[tuple[str, Any]]) -> dict[str, list[Any]]:
-    """A JSON object may name a child twice."""
+    """Merge the entries of a JSON object, which may name a child twice."""
     joined: dict[str, list[Any]] = {}
     for child, parents in entries:
         joined.setdefault(child, []).extend(_each(parents))
@@ -91,21 +90,21 @@ def _name(value: Any) -> str:
 
 
 def _in_json(path: Path) -> Any:
-    """An object from child to parent, or else the path, for a list of rows."""
+    """Return the dict from child to parents, or the path itself if the file lists rows."""
     try:
         content = json.loads(path.read_bytes(), object_pairs_hook=_joined)
     except (ValueError, RecursionError) as error:
-        raise refusal(str(path), f"is not JSON ({error}). Correct it.") from None
+        raise InputError(f"is not JSON ({error}). Correct it.", file=str(path)) from None
     return content if isinstance(content, dict) else path
 
 
 def _in_table(path: Path) -> list[tuple[Any, Any]]:
     def column(name: str, other: str) -> np.ndarray:
-        """As ids, names such as 01 and NA stay as they are written. A table also needs a feature."""
+        """Read a column as ids, which keeps names such as 01 and NA. `other` is the required feature."""
         ids = reader.whole(path, Options.checked(labels=False, ids=name, text=other), None).ids
         return ids[min(ids, key=lambda own: own.casefold() != name)]
 
     try:
         return list(zip(column("child", "parent"), column("parent", "child"), strict=True))
-    except ValueError as error:
-        raise InputError(f"{error} A hierarchy is a table with the columns child and parent.") from None
+    except InputError as error:
+        raise error.extended(" A hierarchy is a table with the columns child and parent.") from None

@@ -15,15 +15,16 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from scipy import sparse
 
+from jaxml.data.blank import warn_of_blank_texts
 from jaxml.data.checks import Matrix
-from jaxml.data.dataset import Dataset, how_read
+from jaxml.data.conform import conform
+from jaxml.data.dataset import Dataset
 from jaxml.data.schema import Column, Schema
+from jaxml.data.table import Table
 from jaxml.datasets import encoders, stored
 from jaxml.datasets.description import described
-from jaxml.errors import InputError
+from jaxml.errors import InputError, Option
 from jaxml.features import text
-from jaxml.io.later import separated, warn_of_blank_texts, warn_of_new_values
-from jaxml.io.wording import option
 from jaxml.models.columns import ModelColumns
 
 Model = TypeVar("Model")
@@ -114,13 +115,11 @@ class Preparation:
 
     def _encoded(self, X: Any) -> list[Matrix]:
         """One matrix for each of `_parts`."""
-        numbers, words = separated(X, self._layout)
+        numbers, words = _separated(conform(X, self._layout))
         parts, blank = [encoders.scaled(numbers, self._arrays)], []
         for column, values in zip(self._layout.non_numeric, words, strict=True):
             if column.kind == "category":
                 parts.append(encoders.one_hot(values, column.categories))
-                if not how_read(X):
-                    warn_of_new_values(column.name, values, parts[-1])
                 continue
             texts = _texts(values)
             terms = [tf_idf(texts) for tf_idf in self._tf_idf[column.name]]
@@ -131,7 +130,7 @@ class Preparation:
             if self._embedder:
                 parts.append(self._embed(texts))
             blank.append([not t.strip() for t in texts] if self._embedder else np.diff(terms[0].indptr) == 0)
-        if blank and how_read(X) != "own":
+        if blank and not isinstance(X, Table):
             warn_of_blank_texts(int(np.all(blank, axis=0).sum()))
         return parts
 
@@ -245,11 +244,11 @@ def prepare(data: Dataset, *, scale: str = "auto", terms: Any = "words", embedde
     Preparation
     """
     if scale not in stored.SCALES:
-        raise InputError(f"{option('scale')} is {scale!r}. Pass one of {', '.join(stored.SCALES)}.")
+        raise InputError(Option("scale"), f" is {scale!r}. Pass one of {', '.join(stored.SCALES)}.")
     if not isinstance(data, Dataset) or not len(data):
         raise InputError("There are no rows to fit to. Pass a Dataset from datasets.read with at least one.")
     terms = text.checked_terms(terms, embedder)
-    numbers, words = separated(data.X, data._layout)
+    numbers, words = _separated(data._table)
     with np.errstate(over="ignore", invalid="ignore"):
         arrays = encoders.fit_numbers(numbers, scale)
     if not all(np.isfinite(values).all() for values in arrays.values()):
@@ -278,6 +277,10 @@ def prepare(data: Dataset, *, scale: str = "auto", terms: Any = "words", embedde
     return fitted
 
 
+def _separated(table: Table) -> tuple[Matrix, list[list[Any]]]:
+    return table.numbers, [table.strings[column.name].tolist() for column in table.schema.non_numeric]
+
+
 def _texts(values: list[Any]) -> list[str]:
     return ["" if value is None else str(value) for value in values]
 
@@ -287,11 +290,11 @@ def _loaded(embedder: Any, columns: list[Column]) -> Any:
         return None
     if not isinstance(embedder, str | os.PathLike) or not os.fspath(embedder):
         raise InputError(
-            f"{option('embedder')} is {embedder!r}. Pass a model's name on the hub, or a folder."
+            Option("embedder"), f" is {embedder!r}. Pass a model's name on the hub, or a folder."
         )
     if not any(column.kind == "text" for column in columns):
         raise InputError(
-            f"No column is text, so {option('embedder')} has no work. Name one with {option('text')}."
+            "No column is text, so ", Option("embedder"), " has no work. Name one with ", Option("text"), "."
         )
     from jaxml.features.embedding import Embedder
 

@@ -13,17 +13,17 @@ import numpy as np
 
 from jaxml.data.checks import as_count
 from jaxml.data.dataset import Dataset, joined
+from jaxml.data.labels import Labels
 from jaxml.data.schema import Schema
 from jaxml.datasets.like import schema_of
+from jaxml.errors import InputError
 from jaxml.io import memory
-from jaxml.io.align import Aligner, check_dense
+from jaxml.io.align import Aligner, assembled
 from jaxml.io.formats import parsed
-from jaxml.io.later import remember_index_base
 from jaxml.io.options import Options
 from jaxml.io.parsed import Block, Found
 from jaxml.io.source import opened
 from jaxml.io.survey import Survey
-from jaxml.io.wording import refusal
 from jaxml.runtime.warning import warn
 
 
@@ -65,7 +65,7 @@ def read(source: Any, *, labels: Any = None, like: Any = None, **options: Any) -
 
     Raises
     ------
-    ValueError
+    InputError
         If the file is damaged, ambiguous or beyond the limits. The message gives the line and a remedy.
     """
     return _warned(whole(*_checked(source, labels=labels, **options), schema_of(like)))
@@ -101,20 +101,20 @@ def read_blocks(
     Dataset
     """
     rows, skip = as_count(rows, "rows", at_least=1), as_count(skip, "skip")
-    (source, checked), layout = _checked(source, **options), schema_of(like)
-    return (_warned(b) for b in blocks(source, checked, layout, rows=rows, skip=skip, add_labels=add_labels))
+    (source, checked), schema = _checked(source, **options), schema_of(like)
+    return (_warned(b) for b in blocks(source, checked, schema, rows=rows, skip=skip, add_labels=add_labels))
 
 
 def _checked(source: Any, labels: Any = None, **options: Any) -> tuple[Any, Options]:
     if memory.is_in_memory(source):
-        apart = memory.is_label_data(labels, source)
-        source, labels = (memory.Rows(source, labels), None) if apart else (memory.Rows(source), labels)
+        separate = memory.is_label_data(labels, source)
+        source, labels = (memory.Rows(source, labels), None) if separate else (memory.Rows(source), labels)
     return source, Options.checked(labels=labels, **options)
 
 
 @contextlib.contextmanager
 def _parser(source: Any, options: Options) -> Iterator[tuple[Callable[..., Any], bool]]:
-    """What starts the input's blocks from its beginning, and whether the input is a pipe."""
+    """Yield a function that parses the input from its start, and whether the input is a pipe."""
     if isinstance(source, memory.Rows):
         yield lambda like, live: memory.parse(source, options, like), False
     else:
@@ -136,26 +136,10 @@ def whole(
     add_labels: bool = False,
     implied: Sequence[str] = (),
 ) -> Dataset:
-    """`read`, with differences left to the caller to show."""
+    """Like `read`, but leave it to the caller to show the differences."""
     with _parser(source, options) as (parse, _):
         found, arriving = parse(like, live=False)
-        raw = list(arriving)
-    rows = sum(block.numbers.shape[0] for block in raw)
-    if not raw or not (rows or like):
-        raise refusal(found.file, "has no rows. Check that it is the right file.")
-    layout = like or Survey(found, options, raw).layout(complete=True)
-    if isinstance(raw[0].labels, list):
-        check_dense((rows, len(layout.label_names)), found.file)
-    if layout.non_numeric and not isinstance(raw[0].numbers, np.ndarray):
-        check_dense((rows, layout.n_features), found.file)
-    aligner = Aligner(
-        found, layout, own=like is None, add_labels=add_labels, base=options.index_base, implied=implied
-    )
-    raw.reverse()  # so that each block is freed once it is aligned
-    data = joined([aligner.dataset(raw.pop()) for _ in range(len(raw))])
-    if found.indexed and like is None:
-        remember_index_base(data.X, layout.index_base)
-    return replace(data, Y=data.Y if data.label_names else None, notes=tuple(found.notes))
+        return assembled(found, list(arriving), options, like, add_labels=add_labels, implied=implied)
 
 
 def blocks(
@@ -168,29 +152,29 @@ def blocks(
     add_labels: bool = False,
     implied: Sequence[str] = (),
 ) -> Iterator[Dataset]:
-    """`read_blocks`, with differences left to the caller to show."""
+    """Like `read_blocks`, but leave it to the caller to show the differences."""
     with _parser(source, options) as (parse, live):
-        layout, notes = like, []
+        schema, notes = like, []
         if like is None and not live:
             found, raw = parse(None, live=False)
-            layout, notes = Survey(found, options, raw).layout(complete=True), found.notes
+            schema, notes = Survey(found, options, raw).schema(complete=True), found.notes
         found, raw = parse(like, live=live)
-        if layout is None:
+        if schema is None:
             first = list(itertools.islice(raw, 1))
-            layout, raw = Survey(found, options, first).layout(complete=False), itertools.chain(first, raw)
+            schema, raw = Survey(found, options, first).schema(complete=False), itertools.chain(first, raw)
         own = like is None
         aligner = Aligner(
-            found, layout, own=own, add_labels=add_labels or own, base=options.index_base, implied=implied
+            found, schema, own=own, add_labels=add_labels or own, base=options.index_base, implied=implied
         )
         aligned = map(aligner.dataset, _without_first(raw, skip, found))
-        said: set[str] = set()
-        width = len(layout.label_names)
+        shown: set[str] = set()
+        width = len(schema.label_names)
         for block in _regrouped(aligned, rows, live=live):
             block = _with_labels_so_far(block, width)
             width = len(block.label_names)
-            new = tuple(note for note in dict.fromkeys(notes + found.notes) if note not in said)
-            said.update(new)
-            yield replace(block, Y=block.Y if width or live or add_labels else None, notes=new)
+            new = tuple(note for note in dict.fromkeys(notes + found.notes) if note not in shown)
+            shown.update(new)
+            yield block._with(Y=block._labels if width or live or add_labels else None, notes=new)
 
 
 def _without_first(raw: Iterable[Block], skip: int, found: Found) -> Iterator[Block]:
@@ -198,17 +182,18 @@ def _without_first(raw: Iterable[Block], skip: int, found: Found) -> Iterator[Bl
     for block in raw:
         count = block.numbers.shape[0]
         if 0 < left < count:
-            numbers, words, labels, lines = block
-            words = {name: cells[left:] for name, cells in words.items()}
-            block = Block(
-                numbers[left:], words, None if labels is None else labels[left:], lines and lines[left:]
+            numbers, strings, labels, lines = block
+            strings = {name: cells[left:] for name, cells in strings.items()}
+            labels = (
+                labels.take(slice(left, None)) if isinstance(labels, Labels) else labels and labels[left:]
             )
+            block = Block(numbers[left:], strings, labels, lines and lines[left:])
         if left < count:
             yield block
         left = max(left - count, 0)
     if left:
         cause = f"has {skip - left:,} rows, so {skip:,} cannot be skipped. Check that it is the same file."
-        raise refusal(found.file, cause)
+        raise InputError(cause, file=found.file)
 
 
 def _regrouped(batches: Iterable[Dataset], rows: int, *, live: bool) -> Iterator[Dataset]:
@@ -221,18 +206,17 @@ def _regrouped(batches: Iterable[Dataset], rows: int, *, live: bool) -> Iterator
         data, ready = joined(waiting), count if live else count - count % rows
         for start in range(0, ready, rows):
             yield data.take(slice(start, start + rows))
-            data = replace(data, differences=())
+            data = data._with(differences=())
         waiting = [data.take(slice(ready, None))] if ready < count else []
     if waiting:
         yield joined(waiting)
 
 
 def _with_labels_so_far(block: Dataset, known: int) -> Dataset:
-    """Holds back added tags until their first row, so that blocks do not depend on how input arrived."""
-    layout = block._layout
-    if block.Y is None or block.Y.shape[1] == known or (layout.label_columns and not layout.has_tag_column):
+    """Hold back added tags until their first row, so that blocks do not depend on how input arrived."""
+    schema, labels = block._layout, block._labels
+    if labels is None or labels.n_labels == known or (schema.label_columns and not schema.has_tag_column):
         return block
-    width = max(known, int(np.flatnonzero((block.Y == 1).any(axis=0)).max(initial=-1)) + 1)
-    return replace(
-        block, Y=block.Y[:, :width], _layout=replace(layout, label_names=layout.label_names[:width])
-    )
+    width = max(known, int(labels.positive.indices.max(initial=-1)) + 1)
+    schema = replace(schema, label_names=schema.label_names[:width])
+    return block._with(Y=labels.select(np.arange(width)), _layout=schema)

@@ -14,12 +14,12 @@ import numpy as np
 import safetensors.numpy
 from tqdm import tqdm
 
-from jaxml.errors import InputError
+from jaxml.errors import InputError, Option
 from jaxml.features.transformer import ARCHITECTURES, Transformer
-from jaxml.io.wording import is_quiet, option
 from jaxml.runtime import threads
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.devices import local, resolve
+from jaxml.runtime.progress import is_quiet
 
 _EXAMPLE = "sentence-transformers/all-MiniLM-L6-v2"
 _FILES = ["config.json", "tokenizer.json", "model.safetensors"]
@@ -198,5 +198,7 @@ def _fetched(name: str) -> Path:
         raise InputError(
             f"The embedder {name} is no folder, and cannot be fetched from the Hugging Face hub "
             f"({type(error).__name__}). Check its name and the network, or download it elsewhere and pass "
-            f"its folder as {option('embedder')}."
+            "its folder as ",
+            Option("embedder"),
+            ".",
         ) from None

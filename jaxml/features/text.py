@@ -16,8 +16,7 @@ import regex
 from scipy import sparse
 
 from jaxml.data.cells import tidy
-from jaxml.errors import InputError, several
-from jaxml.io.wording import option
+from jaxml.errors import InputError, Option, several
 
 _ON_OFFER = ("words", "pairs", "characters")
 _HAN = r"\p{Han}"
@@ -116,8 +115,10 @@ def checked_terms(terms: Any, embedder: Any) -> tuple[str, ...]:
     names = {name.strip() for name in (terms if listed else str(terms).split(","))} - {"none"}
     if not names <= set(_ON_OFFER) or not (names or embedder):
         raise InputError(
-            f"{option('terms')} is {terms!r}. Pass any of {several(_ON_OFFER)}, "
-            f'or "none" together with {option("embedder")}.'
+            Option("terms"),
+            f' is {terms!r}. Pass any of {several(_ON_OFFER)}, or "none" together with ',
+            Option("embedder"),
+            ".",
         )
     return tuple(name for name in _ON_OFFER if name in names and not (name == "words" and "pairs" in names))
 

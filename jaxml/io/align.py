@@ -1,4 +1,4 @@
-"""Holds parsed rows to a layout, and reports what differs from it."""
+"""Matches parsed rows to a schema, and reports how they differ from it."""
 
 from __future__ import annotations
 
@@ -11,22 +11,52 @@ import numpy as np
 from scipy import sparse
 
 from jaxml.data import cells
-from jaxml.data.dataset import Dataset
+from jaxml.data.checks import shifted
+from jaxml.data.dataset import Dataset, joined
+from jaxml.data.differences import Difference
+from jaxml.data.labels import Labels
+from jaxml.data.names import positions_of
 from jaxml.data.schema import Schema, positions
-from jaxml.errors import counted, place, quoted, several
+from jaxml.data.table import Table
+from jaxml.errors import InputError, Message, Option, counted, place, quoted, several
 from jaxml.io.libsvm import line_of
 from jaxml.io.limits import MAX_DENSE_CELLS
+from jaxml.io.options import Options
 from jaxml.io.parsed import Block, Either, Found, Tags
+from jaxml.io.survey import Survey
 from jaxml.io.tagging import check_label_count
-from jaxml.io.wording import Difference, option, refusal
 
-# After this many reports of one kind the rest go unsaid, so that an endless stream stays quiet.
+# After this many reports of one kind the rest are dropped, so that an endless stream stays quiet.
 _MOST_REPORTED = 1000
 _DASHES = "-\u2013\u2014"
 
 
+def assembled(
+    found: Found,
+    blocks: list[Block],
+    options: Options,
+    like: Schema | None,
+    *,
+    add_labels: bool = False,
+    implied: Sequence[str] = (),
+) -> Dataset:
+    """Join all the blocks of an input into one Dataset. The list is emptied, to free each block early."""
+    rows = sum(block.numbers.shape[0] for block in blocks)
+    if not blocks or not (rows or like):
+        raise InputError("has no rows. Check that it is the right file.", file=found.file)
+    schema = like or Survey(found, options, blocks).schema(complete=True)
+    if schema.non_numeric and sparse.issparse(blocks[0].numbers):
+        _check_dense((rows, schema.n_features), found.file)
+    aligner = Aligner(
+        found, schema, own=like is None, add_labels=add_labels, base=options.index_base, implied=implied
+    )
+    blocks.reverse()
+    data = joined([aligner.dataset(blocks.pop()) for _ in range(len(blocks))])
+    return data._with(Y=data._labels if data.label_names else None, notes=tuple(found.notes))
+
+
 class Aligner:
-    """Turns one file's blocks into data sets. `own` says that the layout came from this same file.
+    """Turns one file's blocks into Datasets. `own` says that the schema came from this same file.
 
     `implied` are labels that the caller derives from others, so that their columns are not missed.
     """
@@ -34,174 +64,183 @@ class Aligner:
     def __init__(
         self,
         found: Found,
-        layout: Schema,
+        schema: Schema,
         *,
         own: bool,
         add_labels: bool,
         base: int | None,
         implied: Sequence[str] = (),
     ) -> None:
-        self.layout, self._found, self._own = layout, found, own
+        self.schema, self._found, self._own = schema, found, own
         self._add_labels, self._base, self._implied = add_labels, base, implied
-        self._label_at = {name: j for j, name in enumerate(layout.label_names)}
+        self._label_at = {name: j for j, name in enumerate(schema.label_names)}
         self._reported: dict[str, set[Any]] = {}
         self._differences: list[str] = []
         self._met_empty_row = False
 
     def dataset(self, block: Block) -> Dataset:
         self._note_empty_row(block)
-        X = self._indexed(block) if self._found.indexed else self._columns(block)
-        Y = self._labels(block.labels)
-        rows = block.numbers.shape[0]
-        ids = {name: block.words.get(name, np.full(rows, None)) for name in self._id_columns}
+        numbers = self._indexed(block) if self._found.indexed else self._numbers(block)
+        strings = self._columns(block, [column.name for column in self.schema.non_numeric])
+        for column in () if self._own else self.schema.non_numeric:
+            unknown = column.unknown_values(strings[column.name])
+            self._report(f"values of {quoted(column.name)} that the model does not know", unknown)
+        labels = self._labels(block.labels)  # which may add labels to the schema
+        table = Table(self.schema, numbers, strings, self._columns(block, self._id_columns))
         differences, self._differences = tuple(self._differences), []
-        return Dataset(X, Y, ids, self.layout, differences=differences, _own=self._own)
+        return Dataset._of(table, labels, differences=differences)
+
+    @staticmethod
+    def _columns(block: Block, names: list[str]) -> dict[str, np.ndarray]:
+        """Return columns of strings. One that has had no value so far is not in the block."""
+        return {name: block.strings.get(name, np.full(block.numbers.shape[0], None)) for name in names}
 
     def _report(self, message: str, items: Iterable[Any]) -> None:
-        """Says `message` about the items that it has not been said of."""
+        """Report `message` for the items that it has not been reported for."""
         seen = self._reported.setdefault(message, set())
         if len(seen) < _MOST_REPORTED and (new := [i for i in dict.fromkeys(items) if i not in seen]):
             seen.update(new)
             self._differences.append(Difference.of(f"{self._found.file}: {message}", new))
 
     def _note_empty_row(self, block: Block) -> None:
-        """A row without features, such as dashes under the header, would pass for an average row."""
+        """Note a row without features, such as dashes under the header, which would pass for average."""
         if self._met_empty_row or not block.lines or not isinstance(block.numbers, np.ndarray):
             return
-        empty = np.flatnonzero(np.isnan(block.numbers).all(axis=1)).tolist()
-        for name in block.words.keys() - self._id_columns:
-            empty = [row for row in empty if not (block.words[name][row] or "").strip(_DASHES)]
+        numeric = [name not in block.strings for name in self._found.columns or ()]
+        empty = np.flatnonzero(np.isnan(block.numbers).all(axis=1, where=numeric or True)).tolist()
+        for name in block.strings.keys() - self._id_columns:
+            empty = [row for row in empty if not (block.strings[name][row] or "").strip(_DASHES)]
         if empty:
             self._met_empty_row = True
             self._found.notes.append(
-                "Kept rows whose features are all gaps or dashes, first on "
+                "Kept rows whose features are all missing or dashes, first on "
                 f"{place(self._found.file, block.lines[empty[0]])}. Remove any that is not data."
             )
 
     @functools.cached_property
     def _id_columns(self) -> list[str]:
-        found, trained = self._found, self.layout.id_columns
+        found, trained = self._found, self.schema.id_columns
         return [name for name in found.columns or () if name in trained or found.kinds.get(name) == "id"]
 
     def _indexed(self, block: Block) -> sparse.csr_array:
         self._need_numbers()
         X: Any = block.numbers
-        bases = (self._base, self.layout.index_base, self._found.index_base)
+        bases = (self._base, self.schema.index_base, self._found.index_base)
         base = next((base for base in bases if base is not None), None)
         if base is None:
-            cause = (
-                f"the training data does not show if indices start at 0 or 1. Pass {option('index_base', 1)}."
+            cause = Message(
+                "the training data does not show if indices start at 0 or 1. Pass ",
+                Option("index_base", 1),
+                ".",
             )
-            raise refusal(self._found.file, cause)
-        width = self.layout.n_features
+            raise InputError(cause, file=self._found.file)
+        width = self.schema.n_features
         aligned, outside = shifted(X, -base, width)
         if outside.size and self._own:
             index = int(X.indices[outside[0]])
-            remedy = option("index_base", 0) if index < base else f"a large enough {option('n_features')}"
-            cause = (
-                f"has index {index}, but the features run from {base} to {base + width - 1}. Pass {remedy}."
+            remedy = (
+                Option("index_base", 0) if index < base else Message("a large enough ", Option("n_features"))
             )
-            raise refusal(self._found.file, cause, line_of(outside[0], X.indptr, block.lines or []))
+            cause = Message(
+                f"has index {index}, but the features run from {base} to {base + width - 1}. Pass ",
+                remedy,
+                ".",
+            )
+            raise InputError(
+                cause, file=self._found.file, row=line_of(outside[0], X.indptr, block.lines or [])
+            )
         self._report("left out features that training did not have", np.unique(X.indices[outside]).tolist())
         return aligned
 
     def _need_numbers(self) -> None:
-        if self.layout.non_numeric:
-            names = several(column.name for column in self.layout.non_numeric)
-            raise refusal(
-                self._found.file, f"has only numbers, but {names} held words. Use the training format."
+        if self.schema.non_numeric:
+            names = several(column.name for column in self.schema.non_numeric)
+            raise InputError(
+                f"has only numbers, but {names} held text. Use the training format.", file=self._found.file
             )
 
     @functools.cached_property
     def _order(self) -> list[int] | None:
         """Where each feature is among the file's columns, or None if they are in place."""
-        found, layout = self._found, self.layout
+        found, schema = self._found, self.schema
         if found.columns is None:
             return None
-        if layout.columns is None or not (layout.named or found.header):
+        if schema.columns is None or not (schema.named or found.header):
             order = [j for j, name in enumerate(found.columns) if found.kinds.get(name, "number") == "number"]
         else:
-            at = {name: j for j, name in enumerate(found.columns)}
-            if missing := [name for name in layout.columns if name not in at]:
-                raise refusal(found.file, f"lacks {several(missing)}, which training had. Add the columns.")
-            order = [at[name] for name in layout.columns]
+            order = positions_of(schema.columns, found.columns, found.file)
         used = {*(found.columns[j] for j in order), *self._id_columns}
         self._report(
             "left out columns that training did not have", (n for n in found.columns if n not in used)
         )
         return None if order == list(range(len(found.columns))) else order
 
-    def _columns(self, block: Block) -> Any:
-        X, layout = block.numbers if self._order is None else block.numbers[:, self._order], self.layout
-        if X.shape[1] != layout.n_features:
-            raise refusal(
-                self._found.file,
-                f"has {counted(X.shape[1], 'feature')}, but the training file had {layout.n_features:,}. "
-                f"Give the same columns, or check {option('labels')}.",
+    def _numbers(self, block: Block) -> Any:
+        """Return the numeric features, in the schema's order."""
+        X, schema = block.numbers if self._order is None else block.numbers[:, self._order], self.schema
+        if X.shape[1] != schema.n_features:
+            raise InputError(
+                f"has {counted(X.shape[1], 'feature')}, but the training file had {schema.n_features:,}. "
+                "Give the same columns, or check ",
+                Option("labels"),
+                ".",
+                file=self._found.file,
             )
         if not self._found.header:
             self._need_numbers()
-        worded = {column.name for column in layout.non_numeric}
-        truths = [name for name in block.words if name not in worded and name in self._slots]
-        if not truths and not worded:
+        if not block.strings.keys() & self._slots.keys() and not schema.non_numeric:
             return X
-        check_dense(X.shape, self._found.file)
+        _check_dense(X.shape, self._found.file)
         X = X.toarray() if sparse.issparse(X) else X  # type: ignore[union-attr]
-        for name in truths:
-            X[:, self._slots[name]] = self._truths(name, block)
-        return self._frame(X, block) if worded else X
+        for name in (name for name in block.strings if name in self._slots):
+            X[:, self._slots[name]] = self._parsed(name, block, X[:, self._slots[name]])
+        return X.take(list(self._slots.values()), axis=1) if schema.non_numeric else X
 
     @functools.cached_property
     def _slots(self) -> dict[str, int]:
-        return {name: j for j, name in enumerate(self.layout.columns or ())}
+        """The position of each numeric feature among all features."""
+        numeric = set(self.schema.number_columns or ())
+        return {name: j for j, name in enumerate(self.schema.columns or ()) if name in numeric}
 
-    def _truths(self, name: str, block: Block) -> list[float | None]:
-        """A column that began with words such as yes and no, and was settled as numbers."""
-        column = block.words[name]
-        values = [cells.number(cell or "", self._found.decimal or ".") for cell in column]
+    def _parsed(self, name: str, block: Block, typed: np.ndarray) -> list[float | None]:
+        """Parse a column that began with words such as yes and no, and was settled as numbers."""
+        column, decimal = block.strings[name], self._found.decimal or "."
+        typed = np.full(len(column), np.nan) if sparse.issparse(block.numbers) else typed
+        values = [
+            cells.number(cell if cell is None or np.isnan(value) else value, decimal)
+            for cell, value in zip(column, typed, strict=True)
+        ]
         if None in values:
             at = values.index(None)
-            cause = (
-                f"{quoted(column[at])} is not a number like those above. Pass {option('categorical', name)}."
+            raise InputError(
+                f"{quoted(column[at])} is not a number like those above. ",
+                Message("Pass ", Option("categorical", name), "."),
+                file=self._found.file,
+                row=block.lines[at] if block.lines else None,
+                column=name,
             )
-            raise refusal(self._found.file, cause, block.lines[at] if block.lines else None, name)
         return values
 
-    def _frame(self, numbers: np.ndarray, block: Block) -> Any:
-        import pandas as pd
-
-        frame = pd.DataFrame(numbers, columns=list(self.layout.columns or ()))
-        for column in self.layout.non_numeric:
-            values = block.words.get(column.name, np.full(len(numbers), None))
-            frame[column.name] = pd.Series(values, dtype=object)
-            if column.categories and not self._own:
-                unseen = set(values).difference(column.categories, [None])
-                self._report(f"values of {quoted(column.name)} that the model does not know", sorted(unseen))
-        return frame
-
-    def _labels(self, labels: np.ndarray | list[Tags] | None) -> np.ndarray | None:
+    def _labels(self, labels: Labels | list[Tags] | None) -> Labels | None:
         if labels is None:
             return None
         if isinstance(labels, list):
             return self._from_tags(labels)
-        names, trained = self._found.label_names or (), self.layout.label_names
+        names, trained = self._found.label_names or (), self.schema.label_names
         if names == trained or self._own or self._by_position(names):
             return labels
         self._admit(names)
-        Y = np.full((len(labels), len(self._label_at)), np.nan, np.float32)
-        kept = [j for j, name in enumerate(names) if name in self._label_at]
-        Y[:, [self._label_at[names[j]] for j in kept]] = labels[:, kept]
         present = {*names, *self._implied}
         self._report(
             "has no column for these labels, so they are not known", (n for n in trained if n not in present)
         )
-        return Y
+        return labels.moved([self._label_at.get(name, -1) for name in names], len(self._label_at))
 
     def _by_position(self, names: tuple[str, ...]) -> bool:
-        """Labels match by position when there are as many, and one side has only numbers for them."""
-        trained, count = self.layout.label_names, len(names)
-        headed = self._found.named and self.layout.named and self._found.label_columns == names
-        if headed and set(names) & set(self.layout.label_columns):  # then the numbers are names
+        """Return whether labels match by position: there are as many, and one side only numbers them."""
+        trained, count = self.schema.label_names, len(names)
+        headed = self._found.named and self.schema.named and self._found.label_columns == names
+        if headed and set(names) & set(self.schema.label_columns):  # then the numbers are names
             return False
         numbered = (positions(count), positions(count, 1))
         return (
@@ -211,22 +250,23 @@ class Aligner:
         )
 
     def _admit(self, names: Iterable[str]) -> None:
+        """Add the labels that the schema lacks, or else report them as left out."""
         new = [name for name in dict.fromkeys(names) if name not in self._label_at]
         if new and self._add_labels:
             check_label_count(len(self._label_at) + len(new), self._found.file)
             self._label_at.update({name: j for j, name in enumerate(new, len(self._label_at))})
-            self.layout = replace(self.layout, label_names=(*self.layout.label_names, *new))
+            self.schema = replace(self.schema, label_names=(*self.schema.label_names, *new))
             self._admit_columns(new)
         else:
             self._report("left out labels that training did not have", new)
 
     def _admit_columns(self, new: list[str]) -> None:
-        """Later files will have the new labels' columns too, and without a header, in this file's order."""
-        layout, found = self.layout, self._found
-        if layout.label_columns and not layout.has_tag_column and set(new) <= set(found.label_columns):
-            header = tuple(dict.fromkeys((*layout.header, *new)))
+        """Add the new labels' columns to the schema's header, in this file's order."""
+        schema, found = self.schema, self._found
+        if schema.label_columns and not schema.has_tag_column and set(new) <= set(found.label_columns):
+            header = tuple(dict.fromkeys((*schema.header, *new)))
             header = found.header if set(found.header) == set(header) else header
-            self.layout = replace(layout, header=header, label_columns=(*layout.label_columns, *new))
+            self.schema = replace(schema, header=header, label_columns=(*schema.label_columns, *new))
 
     def _settled(self, rows: list[Tags]) -> Iterator[tuple[str, ...] | None]:
         met: set[str] = set()  # on a pipe, the rows so far are all the evidence
@@ -237,35 +277,23 @@ class Aligner:
                 met.update(row or ())
             yield row
 
-    def _from_tags(self, parsed: list[Tags]) -> np.ndarray:
-        layout, rows = self.layout, list(self._settled(parsed))
-        if self._found.indexed and not self._own and layout.index_base is None and not layout.has_tag_column:
+    def _from_tags(self, parsed: list[Tags]) -> Labels:
+        schema, rows = self.schema, list(self._settled(parsed))
+        if self._found.indexed and not self._own and schema.index_base is None and not schema.has_tag_column:
             # The training file named its labels, and this one numbers them from 0.
-            name_of = dict(enumerate(layout.label_names))
+            name_of = dict(enumerate(schema.label_names))
             rows = [tuple(name_of.get(int(tag), tag) for tag in row or ()) for row in rows]
         self._admit(tag for row in rows for tag in row or ())
         at = self._label_at
-        check_dense((len(rows), len(at)), self._found.file)
-        Y = np.zeros((len(rows), len(at)), np.float32)
-        Y.ravel()[[i * len(at) + at[tag] for i, row in enumerate(rows) for tag in row or () if tag in at]] = 1
-        Y[[i for i, row in enumerate(rows) if row is None]] = np.nan
-        return Y
+        return Labels.of_positions(
+            [None if row is None else {at[tag] for tag in row if tag in at} for row in rows], len(at)
+        )
 
 
-def shifted(X: sparse.csr_array, shift: int, width: int) -> tuple[sparse.csr_array, np.ndarray]:
-    """X with its columns moved and padded or cut to `width`, and which stored entries fell outside."""
-    data, indices, starts = X.data, X.indices + shift, X.indptr
-    outside = np.flatnonzero((indices < 0) | (indices >= width))
-    if outside.size:
-        data, indices = np.delete(data, outside), np.delete(indices, outside)
-        starts = starts - np.searchsorted(outside, starts).astype(starts.dtype)
-    return sparse.csr_array((data, indices, starts), shape=(X.shape[0], width)), outside
-
-
-def check_dense(shape: tuple[int, ...], file: str) -> None:
+def _check_dense(shape: tuple[int, ...], file: str) -> None:
     if shape[0] * shape[1] > MAX_DENSE_CELLS:
-        raise refusal(
-            file,
+        raise InputError(
             f"needs a dense matrix of {shape[0]:,} by {shape[1]:,}, above the limit of {MAX_DENSE_CELLS:,} "
-            "cells. Keep fewer rows, labels or columns.",
+            "cells. Keep fewer rows or columns.",
+            file=file,
         )

@@ -6,22 +6,22 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from jaxml.data import cells
 from jaxml.data.schema import Schema
-from jaxml.errors import InputError, counted, quoted, several
+from jaxml.errors import InputError, Message, Option, counted, quoted, several
 from jaxml.io import arff_header, roles
 from jaxml.io.arff_header import Attribute, split, unquoted
-from jaxml.io.columns import Table
+from jaxml.io.columns import Converter
 from jaxml.io.limits import CELL_ALLOWANCE, MAX_EXPANSION
 from jaxml.io.lines import Lines
 from jaxml.io.options import Options
 from jaxml.io.parsed import Block, Found
 from jaxml.io.source import Source
-from jaxml.io.wording import option, refusal
 
 # The attribute index of each value, or None for a dense row, and the values.
 Row = tuple[list[int] | None, list[str]]
@@ -37,7 +37,7 @@ def parse(
     options = _with_labels(options, like, source, relation, attributes, found.notes)
     roles.assign(found, [attribute.name for attribute in attributes], options, like)
     _declare(found, attributes)
-    rows = _Rows(Table(found, options, like), attributes, lines)
+    rows = _Rows(Converter(found, options, like), attributes, lines)
     convert, written, made = None, 0, 0
     for numbers, batch in lines.batches(_records(lines, len(attributes))):
         # The first row decides, so that every block has the same type.
@@ -45,7 +45,7 @@ def parse(
         width = len(attributes) if convert == rows.dense else len(rows.spread) + 1
         written, made = written + sum(len(values) + 1 for _, values in batch), made + width * len(batch)
         if made > max(CELL_ALLOWANCE, MAX_EXPANSION * written):
-            raise lines.refusal(
+            raise lines.error(
                 f"its sparse rows would fill more than {MAX_EXPANSION} cells for each value written. "
                 "Make the first row sparse too, or store it as LIBSVM text."
             )
@@ -64,7 +64,7 @@ def _with_labels(
     attributes: list[Attribute],
     notes: list[str],
 ) -> Options:
-    """The options, with the labels that the XML or else the relation names."""
+    """Return the options, with the labels that the XML or else the relation names."""
     given, names = options.labels, [attribute.name for attribute in attributes]
     if isinstance(given, tuple) and len(given) == 1 and given[0].lower().endswith(".xml"):
         xml: Path | None = Path(given[0])
@@ -75,18 +75,23 @@ def _with_labels(
     if xml is None:
         count = arff_header.meka_count(relation, source.name)
         if count is None and given is None and like is None:
-            raise refusal(
-                source.name,
-                "has no label XML beside it and no -C in its relation, so its labels are not known. Pass "
-                f"{option('labels', 'labels.xml')}, their names, or {option('labels', -6)} for the last 6.",
+            raise InputError(
+                "has no label XML beside it and no -C in its relation, so its labels are not known. Pass ",
+                Option("labels", "labels.xml"),
+                ", their names, or ",
+                Option("labels", -6),
+                " for the last 6.",
+                file=source.name,
             )
         labels = names[:count] if count and count > 0 else names[count or len(names) :]
         marked: tuple[str, ...] | int | None = count
     else:
         wanted = {name for name, _ in arff_header.xml_parents(xml)}
         if (absent := wanted.difference(names)) and given is not False:
-            cause = f"has no attribute for {several(sorted(absent))} of {xml.name}. Check {option('labels')}."
-            raise refusal(source.name, cause)
+            cause = Message(
+                f"has no attribute for {several(sorted(absent))} of {xml.name}. Check ", Option("labels"), "."
+            )
+            raise InputError(cause, file=source.name)
         labels = [name for name in names if name in wanted]
         marked = tuple(labels)
         notes.append(f"Took {counted(len(labels), 'label')} from {xml.name}.")
@@ -98,14 +103,16 @@ def _with_labels(
 
 
 def _declare(found: Found, attributes: list[Attribute]) -> None:
-    """Gives each column its declared kind, unless the caller or the training file has given it one."""
+    """Give each column its declared kind, unless the caller or the training file has given it one."""
     labels = set() if found.has_tag_column else set(found.label_columns)
     for name, (_, kind, values) in zip(found.header, attributes, strict=True):
         if name in labels and not all(cells.indicator(value) in (0, 1, -1) for value in values):
-            remedy = "Give each value a 0/1 attribute of its own"
-            remedy += f", or pass {option('tags', name)}." if len(labels) == 1 else "."
-            cause = f"this target takes the values {several(values)}, so it is not binary. {remedy}"
-            raise refusal(found.file, cause, column=name)
+            cause = Message(
+                f"this target takes the values {several(values)}, so it is not binary. ",
+                "Give each value a 0/1 attribute of its own",
+                Message(", or pass ", Option("tags", name), ".") if len(labels) == 1 else ".",
+            )
+            raise InputError(cause, file=found.file, column=name)
         if values:
             found.categories[name] = values
             kind = "number" if all(cells.number(value, ".") in (0, 1) for value in values) else kind
@@ -119,8 +126,8 @@ def _records(lines: Lines, width: int) -> Iterator[tuple[int, Row] | None]:
             continue
         try:
             row = _row(line, width)
-        except ValueError as error:
-            raise lines.refusal(str(error)) from None
+        except InputError as error:
+            raise lines.error(error.message) from None
         yield lines.number, row
 
 
@@ -167,21 +174,27 @@ def _entries(pairs: list[list[str]], width: int) -> tuple[list[int], list[str]]:
 class _Rows:
     """Converts rows to blocks. An omitted value is 0, or the first one that its attribute declares."""
 
-    def __init__(self, table: Table, attributes: list[Attribute], lines: Lines) -> None:
-        self._table, self._lines, found = table, lines, table.found
+    def __init__(self, converter: Converter, attributes: list[Attribute], lines: Lines) -> None:
+        self._converter, self._lines, found = converter, lines, converter.found
         self._omitted = np.array(
             [a.values[0] if a.values else "0" * (a.kind == "number") for a in attributes], object
         )
         self._allowed = {j: {*a.values, ""} for j, a in enumerate(attributes) if a.values}
         self._slot = np.full(len(attributes), -1)
-        columns = [table.position[name] for name in found.columns or ()]
+        position = {name: j for j, name in enumerate(found.header)}
+        columns = [position[name] for name in found.columns or ()]
         self._slot[columns] = np.arange(len(columns))
-        self._words = [j for j in columns if found.kinds[found.header[j]] != "number"]
-        self._labels = [table.position[name] for name in found.label_columns]
-        self._slot[self._words] = -1
+        self._strings = [j for j in columns if found.kinds[found.header[j]] != "number"]
+        labels = [position[name] for name in found.label_columns]
+        self._label_at = np.full(len(attributes), -1)
+        self._label_at[labels] = np.arange(len(labels))
+        # Labels stay sparse, unless an omitted one means something other than 0.
+        self._sparse_labels = converter.labels.takes_entries(set(self._omitted[labels]))
+        self._labels = [] if self._sparse_labels else labels
+        self._slot[self._strings] = -1
         # Where an omitted number is not 0, it has to be stored.
         self._filled = [j for j in columns if self._slot[j] >= 0 and cells.number(self._omitted[j], ".") != 0]
-        self.spread = self._labels + self._words + self._filled
+        self.spread = self._labels + self._strings + self._filled
 
     def dense(self, numbers: list[int], batch: list[Row]) -> Block:
         grid = np.tile(self._omitted, (len(batch), 1))
@@ -190,10 +203,10 @@ class _Rows:
         for j, allowed in self._allowed.items():
             if not allowed.issuperset(grid[:, j]):
                 self._check_declared(numbers, [j] * len(grid), grid[:, j])
-        return self._table.block(numbers, grid)  # type: ignore[arg-type]
+        return self._converter.block(numbers, grid)
 
     def sparse(self, numbers: list[int], batch: list[Row]) -> Block:
-        table, header = self._table, self._table.found.header
+        converter, header = self._converter, self._converter.found.header
         indices = [range(len(header)) if row[0] is None else row[0] for row in batch]
         column = np.fromiter(itertools.chain.from_iterable(indices), np.int64)
         values = np.array([value for _, row in batch for value in row], object)
@@ -205,7 +218,16 @@ class _Rows:
         place[self.spread] = np.arange(len(self.spread))
         grid, spread = np.tile(self._omitted[self.spread], (len(batch), 1)), place[column] >= 0
         grid[row[spread], place[column[spread]]] = values[spread]
-        labels, words, filled = np.split(grid, np.cumsum([len(self._labels), len(self._words)]), axis=1)
+        label_grid, strings, filled = np.split(
+            grid, np.cumsum([len(self._labels), len(self._strings)]), axis=1
+        )
+        if self._sparse_labels:
+            given = self._label_at[column] >= 0
+            labels: Any = converter.labels.of_entries(
+                values[given], row[given], self._label_at[column[given]], numbers
+            )
+        else:
+            labels = converter.labels.parsed(list(label_grid.T), numbers)
 
         stored = ~spread & (self._slot[column] >= 0)
         extra_row, extra = np.indices(filled.shape).reshape(2, -1)
@@ -213,17 +235,19 @@ class _Rows:
         column = np.concatenate([column[stored], np.array(self._filled, np.int64)[extra]])
         data = self._numbers(np.concatenate([values[stored], filled.ravel()]), np.array(numbers)[row], column)
         where = row.astype(np.int32), self._slot[column].astype(np.int32)
-        X = sparse.csr_array((data, where), shape=(len(batch), len(table.found.columns or ())))
-        named = {header[j]: table.words(header[j], words[:, i]) for i, j in enumerate(self._words)}
-        return Block(X, named, table.labels.parsed(labels, numbers), numbers)
+        X = sparse.csr_array((data, where), shape=(len(batch), len(converter.found.columns or ())))
+        named = {header[j]: converter.strings(header[j], strings[:, i]) for i, j in enumerate(self._strings)}
+        return Block(X, named, labels, numbers)
 
     def _numbers(self, values: np.ndarray, lines: np.ndarray, columns: np.ndarray) -> np.ndarray:
         try:
-            return self._table.numbers(values[:, None], lines.tolist(), [""])[:, 0]
+            return self._converter.numbers([values], lines.tolist(), [""])[:, 0]
         except ValueError:
             # Find the entry again, to name its attribute.
             for value, line, j in zip(values, lines.tolist(), columns, strict=True):
-                self._table.numbers(np.array([[value]], object), [line], [self._table.found.header[j]])
+                self._converter.numbers(
+                    [np.array([value], object)], [line], [self._converter.found.header[j]]
+                )
             raise
 
     def _check_declared(self, lines: list[int], columns: list[int], values: np.ndarray) -> None:
@@ -232,4 +256,4 @@ class _Rows:
             if allowed and value not in allowed and cells.tidy(value) not in allowed:
                 declared = several(sorted(allowed - {""}))
                 cause = f"{quoted(value)} is not among the declared values {declared}. Correct or declare it."
-                raise self._lines.refusal(cause, line, self._table.found.header[j])
+                raise self._lines.error(cause, line=line, column=self._converter.found.header[j])

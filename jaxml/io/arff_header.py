@@ -8,11 +8,10 @@ from typing import NamedTuple, NoReturn
 from xml.parsers import expat
 
 from jaxml.data.cells import tidy
-from jaxml.errors import InputError, quoted
+from jaxml.errors import InputError, Message, Option, quoted
 from jaxml.io.limits import MAX_COLUMNS, MAX_LABEL_XML
 from jaxml.io.lines import Lines
 from jaxml.io.source import Source
-from jaxml.io.wording import option, refusal
 
 QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({QUOTED}|[^\s{{]++)\s*(.+)", re.IGNORECASE)
@@ -29,7 +28,7 @@ class Attribute(NamedTuple):
 
 
 def split(text: str) -> list[str]:
-    """Cuts at commas and stops at a comment, except inside quotes, which are kept."""
+    """Split at commas and stop at a comment, except inside quotes, which are kept."""
     if "'" not in text and '"' not in text:
         return text.partition("%")[0].split(",", 2 * MAX_COLUMNS)
     parts, start, at = [], 0, 0
@@ -57,7 +56,7 @@ def unquoted(token: str) -> str:
 
 
 def read_header(lines: Lines) -> tuple[str, list[Attribute]]:
-    """The relation's name and the attributes. Reads up to the @data line."""
+    """Read up to the @data line, and return the relation's name and the attributes."""
     relation = ""
     attributes: list[Attribute] = []
     for line in map(str.strip, lines):
@@ -69,22 +68,20 @@ def read_header(lines: Lines) -> tuple[str, list[Attribute]]:
         elif match := _ATTRIBUTE.fullmatch(line):
             attributes.append(_attribute(tidy(unquoted(match[1])), match[2], lines))
             if len(attributes) > MAX_COLUMNS:
-                raise lines.refusal(
-                    f"declares more than {MAX_COLUMNS:,} attributes. Store it as LIBSVM text."
-                )
+                raise lines.error(f"declares more than {MAX_COLUMNS:,} attributes. Store it as LIBSVM text.")
         elif line and not line.startswith("%"):
-            raise lines.refusal(
+            raise lines.error(
                 f"{quoted(line)} is out of place. Write @attribute NAME TYPE lines, then @data."
             )
-    raise refusal(lines.file, "ends before its @data line. Copy the file again.")
+    raise InputError("ends before its @data line. Copy the file again.", file=lines.file)
 
 
 def _attribute(name: str, declared: str, lines: Lines) -> Attribute:
     if declared.startswith("{"):
         try:
             parts = split(declared)
-        except ValueError as error:
-            raise lines.refusal(str(error)) from None
+        except InputError as error:
+            raise lines.error(error.message) from None
         inner = ",".join(parts).strip()
         if inner.endswith("}"):
             parts[-1] = parts[-1].rstrip()[:-1]
@@ -97,28 +94,33 @@ def _attribute(name: str, declared: str, lines: Lines) -> Attribute:
     cause = (
         f"the type {quoted(declared)} cannot be read. Use numeric, string, date or a list such as {{a,b}}."
     )
-    raise lines.refusal(cause, column=name)
+    raise lines.error(cause, column=name)
 
 
 def meka_count(relation: str, file: str) -> int | None:
-    """The `-C` of a relation's name: so many labels come first, or last if it is negative."""
+    """Return the `-C` of a relation's name: so many labels come first, or last if it is negative."""
     own, _, filters = relation.partition("weka.filters")
     match = re.search(r"[:\s]-C\s+(-?[0-9]{1,9})\b", own)
     if not match or not int(match[1]):
         return None
     count = int(match[1])
     if re.search(r"attribute\.(Remove|Reorder)", filters):
-        raise refusal(
-            file,
-            f"its relation says -C {count}, but also that Weka has moved columns since. Pass the label XML "
-            f"as {option('labels', 'labels.xml')}, {option('labels', abs(count))} if the labels come first, "
-            f"or {option('labels', -abs(count))} if last.",
+        raise InputError(
+            f"its relation says -C {count}, but also that Weka has moved columns since. Pass the "
+            "label XML as ",
+            Option("labels", "labels.xml"),
+            ", ",
+            Option("labels", abs(count)),
+            " if the labels come first, or ",
+            Option("labels", -abs(count)),
+            " if last.",
+            file=file,
         )
     return count
 
 
 def xml_beside(source: Source) -> Path | None:
-    """For emotions-train.arff, emotions-train.xml or else emotions.xml."""
+    """Find the label XML: for emotions-train.arff, emotions-train.xml or else emotions.xml."""
     stem = source.plain_name.stem
     while source.path and stem:
         if (path := source.path.with_name(f"{stem}.xml")).is_file():
@@ -128,7 +130,7 @@ def xml_beside(source: Source) -> Path | None:
 
 
 def xml_parents(path: Path) -> list[tuple[str, str | None]]:
-    """Each name in a Mulan label file, with that of the label that it is nested in."""
+    """Return each label of a Mulan XML file, with the label that it is nested in."""
     names: list[tuple[str, str | None]] = []
     around: list[str | None] = [None]
     parser = expat.ParserCreate()
@@ -138,10 +140,10 @@ def xml_parents(path: Path) -> list[tuple[str, str | None]]:
             names.append((tidy(attributes["name"]), around[-1]))
         around.append(names[-1][0] if is_label else around[-1])
 
-    def refuse_entity(*_: object) -> NoReturn:
+    def reject_entity(*_: object) -> NoReturn:
         raise expat.ExpatError("it declares an entity, which is never expanded")
 
-    parser.StartElementHandler, parser.EntityDeclHandler = start, refuse_entity
+    parser.StartElementHandler, parser.EntityDeclHandler = start, reject_entity
     parser.EndElementHandler = lambda tag: around.pop()
     try:
         with path.open("rb") as stream:
@@ -150,8 +152,10 @@ def xml_parents(path: Path) -> list[tuple[str, str | None]]:
             raise expat.ExpatError(f"it is larger than {MAX_LABEL_XML:,} bytes")
         parser.Parse(content.lstrip(), True)
     except (OSError, LookupError, ValueError, expat.ExpatError) as error:
-        cause = f"cannot be read as a label file ({error}). Correct it, or pass {option('labels')}."
-        raise refusal(str(path), cause, parser.CurrentLineNumber) from None
+        cause = Message(
+            f"cannot be read as a label file ({error}). Correct it, or pass ", Option("labels"), "."
+        )
+        raise InputError(cause, file=str(path), row=parser.CurrentLineNumber) from None
     if not names:
-        raise refusal(str(path), 'names no labels. List each one as <label name="..."/>.')
+        raise InputError('names no labels. List each one as <label name="..."/>.', file=str(path))
     return names

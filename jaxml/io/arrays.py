@@ -17,15 +17,13 @@ from typing import Any, BinaryIO
 import numpy as np
 from scipy import sparse
 
-from jaxml.data.checks import Matrix, as_floats, stacked
-from jaxml.data.dataset import indicators
-from jaxml.data.labels import as_signs
+from jaxml.data.checks import Matrix, as_floats, as_reals, stacked
+from jaxml.data.labels import Labels
 from jaxml.data.schema import Schema, positions
-from jaxml.errors import InputError, quoted, several
-from jaxml.io.limits import ARRAY_ALLOWANCE, MAX_DENSE_CELLS, MAX_EXPANSION, MAX_FEATURES, MAX_LABELS
+from jaxml.errors import InputError, Message, Option, message_of, quoted, several
+from jaxml.io.limits import ARRAY_ALLOWANCE, MAX_EXPANSION, MAX_FEATURES, MAX_LABELS
 from jaxml.io.options import Options
 from jaxml.io.parsed import Block, Found
-from jaxml.io.wording import option, refusal
 
 _FEATURE_KEYS = ("x", "data", "features", "feature", "feat")
 _LABEL_KEYS = ("y", "target", "targets", "labels", "label")
@@ -51,13 +49,13 @@ def parse(stream: BinaryIO, found: Found, options: Options, like: Schema | None)
         if Y is not None:
             found.label_names = _names(arrays, "label_names", Y.shape[1]) or positions(Y.shape[1])
     except ValueError as error:
-        raise refusal(found.file, str(error)) from None
+        raise InputError(message_of(error), file=found.file) from None
     yield Block(X, {}, Y)
 
 
 @contextlib.contextmanager
 def _library_errors(kind: str) -> Iterator[None]:
-    """NumPy's and SciPy's readers meet damage with exceptions and warnings of many types."""
+    """Convert the many exceptions and warnings that NumPy and SciPy give for a damaged file."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error", UserWarning)
@@ -104,7 +102,7 @@ def _mat(content: bytes) -> dict[str, Any]:
 
 
 def _measure_mat(content: bytes) -> None:
-    """Inflates each compressed variable and throws it away, since SciPy would hold it unmeasured."""
+    """Check how far the compressed variables expand, before SciPy loads them without a limit."""
     order, at, expanded = "<" if content[_MAT_HEADER - 2 : _MAT_HEADER] == b"IM" else ">", _MAT_HEADER, 0
     while at + 8 <= len(content):
         kind, size = struct.unpack_from(f"{order}II", content, at)
@@ -123,10 +121,12 @@ def _keys(arrays: dict[str, Any], stems: tuple[str, ...], split: str) -> list[st
     return [key for key in arrays if key.lower().replace("_", "") in spellings]
 
 
-def _matrices(arrays: dict[str, Any], options: Options, notes: list[str]) -> tuple[Matrix, np.ndarray | None]:
+def _matrices(arrays: dict[str, Any], options: Options, notes: list[str]) -> tuple[Matrix, Labels | None]:
     present = [split for split in ("train", "test") if _keys(arrays, _FEATURE_KEYS, split)]
     if options.split and options.split not in present:
-        raise InputError(f"has no {options.split} part, only {several(arrays)}. Leave out {option('split')}.")
+        raise InputError(
+            f"has no {options.split} part, only {several(arrays)}. Leave out ", Option("split"), "."
+        )
     splits = (
         [options.split] if options.split else [""] if _keys(arrays, _FEATURE_KEYS, "") else present or [""]
     )
@@ -134,16 +134,21 @@ def _matrices(arrays: dict[str, Any], options: Options, notes: list[str]) -> tup
     if len(parts) == 1:
         return parts[0]
     (X, Y), (X_test, Y_test) = parts
-    if X.shape[1] != X_test.shape[1] or np.shape(Y)[1:] != np.shape(Y_test)[1:]:  # type: ignore[arg-type]
-        raise InputError(f"its train and test parts differ in width. Pass {option('split', 'train')}.")
-    notes.append(f"Read the train rows, then the test rows. Pass {option('split', 'train')} for one part.")
-    return stacked([X, X_test]), None if Y is None else stacked([Y, Y_test])
+    if (
+        X.shape[1] != X_test.shape[1]
+        or len({None if part is None else part.n_labels for part in (Y, Y_test)}) > 1
+    ):
+        raise InputError("its train and test parts differ in width. Pass ", Option("split", "train"), ".")
+    notes.append(
+        Message("Read the train rows, then the test rows. Pass ", Option("split", "train"), " for one part.")
+    )
+    return stacked([X, X_test]), None if Y is None or Y_test is None else Labels.concatenate([Y, Y_test])
 
 
-def _pair(arrays: dict[str, Any], split: str, options: Options) -> tuple[Matrix, np.ndarray | None]:
+def _pair(arrays: dict[str, Any], split: str, options: Options) -> tuple[Matrix, Labels | None]:
     labels = options.labels
     if options.tags or (labels and not (isinstance(labels, tuple) and len(labels) == 1)):
-        raise InputError(f"holds arrays, so {option('labels')} must name one of {several(arrays)}.")
+        raise InputError("holds arrays, so ", Option("labels"), f" must name one of {several(arrays)}.")
     if isinstance(labels, tuple):
         label_keys = _keys(arrays, (labels[0].lower().replace("_", ""),), split)
     else:
@@ -154,22 +159,28 @@ def _pair(arrays: dict[str, Any], split: str, options: Options) -> tuple[Matrix,
     unlabelled = labels is False or (labels is None and only_features)
     if len(feature_keys) != 1 or not (unlabelled or len(label_keys) == 1):
         raise InputError(
-            f"it is unclear which of {several(arrays)} are the features and the labels. Call them X and Y, "
-            f"or pass {option('labels')} with the array's name, or {option('labels', False)}."
+            f"it is unclear which of {several(arrays)} are the features and the labels. Call them X "
+            "and Y, or pass ",
+            Option("labels"),
+            " with the array's name, or ",
+            Option("labels", False),
+            ".",
         )
     X = _matrix(arrays[feature_keys[0]], feature_keys[0])
+    X = np.ascontiguousarray(as_floats(X, quoted(feature_keys[0]))) if isinstance(X, np.ndarray) else X
     if np.isinf(X.data if sparse.issparse(X) else X).any():
         raise InputError(f"{quoted(feature_keys[0])} holds an infinite value. Replace it; NaN means missing.")
     return (X, None) if unlabelled else (X, _labels(arrays[label_keys[0]], label_keys[0], X, options))
 
 
 def _matrix(value: Any, key: str) -> Matrix:
+    """Check an array from the file. Dense integers are not cast, since labels need not be."""
     if value.ndim != 2 or max(value.shape) > MAX_FEATURES:
         raise InputError(
             f"{quoted(key)} has shape {value.shape}. Save a matrix at most {MAX_FEATURES:,} wide."
         )
     if not sparse.issparse(value):
-        return np.ascontiguousarray(as_floats(value, quoted(key)))
+        return as_reals(value, quoted(key))
     with _library_errors("a sparse matrix"):
         if hasattr(value, "check_format"):  # SciPy's routines trust the indices
             value.check_format(full_check=True)
@@ -179,7 +190,7 @@ def _matrix(value: Any, key: str) -> Matrix:
     return matrix
 
 
-def _labels(value: Any, key: str, X: Matrix, options: Options) -> np.ndarray:
+def _labels(value: Any, key: str, X: Matrix, options: Options) -> Labels:
     Y, rows = _matrix(value.reshape(-1, 1) if value.ndim == 1 else value, key), X.shape[0]
     if Y.shape == (rows, rows) and rows > 1 and options.format == "mat" and "target" in key.lower():
         raise InputError(
@@ -188,9 +199,9 @@ def _labels(value: Any, key: str, X: Matrix, options: Options) -> np.ndarray:
     if rows not in Y.shape:
         raise InputError(f"its features have {rows} rows, but {quoted(key)} has shape {Y.shape}. Match them.")
     Y = Y if Y.shape[0] == rows else Y.T
-    if Y.shape[1] > MAX_LABELS or rows * Y.shape[1] > MAX_DENSE_CELLS:
-        raise InputError(f"{quoted(key)} has shape {Y.shape}, too large to hold. Keep fewer labels.")
-    return indicators(as_signs(Y, name=key))
+    if Y.shape[1] > MAX_LABELS:
+        raise InputError(f"{quoted(key)} has more than {MAX_LABELS:,} labels. Keep fewer.")
+    return Labels.of(Y, name=key)
 
 
 def _names(arrays: dict[str, Any], key: str, count: int) -> tuple[str, ...] | None:

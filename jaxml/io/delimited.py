@@ -11,10 +11,11 @@ import re
 from collections.abc import Iterator
 
 from jaxml.data.cells import looks_numeric, tidy
+from jaxml.data.names import made_up_name
 from jaxml.data.schema import Schema, positions
 from jaxml.errors import InputError, Option, counted, several
 from jaxml.io import roles
-from jaxml.io.columns import Table
+from jaxml.io.columns import Converter
 from jaxml.io.dialect import has_header, sniff
 from jaxml.io.limits import MAX_COLUMNS, MAX_LINE
 from jaxml.io.lines import Lines
@@ -40,7 +41,7 @@ def parse(lines: Lines, found: Found, options: Options, like: Schema | None) -> 
     if heading and not heading[kept[0]].strip() and found.header[0] not in found.kinds:
         found.notes.append("Took the first column, which has no heading, as an id.")
         found.kinds[found.header[0]] = "id"  # pandas and R write their row names under no heading
-    table = Table(found, options, like)
+    table = Converter(found, options, like)
     if not found.named and not found.has_tag_column and not (like and like.header):
         found.label_names = positions(len(found.label_columns))
     empty = True
@@ -76,8 +77,8 @@ def _extent(heading: list[str] | None, rows: list[list[str]]) -> tuple[int, list
 
 def _names(heading: list[str] | None, kept: list[int]) -> list[str]:
     if heading is None:
-        return [roles.made_up_name(j) for j in kept]
-    names = [" ".join(tidy(heading[j]).splitlines()) or roles.made_up_name(j) for j in kept]
+        return [made_up_name(j) for j in kept]
+    names = [" ".join(tidy(heading[j]).splitlines()) or made_up_name(j) for j in kept]
     return [re.sub(r"^# +(?!of\b)", "", names[0]), *names[1:]]  # NumPy writes its header as a comment
 
 

@@ -191,5 +191,5 @@ def _is_tagged_row(lines: Lines, sample: list[list[str]], options: Options) -> b
 
 
 def _holds_numbers(rows: list[list[str]], j: int) -> bool:
-    filled = [row[j] for row in rows[:10] if j < len(row) and not cells.is_gap(row[j])]
+    filled = [row[j] for row in rows[:10] if j < len(row) and not cells.is_missing_number(row[j])]
     return bool(filled) and all(cells.looks_numeric(c) or c.strip().lower() in cells.TRUTHS for c in filled)

@@ -1,6 +1,6 @@
 """LIBSVM multi-label text, with or without the header line of the Extreme Classification Repository.
 
-scikit-learn's reader drops or refuses some valid rows and names no line, so this one is our own.
+scikit-learn's reader drops or rejects some valid rows and names no line, so this one is our own.
 """
 
 from __future__ import annotations
@@ -14,12 +14,11 @@ import numpy as np
 from scipy import sparse
 
 from jaxml.data.schema import Schema, positions
-from jaxml.errors import counted, quoted
+from jaxml.errors import InputError, Message, Option, counted, quoted
 from jaxml.io.limits import MAX_FEATURES, MAX_LABELS
 from jaxml.io.lines import Lines
 from jaxml.io.options import Options
 from jaxml.io.parsed import Block, Found, Tags
-from jaxml.io.wording import option, refusal
 
 COUNTS_LINE = re.compile(r"\s*([0-9]{1,18})\s+([0-9]{1,18})\s+([0-9]{1,18})\s*")
 _PAIR = np.dtype([("index", np.int64), ("value", np.float64)])
@@ -35,8 +34,8 @@ class _Counts(NamedTuple):
 
 def parse(lines: Lines, found: Found, options: Options, like: Schema | None) -> Iterator[Block]:
     if options.labels or options.tags:
-        raise refusal(
-            found.file, f"is LIBSVM text, whose labels start each row. Leave out {option('labels')}."
+        raise InputError(
+            "is LIBSVM text, whose labels start each row. Leave out ", Option("labels"), ".", file=found.file
         )
     found.indexed = True
     counts = _counts(lines)
@@ -52,10 +51,10 @@ def parse(lines: Lines, found: Found, options: Options, like: Schema | None) -> 
             _check_width(lines, numbers, X, counts.features, found.index_base or 0)
         yield Block(X, {}, tags, numbers)
     if counts and total != counts.rows:
-        raise refusal(
-            found.file,
+        raise InputError(
             f"its header says {counted(counts.rows, 'row')}, but it has {total:,}. "
             "Copy the file again, or correct the header.",
+            file=found.file,
         )
 
 
@@ -67,7 +66,7 @@ def _counts(lines: Lines) -> _Counts | None:
     next(lines)
     counts = _Counts(*map(int, match.groups()))
     if counts.features > MAX_FEATURES or counts.labels > MAX_LABELS:
-        raise lines.refusal(
+        raise lines.error(
             f"declares {counts.features:,} features and {counts.labels:,} labels, but at most "
             f"{MAX_FEATURES:,} and {MAX_LABELS:,} are read. Renumber the ones in use."
         )
@@ -75,7 +74,7 @@ def _counts(lines: Lines) -> _Counts | None:
 
 
 def _records(lines: Lines) -> Iterator[tuple[int, tuple[str, str]] | None]:
-    """Each row as the text of its labels and of its features."""
+    """Yield each row as the text of its labels and of its features."""
     for line in lines:
         text = line.partition("#")[0]
         if "q" in text:
@@ -107,12 +106,12 @@ def _labels(
         tags = known[text] = tuple(filter(None, labels))
         if len(tags) < len(labels):
             cause = "is not a list of labels. A row looks like 0,3 1:0.5 7:2, and a comment starts with #."
-            raise lines.refusal(f"{quoted(text.strip())} {cause}", line)
+            raise lines.error(f"{quoted(text.strip())} {cause}", line=line)
         if counts and (outside := [tag for tag in tags if not 0 <= int(tag) < counts.labels]):
-            raise lines.refusal(
+            raise lines.error(
                 f"has label {outside[0]}, which needs {int(outside[0]) + 1} labels, but the header says "
                 f"{counts.labels}, numbered from 0. Correct the row or the header.",
-                line,
+                line=line,
             )
     return [known[text] for text, _ in rows]
 
@@ -132,18 +131,18 @@ def _features(lines: Lines, numbers: list[int], rows: list[list[str]]) -> sparse
         tokens += row
     starts = np.cumsum([0, *map(len, rows)], dtype=np.int32)
 
-    def refused(at: int, cause: str) -> ValueError:
-        return lines.refusal(f"{quoted(tokens[at])} {cause}", line_of(at, starts, numbers))
+    def error(at: int, cause: str) -> InputError:
+        return lines.error(f"{quoted(tokens[at])} {cause}", line=line_of(at, starts, numbers))
 
     pairs = _pairs(tokens)
     if pairs is None:
-        raise refused(_first_bad(tokens), "is not a feature. Write index:value, such as 7:0.5.")
+        raise error(_first_bad(tokens), "is not a feature. Write index:value, such as 7:0.5.")
     indices, values = pairs["index"], pairs["value"].copy()
     if (outside := (indices < 0) | (indices > MAX_FEATURES)).any():
         cause = f"has an index outside 0 to {MAX_FEATURES:,}. Renumber the features in use."
-        raise refused(int(outside.argmax()), cause)
+        raise error(int(outside.argmax()), cause)
     if np.isinf(values).any():
-        raise refused(int(np.isinf(values).argmax()), "is not finite. Replace it, or write nan for missing.")
+        raise error(int(np.isinf(values).argmax()), "is not finite. Replace it, or write nan for missing.")
     shape = len(rows), int(indices.max(initial=-1)) + 1
     return _canonical(
         sparse.csr_array((values, indices.astype(np.int32), starts), shape=shape), lines, numbers
@@ -159,26 +158,30 @@ def _first_bad(tokens: list[str]) -> int:
 
 
 def line_of(entry: int, starts: np.ndarray, numbers: Sequence[int]) -> int:
-    """The line that holds a stored entry of a CSR matrix."""
+    """Return the line that holds a stored entry of a CSR matrix."""
     return numbers[int(np.searchsorted(starts, entry, side="right")) - 1]
 
 
 def _canonical(X: sparse.csr_array, lines: Lines, numbers: list[int]) -> sparse.csr_array:
-    """Sorts each row's indices, and refuses an index that a row gives twice."""
+    """Sort each row's indices, and raise if a row gives an index twice."""
     if not X.has_canonical_format:
         X.sort_indices()
         repeated = np.setdiff1d(np.flatnonzero(np.diff(X.indices) == 0) + 1, X.indptr)
         if repeated.size:
             line = line_of(repeated[0], X.indptr, numbers)
-            raise lines.refusal(f"gives index {X.indices[repeated[0]]} twice. Keep one value.", line)
+            raise lines.error(f"gives index {X.indices[repeated[0]]} twice. Keep one value.", line=line)
     return X
 
 
 def _check_width(lines: Lines, numbers: list[int], X: sparse.csr_array, width: int, base: int) -> None:
     if X.shape[1] > width + base:
         at = int(X.indices.argmax())
-        raise lines.refusal(
-            f"has index {X.indices[at]}, which needs {X.shape[1] - base} features, but the header says "
-            f"{width}, numbered from {base}. Correct the header, or check {option('index_base')}.",
-            line_of(at, X.indptr, numbers),
+        raise lines.error(
+            Message(
+                f"has index {X.indices[at]}, which needs {X.shape[1] - base} features, but the header "
+                f"says {width}, numbered from {base}. Correct the header, or check ",
+                Option("index_base"),
+                ".",
+            ),
+            line=line_of(at, X.indptr, numbers),
         )

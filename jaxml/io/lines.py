@@ -87,9 +87,6 @@ class Lines:
         """Return an error located at `line`, or else at the line that was read last."""
         return InputError(*parts, file=self.file, row=line or self.number, column=column)
 
-    def refusal(self, cause: str, line: int | None = None, column: str | None = None) -> ValueError:
-        return self.error(cause, line=line, column=column)
-
     def _line_by_line(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
         """Keep the decoder from reading ahead, so that it is known whether its next line would wait."""
         for chunk in chunks:

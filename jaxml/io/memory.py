@@ -11,36 +11,46 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from jaxml.data.checks import as_floats, as_table, check_same_rows
-from jaxml.data.dataset import indicators
-from jaxml.data.labels import as_signs, is_tag_lists
-from jaxml.data.names import column_names
+from jaxml.data.checks import Matrix, as_matrix, check_same_rows
+from jaxml.data.frames import as_column, as_table, columns_of, is_arrow_table, is_sparse_frame
+from jaxml.data.labels import Labels, is_tag_lists
+from jaxml.data.names import column_names, made_up_name
 from jaxml.data.schema import Schema, positions
-from jaxml.errors import ByRow, InputError, counted, several
-from jaxml.io import roles
+from jaxml.data.table import Table
+from jaxml.errors import ByRow, InputError, Option, counted, several
+from jaxml.io.align import assembled
+from jaxml.io.columns import Converter, note_arrow_types
 from jaxml.io.options import TABLE_OPTIONS, Options
-from jaxml.io.parsed import Block, Found
-from jaxml.io.typed import Column, TypedTable, from_arrow, keep_index_apart
-from jaxml.io.wording import option, refusal
+from jaxml.io.parsed import Block, Found, Tags
 
 _NAME = ByRow("X")
 
 
 class Rows(NamedTuple):
-    """Features, with their labels if those are given apart."""
+    """Features, with their labels if those are passed separately."""
 
     X: Any
     Y: Any = None
 
 
+def read_table(X: Any, **options: Any) -> Table:
+    """Read training features from memory, and decide the kind of each column.
+
+    `options` are the column options of `datasets.read`. The result's `schema` has what was decided.
+    """
+    checked = Options.checked(**{"labels": False} | options)
+    return assembled(*parse(Rows(X), checked, None), checked, None)._table
+
+
 def is_in_memory(source: Any) -> bool:
+    """Return whether `source` holds data, and is not a path or a file."""
     if isinstance(source, str | bytes | os.PathLike) or hasattr(type(source), "read"):
         return False
     return isinstance(source, Sequence | Mapping) or hasattr(source, "shape") or hasattr(source, "to_pylist")
 
 
 def is_label_data(labels: Any, X: Any) -> bool:
-    """Whether `labels` holds the labels themselves, and not the names of their columns."""
+    """Return whether `labels` holds the labels themselves, and not the names of their columns."""
     if not is_in_memory(labels) or getattr(labels, "shape", None) == ():
         return False
     labels = as_table(labels)
@@ -58,6 +68,7 @@ def _count(X: Any) -> int:
 
 
 def parse(rows: Rows, options: Options, like: Schema | None) -> tuple[Found, list[Block]]:
+    """Return the facts about the rows, and the rows as one block."""
     check_same_rows(rows.X, rows.Y)
     options.check_only((*TABLE_OPTIONS, "decimal"), "data in memory", _NAME)
     found = Found(_NAME, [])
@@ -72,27 +83,29 @@ def _features(X: Any, found: Found, options: Options, like: Schema | None) -> Bl
     X = _shaped(X)
     names = column_names(X) if len(X.shape) == 2 else None
     if len(X.shape) == 1:
-        names, columns = (_lone_name(X, like),), [_values(X)]
+        names, columns = (_lone_name(X, like),), [as_column(X)]
         if not all(value is None or isinstance(value, str) or value != value for value in columns[0]):
-            raise refusal(_NAME, "is one column, and not of texts. Pass a table of (rows, features).")
+            raise InputError("is one column, and not of texts. Pass a table of (rows, features).", file=_NAME)
         options = replace(options, text=options.text or (() if options.categorical else names))
     elif len(X.shape) != 2:
-        raise refusal(_NAME, f"has shape {X.shape}. Pass a table of (rows, features).")
+        raise InputError(f"has shape {X.shape}. Pass a table of (rows, features).", file=_NAME)
     elif _is_matrix(X, names, options, like):
         found.columns, found.named = names, names is not None
         return Block(_matrix(X), {}, None)
     else:
-        columns = _columns(X)
-        if hasattr(type(X), "column_names"):
-            keep_index_apart(X.schema, found)
+        columns = columns_of(X)
+        if is_arrow_table(X):
+            note_arrow_types(X.schema, found)
     found.named = names is not None and (like is None or like.named or len(X.shape) == 2)
     if options.labels is None and options.tags is None and (len(X.shape) == 1 or not (like or found.named)):
         options = replace(options, labels=False)
-    table = TypedTable(found, names or list(map(roles.made_up_name, range(X.shape[1]))), options, like)
+    converter = Converter.for_names(found, names or list(map(made_up_name, range(X.shape[1]))), options, like)
     for name, dtype in zip(found.header, getattr(X, "dtypes", ()) if len(X.shape) == 2 else (), strict=False):
         if str(dtype) == "category":
             found.kinds.setdefault(name, "category")
-    return table.block(range(1, X.shape[0] + 1), columns)
+        elif str(dtype).startswith(("Categorical", "Enum", "dictionary")):  # of polars or Arrow
+            found.coded.add(name)
+    return converter.block_of_columns(range(1, X.shape[0] + 1), columns)
 
 
 def _shaped(X: Any) -> Any:
@@ -107,82 +120,63 @@ def _lone_name(X: Any, like: Schema | None) -> str:
         return name if isinstance(name := getattr(X, "name", None), str) and name.strip() else "text"
     if like.n_features != 1 or not like.columns:
         expected = several(like.columns) if like.columns else counted(like.n_features, "feature")
-        raise refusal(_NAME, f"is one column, but training had {expected}. Pass a dict or a table of those.")
+        raise InputError(
+            f"is one column, but training had {expected}. Pass a dict or a table of those.", file=_NAME
+        )
     return like.columns[0]
 
 
 def _is_matrix(X: Any, names: tuple[str, ...] | None, options: Options, like: Schema | None) -> bool:
-    """Whether X holds only numbers, and nothing asks for its columns one by one."""
+    """Return whether X holds only numbers, and nothing asks for its columns one by one."""
     types = list(X.dtypes) if hasattr(X, "iloc") else [getattr(X, "dtype", None)]
     is_sparse = sparse.issparse(X) or (bool(types) and all(str(t).startswith("Sparse") for t in types))
     asked = options.labels or options.tags or any(getattr(options, name) for name in TABLE_OPTIONS)
     if sparse.issparse(X) and asked:
-        raise refusal(
-            _NAME, f"is sparse, so it has no columns to choose. Pass a matrix as {option('labels')}."
+        raise InputError(
+            "is sparse, so it has no columns to choose. Pass a matrix as ", Option("labels"), ".", file=_NAME
         )
     plain = names is None and all(getattr(t, "kind", "O") in "biuf" for t in types)
     return sparse.issparse(X) or ((plain or is_sparse) and not asked and not (like and like.non_numeric))
 
 
-def _matrix(X: Any) -> Any:
-    if hasattr(X, "sparse") and all(dtype.fill_value == 0 for dtype in X.dtypes):
-        X = X.sparse.to_coo()
-    if sparse.issparse(X):
-        X = sparse.csr_array(X, copy=True)
-        X.data = as_floats(X.data, "X")
-        X.sum_duplicates()
-    else:
-        X = as_floats(X, "X")
-    if np.isinf(X.data if sparse.issparse(X) else X).any():
-        raise refusal(_NAME, "holds an infinite value. Replace it; NaN means missing.")
-    return X
-
-
-def _columns(X: Any) -> list[Column]:
-    if hasattr(X, "iloc"):
-        return [_values(column) for _, column in X.items()]
-    if hasattr(type(X), "column_names"):
-        return list(map(from_arrow, X.columns))
-    return list(map(_values, X.get_columns() if hasattr(X, "get_columns") else np.asarray(X).T))
-
-
-def _values(column: Any) -> Column:
-    """A NumPy, pandas or polars column."""
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
-        return np.asarray(column)
-    if hasattr(column, "iloc"):
-        return column.astype(object).to_numpy(na_value=None).tolist()
-    return column.tolist() if isinstance(column, np.ndarray) else column.to_list()
+def _matrix(X: Any) -> Matrix:
+    matrix = as_matrix(X.copy() if sparse.issparse(X) else X, "X")
+    if np.isinf(matrix if isinstance(matrix, np.ndarray) else matrix.data).any():
+        raise InputError("holds an infinite value. Replace it; NaN means missing.", file=_NAME)
+    return matrix
 
 
 def _is_list(value: Any) -> bool:
     return isinstance(value, list | tuple | np.ndarray)
 
 
-def _labels(Y: Any, count: int, found: Found, options: Options, like: Schema | None) -> Any:
-    """The labels of the block, with what they are noted in `found`."""
+def _labels(
+    Y: Any, count: int, found: Found, options: Options, like: Schema | None
+) -> Labels | list[Tags] | None:
+    """Convert labels that were passed separately, and record their names and form in `found`."""
     if _count(Y) != count:
         raise InputError(f"X has {count:,} rows but Y has {_count(Y):,}. Pass one row of labels per row.")
     is_column = len(Y.shape) == 1 if hasattr(Y, "shape") else is_tag_lists(Y) or not all(map(_is_list, Y))
-    if not (is_column or column_names(Y)):
-        signs = as_signs(Y)
-        found.label_names = positions(signs.shape[1])
-        return indicators(signs)
-    if hasattr(Y, "shape") and not is_column:
-        names, columns = list(column_names(Y) or ()), _columns(Y)
+    if is_column:
+        names: tuple[str, ...] = (Y.name if isinstance(getattr(Y, "name", None), str) and Y.name else "tags",)
+    elif not (names := column_names(Y) or ()) or isinstance(Y, Labels):
+        matrix = Labels.of(Y)
+        found.label_names = names or positions(matrix.n_labels)
+        return matrix
+    own = Found(ByRow("Y"), found.notes, named=True)
+    separator = options.tag_separator or (like.tag_separator if like else None)
+    chosen = Options(labels=names, tag_separator=separator, missing=options.missing)
+    if like and like.has_tag_column and len(names) == 1:
+        chosen = replace(chosen, labels=None, tags=names[0])
+    converter, lines = Converter.for_names(own, names, chosen, None), range(1, count + 1)
+    if is_sparse_frame(Y) and converter.labels.takes_entries(["0"]):
+        entries = Y.sparse.to_coo()
+        labels: Any = converter.labels.of_entries(entries.data, entries.row, entries.col, lines)
     else:
-        name = Y.name if isinstance(getattr(Y, "name", None), str) and Y.name else "tags"
-        names, columns = [name], [_values(Y) if hasattr(Y, "shape") else list(Y)]
-    labels = Found(ByRow("Y"), found.notes, named=True)
-    chosen = Options(labels=tuple(names), tag_separator=options.tag_separator, missing=options.missing)
-    if like:
-        chosen = replace(chosen, tag_separator=options.tag_separator or like.tag_separator)
-        if like.has_tag_column and len(names) == 1:
-            chosen = replace(chosen, labels=None, tags=names[0])
-    block = TypedTable(labels, names, chosen, None).block(range(1, count + 1), columns)
-    found.label_names, found.has_tag_column = labels.label_names, labels.has_tag_column
-    found.quotes_tags = labels.quotes_tags
-    if found.named and found.header and not set(labels.header) & set(found.columns or ()):
-        found.header = tuple(dict.fromkeys(found.header + labels.header))
-        found.label_columns = labels.header
-    return block.labels
+        labels = converter.block_of_columns(lines, [as_column(Y)] if is_column else columns_of(Y)).labels
+    found.label_names, found.has_tag_column = own.label_names, own.has_tag_column
+    found.quotes_tags = own.quotes_tags
+    if found.named and found.header and not set(own.header) & set(found.columns or ()):
+        found.header = tuple(dict.fromkeys(found.header + own.header))
+        found.label_columns = own.header
+    return labels

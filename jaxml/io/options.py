@@ -1,4 +1,4 @@
-"""What the caller says about a file, checked once."""
+"""The readers' options, checked once."""
 
 from __future__ import annotations
 
@@ -10,9 +10,8 @@ from typing import Any
 
 from jaxml.data.cells import tidy
 from jaxml.data.checks import as_count
-from jaxml.errors import InputError
+from jaxml.errors import InputError, Message, Option
 from jaxml.io.limits import MAX_FEATURES
-from jaxml.io.wording import option, refusal
 
 FORMATS = ("csv", "tsv", "arff", "libsvm", "npz", "mat", "jsonl", "json", "parquet", "xlsx", "fasttext")
 _CHOICES: dict[str, tuple[Any, ...]] = {
@@ -56,20 +55,22 @@ class Options:
             raise TypeError(f"There is no option {unknown[0]!r}. The options are {', '.join(known)}.")
         values = {name: _checked(name, value) for name, value in given.items() if value is not None}
         if values.get("labels") and "tags" in values:
-            raise InputError(f"Pass either {option('labels')} or {option('tags')}, not both.")
+            raise InputError("Pass either ", Option("labels"), " or ", Option("tags"), ", not both.")
         return cls(**values)
 
     def with_groups(self, column: str) -> Options:
-        """A group's name is an id, and no feature."""
+        """Return the options with the column of groups as an id, so that it is no feature."""
         ignored = tuple(name for name in self.ignore if name != column)
         return replace(self, ids=(*self.ids, column), ignore=ignored)
 
     def check_only(self, applying: tuple[str, ...], kind: str, file: str) -> None:
-        """An option that would do nothing is a mistake to point out."""
+        """Raise if an option is set that does not apply to this kind of input."""
         for name, value in vars(self).items():
             if name not in ("labels", "tags", *applying) and value not in (None, ()):
-                other = f", or pass {option('format')}" if "format" in applying else ""
-                raise refusal(file, f"{option(name)} means nothing in {kind}. Leave it out{other}.")
+                other = Message(", or pass ", Option("format")) if "format" in applying else ""
+                raise InputError(
+                    Option(name), f" means nothing in {kind}. Leave it out", other, ".", file=file
+                )
 
 
 def _checked(name: str, value: Any) -> Any:
@@ -80,19 +81,19 @@ def _checked(name: str, value: Any) -> Any:
     if name == "missing":
         words = list(value) if isinstance(value, list | tuple | set | frozenset) else [value]
         if not all(isinstance(word, str | numbers.Real) for word in words):
-            raise InputError(f"{option(name)} is {value!r}. Pass a word or a list of words.")
+            raise InputError(Option(name), f" is {value!r}. Pass a word or a list of words.")
         return tuple(sorted({tidy(str(word)).lower().removesuffix(".0") for word in words}))
     if name in _CHOICES:
         if value not in _CHOICES[name]:
             choices = ", ".join(map(repr, _CHOICES[name]))
-            raise InputError(f"{option(name)} is {value!r}. Pass one of {choices}.")
+            raise InputError(Option(name), f" is {value!r}. Pass one of {choices}.")
         return _CHOICES[name][_CHOICES[name].index(value)]
     if name == "n_features":
-        if as_count(value, option(name), at_least=1) > MAX_FEATURES:
-            raise InputError(f"{option(name)} is {value:,}. Pass at most {MAX_FEATURES:,}.")
+        if as_count(value, name, at_least=1) > MAX_FEATURES:
+            raise InputError(Option(name), f" is {value:,}. Pass at most {MAX_FEATURES:,}.")
         return int(value)
     if not isinstance(value, str) or not value:
-        raise InputError(f"{option(name)} is {value!r}. Pass some text.")
+        raise InputError(Option(name), f" is {value!r}. Pass some text.")
     return {"delimiter": _delimiter, "encoding": _encoding}.get(name, str)(value)
 
 
@@ -102,8 +103,12 @@ def _labels(value: Any) -> tuple[str, ...] | int | bool | None:
     if isinstance(value, numbers.Integral):
         if value is True or value == 0:
             raise InputError(
-                f"{option('labels')} is {value}. Pass names, a count such as {option('labels', -6)} for "
-                f"the last 6 columns, or {option('labels', False)} for a file without labels."
+                Option("labels"),
+                f" is {value}. Pass names, a count such as ",
+                Option("labels", -6),
+                " for the last 6 columns, or ",
+                Option("labels", False),
+                " for a file without labels.",
             )
         return int(value)
     return _names("labels", value) or None
@@ -114,8 +119,9 @@ def _names(name: str, value: Any) -> tuple[str, ...]:
     items = [value] if single else list(value)
     if not all(isinstance(item, str | os.PathLike) for item in items):
         raise InputError(
-            f"{option(name)} is {value!r}. Pass a column's name, a pattern or a list of them; "
-            'the third column is also "3".'
+            Option(name),
+            f" is {value!r}. Pass a column's name, a pattern or a list of them; the third column is "
+            'also "3".',
         )
     return tuple(os.fspath(item) for item in items)
 
@@ -123,7 +129,7 @@ def _names(name: str, value: Any) -> tuple[str, ...]:
 def _delimiter(value: str) -> str:
     value = {"\\t": "\t", "tab": "\t", "space": " "}.get(value, value)
     if len(value) != 1 or value in '"\r\n':
-        raise InputError(f"{option('delimiter')} is {value!r}. Pass the one character between cells.")
+        raise InputError(Option("delimiter"), f" is {value!r}. Pass the one character between cells.")
     return value
 
 
@@ -132,4 +138,4 @@ def _encoding(value: str) -> str:
         "a".encode(value)
         return codecs.lookup(value).name
     except (LookupError, ValueError):
-        raise InputError(f"{option('encoding')} is {value!r}. Pass a name such as utf-8 or cp1252.") from None
+        raise InputError(Option("encoding"), f" is {value!r}. Pass a name such as utf-8 or cp1252.") from None

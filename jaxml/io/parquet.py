@@ -6,13 +6,14 @@ import io
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
+from jaxml.data.frames import columns_of
 from jaxml.data.schema import Schema
+from jaxml.io.columns import Converter, note_arrow_types
 from jaxml.io.guards import check_expansion, guarded, library_errors
 from jaxml.io.limits import ARRAY_ALLOWANCE, CELL_ALLOWANCE
 from jaxml.io.lines import BATCH_ROWS
 from jaxml.io.options import Options
 from jaxml.io.parsed import Block, Found
-from jaxml.io.typed import TypedTable, from_arrow, keep_index_apart
 
 _BATCH_CELLS, _BUFFER = 2**20, 2**18
 
@@ -27,22 +28,22 @@ def parse_parquet(stream: BinaryIO, found: Found, options: Options, like: Schema
         chunks = [group.column(j) for group in groups for j in range(group.num_columns)]
     check_expansion(sum(chunk.num_values for chunk in chunks), CELL_ALLOWANCE, size, found.file)
     check_expansion(sum(chunk.total_uncompressed_size for chunk in chunks), ARRAY_ALLOWANCE, size, found.file)
-    keep_index_apart(file.schema_arrow, found)
-    table = TypedTable(found, names, options, like)
+    note_arrow_types(file.schema_arrow, found)
+    converter = Converter.for_names(found, names, options, like)
     longest = max(map(_dictionary_bytes, chunks), default=0)  # which each row of a batch might repeat
     rows = max(1, min(BATCH_ROWS, _BATCH_CELLS // max(len(names), 1), ARRAY_ALLOWANCE // (longest + 1)))
     batches = (
-        (batch.num_rows, batch.nbytes, list(map(from_arrow, batch.columns)))
+        (batch.num_rows, batch.nbytes, columns_of(batch))
         for group in range(file.num_row_groups)
         for batch in file.iter_batches(rows, row_groups=[group], use_threads=False)
     )
     done = expanded = 0
     for count, n_bytes, columns in guarded(batches, found.file, "Parquet"):
         check_expansion(expanded := expanded + n_bytes, ARRAY_ALLOWANCE, size, found.file)
-        yield table.block(range(done + 1, done + count + 1), columns)
+        yield converter.block_of_columns(range(done + 1, done + count + 1), columns)
         done += count
     if not done:
-        yield table.block([], [[]] * len(names))
+        yield converter.block_of_columns([], [[]] * len(names))
 
 
 def _dictionary_bytes(chunk: Any) -> int:

@@ -1,4 +1,4 @@
-"""What a parser found in a file, and the settled layout that later rows and files are held to."""
+"""What a parser returns: facts about the file, and its rows in blocks."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxml.data.checks import Matrix
+from jaxml.data.labels import Labels
 
 
 @dataclass(frozen=True)
@@ -24,14 +25,16 @@ Tags = tuple[str, ...] | Either | None  # None when a row's labels are not known
 
 @dataclass
 class Found:
-    """What a file says of itself. Its parser fills this in as it reads."""
+    """Facts about a file. Its parser fills this in as it reads."""
 
     file: str
     notes: list[str]
     columns: tuple[str, ...] | None = None  # of `Block.numbers`; None when features have only positions
     named: bool = False  # False when a table's columns have made-up names
     header: tuple[str, ...] = ()  # all of a table's columns, labels and ignored ones included
-    kinds: dict[str, str] = field(default_factory=dict)  # "category", "text", "id" or the open "words"
+    # "number", "category", "text", "id", or "words" for strings that `Survey` has yet to decide on
+    kinds: dict[str, str] = field(default_factory=dict)
+    coded: set[str] = field(default_factory=set)  # declared as categorical, so their digits are codes
     categories: dict[str, tuple[str, ...]] = field(default_factory=dict)
     label_columns: tuple[str, ...] = ()
     label_names: tuple[str, ...] | None = None  # None when the labels are whichever tags occur
@@ -43,14 +46,15 @@ class Found:
     n_features: int | None = None
 
     def note(self, note: str) -> None:
+        """Add a note, unless it is there already."""
         if note not in self.notes:
             self.notes.append(note)
 
 
 class Block(NamedTuple):
-    """Parsed rows. A column that is in `words` has a placeholder in `numbers`."""
+    """Parsed rows. A column that is in `strings` has a placeholder in `numbers`."""
 
     numbers: Matrix
-    words: dict[str, np.ndarray]
-    labels: np.ndarray | list[Tags] | None
+    strings: dict[str, np.ndarray]
+    labels: Labels | list[Tags] | None
     lines: Sequence[int] | None = None

@@ -11,14 +11,13 @@ from dataclasses import replace
 from typing import Any
 
 from jaxml.data.schema import Schema
-from jaxml.errors import ByRow, InputError, place, quoted
+from jaxml.errors import ByRow, InputError, Option, place, quoted
+from jaxml.io.columns import Converter
 from jaxml.io.limits import CELL_ALLOWANCE, MAX_EXPANSION
 from jaxml.io.lines import BATCH_ROWS, Lines
 from jaxml.io.options import Options
 from jaxml.io.parsed import Block, Found
 from jaxml.io.roles import expected_names
-from jaxml.io.typed import TypedTable
-from jaxml.io.wording import option, refusal
 
 FASTTEXT_LABELS = "__label__"
 FASTTEXT_LABEL = re.compile(rf"(?<!\S){FASTTEXT_LABELS}(\S+)")
@@ -44,11 +43,11 @@ def _decoded(text: str, file: str, line: int) -> Any:
         cause, line = f"{error.msg.removesuffix(' at')} at character {error.colno}", line + error.lineno - 1
     except (ValueError, RecursionError) as error:
         cause, line = str(error), 0 if "\n" in text else line
-    raise refusal(file, f"is not valid JSON ({cause}). Correct it, or export it again.", line)
+    raise InputError(f"is not valid JSON ({cause}). Correct it, or export it again.", file=file, row=line)
 
 
 def parse_json(lines: Lines, found: Found, options: Options, like: Schema | None) -> Iterator[Block]:
-    """Either kind of JSON is found under either name, so the content decides."""
+    """Parse JSON or JSON Lines. Both occur under either extension, so the content decides."""
     while (ahead := lines.peek(1)) and _is_filler(ahead[0]):
         next(lines)
     if not ahead or _is_one_to_a_line(lines, options):
@@ -83,7 +82,7 @@ def _is_one_to_a_line(lines: Lines, options: Options) -> bool:
 
 
 def _rows_of(document: Any, expected: set[str], file: str) -> list[Any]:
-    """The rows of a list, of an object around one, or of the forms that pandas writes."""
+    """Return the rows of a list, of an object around one, or of the forms that pandas writes."""
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
     names, values = list(document), list(document.values())
@@ -91,12 +90,14 @@ def _rows_of(document: Any, expected: set[str], file: str) -> list[Any]:
         names = list(map(str, document["columns"]))
         if all(isinstance(row, list) and len(row) == len(set(names)) == len(names) for row in data):
             return [dict(zip(names, row, strict=True)) for row in data]
-        raise refusal(file, f"has rows that do not match its columns. {_ROW}")
+        raise InputError(f"has rows that do not match its columns. {_ROW}", file=file)
     named = not expected.isdisjoint(name.casefold() for name in names)
     tables = [value for value in values if isinstance(value, list) and value and isinstance(value[0], dict)]
     if tables and not named:
         if len(tables) > 1:
-            raise refusal(file, "holds several lists of rows. Save the one to read as a file of its own.")
+            raise InputError(
+                "holds several lists of rows. Save the one to read as a file of its own.", file=file
+            )
         return tables[0]
     if values and all(isinstance(value, list) and len(value) == len(values[0]) for value in values):
         return [dict(zip(names, row, strict=True)) for row in zip(*values, strict=True)]
@@ -109,29 +110,31 @@ def _rows_of(document: Any, expected: set[str], file: str) -> list[Any]:
 
 
 def _blocks(batches: Batches, found: Found, options: Options, like: Schema | None) -> Iterator[Block]:
-    """The first batch's keys are the columns."""
-    table, keys, found.named = None, {}, True
+    """Convert batches of objects. The first batch's keys are the columns."""
+    converter, keys, found.named = None, {}, True
     n_cells = n_values = 0
     for numbers, rows in batches:
         for number, row in zip(numbers, rows, strict=True):
             if not isinstance(row, dict):
-                raise refusal(found.file, f"is not a JSON object. {_ROW}", number)
+                raise InputError(f"is not a JSON object. {_ROW}", file=found.file, row=number)
         present = dict.fromkeys(itertools.chain.from_iterable(rows))
-        keys = keys if table else present
+        keys = keys if converter else present
         n_cells, n_values = n_cells + len(rows) * len(keys), n_values + sum(map(len, rows))
         if n_cells > max(CELL_ALLOWANCE, MAX_EXPANSION * n_values):
             cause = f"has {len(keys):,} keys, of which each row uses very few. Store it as LIBSVM text."
-            raise refusal(found.file, cause)
-        table = table or TypedTable(found, list(keys), options, like)
+            raise InputError(cause, file=found.file)
+        converter = converter or Converter.for_names(found, list(keys), options, like)
         if new := [key for key in present if key not in keys]:
             number = next(number for number, row in zip(numbers, rows, strict=True) if new[0] in row)
-            _meet_late_key(new[0], number, found)
-        yield table.block(numbers, [[row.get(key) for row in rows] for key in keys])
-    if table is None and like and like.header:
-        yield TypedTable(found, like.header, options, like).block([], [[]] * len(like.header))
+            _note_new_key(new[0], number, found)
+        yield converter.block_of_columns(numbers, [[row.get(key) for row in rows] for key in keys])
+    if converter is None and like and like.header:
+        yield Converter.for_names(found, like.header, options, like).block_of_columns(
+            [], [[]] * len(like.header)
+        )
 
 
-def _meet_late_key(key: str, number: int, found: Found) -> None:
+def _note_new_key(key: str, number: int, found: Found) -> None:
     if len(found.notes) < 100 and not any(note.startswith(f"Left out {quoted(key)}") for note in found.notes):
         found.notes.append(
             f"Left out {quoted(key)}, which the first rows lack and {place(found.file, number)} has. "
@@ -141,17 +144,17 @@ def _meet_late_key(key: str, number: int, found: Found) -> None:
 
 def parse_fasttext(lines: Lines, found: Found, options: Options, like: Schema | None) -> Iterator[Block]:
     if options.labels or options.tags:
-        raise refusal(
-            found.file, f"is fastText's format, which marks its labels. Leave out {option('labels')}."
+        raise InputError(
+            "is fastText's format, which marks its labels. Leave out ", Option("labels"), ".", file=found.file
         )
     # The two columns take the place of the training file's text and tags.
     text = like.columns[0] if like and like.columns and like.n_features == 1 else "text"
     labels = like.label_columns[0] if like and like.has_tag_column and like.label_columns else FASTTEXT_LABELS
     found.named = True
-    table = TypedTable(
+    converter = Converter.for_names(
         found, [labels, text], replace(options, tags=labels, text=(text,)), like and replace(like, named=True)
     )
     records = ((lines.number, line) if line.strip() else None for line in lines)
     for numbers, rows in lines.batches(records):
         texts = [FASTTEXT_LABEL.sub("", row).strip().removeprefix(", ") for row in rows]
-        yield table.block(numbers, [list(map(FASTTEXT_LABEL.findall, rows)), texts])
+        yield converter.block_of_columns(numbers, [list(map(FASTTEXT_LABEL.findall, rows)), texts])

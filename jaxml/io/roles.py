@@ -2,35 +2,32 @@
 
 from __future__ import annotations
 
-import collections
 import fnmatch
 from collections.abc import Sequence
 
 from jaxml.data.cells import tidy
+from jaxml.data.names import check_unique, loose_name, with_training_names
 from jaxml.data.schema import Schema
-from jaxml.errors import counted, quoted, several
+from jaxml.errors import InputError, Message, Option, counted, quoted, several
 from jaxml.io.limits import MAX_COLUMNS
 from jaxml.io.options import COLUMN_OPTIONS, Options
 from jaxml.io.parsed import Found
-from jaxml.io.wording import option, refusal
 
 _KIND_OF_OPTION = {"ids": "id", "numeric": "number", "categorical": "category", "text": "text"}
 
 
-def made_up_name(position: int) -> str:
-    return f"column {position + 1}"
-
-
 def expected_names(options: Options, like: Schema | None) -> set[str]:
-    """In lower case, the names and patterns that the caller or the training file gives to columns."""
+    """Return the column names and patterns from the options or the training file, in lower case."""
     wanted = [*(options.labels if isinstance(options.labels, tuple) else ()), options.tags or ""]
     names = {part.strip() for item in wanted for part in item.split(",")} - {""}
     return {name.casefold() for name in names.union(like.header if like and like.named else ())}
 
 
 def assign(found: Found, header: Sequence[str], options: Options, like: Schema | None) -> None:
-    """Records the table's header, its label columns, its features and the kinds that are known."""
-    found.header = _checked(header, found.file)
+    """Record the table's header, its label columns, its features and the kinds that are known."""
+    if len(header) > MAX_COLUMNS:
+        raise InputError(f"has more than {MAX_COLUMNS:,} columns. Store it as LIBSVM text.", file=found.file)
+    found.header = check_unique(header, found.file)
     if like and like.header:
         _adopt_names(found, like)
     found.label_columns = _label_columns(found, options, like)
@@ -52,20 +49,10 @@ def assign(found: Found, header: Sequence[str], options: Options, like: Schema |
         found.label_columns, found.has_tag_column = (), False
 
 
-def _checked(header: Sequence[str], file: str) -> tuple[str, ...]:
-    if len(header) > MAX_COLUMNS:
-        raise refusal(file, f"has more than {MAX_COLUMNS:,} columns. Store it as LIBSVM text.")
-    if repeated := [name for name, count in collections.Counter(header).items() if count > 1]:
-        raise refusal(file, f"has more than one column named {several(repeated)}. Give each its own name.")
-    return tuple(header)
-
-
 def _adopt_names(found: Found, like: Schema) -> None:
-    """Gives columns the training file's names: by position if either file has none, else despite case."""
+    """Give columns the training file's names: by position if either file has none, else ignoring case."""
     if found.named and like.named:
-        present, trained = set(found.header), set(like.header)
-        absent = {_loose(name): name for name in like.header if name not in present}
-        found.header = tuple(n if n in trained else absent.pop(_loose(n), n) for n in found.header)
+        found.header = with_training_names(found.header, like.header)
         return
     labels = set(like.label_columns)
     unlabelled = tuple(name for name in like.header if name not in labels)
@@ -73,15 +60,11 @@ def _adopt_names(found: Found, like: Schema) -> None:
         if len(names) == len(found.header):
             found.header = names
             return
-    raise refusal(
-        found.file,
+    raise InputError(
         f"has {counted(len(found.header), 'column')}, but the training file had {len(like.header)}, or "
         f"{len(unlabelled)} without labels. With no names to match them by, the columns must be the same.",
+        file=found.file,
     )
-
-
-def _loose(name: str) -> str:
-    return " ".join(name.casefold().replace("_", " ").split())
 
 
 def _label_columns(found: Found, options: Options, like: Schema | None) -> tuple[str, ...]:
@@ -89,16 +72,22 @@ def _label_columns(found: Found, options: Options, like: Schema | None) -> tuple
     if options.tags is not None:
         columns = matching(found, (options.tags,), "tags")
         if len(columns) > 1:
-            raise refusal(found.file, f"{option('tags')} matches {several(columns)}. Name one column.")
+            raise InputError(
+                Option("tags"), f" matches {several(columns)}. Name one column.", file=found.file
+            )
         return columns
     if isinstance(labels, tuple):
         return matching(found, labels, "labels")
     if labels:
         if abs(labels) >= len(header):
-            raise refusal(
-                found.file,
-                f"has {counted(len(header), 'column')}, so {counted(abs(labels), 'label')} would leave "
-                f"no features. Check {option('labels')} and {option('delimiter')}.",
+            raise InputError(
+                f"has {counted(len(header), 'column')}, so {counted(abs(labels), 'label')} would leave no "
+                "features. Check ",
+                Option("labels"),
+                " and ",
+                Option("delimiter"),
+                ".",
+                file=found.file,
             )
         return header[:labels] if labels > 0 else header[labels:]
     if like:
@@ -106,18 +95,19 @@ def _label_columns(found: Found, options: Options, like: Schema | None) -> tuple
         return tuple(name for name in header if name in trained)
     if labels is False:
         return ()
-    raise refusal(
-        found.file,
-        f"does not say which of its {counted(len(header), 'column')} are labels"
-        + (f" (it ends with {several(header[-3:])})" if found.named else "")
-        + f". Pass a column of tags as {option('labels', 'tags')}, a pattern as "
-        f"{option('labels', 'Class*')}, {option('labels', 6)} for the first 6 columns, "
-        f"{option('labels', -6)} for the last 6, or {option('labels', False)}.",
+    raise InputError(
+        f"does not say which of its {counted(len(header), 'column')} are labels",
+        f" (it ends with {several(header[-3:])})" if found.named else "",
+        Message(". Pass a column of tags as ", Option("labels", "tags")),
+        Message(", a pattern as ", Option("labels", "Class*"), ", "),
+        Message(Option("labels", 6), " for the first 6 columns, "),
+        Message(Option("labels", -6), " for the last 6, or ", Option("labels", False), "."),
+        file=found.file,
     )
 
 
 def matching(found: Found, wanted: Sequence[str], name: str) -> tuple[str, ...]:
-    """The columns meant by names, patterns, comma-separated lists or positions from 1."""
+    """Return the columns meant by names, patterns, comma-separated lists or positions from 1."""
     present = set(found.header) if wanted else set()
     columns: list[str] = []
     for item in map(tidy, wanted):
@@ -125,11 +115,17 @@ def matching(found: Found, wanted: Sequence[str], name: str) -> tuple[str, ...]:
             matches = [part] if part in present else _loose_matches(found.header, part)
             if not matches:
                 known = f"The columns are {several(found.header)}."
-                unnamed = f"The file seems to have no header: pass {option('header', True)} or a position."
-                cause = f"no column matches {option(name, part)}. {known if found.named else unnamed}"
-                raise refusal(found.file, cause)
+                unnamed = Message(
+                    "The file seems to have no header: pass ", Option("header", True), " or a position."
+                )
+                cause = Message(
+                    "no column matches ", Option(name, part), ". ", known if found.named else unnamed
+                )
+                raise InputError(cause, file=found.file)
             if len(matches) > 1 and not set(part) & set("*?["):
-                raise refusal(found.file, f"{quoted(part)} could mean {several(matches)}. Spell it exactly.")
+                raise InputError(
+                    f"{quoted(part)} could mean {several(matches)}. Spell it exactly.", file=found.file
+                )
             columns += matches
     return tuple(dict.fromkeys(columns))
 
@@ -137,7 +133,7 @@ def matching(found: Found, wanted: Sequence[str], name: str) -> tuple[str, ...]:
 def _loose_matches(header: Sequence[str], wanted: str) -> list[str]:
     if wanted.isdecimal() and len(wanted) < 10:
         return list(header[int(wanted) - 1 : int(wanted)])
-    loose = _loose(wanted)
+    loose = loose_name(wanted)
     return [name for name in header if fnmatch.fnmatchcase(name, wanted)] or [
-        name for name in header if _loose(name) == loose or fnmatch.fnmatchcase(_loose(name), loose)
+        name for name in header if loose_name(name) == loose or fnmatch.fnmatchcase(loose_name(name), loose)
     ]

@@ -1,4 +1,4 @@
-"""Settles a file's layout from its rows: ids, categories and text, the index base, the labels."""
+"""Infers a file's schema from its rows: ids, categories and text, the index base, the labels."""
 
 from __future__ import annotations
 
@@ -6,18 +6,15 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-import numpy as np
-
 from jaxml.data import cells
 from jaxml.data.schema import Column, Schema, positions
-from jaxml.errors import quoted, several
+from jaxml.errors import InputError, Message, Option, quoted, several
 from jaxml.features.text import length_in_words
 from jaxml.io.columns import ID_NAME
 from jaxml.io.limits import MAX_LABELS
 from jaxml.io.options import Options
 from jaxml.io.parsed import Block, Found
 from jaxml.io.tagging import TagSurvey
-from jaxml.io.wording import option, refusal
 
 # A column of words is judged on this many cells, which bounds memory.
 _SAMPLE = 10_000
@@ -35,7 +32,7 @@ _SPARSEST_NUMBERING = 10
 
 
 class Survey:
-    """Sees blocks, in memory that does not grow with their number."""
+    """Gathers evidence from blocks, in memory that does not grow with their number."""
 
     def __init__(self, found: Found, options: Options, blocks: Iterable[Block]) -> None:
         self._found, self._options = found, options
@@ -50,7 +47,7 @@ class Survey:
         self._width = max(self._width, block.numbers.shape[1])
         if self._found.indexed:
             self._has_index_zero |= not block.numbers.indices.all()  # type: ignore[union-attr]
-        for name, column in block.words.items():
+        for name, column in block.strings.items():
             filled = [cell for cell in column if cell is not None]
             sample = self._samples.setdefault(name, [])
             sample += filled[: _SAMPLE - len(sample)]
@@ -59,11 +56,12 @@ class Survey:
         if isinstance(block.labels, list):
             self._tags.see(block.labels)
         elif block.labels is not None:
-            self._has_negative |= bool((block.labels == 0).any())
-            self._has_unknown |= bool(np.isnan(block.labels).any())
+            stored = block.labels.positive.nnz + block.labels.unknown.nnz
+            self._has_negative |= stored < len(block.labels) * block.labels.n_labels
+            self._has_unknown |= block.labels.unknown.nnz > 0
 
-    def layout(self, *, complete: bool) -> Schema:
-        """`complete` says that all rows were seen, so that the labels can be put in order."""
+    def schema(self, *, complete: bool) -> Schema:
+        """Return the schema. `complete` says that all rows were seen, so that the labels can be sorted."""
         found = self._found
         tags = self._tags.settled() if complete else []
         kinds = {name: self._kind(name) for name in found.columns or ()}
@@ -73,14 +71,16 @@ class Survey:
         if found.indexed:
             width = self._options.n_features or found.n_features or width
         if not width:
-            remedy = f"Check {option('labels')} and {option('format')}."
+            remedy = Message("Check ", Option("labels"), " and ", Option("format"), ".")
             if kinds:
                 last = list(kinds)[-1]
-                remedy = (
-                    f"Only ids are left: {several(kinds)}. To learn from one, pass {option('text', last)}."
+                remedy = Message(
+                    f"Only ids are left: {several(kinds)}. To learn from one, pass ",
+                    Option("text", last),
+                    ".",
                 )
-            raise refusal(found.file, f"has no features. {remedy}")
-        layout = Schema(
+            raise InputError("has no features. ", remedy, file=found.file)
+        schema = Schema(
             n_features=width,
             columns=columns,
             named=found.named,
@@ -103,15 +103,17 @@ class Survey:
             self._note_doubtful_labels()
             for name in (name for name in kinds if kinds[name] == "number" and _DATE_NAME.fullmatch(name)):
                 found.notes.append(
-                    f"Took {quoted(name)} as a number. If it holds dates, pass {option('ids', name)}."
+                    Message(
+                        f"Took {quoted(name)} as a number. If it holds dates, pass ", Option("ids", name), "."
+                    )
                 )
             self._note_near_duplicates("Tags", tags)
-            for column in layout.non_numeric:
+            for column in schema.non_numeric:
                 if column.kind == "category":
                     self._note_near_duplicates(
                         f"Values of {quoted(column.name)}", self._samples.get(column.name, [])
                     )
-        return layout
+        return schema
 
     def _index_base(self) -> int | None:
         if not self._found.indexed:
@@ -131,8 +133,10 @@ class Survey:
         if described:
             wordy = kind == "id" and not ID_NAME.fullmatch(name) and not _DATE.fullmatch(sample[0])
             unlike = "text" if kind == "category" or wordy else "categorical"
-            other = option("numeric" if all(map(cells.looks_numeric, sample[:10])) else unlike, name)
-            self._found.notes.append(f"Took {quoted(name)} as {described}. Pass {other} if it is not.")
+            other = Option("numeric" if all(map(cells.looks_numeric, sample[:10])) else unlike, name)
+            self._found.notes.append(
+                Message(f"Took {quoted(name)} as {described}. Pass ", other, " if it is not.")
+            )
         return kind
 
     def _kind_of_words(self, name: str, sample: list[str]) -> str:
@@ -145,7 +149,7 @@ class Survey:
                 return "id"
             counts = name.lower() in ("index", "row") and all(map(cells.looks_numeric, sample))
             return "number" if counts else "category"
-        if all(map(_DATE.fullmatch, sample)):  # later rows have later dates, which no category would know
+        if all(map(_DATE.fullmatch, sample)):  # new rows have new dates, which no category would know
             return "id"
         words = sum(map(length_in_words, sample)) / len(sample)
         if words >= _WORDS_IN_A_TEXT * (1 if varied else 2):
@@ -165,7 +169,7 @@ class Survey:
         return ordered
 
     def _note_near_duplicates(self, what: str, values: Iterable[str]) -> None:
-        """Case or a full stop may be a slip or may matter, so such values stay apart and are pointed out."""
+        """Note values that differ only in case or a full stop, which may be a typing error or may matter."""
         first: dict[str, str] = {}
         for value in dict.fromkeys(values):
             earlier = first.setdefault(unicodedata.normalize("NFKC", value).casefold().rstrip("."), value)

@@ -1,4 +1,4 @@
-"""Settles a column of tags from all of its cells, and points out tags that look like several."""
+"""Finds the tags of a column from all of its cells, and notes tags that look like several."""
 
 from __future__ import annotations
 
@@ -6,10 +6,9 @@ import collections
 import re
 from collections.abc import Iterable
 
-from jaxml.errors import quoted, several
+from jaxml.errors import InputError, Message, Option, quoted, several
 from jaxml.io.limits import MAX_LABELS
 from jaxml.io.parsed import Either, Found, Tags
-from jaxml.io.wording import option, refusal
 
 _JOINT = re.compile(r"\s+(?:and|AND|und|et)\s+|\s*[!-/:-@[-`{-~\u00a1-\u00bf\u2010-\u205e\u30fb]+\s*|\s+")
 _PART_OF_A_NAME = ("-", "_", ".", "'", "\u2019", "::")
@@ -20,6 +19,8 @@ _ODD = re.compile(r"""[{}"<>]{2}|[{}"]|</|[:=]\s*[01](\.\d+)?$|^0[01]{2,}$""")
 
 
 class TagSurvey:
+    """Collects the tags of a file, and the cells that could be one tag or several."""
+
     def __init__(self, found: Found, separator: str | None) -> None:
         self._found, self._separator = found, separator
         self._tags: dict[str, None] = {}
@@ -36,7 +37,7 @@ class TagSurvey:
         check_label_count(len(self._tags) + len(self._doubts), self._found.file)
 
     def settled(self) -> list[str]:
-        """The tags, once every row has been seen."""
+        """Return the tags, once every row has been seen."""
         doubts = {
             d.tag: d.otherwise for d in self._doubts if d.otherwise is not None and d.tag not in self._tags
         }
@@ -52,8 +53,11 @@ class TagSurvey:
         if split:
             example = max(split, key=lambda tag: len(doubts[tag]) > 1)
             self._found.notes.append(
-                f"Read {quoted(example)} as {several(doubts[example])}. "
-                f"Pass {option('tag_separator', '|')} to keep such cells whole."
+                Message(
+                    f"Read {quoted(example)} as {several(doubts[example])}. Pass ",
+                    Option("tag_separator", "|"),
+                    " to keep such cells whole.",
+                )
             )
         elif not (self._separator or self._has_lists or self._found.quotes_tags):
             self._check_joined(tags)
@@ -64,7 +68,7 @@ class TagSurvey:
         return tags
 
     def _check_joined(self, tags: list[str]) -> None:
-        """In a file where no row has two tags, a mark that was not expected may stand between them."""
+        """Look for an unexpected separator, in a file where no row has two tags."""
         having = collections.defaultdict(list)
         for tag in tags:
             for joint in {joint.strip() or " " for joint in _JOINT.findall(tag.strip("#+.-")[:200])}:
@@ -75,19 +79,27 @@ class TagSurvey:
             sure = [tag for tag, its in zip(joined, parts, strict=True) if len(its) > 1 and known >= set(its)]
             likely += [joint] if len(sure) * 2 > len(joined) else []
             if len(sure) >= max(_FEWEST_JOINED, _SHARE_JOINED * len(joined)) and joint not in _PART_OF_A_NAME:
-                cause = (
-                    f"{quoted(sure[0])} looks like tags that also occur alone. Pass "
-                    f"{option('tag_separator', joint)} to split it, or {option('tag_separator', '|')} not to."
+                cause = Message(
+                    f"{quoted(sure[0])} looks like tags that also occur alone. Pass ",
+                    Option("tag_separator", joint),
+                    " to split it, or ",
+                    Option("tag_separator", "|"),
+                    " not to.",
                 )
-                raise refusal(self._found.file, cause)
+                raise InputError(cause, file=self._found.file)
         if joints := likely or [joint for joint in having if joint not in _PART_OF_A_NAME]:
             joint = max(joints, key=lambda joint: len(having[joint]))
             self._found.notes.append(
-                f"Took each of {several(having[joint][:3])} as one tag. "
-                f"Pass {option('tag_separator', joint)} to split them."
+                Message(
+                    f"Took each of {several(having[joint][:3])} as one tag. Pass ",
+                    Option("tag_separator", joint),
+                    " to split them.",
+                )
             )
 
 
 def check_label_count(count: int, file: str) -> None:
     if count > MAX_LABELS:
-        raise refusal(file, f"has more than {MAX_LABELS:,} labels. Check {option('labels')}, or keep fewer.")
+        raise InputError(
+            f"has more than {MAX_LABELS:,} labels. Check ", Option("labels"), ", or keep fewer.", file=file
+        )

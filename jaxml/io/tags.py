@@ -10,9 +10,8 @@ import warnings
 from typing import Any
 
 from jaxml.data import cells
-from jaxml.errors import InputError, quoted
+from jaxml.errors import InputError, Option, quoted
 from jaxml.io.parsed import Either, Tags
-from jaxml.io.wording import option
 
 _BRACKETS = {"[": "]", "{": "}", "(": ")"}
 _STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
@@ -25,8 +24,8 @@ _BEFORE_NEXT_STRING = re.compile(rf"""({_STRING})(\s*+(?=['"]))?""")  # NumPy wr
 _CODE = re.compile(r"""[\[({]\s*(?:['"]|[\[{(]\s*['"])""")
 _NUMBERS = re.compile(r"[-+0-9.\s]+|(?:\s*(?:True|False)\b)+")
 _BULLET = re.compile(r"^\s*[-*\u2022] ")
-_GAP = re.compile(rf"({_STRING})|\b(?:nan|NA|NULL|null)\b")
-_GAPS = ("nan", "NULL")  # in a list without quotes, where NA or null may well be a tag
+_NULL = re.compile(rf"({_STRING})|\b(?:nan|NA|NULL|null)\b")
+_NULL_ITEMS = ("nan", "NULL")  # in a list without quotes, where NA or null may well be a tag
 _QUOTED = re.compile(r"""\s*(?:'[^']+'|"[^"]+")\s*""")
 # Each finds the tags of a cell that could also be one tag.
 _RUN_TOGETHER = [
@@ -41,12 +40,15 @@ _RUN_TOGETHER = [
 ]
 _NAME_KEYS = ("name", "label", "tag", "tag_name", "title", "text", "value", "slug")
 _LIST_KEYS = ("choices", "labels", "tags", "categories", "classes", "value", "result")
+_DEEPEST = 10  # lists and objects inside each other
 _LONGEST_LIST = 1_000_000  # characters; Python's parser takes a few hundred times that in memory
 
 
-def parsed(cell: str, separator: str | None) -> Tags:
-    """Raises ValueError with the cause if the cell could be read in two ways, or in none."""
-    text = cells.tidy(cell)
+def parsed(cell: Any, separator: str | None) -> Tags:
+    """Return a cell's tags. Raise InputError if it could be read in two ways, or in none."""
+    if isinstance(cell, cells.CONTAINERS):
+        return _distinct(_names(_builtin(cell), cell))
+    text = cells.tidy(cells.as_text(cell))
     if text and text.lower() in cells.MISSING:
         return Either(text, None)
     for whole, between in () if separator or any(mark in text for mark in "|;,\n") else _RUN_TOGETHER:
@@ -56,12 +58,37 @@ def parsed(cell: str, separator: str | None) -> Tags:
     return _distinct(_separated(text, separator) if items is None else items)
 
 
-def indicators(cell: str) -> tuple[float, ...] | None:
-    """The values of a cell such as [1, 0, 1], or None for any other."""
-    text = cell.strip()
-    items = text[1:-1] if text and _BRACKETS.get(text[0]) == text[-1] else text
-    values = tuple(map(cells.indicator, re.split(r"[\s,;|]+", _TYPED.sub(r"\1", items).strip(" ,"))))
+def indicators(cell: Any) -> tuple[float, ...] | None:
+    """Return the values of a cell such as [1, 0, 1], or None for any other cell."""
+    if isinstance(cell, str):
+        text = cell.strip()
+        items = text[1:-1] if text and _BRACKETS.get(text[0]) == text[-1] else text
+        values = tuple(map(cells.indicator, re.split(r"[\s,;|]+", _TYPED.sub(r"\1", items).strip(" ,"))))
+    elif isinstance(cell, cells.LISTS):  # in which "yes" and "no" are tags
+        values = tuple(
+            cells.indicator(item) if isinstance(item, cells.NUMBERS) or cells.looks_numeric(item) else None
+            for item in cells.builtin(cell)
+        )
+    else:
+        return None
     return values if len(values) > 1 and set(values) <= {0, 1} else None  # type: ignore[return-value]
+
+
+def is_list_of_strings(cell: Any) -> bool:
+    """Return whether the cell is a list of strings, typed or quoted, so that each tag's end is clear."""
+    if isinstance(cell, str):
+        return cell.startswith(('["', "['"))
+    return isinstance(cell, cells.LISTS) and isinstance(next(iter(cell), None), str)
+
+
+def _builtin(value: Any, depth: int = 0) -> Any:
+    """Convert nested lists and dicts to JSON's types, down to the depth at which tags are looked for."""
+    value = cells.builtin(value)
+    if isinstance(value, list) and depth < 2 * _DEEPEST:
+        return [_builtin(item, depth + 1) for item in value]
+    if isinstance(value, dict) and depth < 2 * _DEEPEST:
+        return {key: _builtin(item, depth + 1) for key, item in value.items()}
+    return value
 
 
 def _distinct(items: list[str]) -> tuple[str, ...]:
@@ -74,8 +101,10 @@ def _separated(text: str, separator: str | None) -> list[str]:
     used = [separator] if separator else [mark for mark in "|;,\n" if mark in text]
     if len(used) > 1:
         raise InputError(
-            f"{quoted(text)} has both {quoted(used[0])} and {quoted(used[1])}. "
-            f"Say which one separates tags, as in {option('tag_separator', used[0])}."
+            f"{quoted(text)} has both {quoted(used[0])} and {quoted(used[1])}. Say which one "
+            "separates tags, as in ",
+            Option("tag_separator", used[0]),
+            ".",
         )
     parts = text.split(used[0]) if used else [text]
     if all(map(_QUOTED.fullmatch, parts)):
@@ -88,7 +117,7 @@ def _is_code(text: str) -> bool:
 
 
 def _listed(text: str, separator: str | None) -> list[str] | None:
-    """The items of a Python, JSON, NumPy, R or SQL list; None for other text."""
+    """Return the items of a Python, JSON, NumPy, R or SQL list, or None for other text."""
     if wrapped := _WRAPPED.fullmatch(text):
         inner = wrapped[1] or wrapped[2] or ""
         text = inner if inner[:1] in _BRACKETS else f"[{inner}]"
@@ -108,7 +137,7 @@ def _listed(text: str, separator: str | None) -> list[str] | None:
     if _NUMBERS.fullmatch(inner):
         return [item.removesuffix(".") for item in inner.split()]
     if "," not in inner and '"' not in inner:
-        return [] if inner in _GAPS else _separated(inner, separator)
+        return [] if inner in _NULL_ITEMS else _separated(inner, separator)
     line, quote = " ".join(inner.splitlines()), '"' if '"' in inner or inner.count("'") < 2 else "'"
     try:
         items = next(
@@ -118,7 +147,7 @@ def _listed(text: str, separator: str | None) -> list[str] | None:
         )
     except csv.Error as error:
         raise InputError(f"{quoted(text)} is no list of tags ({error}). Correct it.") from None
-    return [item for item in items if item not in _GAPS]
+    return [item for item in items if item not in _NULL_ITEMS]
 
 
 def _literal(text: str) -> Any:
@@ -127,7 +156,7 @@ def _literal(text: str) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
-        code = _GAP.sub(lambda m: m[1] or "None", _TYPED.sub(r"\1", text))
+        code = _NULL.sub(lambda m: m[1] or "None", _TYPED.sub(r"\1", text))
         code = _BEFORE_NEXT_STRING.sub(lambda m: m[1] + ("" if m[2] is None else ","), code)
     with warnings.catch_warnings(action="ignore"):  # of unknown escapes
         try:
@@ -136,30 +165,31 @@ def _literal(text: str) -> Any:
             return None
 
 
-def _names(value: Any, text: str, depth: int = 0) -> list[str]:
+def _names(value: Any, cell: Any, depth: int = 0) -> list[str]:
+    """Return the tags in a list, an object or a single value. `cell` is for the error message."""
     value = value.decode(errors="replace") if isinstance(value, bytes) else value
     if isinstance(value, str):
         return [value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")]
     if value is None or isinstance(value, int | float):
         return [] if value is None or value != value else [str(value)]
     inner = _inside(value) if isinstance(value, dict) else value
-    if isinstance(inner, list | tuple | set) and depth < 10:
+    if isinstance(inner, list | tuple | set) and depth < _DEEPEST:
         items = sorted(inner, key=str) if isinstance(inner, set) else list(map(_without_span, inner))
         if not any(isinstance(item, list | tuple) and len(item) > 1 for item in items) or len(items) == 1:
-            return [name for item in items for name in _names(item, text, depth + 1)]
+            return [name for item in items for name in _names(item, cell, depth + 1)]
     raise InputError(
-        f"it is unclear which parts of {quoted(text)} are tags. "
+        f"it is unclear which parts of {quoted(cells.as_text(cell))} are tags. "
         'Write a list of names, or give each entry a "name".'
     )
 
 
 def _without_span(item: Any) -> Any:
-    """Annotation tools give a tag with the place in the text where it starts and ends."""
+    """Return the tag of an annotation tool's [start, end, tag], and any other item as it is."""
     return item[2] if isinstance(item, list | tuple) and [*map(type, item)] == [int, int, str] else item
 
 
 def _inside(entry: dict[Any, Any]) -> list[Any] | None:
-    """The part of an object that holds its tags."""
+    """Return the part of an object that holds its tags."""
     if all(value in (0, 1, None) for value in entry.values()) and "id" not in entry:
         return [key for key, value in entry.items() if value]
     known = {str(key).lower(): value for key, value in entry.items()}

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, BinaryIO
 
-from jaxml.data.cells import LINE_BREAK
+from jaxml.data.cells import LINE_BREAK, as_text
 from jaxml.data.schema import Schema
 from jaxml.errors import InputError, Message, Option, quoted, several
 from jaxml.io import delimited
@@ -22,7 +22,6 @@ from jaxml.io.lines import Lines
 from jaxml.io.options import Options
 from jaxml.io.parsed import Block, Found
 from jaxml.io.roles import expected_names
-from jaxml.io.typed import spelt
 
 _BUFFER = 2**18
 _ROWS_TO_A_HEADER = 20
@@ -66,7 +65,9 @@ def parse_xlsx(stream: BinaryIO, found: Found, options: Options, like: Schema | 
 def _top_cells(sheet: Any) -> set[str]:
     rows = (row for row in sheet.iter_rows(values_only=True) if any(value is not None for value in row))
     return {
-        spelt(value).strip().casefold() for row in itertools.islice(rows, _ROWS_TO_A_HEADER) for value in row
+        as_text(value).strip().casefold()
+        for row in itertools.islice(rows, _ROWS_TO_A_HEADER)
+        for value in row
     }
 
 
@@ -96,7 +97,7 @@ def _as_csv(batches: Iterator[list[Any]], size: int, file: str) -> Iterator[byte
     for rows in batches:
         writer = csv.writer(text := io.StringIO(), lineterminator="\n")
         for row in rows:
-            cells = [LINE_BREAK.join(spelt(value).strip().splitlines()) for value in row]
+            cells = [LINE_BREAK.join(as_text(value).strip().splitlines()) for value in row]
             width = max(width, len(cells))
             check_expansion(n_cells := n_cells + (width if cells else 0), CELL_ALLOWANCE, size, file)
             n_characters += writer.writerow(cells + [""] * (width - len(cells)) if any(cells) else [])

@@ -12,10 +12,10 @@ from scipy import sparse
 from jaxml.auto import model as auto
 from jaxml.auto.views import NUMBERS
 from jaxml.data.checks import as_table
+from jaxml.data.conform import in_schema
 from jaxml.datasets.preparation import Preparation
 from jaxml.errors import InputError
 from jaxml.features import text
-from jaxml.io.later import separated
 from jaxml.models.model import KernelModel
 
 # Copies are made this many at a time, or fewer if they would have more values than this.
@@ -59,7 +59,8 @@ def of(model: Any, x: Any) -> Row:
         numbers, words = model._schema.features(x, np.dtype(np.float64)), list[Any]()
         names = model.feature_names
     else:
-        (numbers, words), layout = separated(x, preparation._layout), preparation._layout
+        table, layout = in_schema(x, preparation._layout), preparation._layout
+        numbers, words = table.numbers, list(table.strings.values())
         worded = {column.name for column in layout.non_numeric}
         names = layout.columns and tuple(name for name in layout.columns if name not in worded)
     if numbers.shape[0] != 1:

@@ -6,12 +6,28 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 # Called with the number of items just finished; 0 only refreshes the bar.
 Tick = Callable[[int], None]
 
 # Unless asked for, the bar waits this long, so that quick calls print nothing.
 _DELAY_SECONDS = 2.0
+_QUIET = ContextVar("quiet", default=False)
+
+
+@contextmanager
+def quietly(quiet: bool) -> Iterator[None]:
+    """Hide the bars that have no `progress` option, such as an embedder's, if `quiet` is true."""
+    token = _QUIET.set(quiet)
+    try:
+        yield
+    finally:
+        _QUIET.reset(token)
+
+
+def is_quiet() -> bool:
+    return _QUIET.get()
 
 
 def no_tick(finished: int) -> None:

@@ -3,8 +3,8 @@ import re
 
 import pytest
 
+from jaxml.cli.messages import worded
 from jaxml.datasets import read, read_blocks
-from jaxml.io.wording import spelt_as_flags
 
 CLEAN = "size,café,a,b\n1.5,2000,1,0\n-0.25,3,0,1\n4,,1,1\n"
 X, Y = [[1.5, 2000], [-0.25, 3], [4, None]], [[1, 0], [0, 1], [1, 1]]
@@ -245,8 +245,9 @@ def test_a_faulty_file_is_refused_with_its_place_and_cause(file, text, labels, m
 
 
 def test_messages_can_name_the_commands_flags(file):
-    with spelt_as_flags(), pytest.raises(ValueError, match="--categorical 'top speed'"):
+    with pytest.raises(ValueError, match='categorical="top speed"') as caught:
         read(file("top speed,y\n1,1\n2,1\nfast,0\n"), labels="y")
+    assert "--categorical 'top speed'" in worded(caught.value)
 
 
 def test_a_message_carries_no_control_characters(file):

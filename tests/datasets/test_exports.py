@@ -5,8 +5,8 @@ import io
 
 import pytest
 
+from jaxml.cli.messages import worded
 from jaxml.datasets import Preparation, prepare, read, read_blocks
-from jaxml.io.wording import spelt_as_flags
 
 BOTH_THEN_EACH = [[1, 1], [1, 0], [0, 1]]
 
@@ -207,10 +207,9 @@ def test_letters_come_out_right_however_the_bytes_arrive(file, trickle, encoding
 
 def test_further_words_for_a_gap_are_named_and_remembered(file, rows):
     path = file("x,town,tags\n1,Lyon,a\n2,unknown,b\nBlank,Oslo,blank\n3,Oslo,a\n-999,Oslo,a\n")
-    with pytest.raises(ValueError, match='missing="Blank"'):
+    with pytest.raises(ValueError, match='missing="Blank"') as caught:
         read(path, labels="tags")
-    with spelt_as_flags(), pytest.raises(ValueError, match="--missing Blank"):
-        read(path, labels="tags")
+    assert "--missing Blank" in worded(caught.value)
     data = read(path, labels="tags", missing=["blank", "unknown", -999])
     assert rows(data.X) == [[1, "Lyon"], [2, None], [None, "Oslo"], [3, "Oslo"], [None, "Oslo"]]
     assert rows(data.Y)[2] == [None, None]

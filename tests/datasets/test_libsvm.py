@@ -23,7 +23,9 @@ def test_the_index_base_is_the_models(file, rows):
     preparation = prepare(train)
     assert rows(read(test, like=train).X) == [[0, 0, 5]]
     assert rows(read(test, like=preparation).X) == [[0, 0, 5]]
-    assert rows(preparation.transform(read(test).X)) == [[0, 0, 5]]
+    assert rows(preparation.transform(read(test))) == [[0, 0, 5]]
+    with pytest.raises(ValueError, match=r"had 3 columns.*like="):  # a bare matrix has no index base
+        preparation.transform(read(test).X)
 
 
 def test_a_narrower_file_is_padded_and_a_wider_one_is_reported(file, rows):
@@ -34,7 +36,7 @@ def test_a_narrower_file_is_padded_and_a_wider_one_is_reported(file, rows):
         wide = read(file("1 0:4 1:2 9:1\n0 3:1\n", "b.svm"), like=train)
     assert rows(wide.X) == [[2, 0, 0], [0, 0, 1]]
     with pytest.warns(UserWarning, match="Left out 1 feature"):
-        assert rows(prepare(train).transform(read(file("1 1:2 9:1\n", "b.svm")).X)) == [[2, 0, 0]]
+        assert rows(prepare(train).transform(read(file("1 1:2 9:1\n", "b.svm")))) == [[2, 0, 0]]
 
 
 def test_the_header_fixes_width_labels_and_base(file, rows):

@@ -2,8 +2,11 @@ import bz2
 import gzip
 import io
 import lzma
+import subprocess
+import sys
 import tracemalloc
 
+import numpy as np
 import pytest
 
 from jaxml.datasets import read, read_blocks
@@ -48,9 +51,36 @@ def test_a_huge_label_number_costs_one_column():
     assert read(io.StringIO("2000000000 1:1\n")).Y.shape == (1, 1)
 
 
-def test_labels_that_would_not_fit_densely_are_refused():
-    text = "20000 1 100000\n" + "0 0:1\n" * 20000
-    assert peak_of_refusal(io.StringIO(text), "dense matrix of 20,000 by 100,000") < 30
+def test_a_dense_y_that_would_not_fit_is_an_error_only_when_it_is_asked_for(monkeypatch):
+    monkeypatch.setattr("jaxml.runtime.limits.free_memory", lambda: 2**30)
+    tracemalloc.start()
+    try:
+        data = read(io.StringIO("20000 1 100000\n" + "0 0:1\n" * 20000))
+        with pytest.raises(ValueError, match=r"dense Y of 20,000 rows and 100,000 labels.*fewer rows"):
+            _ = data.Y
+        assert tracemalloc.get_traced_memory()[1] < 30 * MEGABYTE
+    finally:
+        tracemalloc.stop()
+    assert data.take([7]).Y.nonzero()[1].tolist() == [0]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+def test_a_hundred_thousand_labels_in_use_are_read_in_under_500_mib(tmp_path):
+    rng = np.random.default_rng(0)
+    with (tmp_path / "wide.svm").open("w") as stream:
+        for labels in rng.permutation(100_000).reshape(20_000, 5).tolist():
+            features = " ".join(f"{j}:0.25" for j in np.unique(rng.integers(1, 50_000, 50)).tolist())
+            stream.write(f"{','.join(map(str, labels))} {features}\n")
+    # `ru_maxrss` would include the peak of the process that started this one.
+    script = (
+        "import sys; from jaxml import datasets; data = datasets.read(sys.argv[1]);"
+        "print(len(data), (data._labels.positive.sum(axis=0) == 1).sum());"
+        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    )
+    output = subprocess.check_output([sys.executable, "-c", script, tmp_path / "wide.svm"])
+    rows, labels, kibibytes = map(int, output.split())
+    assert (rows, labels) == (20_000, 100_000)
+    assert kibibytes < 500 * 1024
 
 
 @pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress])

@@ -145,7 +145,7 @@ def test_a_mangled_file_is_read_or_clearly_refused(trickle, write):
         with only_clear_refusals(content):
             data = read(io.BytesIO(content), **options)
             assert data.Y is None or data.Y.shape == (len(data), len(data.label_names))
-            assert np.isfinite(sparse.csr_array(prepare(data).transform(data.X)).data).all()
+            assert np.isfinite(sparse.csr_array(prepare(data).transform(data._table)).data).all()
         with only_clear_refusals(content):
             assert read(io.BytesIO(content), like=like).X.shape[1] == like.X.shape[1]
         with only_clear_refusals(content):

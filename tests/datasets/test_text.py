@@ -59,7 +59,7 @@ def test_pairs_and_characters_are_those_of_scikit_learn():
 def test_texts_with_no_known_word_get_one_warning_that_counts_them():
     data = read(["red fox", "", "blue bird"])
     preparation = prepare(data, terms="words,characters")
-    preparation.transform(data.X)
+    preparation.transform(data._table)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         preparation.transform(["fox", "", None, "redder"])

@@ -1,0 +1,146 @@
+"""The columns of a table in memory as NumPy arrays, without importing the library that made it.
+
+A column is an array of numbers, or an array of objects with None or NaN for a missing value.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from jaxml.errors import Cell, InputError
+
+_PANDAS_NULLS = ("NAType", "NaTType")
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Named columns that were given as dicts. It has the few members of a DataFrame that jaxml uses."""
+
+    columns: tuple[Any, ...]
+    arrays: tuple[np.ndarray, ...]
+    n_rows: int
+    ndim = 2
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.n_rows, len(self.columns)
+
+    def __len__(self) -> int:
+        return self.n_rows
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        grid = stacked_columns(self.arrays, self.n_rows)
+        if grid.dtype == object and set(map(type, grid.flat)) <= {int, float, bool, type(None)}:
+            dtype = dtype or np.float64
+        return np.asarray(grid, dtype)
+
+    def select(self, positions: Sequence[int]) -> Frame:
+        """Return the columns at these positions."""
+        names, arrays = (tuple(part[j] for j in positions) for part in (self.columns, self.arrays))
+        return Frame(names, arrays, self.n_rows)
+
+
+def as_table(rows: Any) -> Any:
+    """Convert a dict for one row, a dict of columns or a list of dicts to a Frame.
+
+    An Arrow array becomes a list, and any other input is returned as it is.
+    """
+    if hasattr(type(rows), "to_pylist") and not hasattr(rows, "shape"):
+        rows = rows.to_pylist()
+    if isinstance(rows, list | tuple) and rows and isinstance(rows[0], Mapping):
+        return _of_rows(rows)
+    if sparse.issparse(rows) or not isinstance(rows, Mapping):
+        return rows
+    columns = list(rows.values())
+    if columns and all(isinstance(column, Mapping) for column in columns):  # from `DataFrame.to_dict`
+        index = dict.fromkeys(key for column in columns for key in column)
+        columns = [[column.get(key) for key in index] for column in columns]
+    if not columns or not all(np.iterable(c) and not isinstance(c, str | bytes) for c in columns):
+        return _of_rows([rows])
+    arrays = tuple(map(as_column, columns))
+    if len(set(map(len, arrays))) > 1:
+        raise InputError("The dict's columns differ in length. Give each one value per row.")
+    return Frame(tuple(rows), arrays, len(arrays[0]))
+
+
+def _of_rows(rows: Sequence[Any]) -> Frame:
+    for i, row in enumerate(rows):
+        if not isinstance(row, Mapping):
+            raise InputError(Cell("X", i), f" is a {type(row).__name__} among dicts. Make it a dict.")
+    names = tuple(dict.fromkeys(name for row in rows for name in row))
+    return Frame(names, tuple(objects([row.get(name) for row in rows]) for name in names), len(rows))
+
+
+def is_arrow_table(table: Any) -> bool:
+    return hasattr(type(table), "column_names")
+
+
+def is_sparse_frame(table: Any) -> bool:
+    """Return whether this is a pandas frame of sparse columns that leave out zeros."""
+    is_frame = hasattr(table, "iloc") and table.ndim == 2 and table.size > 0
+    return is_frame and all(getattr(dtype, "fill_value", None) == 0 for dtype in table.dtypes)
+
+
+def columns_of(table: Any, positions: Iterable[int] | None = None) -> list[np.ndarray]:
+    """Return some or all columns of a Frame, a pandas or polars frame, an Arrow table or a matrix."""
+    columns: Any
+    if isinstance(table, Frame):
+        return [table.arrays[j] for j in positions or range(table.shape[1])]
+    if hasattr(table, "iloc"):
+        columns = [column for _, column in table.items()]
+    elif is_arrow_table(table):
+        columns = table.columns
+    elif hasattr(table, "get_columns"):
+        columns = table.get_columns()
+    else:
+        columns = (table.toarray() if sparse.issparse(table) else np.asarray(table)).T
+    return [as_column(columns[j]) for j in positions or range(len(columns))]
+
+
+def as_column(values: Any) -> np.ndarray:
+    """Convert a list, or a NumPy, pandas, polars or Arrow column."""
+    if hasattr(type(values), "to_pylist"):
+        return _of_arrow(values)
+    dtype = getattr(values, "dtype", None)
+    kind = dtype.kind if isinstance(dtype, np.dtype) and values.ndim == 1 else "O"
+    if kind in "biuf":
+        return np.asarray(values)
+    if hasattr(values, "iloc"):
+        return values.astype(object).to_numpy(na_value=None)
+    if kind in "mM":  # `tolist` would give nanoseconds as plain integers
+        return values / np.timedelta64(1, "s") if kind == "m" else values.astype("M8[us]").astype(object)
+    if isinstance(values, np.ndarray):
+        return objects(values.tolist())
+    return objects(values.to_list() if hasattr(values, "to_list") else values)
+
+
+def _of_arrow(column: Any) -> np.ndarray:
+    import pyarrow as pa
+
+    if pa.types.is_duration(column.type):
+        return as_column(column.to_numpy(zero_copy_only=False))
+    if pa.types.is_floating(column.type) or (pa.types.is_integer(column.type) and not column.null_count):
+        return column.to_numpy(zero_copy_only=False)
+    if pa.types.is_temporal(column.type):  # Python's own types hold no nanoseconds
+        column = column.cast(pa.string())
+    if pa.types.is_map(column.type):
+        return objects(None if pairs is None else dict(pairs) for pairs in column.to_pylist())
+    return objects(column.to_pylist())
+
+
+def objects(values: Iterable[Any]) -> np.ndarray:
+    """Return a one-dimensional array of objects, even of lists, with None for pandas' NA and NaT."""
+    values = list(values)
+    if nulls := tuple(kind for kind in set(map(type, values)) if kind.__name__ in _PANDAS_NULLS):
+        values = [None if isinstance(value, nulls) else value for value in values]
+    return np.fromiter(values, object, len(values))
+
+
+def stacked_columns(columns: Sequence[np.ndarray], n_rows: int) -> np.ndarray:
+    """Put columns side by side. There may be none."""
+    return np.stack(columns, axis=1) if len(columns) else np.empty((n_rows, 0), object)
