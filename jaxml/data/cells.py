@@ -43,7 +43,6 @@ _GROUPED = {
     for mark, group in (".,", ",.")
 }
 _LONGEST_NUMBER = 400
-LINE_BREAK = "\ufdd0"  # a noncharacter, which keeps a spreadsheet's row on one line
 
 
 def tidy(cell: str) -> str:
@@ -51,7 +50,7 @@ def tidy(cell: str) -> str:
     cell = cell.strip()
     if cell.isascii():
         return cell
-    return unicodedata.normalize("NFC", cell.strip("\u200b").replace("\u00a0", " ").replace(LINE_BREAK, "\n"))
+    return unicodedata.normalize("NFC", cell.strip("\u200b").replace("\u00a0", " "))
 
 
 def as_text(cell: Any) -> str:

@@ -1,4 +1,4 @@
-"""Tells the formats apart and starts the right parser."""
+"""Detects a file's format and starts its parser."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _SUFFIXES = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".arff": "arff", ".mat
 _SUFFIXES |= dict.fromkeys([".svm", ".libsvm", ".svmlight"], "libsvm")
 _SUFFIXES |= {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "json", ".parquet": "parquet", ".xlsx": "xlsx"}
 _DELIMITED = (*TABLE_OPTIONS, "header", "delimiter", "decimal")
-# Each format's parser, and the options that mean something in it.
+# Each format's parser, and the options that apply to it.
 _FORMATS: dict[str, tuple[Callable[..., Iterator[Block]], tuple[str, ...]]] = {
     **dict.fromkeys(["csv", "tsv"], (delimited.parse, _DELIMITED)),
     **dict.fromkeys(["json", "jsonl"], (records.parse_json, (*TABLE_OPTIONS, "decimal"))),
@@ -50,7 +50,7 @@ _SNIFFED_LINES = 50
 def parsed(
     source: Source, options: Options, like: Schema | None, *, live: bool
 ) -> tuple[Found, Iterator[Block]]:
-    """The file's blocks from its start. What is found out about it is filled in as they are read."""
+    """Return the facts about a file and its blocks. The facts are filled in as the blocks are read."""
     head, chunks = peeked(source.chunks(), (*_MAGICS, *_UNREADABLE))
     if not head:
         raise InputError("is empty. Check that it is the right file.", file=source.name)
@@ -91,13 +91,13 @@ def _parser(options: Options, file: str) -> Callable[..., Iterator[Block]]:
 
 
 def _skip_long_preamble(lines: Lines) -> None:
-    """Keeps comments from filling the lines that are sniffed. The last stays, as it may be a header."""
+    """Skip leading comments, which would fill the sample. The last one stays, as it may be a header."""
     while any(map(_COMMENT.match, lines.peek(1))) and any(map(_COMMENT.match, lines.peek(2, 2)[1:])):
         next(lines)
 
 
 def _is_fasttext(rows: list[str], like: Schema | None) -> bool:
-    """Lines without labels count too if training was on this format, unless the first is a header."""
+    """Return whether rows have fastText labels, or are plain lines for a model trained on that format."""
     if records.FASTTEXT_LABEL.search(rows[0]) or any(row.startswith(records.FASTTEXT_LABELS) for row in rows):
         return True
     trained = like is not None and like.label_columns == (records.FASTTEXT_LABELS,)
@@ -105,7 +105,7 @@ def _is_fasttext(rows: list[str], like: Schema | None) -> bool:
 
 
 def _is_misnamed_fasttext(lines: Lines, options: Options, like: Schema | None) -> bool:
-    """Whether most lines start with a label, and nothing says which columns of a table would be labels."""
+    """Return whether most lines start with a fastText label, and no label columns were named."""
     if (
         options.labels is not None
         or options.tags
@@ -117,6 +117,7 @@ def _is_misnamed_fasttext(lines: Lines, options: Options, like: Schema | None) -
 
 
 def _by_content(lines: Lines, options: Options, like: Schema | None) -> str:
+    """Return the format of a text file whose name does not give it."""
     while (ahead := lines.peek(1)) and (not ahead[0] or ahead[0].lstrip().startswith("%")):
         if ahead[0].count(",") > 1 and not ahead[0].startswith("% "):
             break

@@ -1,4 +1,4 @@
-"""Guards around the libraries that read binary files: their errors, and files that expand too far."""
+"""Guards around pyarrow and openpyxl, against damaged files and files that expand too far."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from jaxml.io.limits import MAX_EXPANSION
 
 @contextlib.contextmanager
 def library_errors(file: str, kind: str) -> Iterator[None]:
-    """Both libraries meet damage with exceptions of many types, and openpyxl warns of styles."""
+    """Turn a library's exception of any type into an `InputError`, and mute its warnings about styles."""
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
@@ -23,6 +23,7 @@ def library_errors(file: str, kind: str) -> Iterator[None]:
 
 
 def guarded(items: Iterator[Any], file: str, kind: str) -> Iterator[Any]:
+    """Yield a library's items, producing each inside `library_errors`."""
     while True:
         with library_errors(file, kind):
             item = next(items, None)
@@ -32,6 +33,7 @@ def guarded(items: Iterator[Any], file: str, kind: str) -> Iterator[Any]:
 
 
 def check_expansion(amount: int, allowance: int, size: int, file: str) -> None:
+    """Raise if `amount` is above both the allowance and the limit for a file of `size` bytes."""
     if amount > max(allowance, MAX_EXPANSION * size):
         raise InputError(
             f"expands to more than {MAX_EXPANSION} times its size. If you trust it, save it as CSV.",

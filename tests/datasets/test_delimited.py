@@ -211,6 +211,14 @@ def test_a_long_quoted_cell_is_read_and_the_csv_module_is_left_as_it_was(file):
     assert (len(data.X["text"][0]), csv.field_size_limit()) == (6 * limit + 3, limit)
 
 
+@pytest.mark.parametrize("delimiter", [";", "\t"])
+def test_commas_in_numbers_or_texts_are_not_taken_for_the_delimiter(file, rows, delimiter):
+    numbers = "23,94;1,5;1\n37,86;2,5;0\n".replace(";", delimiter)
+    assert rows(read(file(numbers), labels=-1).X) == [[23.94, 1.5], [37.86, 2.5]]
+    texts = "text;tags\nwell, one, two;a|b\nso, three, four;b|c\n".replace(";", delimiter)
+    assert read(file(texts), labels="tags").X["text"].tolist() == ["well, one, two", "so, three, four"]
+
+
 def test_a_quote_in_plain_tsv_is_a_character(file):
     data = read(file('text\ty\n"Hello" she said twice\t1\n', "a.tsv"), labels="y")
     assert data.X["text"][0] == '"Hello" she said twice'

@@ -1,9 +1,11 @@
 """JSON Lines, JSON, Parquet, .xlsx and fastText's format."""
 
+import datetime
 import gzip
 import io
 import json
 import tracemalloc
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -106,6 +108,9 @@ def test_null_among_lists_is_not_known_and_a_late_key_is_pointed_out(file, rows)
         ("a.xlsx", FILES["plain.xlsx"][:-50], "cannot be read as .xlsx"),
         ("a.xlsx", workbook(a=[["x", "y"], [1, 1]], b=[["x", "y"], [2, 0]]), 'sheets "a", "b".*sheet="a"'),
         ("a.xlsx", workbook(a=[["x", "y"], [1, 1], [], [2, 0], ["big", 0]]), 'row 5, column "x"'),
+        ("a.xlsx", workbook(a=[["x", "y"], [1, 1], [2, 0], ["#DIV/0!", 0]]), 'row 4.*"#DIV/0!" is not'),
+        ("a.xlsx", workbook(a=[["x", "y"], [1, 1], [2, 0], [3, 0, 7]]), "row 4.*column with no heading"),
+        ("a.xlsx", workbook(a=[["x", "y"], [1, 1], ["Total", 1], [], [], [], ["End"]]), "row 3.*totals"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",
 )
@@ -117,6 +122,36 @@ def test_a_faulty_file_is_refused_with_its_place(file, name, content, message):
 def test_formulas_that_were_never_calculated_are_pointed_out(file):
     path = file(workbook(a=[["x", "z", "y"], [1, "=A2*2", 1]]), "a.xlsx")
     assert "no value, as in B2" in read(path, labels="y").notes[0]
+
+
+@pytest.mark.parametrize("options", [{}, {"decimal": ","}])
+def test_a_numeric_cell_keeps_its_value_beside_text_with_decimal_commas(file, rows, options):
+    sheet = [["price", "kg", "y"], ["0,50 \u20ac", 1.234, 1], [2.345, "2,5", 0], ["1.000,5", 3.456, 1]]
+    data = read(file(workbook(a=sheet), "a.xlsx"), labels="y", **options)
+    assert rows(data.X) == [[0.5, 1.234], [2.345, 2.5], [1000.5, 3.456]]
+
+
+def test_booleans_dates_and_durations_in_a_sheet_keep_their_meaning(file, rows):
+    day, wait = datetime.datetime(2024, 1, 31), datetime.timedelta(minutes=90)
+    sheet = [["day", "wait", "paid", "y"], [day, wait, True, False], [day, None, False, True]]
+    data = read(file(workbook(a=sheet), "a.xlsx"), labels="y")
+    assert (rows(data.X), rows(data.Y)) == ([[5400, 1], [None, 0]], [[0], [1]])
+    assert data.ids["day"].tolist() == ["2024-01-31 00:00:00"] * 2
+
+
+def test_a_sheet_may_repeat_its_header_or_have_none(file, rows):
+    repeated = [["x", "z", "y"], [1, 2, 1], [" "], ["x", "z", "y"], [2, 3, 0]]
+    for sheet in (repeated, [["Survey"], [], [1, 2, 1], [2, 3, 0]]):
+        data = read(file(workbook(a=sheet), "a.xlsx"), labels=-1)
+        assert (rows(data.X), rows(data.Y)) == ([[1, 2], [2, 3]], [[1], [0]])
+
+
+def test_a_workbook_that_expands_too_far_is_refused(file):
+    buffer = io.BytesIO(FILES["plain.xlsx"])
+    with zipfile.ZipFile(buffer, "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/padding.xml", bytes(65 * 2**20))
+    with pytest.raises(ValueError, match="expands to more than 200 times"):
+        read(file(buffer.getvalue(), "a.xlsx"), labels="label")
 
 
 def test_a_sheet_can_be_chosen(file, rows):
