@@ -90,12 +90,11 @@ class Lines:
     def _line_by_line(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
         """Keep the decoder from reading ahead, so that it is known whether its next line would wait."""
         for chunk in chunks:
-            *whole, rest = chunk.split(b"\n")
-            for count, line in enumerate(whole, 1):
-                self._line_has_arrived = count < len(whole)
-                yield line + b"\n"
-            if rest:
-                yield rest
+            pieces = chunk.splitlines(keepends=True)
+            complete = len(pieces) if chunk.endswith((b"\n", b"\r")) else len(pieces) - 1
+            for count, piece in enumerate(pieces, 1):
+                self._line_has_arrived = count < complete
+                yield piece
 
     def _read_line(self) -> str | None:
         number = self.number + len(self._peeked) + 1
@@ -108,7 +107,8 @@ class Lines:
         except UnicodeError as error:
             raise self._encoding_error(f"cannot be decoded ({error}).", number) from None
         if "\0" in line:
-            raise self._encoding_error("holds a zero byte, so it is not text.", number)
+            cause = "holds a zero byte, so it is not text. Check "
+            raise self.error(cause, Option("encoding"), ".", line=number)
         if len(line) > self._longest and not line.endswith("\n"):
             cause = f"is longer than {self._longest:,} characters. Write one row to a line."
             raise self.error(cause, line=number)

@@ -72,8 +72,11 @@ def test_a_pipe_yields_the_whole_rows_that_have_arrived(pipe, encoding):
     assert [town for block in blocks for town in block.X["town"]][-1] == "東京"
 
 
-def test_rows_that_arrive_together_share_a_block(trickle):
-    assert [len(block) for block in read_blocks(trickle([TABLE, b"7,1\n8,0\n"]), labels="y")] == [50, 2]
+@pytest.mark.parametrize(("end", "sizes"), [(b"\n", [50, 2]), (b"\r\n", [50, 2]), (b"\r", [49, 2, 1])])
+def test_rows_that_arrive_together_share_a_block(trickle, end, sizes):
+    """A line that ends in CR waits for the next byte, which may be LF."""
+    pipe = trickle([piece.replace(b"\n", end) for piece in (TABLE, b"7,1\n8,0\n")])
+    assert [len(block) for block in read_blocks(pipe, labels="y")] == sizes
 
 
 @pytest.mark.parametrize("text", ["à la", "••••1234", "•a•b•c", "¼½¾ ····", "¿¿¿¿Qué?"])
