@@ -155,11 +155,11 @@ def _of_table(table: Table, schema: Schema) -> Table:
         )
     if own.columns and own.columns == schema.columns and own.number_columns == schema.number_columns:
         return replace(table, schema=schema)
-    names = own.columns if table.strings else own.feature_names
-    if table.strings or (schema.non_numeric and names):
-        X: Any = Frame(names or (), tuple(table.columns().values()), len(table))
+    if table.strings or (schema.non_numeric and own.named):
+        columns = table.columns() | (table.ids if own.named else {})  # a feature may have passed for an id
+        X: Any = Frame(tuple(columns), tuple(columns.values()), len(table))
         return replace(in_schema(X, schema), ids=table.ids)
-    order = _order_by_name(names, schema)
+    order = _order_by_name(own.feature_names, schema)
     X = table.numbers if order is None else table.numbers[:, order]
     return replace(_by_position(X, schema), ids=table.ids)
 

@@ -13,6 +13,7 @@ from jaxml.data.conform import in_schema
 from jaxml.data.labels import Labels
 from jaxml.data.schema import Schema
 from jaxml.data.table import Table
+from jaxml.errors import InputError, counted
 
 
 class _OnDemand:
@@ -86,9 +87,18 @@ class Dataset:
         """The labels, with their names. Once Y has been built they are converted from it on each use."""
         if (Y := vars(self)["Y"]) is None:
             return None
-        if not isinstance(Y, Labels):
-            Y = Labels.of(Y, len(self)) if self.label_names or np.size(Y) else Labels.of_signs(Y)
-        return Y if Y.names is self.label_names else replace(Y, names=self.label_names)
+        names = self.label_names
+        if isinstance(Y, Labels):
+            if Y.names is not names:
+                Y = vars(self)["Y"] = replace(Y, names=names)
+            return Y
+        labels = Labels.of(Y, len(self)) if names or np.size(Y) else Labels.of_signs(Y)
+        if names and labels.n_labels != len(names):
+            raise InputError(
+                f"Y has {counted(labels.n_labels, 'column')}, but the Dataset has "
+                f"{counted(len(names), 'label')}. To change the labels, use datasets.read(data.X, labels=Y)."
+            )
+        return replace(labels, names=names or None)
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:

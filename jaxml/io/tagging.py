@@ -71,7 +71,7 @@ class TagSurvey:
         """Look for an unexpected separator, in a file where no row has two tags."""
         having = collections.defaultdict(list)
         for tag in tags:
-            for joint in {joint.strip() or " " for joint in _JOINT.findall(tag.strip("#+.-")[:200])}:
+            for joint in sorted({joint.strip() or " " for joint in _JOINT.findall(tag.strip("#+.-")[:200])}):
                 having[f" {joint} " if joint.isalpha() else joint].append(tag)
         known, likely = set(tags), []
         for joint, joined in sorted(having.items(), key=lambda item: -len(item[0])):
