@@ -71,7 +71,7 @@ class CellReader:
             unique, codes = np.unique(column, return_inverse=True)
             return self.strings(objects(unique), name, missing, categories)[codes]
         texts = column.tolist()
-        if not set(map(type, texts)) <= {str, type(None)}:
+        if has_typed_cells(texts):
             try:
                 texts = _as_names(texts, categories)
             except InputError as error:
@@ -133,6 +133,11 @@ def as_typed_numbers(column: np.ndarray) -> np.ndarray | None:
         return column.astype(np.float64)
     except OverflowError:
         return None
+
+
+def has_typed_cells(column: Iterable[Any]) -> bool:
+    """Return whether any cell is something other than a string or None."""
+    return not set(map(type, column)) <= {str, type(None)}
 
 
 def is_number_list(cell: Any) -> bool:

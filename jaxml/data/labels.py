@@ -115,7 +115,7 @@ class Labels:
         rows, width = self.shape
         memory.require_free(f"Holding {width:,} labels of {rows:,} rows", rows * width)
         signs = np.full(self.shape, -1, np.int8)
-        signs[self.positive.nonzero()], signs[self.unknown.nonzero()] = 1, 0
+        signs[_true_cells(self.positive)], signs[_true_cells(self.unknown)] = 1, 0
         return signs
 
     def indicators(self) -> np.ndarray:
@@ -124,7 +124,7 @@ class Labels:
         work = f"A dense Y of {rows:,} rows and {width:,} labels"
         memory.require_free(work, 4 * rows * width, ", or take fewer rows at a time")
         Y = np.zeros(self.shape, np.float32)
-        Y[self.positive.nonzero()], Y[self.unknown.nonzero()] = 1, np.nan
+        Y[_true_cells(self.positive)], Y[_true_cells(self.unknown)] = 1, np.nan
         return Y
 
     def take(self, rows: Any) -> Labels:
@@ -231,6 +231,12 @@ def _pattern(rows: Sequence[Any], width: int) -> sparse.csr_array:
     return sparse.csr_array(
         (np.ones(len(columns), bool), columns, starts.astype(index_type)), (len(rows), width)
     )
+
+
+def _true_cells(matrix: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+    """Return `matrix.nonzero()`, without the overhead that slows a stream of small blocks."""
+    rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+    return rows[matrix.data], matrix.indices[matrix.data]
 
 
 def _as_indicators(Y: Any, n_rows: int | None, name: str) -> Any:

@@ -1,4 +1,4 @@
-"""The columns and labels of training data, which later input is matched to."""
+"""The columns and labels of training data, which new input is matched to."""
 
 from __future__ import annotations
 

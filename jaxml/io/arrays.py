@@ -117,8 +117,8 @@ def _measure_mat(content: bytes) -> None:
 
 
 def _keys(arrays: dict[str, Any], stems: tuple[str, ...], split: str) -> list[str]:
-    spellings = {form for stem in stems for form in (stem + split, split + stem)}
-    return [key for key in arrays if key.lower().replace("_", "") in spellings]
+    forms = {form for stem in stems for form in (stem + split, split + stem)}
+    return [key for key in arrays if key.lower().replace("_", "") in forms]
 
 
 def _matrices(arrays: dict[str, Any], options: Options, notes: list[str]) -> tuple[Matrix, Labels | None]:

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from jaxml.data import cells
-from jaxml.data.columns import CellReader, as_typed_numbers, is_number_list
+from jaxml.data.columns import CellReader, as_typed_numbers, has_typed_cells, is_number_list
 from jaxml.data.frames import objects
 from jaxml.data.names import made_up_name
 from jaxml.data.schema import Schema
@@ -75,7 +75,7 @@ class Converter:
         for j, name in enumerate(self._features):
             if kinds.get(name, "number") != "number":
                 strings[name] = self.strings(name, named[name])
-            if kinds.get(name) == "words" and set(map(type, named[name])) - {str, type(None)}:
+            if kinds.get(name) == "words" and has_typed_cells(named[name]):
                 # The column may yet be settled as numbers, and typed ones must not be parsed then.
                 numbers[:, j] = np.array(list(map(cells.typed_number, named[name])), np.float64)
         labels = self.labels.parsed([named[name] for name in self.found.label_columns], lines)
@@ -100,7 +100,7 @@ class Converter:
         numeric = "category" if name in self.found.coded else "number"
         if (values := as_typed_numbers(column)) is not None:
             return None if np.isnan(values).all() else numeric
-        if any(map(is_number_list, cells.distinct(column))):
+        if has_typed_cells(column) and any(map(is_number_list, column)):
             return "number"  # which gives the error that names the cell
         given = cells.replace_missing(column, self._cells.missing)
         filled = itertools.filterfalse(cells.is_missing_number, given)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -105,9 +106,11 @@ class LabelColumns:
 
     def _check_still_tags(self, column: Collection[Any]) -> None:
         """Catch sorted indicators, whose first rows are all [0, 1] and pass for the tags 0 and 1."""
-        if self._pairs is not None:
-            pairs = self._pairs | {tags.indicators(c) for c in column if not cells.is_missing(c)}
-            self._pairs = None if None in pairs else pairs
+        for cell in itertools.filterfalse(cells.is_missing, column):
+            if self._pairs is None or (pair := tags.indicators(cell)) is None:
+                self._pairs = None
+                break
+            self._pairs.add(pair)
         if len(self._pairs or ()) > 1:
             cause = "seems to hold indicators, which its first rows did not show. Give each label a column."
             raise self._error(cause, None)
