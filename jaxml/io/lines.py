@@ -21,6 +21,8 @@ _SAMPLE_BYTES = 2**20
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
 # A table has few words to judge by, so chardet guesses wrong more often if it may choose any encoding.
 _ENCODINGS = ("ascii", *_UNICODE, "cp1252", "cp1251", "gb18030", "cp932")
+# Below these confidences the file is ambiguous: "caf\u00e9" passes for Cyrillic, and damaged UTF-8 for Latin.
+_LEAST_CONFIDENCE = {"cp1252": 0.004, "cp1251": 0.04, "gb18030": 0.03, "cp932": 0.04}
 
 
 class Lines:
@@ -37,7 +39,7 @@ class Lines:
         self._line_has_arrived = not live
         if encoding is None:
             sample, chunks = _sample(chunks, live=live)
-            encoding = _detect_encoding(sample)
+            encoding = _detect_encoding(sample, file)
             if encoding not in _UNICODE:
                 note = f"Not UTF-8, so read as {encoding.replace('cp', 'Windows-')}. Pass "
                 self.notes.append(Message(note, Option("encoding"), " if wrong."))
@@ -132,8 +134,15 @@ def _sample(chunks: Iterator[bytes], *, live: bool) -> tuple[bytes, Iterator[byt
     return sample, itertools.chain(iter([head]), chunks)
 
 
-def _detect_encoding(sample: bytes) -> str:
+def _detect_encoding(sample: bytes, file: str) -> str:
     import chardet
 
     found = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS, compat_names=False)
-    return "utf-8" if found["encoding"] in ("ascii", None) else str(found["encoding"])
+    encoding = "utf-8" if found["encoding"] in ("ascii", None) else str(found["encoding"])
+    if found["confidence"] < _LEAST_CONFIDENCE.get(encoding, 0):
+        raise InputError(
+            "is not UTF-8, and its letters do not tell which encoding it has. Save it as UTF-8, or pass ",
+            *(Option("encoding"), ", such as ", Option("encoding", "cp1252"), " for Western European text."),
+            file=file,
+        )
+    return encoding

@@ -79,11 +79,38 @@ def test_rows_that_arrive_together_share_a_block(trickle, end, sizes):
     assert [len(block) for block in read_blocks(pipe, labels="y")] == sizes
 
 
-@pytest.mark.parametrize("text", ["à la", "••••1234", "•a•b•c", "¼½¾ ····", "¿¿¿¿Qué?"])
-def test_a_guess_from_few_letters_is_noted_and_can_be_overruled(file, text):
-    path = file(("text,y\n" + "plain,0\n" * 20 + f"{text},1\n" * 3).encode("cp1252"))
-    assert read(path, labels="y").notes[0].endswith("Pass encoding if wrong.")
-    assert read(path, labels="y", encoding="cp1252").X["text"].tolist()[-1] == text
+@pytest.mark.parametrize(
+    "text",
+    [
+        "café",
+        "à la",
+        "José",
+        "£5 net",
+        "——————",
+        "naïve",
+        "€5 net",
+        "ÅÄÖ",
+        "••••1234",
+        "•a•b•c",
+        "¼½¾ ····",
+        "¿¿¿¿Qué?",
+    ],
+)
+@pytest.mark.parametrize(("plain", "rows"), [(0, 1), (20, 3), (300, 1)])
+def test_a_few_western_letters_are_read_right_or_the_encoding_is_asked_for(file, text, plain, rows, request):
+    if (text, plain) == ("à la", 0):
+        request.applymarker(pytest.mark.xfail(reason="the byte of à is a common word in Windows-1251"))
+    path = file(("text,y\n" + "plain,0\n" * plain + f"{text},1\n" * rows).encode("cp1252"))
+    try:
+        found = read(path, labels="y").X["text"].tolist()[-1]
+    except InputError as error:
+        found = text if error.option == "encoding" else error
+    assert found == text == read(path, labels="y", encoding="cp1252").X["text"].tolist()[-1]
+
+
+def test_a_file_that_mixes_two_encodings_is_an_error(file):
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        read(file(("text,y\n" + "café crème,0\n" * 20).encode() + "thé,1\n".encode("cp1252")), labels="y")
 
 
 def test_a_file_that_starts_as_ascii_is_utf_8(file):

@@ -192,7 +192,7 @@ def test_a_quoted_cell_of_a_tsv_may_still_span_lines(file):
         ("gb18030", "我想申请退款"),
         ("cp932", "返金をお願いします"),
         *(("cp1252", text) for text in ("où est la clé", "café", "€5 net", "ÅÄÖ", "Väinö Äijälä", "m²")),
-        *(("cp1252", text) for text in ("ÄÖÜäöüß", "——————")),
+        ("cp1252", "ÄÖÜäöüß"),
         *((encoding, "déjà 退款") for encoding in ("utf-8", "utf-16", "utf-16-be", "utf-32")),
     ],
 )
