@@ -8,13 +8,12 @@ import jax
 import numpy as np
 
 from jaxml import elm, kernels
-from jaxml.elm import scoring, step
-from jaxml.elm.layer import activate
+from jaxml.elm import pieces, step
+from jaxml.kernels.centring import Centring
+from jaxml.kernels.rows import Rows
 from jaxml.matrices import stored, tiles
-from jaxml.matrices.frame import Frame
 from jaxml.matrices.matrix import KernelMatrix
 from jaxml.matrices.products import CSR, Wide
-from jaxml.matrices.rows import Rows
 from jaxml.reduction import batches, hull
 from jaxml.runtime import buffers
 from jaxml.runtime.backend import VMAPPED, Backend
@@ -55,11 +54,11 @@ def planned(shape: Shape, budget: int, devices: Sequence[Any]) -> Plan:
     """What `svm.train` would plan for dense float32 rows of this shape. No array is allocated."""
     values = np.broadcast_to(np.float32(0), shape[:2])
     rows = Rows(values, values[:, 0], np.arange(shape.rows, dtype=np.int32))
-    frame, backend = (
-        Frame(None, None, "float32", shape.features),
+    centring, backend = (
+        Centring("float32", shape.features),
         Backend(tuple(devices), tuple(devices), budget, VMAPPED),
     )
-    matrix = KernelMatrix(KERNEL, frame, rows, backend)
+    matrix = KernelMatrix(KERNEL, centring, rows, backend)
     return plan(matrix, shape.labels, held_bytes(matrix, shape.labels))
 
 
@@ -123,10 +122,10 @@ def _streaming(shape: Shape, hidden: int) -> dict[str, Call]:
     def update(rows: int, **settings: Any) -> Call:
         state = elm.init(jax.random.key(0), shape.features, shape.labels, n_hidden=hidden, **settings)
         layer, ridge, learnt = jax.tree.map(_on, (state._layer, state._ridge, state._learnt))
-        labels = array(np.float32, rows, learnt.fit.coef.shape[1] + 1)
+        labels = array(np.float32, rows, learnt.regression.coef.shape[1] + 1)
 
         def learn(layer: Any, ridge: Any, learnt: Any, rows: Any, labels: Any) -> Any:
-            return step.learn(ridge, learnt, activate(layer, rows), labels, state._settings, VMAPPED)
+            return step.learn(ridge, learnt, layer.activate(rows), labels, state._settings, VMAPPED)
 
         return Call(jax.jit(learn), (layer, ridge, learnt, array(np.float32, rows, shape.features), labels))
 
@@ -136,7 +135,7 @@ def _streaming(shape: Shape, hidden: int) -> dict[str, Call]:
         "stream blocks": blocks,
         "stream row": update(1),
         "stream, forgetting": update(size, forgetting=0.999),
-        "stream scores": Call(scoring.forward, (layer, learnt.fit, rows)),
+        "stream scores": Call(pieces.compiled_outputs, (layer, learnt.regression, rows)),
     }
 
 

@@ -30,6 +30,7 @@ __all__ = [
     "save",
     "svm",
     "thresholds",
+    "top_labels",
     "with_target",
 ]
 
@@ -42,14 +43,15 @@ _DEFINED_IN: dict[str, str] = {
     "MultiLabelSVCCV": "jaxml.estimators.svc_cv",
     "OnlineELMClassifier": "jaxml.estimators.online_elm",
     "RiverELMClassifier": "jaxml.estimators.river",
-    "decision_function": "jaxml.prediction",
+    "decision_function": "jaxml.model.prediction",
     "fit": "jaxml.auto.fitting",
     "load": "jaxml.storage.files",
-    "predict": "jaxml.prediction",
-    "predict_proba": "jaxml.prediction",
-    "predict_tags": "jaxml.prediction",
+    "predict": "jaxml.model.prediction",
+    "predict_proba": "jaxml.model.prediction",
+    "predict_tags": "jaxml.model.prediction",
     "save": "jaxml.storage.files",
-    "with_target": "jaxml.targeting",
+    "top_labels": "jaxml.model.prediction",
+    "with_target": "jaxml.model.targets",
 }
 
 

@@ -24,7 +24,7 @@ def test_nothing_reaches_into_jaxs_private_modules():
 def test_three_places_test_for_a_precomputed_kernel():
     assert matches(r"isinstance\([^)]*Precomputed|is(?: not)? (?:kernels\.)?Precomputed") == [
         "jaxml/estimators/machines.py",
-        "jaxml/matrices/frame.py",
+        "jaxml/kernels/centring.py",
         "jaxml/matrices/gram.py",
     ]
 

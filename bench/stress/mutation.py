@@ -104,7 +104,7 @@ def _model(rng: np.random.Generator, path: Path) -> bytes:
     """Mostly with a fresh checksum, for the same reason."""
     if rng.random() < 0.1:
         return _bytes(rng, path.read_bytes())
-    settings, arrays = container.unpacked(path)
+    version, settings, arrays = container.unpacked(path)
     if rng.random() < 0.5:
         array = arrays[name := rng.choice(sorted(arrays))].copy()
         raw = array.reshape(-1).view(np.uint8)
@@ -120,8 +120,4 @@ def _model(rng: np.random.Generator, path: Path) -> bytes:
                 break
             holder = holder[key]
         holder[key] = _VALUES[rng.integers(len(_VALUES))]
-    version, container.VERSION = container.VERSION, int(path.parent.name.removeprefix("format-"))
-    try:
-        return container.packed(settings, arrays)
-    finally:
-        container.VERSION = version
+    return container.packed(version, settings, arrays)

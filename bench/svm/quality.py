@@ -11,7 +11,7 @@ from bench.svm.trial import Result
 def metrics_of(result: Result, split: Split, labels: np.ndarray | None = None) -> dict[str, Any]:
     """Over `labels`, or else over all of them. A label with one class gets the score that jaxml gives it."""
     from jaxml import metrics
-    from jaxml.selection.rule import CONSTANT_SCORE, decide
+    from jaxml.model.rule import CONSTANT_SCORE, decide
 
     if result.scores is None or (labels is None and result.figures["sampled"]):
         return {}

@@ -1,1 +1,1 @@
-"""`jaxml.fit`: raw rows in, and out a committee of members under a second stage."""
+"""`jaxml.fit`: a search over base models, and the ensemble of those that help."""

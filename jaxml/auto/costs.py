@@ -8,97 +8,68 @@ from __future__ import annotations
 import math
 import time
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jaxml.auto import learners, linear, views
-from jaxml.auto.committee import JUDGED_CELLS
-from jaxml.auto.recipes import Recipe
+from jaxml.auto import transforms
+from jaxml.auto.selection import EVALUATED_CELLS
 from jaxml.auto.task import FOLDS, Task
 
-# Seconds for: an operation in a large product; a kernel value; a non-zero in that; a visit of the linear
-# solver to a non-zero, and to one label of it; a cell of the second stage, and one member's score of it.
-_OPERATION, _KERNEL_VALUE, _NON_ZERO = 1 / 70e9, 3e-9, 1.5e-10
-_VISIT, _LABEL_VISIT, _CELL, _MEMBER_CELL = 2e-8, 8e-10, 1.5e-7, 4e-8
-# For each character of text: the seconds to make a source of it, and the non-zeros that result.
-_SOURCES = {"words": (2e-7, 0.12), "pairs": (5e-7, 0.25), "characters": (6e-7, 2.3), "embedding": (5e-5, 0)}
-_EMBEDDING_WIDTH = 384
-# What any member costs in compiling and in calls.
-_OVERHEAD = 0.25
-# Compiling the programs that all members share.
-COMPILING = 0.8
-# Passing tiles between calls costs as much as this many further landmarks would.
-_TILE_OVERHEAD, _CPU_TILE = 1500, 1008
+if TYPE_CHECKING:
+    from jaxml.auto.learners.learner import Learner
+
+# Seconds for an operation in a large matrix product.
+OPERATION = 1 / 70e9
+# Seconds that any fit costs in compiling and in calls, and for compiling the programs that all share.
+OVERHEAD, COMPILING = 0.25, 0.8
+# Seconds for a cell in stacking, and for one base model's score of it.
+_CELL, _MODEL_CELL = 1.5e-7, 4e-8
+# For each character of text: the seconds that an analyser takes, and the non-zeros that result.
+_ANALYSERS = {"words": (2e-7, 0.12), "pairs": (5e-7, 0.25), "characters": (6e-7, 2.3), "embedding": (5e-5, 0)}
+_EMBEDDING_WIDTH, _CPU_TILE = 384, 1008
 
 
-def of_source(source: str, characters: int) -> float:
-    return _SOURCES[source][0] * characters
+def of_analyser(analyser: str, characters: int) -> float:
+    return _ANALYSERS[analyser][0] * characters
 
 
 @dataclass
 class Costs:
+    """The sizes of a task, from which each learner estimates its own time."""
+
     task: Task
 
     def __post_init__(self) -> None:
-        signs = self.task.known.signs
-        self._rows, self._labels = signs.shape
-        # Labels that are known in different rows cannot share a factor.
-        self._patterns = len({column.tobytes() for column in np.packbits(signs.T == 0, axis=1)})
-        numbers = self.task.store.numbers
-        self._is_bag = views.is_bag(numbers)
-        self._numbers = views.non_zeros(numbers) if self._is_bag else numbers.shape[0] * numbers.shape[1]
-
-    def member(self, recipe: Recipe) -> float:
-        """With what it still needs prepared, and its judging."""
-        store, rows = self.task.store, self._rows
-        seconds = sum(
-            of_source(source, store.characters) for source in recipe.sources if not store.has(source)
-        )
-        seconds += _OVERHEAD + 3 * _MEMBER_CELL * min(rows * self._labels, JUDGED_CELLS)
-        if recipe.learner == "linear":
-            return seconds + self.linear_pass(recipe) * (
-                recipe.passes + 1 + recipe.learnt * (linear.FIRST_FIT_PASSES + recipe.passes / 2)
-            )
-        if learners.has_closed_form(recipe, self.task):
-            return seconds + self._fit(recipe, rows, held_out=True)
-        on_fold = self._fit(recipe, rows * (FOLDS - 1) // FOLDS) * (1.3 + 1.3 * recipe.learnt)
-        return seconds + _OVERHEAD + FOLDS * on_fold + self._fit(recipe, rows)
-
-    def linear_pass(self, recipe: Recipe) -> float:
-        """Over all folds."""
-        return (
-            (FOLDS - 1) * self._rows * (self._width(recipe)[0] + 16) * (_VISIT + _LABEL_VISIT * self._labels)
-        )
-
-    def finishing(self, members: int, fitted_cells: int) -> float:
-        """The second stage, fitted on at most so many cells for each fold and at the end."""
-        cells = self._rows * self._labels
-        handled = cells / 3 + (FOLDS + 1) * min(cells, fitted_cells) / 3
-        return _OVERHEAD + (_CELL + _MEMBER_CELL * members) * (handled + 10 * min(cells, 2**18))
-
-    def _fit(self, recipe: Recipe, rows: int, *, held_out: bool = False) -> float:
-        filled, is_sparse = self._width(recipe)
-        value = _KERNEL_VALUE + filled * (_NON_ZERO if is_sparse else 2 * _OPERATION)
-        if recipe.learner == "svm":
-            seconds = rows**2 * (value / 2 + self._labels * 3e-10) + self._labels * 2e-3
-        elif recipe.is_exact(self._rows):
-            operations = self._patterns * rows**3 * (1 + held_out) / 3 + 2 * rows**2 * self._labels
-            seconds = operations * _OPERATION + self._patterns * (rows**2 * value / 2 + 0.01)
-        else:
-            size = recipe.landmarks
-            stages = 1 + self._patterns * (1 + held_out)
-            operations = rows * size * (stages * (size + _TILE_OVERHEAD) / 2.2 + 2 * self._labels) + size**3
-            seconds = operations * _OPERATION + rows * size * value + self._patterns * 0.01
+        signs, numbers = self.task.labels.signs, self.task.store.numbers
+        self.rows, self.labels = signs.shape
+        # Labels that are known in different rows cannot share a factorisation.
+        self.patterns = len({column.tobytes() for column in np.packbits(signs.T == 0, axis=1)})
         # A device's tiles grow with its speed.
-        return seconds * (_CPU_TILE / self.task.backend.layout.tile) ** 2
+        self.device_factor = (_CPU_TILE / self.task.backend.layout.tile) ** 2
+        self._is_bag = transforms.is_bag(numbers)
+        self._numbers = transforms.non_zeros(numbers) if self._is_bag else math.prod(numbers.shape)
 
-    def _width(self, recipe: Recipe) -> tuple[float, bool]:
-        """The values in a row, and whether it is sparse."""
-        if recipe.sources == ("embedding",):
+    def of(self, learner: Learner) -> float:
+        """Estimate the seconds to train a candidate, including feature extraction and validation."""
+        store = self.task.store
+        features = sum(of_analyser(one, store.characters) for one in learner.analysers if not store.has(one))
+        validation = 3 * _MODEL_CELL * min(self.rows * self.labels, EVALUATED_CELLS)
+        return features + OVERHEAD + validation + learner.seconds(self)
+
+    def stacking(self, models: int, fitted_cells: int) -> float:
+        """Estimate the seconds for stacking, fitted on at most so many cells for each fold and at the end."""
+        cells = self.rows * self.labels
+        handled = cells / 3 + (FOLDS + 1) * min(cells, fitted_cells) / 3
+        return OVERHEAD + (_CELL + _MODEL_CELL * models) * (handled + 10 * min(cells, 2**18))
+
+    def row_values(self, analysers: tuple[str, ...]) -> tuple[float, bool]:
+        """Estimate the number of values in a row of features, and return whether they are sparse."""
+        if analysers == ("embedding",):
             return _EMBEDDING_WIDTH, False
         store = self.task.store
-        terms = sum(_SOURCES[source][1] for source in recipe.sources) * store.characters
-        return (terms + self._numbers) / self._rows + store.n_categories, self._is_bag or bool(recipe.sources)
+        terms = sum(_ANALYSERS[one][1] for one in analysers) * store.characters
+        return (terms + self._numbers) / self.rows + store.n_categories, self._is_bag or bool(analysers)
 
 
 @dataclass
@@ -118,9 +89,9 @@ class Clock:
         self._taken += taken
 
     def real(self, estimated: float) -> float:
-        """The seconds that such work takes here."""
+        """Convert an estimate to seconds on this machine."""
         return estimated * self._taken / self._estimated
 
     def left(self) -> float:
-        """In the units of the estimates."""
+        """Return the time left, in the units of the estimates."""
         return (self.limit - self.elapsed) / self.real(1.0)

@@ -1,4 +1,4 @@
-"""The public edge of `fit`."""
+"""`jaxml.fit`: its options, and the order of its work."""
 
 from __future__ import annotations
 
@@ -12,22 +12,23 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from jaxml.auto import costs, finishing, reading
+from jaxml.auto import costs, inputs, stacking
+from jaxml.auto.blocks import BlockStore
 from jaxml.auto.costs import Clock
-from jaxml.auto.features import Store
-from jaxml.auto.model import Model
+from jaxml.auto.learners import Learner, restored
 from jaxml.auto.search import Search
 from jaxml.auto.task import Task, assign_folds
 from jaxml.data.checks import as_count, as_dtype, as_number, as_weights, check_same_rows
 from jaxml.data.dataset import Dataset
-from jaxml.data.labels import as_signs
+from jaxml.data.labels import Labels
 from jaxml.datasets import parents
 from jaxml.errors import InputError, Message, Option, counted
+from jaxml.model.auto import AutoModel
+from jaxml.model.hierarchy import Hierarchy
 from jaxml.runtime import memory, threads
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.warning import warn
 from jaxml.selection import expected
-from jaxml.selection.stacking import Labelled
 
 # Word pairs give way to words alone when preparing them would take more than this share of the limit.
 _SHARE_FOR_PAIRS = 0.25
@@ -35,7 +36,7 @@ _SHARE_FOR_PAIRS = 0.25
 _OVERRUN = 1.15
 # The fewest arrays of a score for each cell that any fit holds at once.
 _SCORE_COPIES = 5
-# Each prepared value is held in float64 by the store, and by a view in two stages.
+# Each prepared value is held in float64 as a feature block, and at two stages of a feature transform.
 _VALUE_BYTES = 40
 
 
@@ -48,7 +49,7 @@ def fit(
     groups: Any = None,
     seed: int = 0,
     embedder: Any = None,
-    like: Model | None = None,
+    like: AutoModel | None = None,
     hierarchy: Any = None,
     sample_weight: Any = None,
     dtype: Any = "float32",
@@ -56,13 +57,14 @@ def fit(
     devices: Any = None,
     progress: bool | None = None,
     **options: Any,
-) -> Model:
-    """The best model that jaxml can make of raw rows, within a time limit.
+) -> AutoModel:
+    """Train the best model that jaxml can find for raw rows, within a time limit.
 
     Parameters
     ----------
     X : array, sparse matrix, table, list of texts, Dataset or a file's path
-        Raw: scaling, gaps, categories and text are assign_folds with inside the model.
+        Pass the rows as they are. The model does its own scaling, imputation and encoding of categories
+        and text.
     Y : indicator matrix, lists of tags, or the names of columns of X
         NaN means not known.
     metric : {"micro_f1", "macro_f1", "example_f1", "hamming_loss", "exact_match"}
@@ -74,9 +76,9 @@ def fit(
     seed : int
         Decides the folds, the landmarks and every other draw.
     embedder : str or path, optional
-        A sentence-transformers model, whose embeddings of the texts are tried as a member.
+        A sentence-transformers model, whose embeddings of the texts are tried as a base model.
     like : Model, optional
-        An earlier result of `fit`. Its members are trained on these rows, with no search.
+        An earlier result of `fit`. Its base models are trained on these rows, with no search.
     hierarchy : dict or path, optional
         Each child label's parent, or a list of them: a dict, a table with the columns `child` and `parent`,
         or Mulan's nested XML. A child then implies its parents. By default that of `like`.
@@ -85,7 +87,7 @@ def fit(
     dtype, memory_budget, devices
         As in `svm.train`. The devices must be this process's own.
     progress : bool, optional
-        Whether to write a line to standard error for each member. By default only on a terminal.
+        Whether to write a line to standard error for each base model. By default only on a terminal.
     **options
         Those of `datasets.read`, such as `ignore`, `text` and `categorical`.
 
@@ -93,6 +95,12 @@ def fit(
     -------
     Model
         For `jaxml.predict`, `predict_proba` and `predict_tags`, with `estimate`, `held_out` and `results`.
+
+    Examples
+    --------
+    >>> model = jaxml.fit("tickets.csv", "tags", time_limit=60)
+    >>> jaxml.predict_tags(model, ["I was charged twice"])
+    [['billing', 'refund']]
     """
     shown = (sys.stderr is not None and sys.stderr.isatty()) if progress is None else progress
     say = (lambda line: print(line, file=sys.stderr, flush=True)) if shown else lambda line: None
@@ -101,19 +109,19 @@ def fit(
     )
     check_same_rows(X, groups, "groups")
     check_same_rows(X, sample_weight, "sample_weight")
-    data, groups = reading.rows(X, Y, groups, like, options)
+    data, groups = inputs.rows(X, Y, groups, like, options)
     return request.fit(data, groups, sample_weight, say)
 
 
 @dataclass(frozen=True)
 class Request:
-    """All but the rows. Its clock starts when it is made."""
+    """The checked options of one call. Its clock starts when it is made."""
 
     metric: str
     clock: Clock
     seed: int
     embedder: Any
-    like: Model | None
+    like: AutoModel | None
     dtype: np.dtype
     backend: Backend
     pairs: parents.Pairs
@@ -133,18 +141,20 @@ class Request:
     ) -> Request:
         clock = Clock(math.inf if time_limit is None else as_number(time_limit, "time_limit", above=0))
         if like is not None:
-            if not isinstance(like, Model):
+            if not isinstance(like, AutoModel):
                 raise InputError(Option("like"), " is not a model that fit made. Pass one, or leave it out.")
             if embedder is not None:
                 raise InputError(Option("like"), " has made the choices. Leave out ", Option("embedder"), ".")
-            embedder = like._preparation._embedder
+            embedder = like._features.embedder
         metric = (like.metric if like else "micro_f1") if metric is None else metric
         if not isinstance(metric, str) or metric not in expected.METRICS:
-            raise InputError(f"metric is {metric!r}. Pass one of {', '.join(map(repr, expected.METRICS))}.")
+            raise InputError(
+                Option("metric"), f" is {metric!r}. Pass one of {', '.join(map(repr, expected.METRICS))}."
+            )
         backend = Backend.of(devices, memory_budget)
         if backend.processes.size > 1:
             raise InputError("fit runs in one process. Pass devices=jax.local_devices().")
-        earlier = like._hierarchy.named(like.label_names or ()) if like else []
+        earlier = like._rule.hierarchy.named(like.label_names or ()) if like else []
         pairs = earlier if hierarchy is None else parents.pairs_in(hierarchy)
         return cls(metric, clock, as_count(seed, "seed"), embedder, like, as_dtype(dtype), backend, pairs)
 
@@ -155,63 +165,67 @@ class Request:
         sample_weight: Any,
         say: Callable[[str], None],
         on_ctrl_c: Any = None,
-    ) -> Model:
-        """With `on_ctrl_c`, the first Ctrl-C after the first member calls it and only ends the search."""
+    ) -> AutoModel:
+        """With `on_ctrl_c`, the first Ctrl-C after the first base model calls it and only ends the search."""
         data, hierarchy = parents.applied(self.pairs, data)
-        signs, weights = self._labels(data, sample_weight)
-        signs = hierarchy.signs(signs) if hierarchy else signs
-        store = Store(data, self.embedder)
-        sources = self._first_sources(store)
-        held = _VALUE_BYTES * sum(part.size for part in store.parts(sources).values())
+        labels = self._labels(data, sample_weight, hierarchy)
+        store = BlockStore(data._table, self.embedder)
+        analysers = self._first_analysers(store)
+        held = _VALUE_BYTES * sum(X.size for X in store.blocks(analysers).values())
         memory.require("Holding the prepared features", held + held // 2, self.backend.budget)
         backend = replace(self.backend, budget=self.backend.budget - held)
-        known = Labelled(signs, weights, reading.merged_groups(store.row_numbers, groups, signs))
-        folds = assign_folds(known, self.seed)
-        task = Task(store, known, folds, self.metric, self.seed, self.dtype, backend, hierarchy)
+        labels = replace(labels, groups=inputs.merged_groups(store.duplicates, groups, labels))
+        folds = assign_folds(labels, self.seed)
+        task = Task(store, labels, folds, self.metric, self.seed, self.dtype, backend, hierarchy)
         search = Search(task, self.clock, say)
         # Our own threads fill the cores, and those of BLAS would only spin beside them.
         with threads.scope(self.backend.workers[0]), threadpool_limits(1, "blas"):
             try:
                 if self.like is None:
-                    search.explore(sources)
+                    search.explore(analysers)
                 else:
-                    search.repeat([member.recipe for member in self.like._members])
-                model = finishing.model(search, grouped=groups is not None)
+                    search.repeat(self._earlier_learners())
+                model = stacking.model(search, grouped=groups is not None)
             except KeyboardInterrupt:
-                if on_ctrl_c is None or not search.committee.members:
+                if on_ctrl_c is None or not search.selection.models:
                     raise
                 on_ctrl_c()
-                model = finishing.model(search, grouped=groups is not None)
+                model = stacking.model(search, grouped=groups is not None)
         say(f"{self.clock.elapsed:6.1f} s  {self.metric} {model.estimate:.4f} is the estimate for new rows.")
-        _advise(model, known, self.clock)
+        _advise(model, labels, self.clock)
         return model
 
-    def _labels(self, data: Dataset, sample_weight: Any) -> tuple[np.ndarray, np.ndarray]:
-        if data.Y is None:
+    def _labels(self, data: Dataset, sample_weight: Any, hierarchy: Hierarchy) -> Labels:
+        if (labels := data._labels) is None:
             raise InputError("There are no labels. Pass them as Y, or pass the names of their columns.")
-        needed = _SCORE_COPIES * data.Y.size * self.dtype.itemsize
+        needed = _SCORE_COPIES * math.prod(labels.shape) * self.dtype.itemsize
         memory.require("Scoring every row and label", needed, self.backend.budget)
         weights = as_weights(sample_weight, len(data))
-        signs = as_signs(data.Y) * (weights > 0)[:, None]
+        signs = labels.signs * (weights > 0)[:, None]
         if not signs.any():
             raise InputError("No row has both a known label and a weight above zero. Check those.")
-        return signs, weights / weights[weights > 0].mean()  # the penalties are set for weights of about 1
+        # The regularisation strengths are set for weights of about 1.
+        return Labels.of_signs(
+            hierarchy.signs(signs) if hierarchy else signs, weights / weights[weights > 0].mean()
+        )
 
-    def _first_sources(self, store: Store) -> tuple[str, ...]:
+    def _earlier_learners(self) -> list[Learner]:
+        return [restored(data) for data in self.like._hyperparameters] if self.like else []
+
+    def _first_analysers(self, store: BlockStore) -> tuple[str, ...]:
         if self.like is not None:
-            return min((member.recipe.sources for member in self.like._members), key=len)
-        if not store.text_columns:
+            return min((learner.analysers for learner in self._earlier_learners()), key=len)
+        if not store.schema.text_columns:
             return ()
-        affordable = costs.of_source("pairs", store.characters) < _SHARE_FOR_PAIRS * self.clock.left()
-        if affordable:
-            with contextlib.suppress(ValueError):  # there are no features when no word occurs in two rows
-                store.parts(("pairs",))
+        if costs.of_analyser("pairs", store.characters) < _SHARE_FOR_PAIRS * self.clock.left():
+            with contextlib.suppress(InputError):  # there are no features when no word occurs in two rows
+                store.blocks(("pairs",))
                 return ("pairs",)
         return ("words",)
 
 
-def _advise(model: Model, known: Labelled, clock: Clock) -> None:
-    if len(constant := np.flatnonzero(np.minimum(*known.counts()) == 0)):
+def _advise(model: AutoModel, labels: Labels, clock: Clock) -> None:
+    if len(constant := np.flatnonzero(labels.class_weights().min(axis=0) == 0)):
         warn(
             f"No two known rows differ on {counted(len(constant), 'label')}, so nothing is learnt and "
             f"the answer is always the same: {model._schema.describe_labels(constant)}."

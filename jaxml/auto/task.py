@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from jaxml.auto.features import Store
+from jaxml.auto.blocks import BlockStore
+from jaxml.data.labels import Labels
+from jaxml.model.hierarchy import Hierarchy
 from jaxml.runtime.backend import Backend
-from jaxml.selection.hierarchy import Hierarchy
-from jaxml.selection.stacking import Labelled
 
 # More folds would train on more of the rows, at a cost that gained nothing on held-out rows.
 FOLDS = 3
@@ -17,8 +17,8 @@ FOLDS = 3
 
 @dataclass(frozen=True)
 class Task:
-    store: Store
-    known: Labelled
+    store: BlockStore
+    labels: Labels
     folds: np.ndarray  # each row's; no group is in two
     metric: str
     seed: int
@@ -30,14 +30,14 @@ class Task:
         return len(self.folds)
 
     def some_rows(self, count: int, among: np.ndarray | None = None) -> np.ndarray:
-        """At most `count` random rows, in their order. The same count always gives the same rows."""
+        """Return at most `count` random rows, in their order. The same count always gives the same rows."""
         rows = np.arange(len(self)) if among is None else np.flatnonzero(among)
         return np.sort(np.random.default_rng(self.seed).permutation(rows)[: max(count, 1)])
 
 
-def assign_folds(known: Labelled, seed: int) -> np.ndarray:
-    """Each row's fold. Groups are assigned in turn from the largest down, whatever their labels."""
-    sizes = np.bincount(known.groups, known.signs.any(axis=1))
+def assign_folds(labels: Labels, seed: int) -> np.ndarray:
+    """Return each row's fold. Groups are assigned in turn from the largest down, whatever their labels."""
+    sizes = np.bincount(labels.groups, labels.labelled)
     order = np.random.default_rng(seed).permutation(len(sizes))
     order = order[np.argsort(-sizes[order], kind="stable")]
-    return (np.argsort(order) % FOLDS)[known.groups]
+    return (np.argsort(order) % FOLDS)[labels.groups]

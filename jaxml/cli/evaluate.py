@@ -23,7 +23,7 @@ def run(flags: dict[str, Any]) -> None:
     if flags["report"]:
         check_output(flags["report"], flags["file"], flags["model"])
     model = models.loaded(flags)
-    Y, labels, scores, differences, worst = _gathered(model, flags, options)
+    Y, labels, scores, differences, worst = _gathered(model._model, flags, options)
     convention = given(flags, "convention")
     overall = {"rows": len(Y), **metrics.evaluate(Y, labels, scores, **convention)}
     empty = int((~(Y != 0).any(axis=1) & ~labels.any(axis=1)).sum())
@@ -32,9 +32,7 @@ def run(flags: dict[str, Any]) -> None:
             f"{counted(empty, 'row')} rightly got no labels, which the example metrics count as 0. "
             "Pass --convention mulan to count that as 1."
         )
-    by_label = records(
-        metrics.per_label(Y, labels, scores, **convention) | {"label": models.label_names(model)}
-    )
+    by_label = records(metrics.per_label(Y, labels, scores, **convention) | {"label": model._model._names})
     if flags["report"]:
         from jaxml.cli import report
 
@@ -52,7 +50,7 @@ def run(flags: dict[str, Any]) -> None:
 
 
 def _gathered(model: Any, flags: dict[str, Any], options: Any) -> tuple[Any, ...]:
-    """The true labels, the given ones, the scores, the warnings and the worst rows, one block at a time."""
+    """Return the true and predicted labels, the scores, the warnings and the worst rows."""
     parts: list[Any] = []
     differences: list[str] = []
     worst: list[mistakes.BadRow] = []

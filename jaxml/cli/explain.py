@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import replace
 from typing import Any
 
 import click
 import numpy as np
 
-from jaxml import prediction, review
+from jaxml import review
 from jaxml.cli import models
 from jaxml.cli.files import name_of, noted, options_of
 from jaxml.cli.messages import printable
@@ -17,28 +16,29 @@ from jaxml.cli.rows import summary, tags
 from jaxml.cli.tables import print_json, print_table
 from jaxml.datasets import Dataset, reader
 from jaxml.errors import InputError, counted
+from jaxml.model import prediction
 from jaxml.review import explaining
 
 _SHOWN, _TEXT_CHARACTERS = 5, 80
 
 
 def run(flags: dict[str, Any]) -> None:
-    model, options, number = models.loaded(flags), options_of(flags), flags["row"] or 1
-    layout = reader.schema_of(model)
+    model, options, number = models.loaded(flags)._model, options_of(flags), flags["row"] or 1
+    schema = reader.schema_of(model)
     row, seen = None, 0
     for block in map(
-        noted, reader.blocks(flags["file"], models.unlabelled(options, layout), layout, rows=8192)
+        noted, reader.blocks(flags["file"], models.unlabelled(options, schema), schema, rows=8192)
     ):
         if (seen := seen + len(block)) >= number:
             row = block.take([number - 1 - seen + len(block)])
             break
     if row is None:
         raise InputError(f"{name_of(flags['file'])} has {counted(seen, 'row')}. Pass a lower --row.")
-    training = flags["training"] and _training(model, reader.whole(flags["training"], options, layout), flags)
+    training = flags["training"] and _training(model, reader.whole(flags["training"], options, schema), flags)
     with warnings.catch_warnings(action="ignore"):  # the explanation will give them
-        labels = flags["label"] or prediction.predict_tags(model, row.X)[0]
-        labels = labels or prediction.predict_tags(model, row.X, top_k=1)[0]
-    found = [_facts(review.explain(model, row.X, label), training, flags) for label in labels]
+        labels = flags["label"] or prediction.predict_tags(model, row._table)[0]
+        labels = labels or prediction.predict_tags(model, row._table, top_k=1)[0]
+    found = [_facts(review.explain(model, row._table, label), training, flags) for label in labels]
     if flags["as_json"]:
         return print_json({"row": number, "labels": found})
     click.echo(printable(f"Row {number:,}: {summary(row, 0)}"))
@@ -57,7 +57,7 @@ def _training(model: Any, data: Dataset, flags: dict[str, Any]) -> Dataset:
             raise InputError(
                 f"{flags['training']} lacks the model's training rows in their order. Pass that file."
             )
-    return data if data.Y is None else replace(data, Y=models.with_parents(model, data.Y))
+    return data if (labels := data._labels) is None else data._with(Y=models.with_parents(model, labels))
 
 
 def _facts(

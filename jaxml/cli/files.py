@@ -15,6 +15,7 @@ import click
 import filelock
 
 from jaxml.cli.messages import say, warn
+from jaxml.data.labels import Labels
 from jaxml.datasets import Dataset
 from jaxml.errors import InputError, counted
 from jaxml.io.options import Options
@@ -44,15 +45,15 @@ def noted(data: Dataset) -> Dataset:
     return data
 
 
-def need_labels(data: Dataset, source: str) -> Any:
-    if data.Y is None:
+def need_labels(data: Dataset, source: str) -> Labels:
+    if (labels := data._labels) is None:
         raise InputError(f"{name_of(source)} has no labels. Name their columns with --labels.")
-    return data.Y
+    return labels
 
 
 def say_size(rows: int, data: Dataset) -> None:
     """`data` may be a sample of the `rows`."""
-    features, labels = counted(data.X.shape[1], "feature"), counted(len(data.label_names), "label")
+    features, labels = counted(data._layout.n_features, "feature"), counted(len(data.label_names), "label")
     say(f"Read {counted(rows, 'row')}, {features} and {labels}.")
 
 

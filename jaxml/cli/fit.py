@@ -8,17 +8,18 @@ from typing import Any
 
 import click
 
-from jaxml.auto import reading
+from jaxml.auto import inputs
 from jaxml.auto.fitting import Request
-from jaxml.auto.model import Model
 from jaxml.cli import models
+from jaxml.cli.facts import model_facts
 from jaxml.cli.files import claim_output, need_labels, noted, options_of, say_size
 from jaxml.cli.flags import given
 from jaxml.cli.messages import say, warn
 from jaxml.cli.tables import print_facts
 from jaxml.datasets import Dataset, reader
+from jaxml.model.auto import AutoModel
+from jaxml.model.targets import check_shares
 from jaxml.storage import files
-from jaxml.targeting import check_shares
 
 _INTERRUPTED = 130
 
@@ -33,20 +34,20 @@ def run(flags: dict[str, Any], started: float) -> None:
     finally:  # a target that cannot be met does not cost the model
         files.save(model, flags["output"])
         say(f"Fitted in {time.monotonic() - started:.1f} s and saved to {flags['output']}.")
-    print_facts(models.facts(model), flags["as_json"])
+    print_facts(model_facts(model), flags["as_json"])
     if stopped:
         raise click.exceptions.Exit(_INTERRUPTED)
 
 
-def fitted(flags: dict[str, Any], started: float) -> tuple[Dataset, Model, bool]:
+def fitted(flags: dict[str, Any], started: float) -> tuple[Dataset, AutoModel, bool]:
     """The file's rows, their model, and whether Ctrl-C ended the search."""
     options = options_of(flags)
     like = None if flags["like"] is None else files.load(flags["like"])
     settings = given(flags, "metric", "time_limit", "seed", "embedder", "hierarchy", "dtype", "memory_budget")
     request = Request.checked(**settings, like=like, devices=flags["device"])
     request = replace(request, clock=replace(request.clock, started=started))
-    layout, implied = reading.layout_for(like), models.added_parents(like)
-    data = noted(reader.whole(flags["file"], options, layout, add_labels=True, implied=implied))
+    schema, implied = inputs.schema_for(like), models.added_parents(like) if like else []
+    data = noted(reader.whole(flags["file"], options, schema, add_labels=True, implied=implied))
     need_labels(data, flags["file"])
     say_size(len(data), data)
     stopped = []
@@ -55,5 +56,5 @@ def fitted(flags: dict[str, Any], started: float) -> tuple[Dataset, Model, bool]
         stopped.append(True)
         warn(["Stopped. Finishing the best model so far; Ctrl-C again gives it up."])
 
-    model = request.fit(data, reading.groups_of(data, flags["groups"]), None, say, on_ctrl_c)
+    model = request.fit(data, inputs.groups_of(data, flags["groups"]), None, say, on_ctrl_c)
     return data, model, bool(stopped)

@@ -33,11 +33,11 @@ def run(flags: dict[str, Any]) -> None:
 
 
 def _print_model(path: Path, as_json: bool) -> None:
-    from jaxml.cli import models
+    from jaxml.cli.facts import model_facts
     from jaxml.storage import files
 
     model, bookmark = files.read(path)
-    facts, results = models.facts(model), getattr(model, "results", None)
+    facts, results = model_facts(model), getattr(model, "results", None)
     if bookmark is not None:
         facts |= {"stream_rows": bookmark.rows, "stream_finished": bookmark.finished}
     search = sorted(records(results), key=lambda row: row.get("rank", 0)) if results else []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +33,8 @@ def sampled(source: str, options: Options, seed: int) -> tuple[Dataset, int]:
     """Rows drawn evenly from all of the file, and how many it has."""
     rng, kept, draws, share, rows = np.random.default_rng(seed), [], np.zeros(0), 1.0, 0
     for block in map(noted, reader.blocks(source, options, None, rows=_BLOCK_ROWS)):
-        cells = block.X.size + need_labels(block, source).size
+        table, labels = block._table, need_labels(block, source)
+        cells = table.numbers.size + len(block) * (len(table.strings) + labels.n_labels)
         drawn, rows = rng.random(len(block)), rows + len(block)
         kept.append(block.take(drawn < share))
         draws = np.r_[draws, drawn[drawn < share]]
@@ -45,11 +46,9 @@ def sampled(source: str, options: Options, seed: int) -> tuple[Dataset, int]:
     return joined(kept), rows
 
 
-def prepared(
-    source: str, options: Options, preparation: Preparation, named: Callable[..., Any]
-) -> Iterator[tuple[Any, Any]]:
+def prepared(source: str, options: Options, preparation: Preparation) -> Iterator[tuple[Any, Any]]:
     """One more pass. What the sample lacked, such as a rare category or word, is no fault of the file's."""
     for block in reader.blocks(source, options, reader.schema_of(preparation), rows=_BLOCK_ROWS):
         with warnings.catch_warnings(action="ignore", category=BlankTexts):
             X = preparation.transform(block._table)
-        yield X, named(block.Y, block.label_names)
+        yield X, block._labels

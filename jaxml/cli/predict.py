@@ -13,7 +13,6 @@ from jaxml.cli.files import check_output, options_of
 from jaxml.cli.messages import say
 from jaxml.datasets import reader
 from jaxml.errors import InputError, counted
-from jaxml.selection.calibration import probabilities
 from jaxml.storage.atomic import replacing
 
 _WRITERS = {".parquet": ParquetAnswers, **dict.fromkeys([".jsonl", ".ndjson", ".json"], JsonAnswers)}
@@ -23,14 +22,13 @@ def run(flags: dict[str, Any]) -> None:
     options, output = options_of(flags), None if flags["output"] == "-" else flags["output"]
     if output:
         check_output(output, flags["file"], flags["model"])
-    model = models.loaded(flags)
-    calibration = getattr(model, "calibration", None)
-    if flags["probabilities"] and calibration is None:
+    model = models.loaded(flags)._model
+    if flags["probabilities"] and model.calibration is None:
         raise InputError(
             "This model has no probabilities. Use fit, --tune or --ridge-regression, or pass --scores."
         )
-    layout: Any = reader.schema_of(model)
-    options = models.unlabelled(options, layout)
+    schema: Any = reader.schema_of(model)
+    options = models.unlabelled(options, schema)
     kinds, done = [kind for kind in ("scores", "probabilities") if flags[kind]], 0
     writer = JsonAnswers if flags["jsonl"] else _WRITERS.get(Path(output or "").suffix.lower(), CsvAnswers)
     with (
@@ -38,9 +36,9 @@ def run(flags: dict[str, Any]) -> None:
         contextlib.closing(writer(stream, best_first=bool(flags["top_k"]))) as answers,
     ):
         for block, scores, labels in models.scored(model, flags, options):
-            shown = {k: scores if k == "scores" else probabilities(scores, *calibration or ()) for k in kinds}
+            shown = {k: scores if k == "scores" else model._rule.probabilities(scores) for k in kinds}
             answers.write(done, block, labels, scores, shown)
             done += len(block)
-        answers.start(layout.id_columns, layout.label_names, kinds)  # also if the file had no rows
+        answers.start(schema.id_columns, schema.label_names, kinds)  # also if the file had no rows
     if output:
         say(f"Wrote {counted(done, 'row')} to {output}.")

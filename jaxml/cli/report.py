@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxml import __version__, metrics
-from jaxml.cli import mistakes, models, plots
+from jaxml.cli import mistakes, plots
+from jaxml.cli.facts import model_facts
 from jaxml.cli.files import name_of
 from jaxml.cli.flags import given
 from jaxml.cli.messages import flag, printable, worded
 from jaxml.cli.tables import fact_lines, records, shown
 from jaxml.errors import counted
-from jaxml.selection.calibration import probabilities
 
 
 class Evaluation(NamedTuple):
@@ -42,7 +42,7 @@ def page(evaluation: Evaluation, flags: dict[str, Any]) -> str:
     """Return the report as HTML."""
     Y, predicted, by_label = evaluation.Y, evaluation.labels, evaluation.by_label
     changes = given(flags, "precision", "recall", "top_k", "threshold", "min_labels", "convention")
-    facts = {name: value for name, value in models.facts(evaluation.model).items() if name != "label_names"}
+    facts = {name: value for name, value in model_facts(evaluation.model).items() if name != "label_names"}
     baseline_labels = mistakes.best_constant_prediction(Y)
     return _template().render(
         title=f"{Path(flags['model']).name} on {Path(name_of(flags['file'])).name}",
@@ -95,9 +95,9 @@ def _baseline_metrics(Y: np.ndarray, labels: np.ndarray, flags: dict[str, Any]) 
 
 
 def _figures(evaluation: Evaluation) -> Iterator[_Figure]:
-    model, known = evaluation.model, ~np.isnan(evaluation.Y)
-    relevant, sigmoids = evaluation.Y[known] == 1, getattr(model, "calibration", None)
-    values = (evaluation.scores if sigmoids is None else probabilities(evaluation.scores, *sigmoids))[known]
+    model, known = evaluation.model._model, ~np.isnan(evaluation.Y)
+    relevant, sigmoids = evaluation.Y[known] == 1, model.calibration
+    values = (evaluation.scores if sigmoids is None else model._rule.probabilities(evaluation.scores))[known]
     if relevant.any():
         support, f1 = (
             np.array([row[key] for row in evaluation.by_label], float) for key in ("support", "f1")

@@ -6,6 +6,7 @@ import json
 import sys
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,8 @@ from jaxml.cli import models, signals
 from jaxml.cli.answers import CsvAnswers, JsonAnswers
 from jaxml.cli.files import claim_output, is_same, name_of, need_labels, noted, options_of
 from jaxml.cli.flags import given
-from jaxml.cli.learner import Learner, passed, quality
 from jaxml.cli.messages import flag, say
+from jaxml.cli.stream_learner import StreamLearner, passed, quality
 from jaxml.cli.tables import print_facts, shown
 from jaxml.datasets import Dataset, reader
 from jaxml.errors import InputError
@@ -71,7 +72,7 @@ def _check(flags: dict[str, Any]) -> None:
         elm.init(jax.random.key(0), 1, 1, n_hidden=1, **doubtful, **given(flags, "dtype"))
 
 
-def _start(flags: dict[str, Any]) -> tuple[Learner, Bookmark]:
+def _start(flags: dict[str, Any]) -> tuple[StreamLearner, Bookmark]:
     """The learner to go on with, and the place up to which rows were answered before."""
     output, device, setup = flags["output"], flags["device"], given(flags, *SETUP)
     exists = bool(output) and Path(output).expanduser().is_file()
@@ -89,7 +90,7 @@ def _start(flags: dict[str, Any]) -> tuple[Learner, Bookmark]:
         raise InputError(f"{output} holds a stream that was {way}, or --overwrite to start again.")
     state = _state(flags["start"], device)[0] if flags["start"] else None
     mark = Bookmark(setup, warming_up=state is None)
-    return Learner(state, mark, device), mark
+    return StreamLearner(state, mark, device), mark
 
 
 def _state(path: str, device: str | None) -> tuple[Any, Bookmark | None]:
@@ -108,7 +109,7 @@ def _bookmark_in(path: str) -> Bookmark | None:
         return None
 
 
-def _resumed(state: elm.State, mark: Bookmark, setup: dict[str, Any], flags: dict[str, Any]) -> Learner:
+def _resumed(state: elm.State, mark: Bookmark, setup: dict[str, Any], flags: dict[str, Any]) -> StreamLearner:
     for name, value in setup.items():
         if value != mark.setup.get(name):
             before = (
@@ -119,8 +120,8 @@ def _resumed(state: elm.State, mark: Bookmark, setup: dict[str, Any], flags: dic
             )
     say(f"Resuming after row {mark.rows:,}.")
     if mark.warming_up:  # the held rows were not saved, so they are taken again, with no answers printed
-        return Learner(None, Bookmark(mark.setup, warming_up=True), flags["device"])
-    return Learner(state, mark._replace(finished=False), flags["device"])
+        return StreamLearner(None, Bookmark(mark.setup, warming_up=True), flags["device"])
+    return StreamLearner(state, replace(mark, finished=False), flags["device"])
 
 
 def _after_learnt_rows(
@@ -148,7 +149,7 @@ def _check_same_rows(seen: Bookmark, saved: Bookmark, flags: dict[str, Any]) -> 
 class _Run:
     """Answers, reports and saves as the learner moves on."""
 
-    def __init__(self, flags: dict[str, Any], learner: Learner, saved: Bookmark) -> None:
+    def __init__(self, flags: dict[str, Any], learner: StreamLearner, saved: Bookmark) -> None:
         self.learner, self._flags, self._saved, self._reported = learner, flags, saved, saved
         self._saved_at = time.monotonic()
         self._answers = (JsonAnswers if flags["jsonl"] else CsvAnswers)(sys.stdout.buffer)
@@ -199,7 +200,7 @@ class _Run:
         state: Any = learner.refitted().state if learner.held else learner.state
         if flags["output"]:
             with signals.ignored():
-                files.write(state, flags["output"], learner.mark._replace(finished=True))
+                files.write(state, flags["output"], replace(learner.mark, finished=True))
                 self._saved = learner.mark
         mark = learner.mark
         if not flags["summary"]:

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from jaxml import elm, ridge, svm
-from jaxml.auto.reading import groups_of
+from jaxml.auto.inputs import groups_of
 from jaxml.cli import large, models
+from jaxml.cli.facts import model_facts
 from jaxml.cli.files import claim_output, need_labels, noted, options_of, say_size
 from jaxml.cli.flags import given
 from jaxml.cli.messages import flag, say, warn
@@ -49,23 +50,21 @@ def run(flags: dict[str, Any]) -> None:
         data, rows = large.sampled(flags["file"], options, flags["seed"] or 0)
     else:
         rows = len(data := noted(reader.whole(flags["file"], options, None)))
-    Y = need_labels(data, flags["file"])
+    labels = need_labels(data, flags["file"])
     say_size(rows, data)
     scale = flags["scale"] or ("none" if flags["kernel"] in _UNSCALED_KERNELS else "auto")
     preparation = prepare(data, scale=scale, **given(flags, "terms", "embedder"))
     if len(data) < rows:
         say(f"The preparation is fitted to a sample of {counted(len(data), 'row')}.")
     say(*preparation.describe())
-    if flags["elm"] and (gaps := int(np.isnan(Y).any(axis=1).sum())):
-        warn(
-            [f"The ELM leaves out {counted(gaps, 'row')} with a label that is not known. The SVM would not."]
-        )
+    if flags["elm"] and (skipped := int(np.count_nonzero(np.diff(labels.unknown.indptr)))):
+        warn([f"The ELM leaves out {counted(skipped, 'row')} with an unknown label. The SVM would not."])
     started = time.monotonic()
     inputs: list[Any]
     if streams:
-        inputs = [functools.partial(large.prepared, flags["file"], options, preparation, _Named)]
+        inputs = [functools.partial(large.prepared, flags["file"], options, preparation)]
     else:
-        inputs = [preparation.transform(data._table), _Named(Y, data.label_names)]
+        inputs = [preparation.transform(data._table), labels]
     if flags["groups"] is not None:
         fit = functools.partial(fit, groups=groups_of(data, flags["groups"]))
     del data
@@ -73,20 +72,10 @@ def run(flags: dict[str, Any]) -> None:
     model = ridge.for_serving(model) if flags["for_serving"] else model
     files.save(model, flags["output"])
     say(f"Trained in {time.monotonic() - started:.1f} s and saved to {flags['output']}.")
-    facts = models.facts(model)
+    facts = model_facts(model)
     if not flags["as_json"]:
         del facts["preparation"]  # it was said above
     print_facts(facts, flags["as_json"])
-
-
-class _Named:
-    """Labels with column names, so that warnings use them. A DataFrame would cost the import of pandas."""
-
-    def __init__(self, values: np.ndarray, columns: tuple[str, ...]) -> None:
-        self._values, self.columns, self.shape = values, columns, values.shape
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(self._values, dtype, copy=copy)
 
 
 def _refuse(flags: dict[str, Any], names: tuple[str, ...], reason: str) -> None:

@@ -65,11 +65,7 @@ def check_same_rows(X: Any, Y: Any, name: str = "Y") -> None:
 
 
 def stacked(parts: Sequence[Any]) -> Any:
-    """Put matrices or DataFrames one below another."""
-    if hasattr(parts[0], "iloc"):
-        import pandas as pd
-
-        return pd.concat(parts, ignore_index=True)
+    """Put dense or sparse arrays one below another."""
     if any(sparse.issparse(part) for part in parts):
         return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
     return np.concatenate(parts)

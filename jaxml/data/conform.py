@@ -13,7 +13,15 @@ from jaxml.data import cells
 from jaxml.data.checks import as_features, as_floats, as_matrix, shifted
 from jaxml.data.columns import CellReader
 from jaxml.data.differences import Difference
-from jaxml.data.frames import Frame, as_column, as_table, columns_of, is_sparse_frame, stacked_columns
+from jaxml.data.frames import (
+    Frame,
+    as_column,
+    as_table,
+    columns_of,
+    is_sparse_frame,
+    stacked_columns,
+    with_durations_like,
+)
 from jaxml.data.names import (
     check_unique,
     column_names,
@@ -93,7 +101,7 @@ def in_schema(X: Any, schema: Schema) -> Table:
         return _of_table(X, schema)
     if hasattr(X, "iloc") and X.ndim == 1 and schema.columns and all(n in X.index for n in schema.columns):
         X = X.to_dict()  # a row of a frame
-    X = as_table([X] if isinstance(X, str) else X)
+    X = with_durations_like(as_table([X] if isinstance(X, str) else X), schema)
     X = X if hasattr(X, "shape") else np.array(X, dtype=object)
     order = _order_by_name(column_names(X) if len(X.shape) == 2 else None, schema)
     if order is None:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from jaxml.data.schema import Schema
 from jaxml.errors import Cell, InputError
 
 _PANDAS_NULLS = ("NAType", "NaTType")
@@ -100,6 +101,16 @@ def columns_of(table: Any, positions: Iterable[int] | None = None) -> list[np.nd
     else:
         columns = (table.toarray() if sparse.issparse(table) else np.asarray(table)).T
     return [as_column(columns[j]) for j in positions or range(len(columns))]
+
+
+def with_durations_like(table: Any, schema: Schema | None) -> Any:
+    """Return an Arrow table's durations as plain counts, if that is how the training data had them."""
+    if schema is None or schema.durations_in_seconds or not is_arrow_table(table):
+        return table
+    import pyarrow as pa
+
+    fields = [one.with_type(pa.int64()) if pa.types.is_duration(one.type) else one for one in table.schema]
+    return table.cast(pa.schema(fields))
 
 
 def as_column(values: Any) -> np.ndarray:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxml.errors import listing
+from jaxml.runtime.fields import require
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Schema:
     decimal: str | None = None
     index_base: int | None = None  # of LIBSVM text
     missing: tuple[str, ...] = ()  # the user's own words for a missing value
+    durations_in_seconds: bool = True  # models of format 1 and 2 took Arrow's as counts of their own unit
 
     @classmethod
     def of_matrix(
@@ -70,6 +72,22 @@ class Schema:
     def describe_labels(self, indices: Sequence[int] | np.ndarray) -> str:
         """List labels for a message: by name if they have names, and else by position."""
         return listing([repr(self.label_names[i]) if self.label_names else str(i) for i in indices])
+
+    def _validate(self) -> None:
+        columns, others = self.columns, {column.name for column in self.non_numeric}
+        unnamed = columns is None and not self.named and not self.header
+        require(
+            self.n_features and (unnamed or len(columns or ()) == self.n_features),
+            "columns has the wrong length",
+        )
+        require(len(others) == len(self.non_numeric) and others <= set(columns or ()), "a column is unknown")
+        for column in self.non_numeric:
+            distinct = len(set(column.categories)) == len(column.categories)
+            require(distinct and column.kind in ("category", "text"), "a column's type is not valid")
+        known = (
+            self.tag_separator != "" and self.decimal in (None, ".", ",") and self.index_base in (None, 0, 1)
+        )
+        require(known, "its way of reading a file is not valid")
 
 
 def positions(count: int, first: int = 0) -> tuple[str, ...]:

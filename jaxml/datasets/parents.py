@@ -17,8 +17,8 @@ from jaxml.datasets import reader
 from jaxml.errors import InputError, Option, several
 from jaxml.io import arff_header
 from jaxml.io.options import Options
+from jaxml.model.hierarchy import Hierarchy, children_first
 from jaxml.runtime.warning import warn
-from jaxml.selection.hierarchy import Hierarchy, children_first
 
 Pairs = list[tuple[str, str]]
 

@@ -3,9 +3,9 @@
 from jaxml.elm.creation import init
 from jaxml.elm.revision import add_labels, choose_ridge, merge, with_ridge
 from jaxml.elm.scoring import decision_function, hidden, predict
-from jaxml.elm.state import State
 from jaxml.elm.streaming import prequential, running_metrics, update
 from jaxml.elm.training import train
+from jaxml.model.stream import State
 
 __all__ = [
     "State",

@@ -23,11 +23,6 @@ def as_counter(count: int) -> np.ndarray:
     return np.array([count % 2**32, count // 2**32], np.uint32)
 
 
-def read_counter(counter: Any) -> int:
-    low, high = np.asarray(counter).tolist()
-    return low + high * 2**32
-
-
 def accumulate(total: Float[Array, "2 *shape"], amount: Float[Array, " *shape"]) -> Float[Array, "2 *shape"]:
     """Add to a sum that is stored as its rounded value and what the rounding left out."""
     return jnp.stack(two_sum(total[0], amount + total[1]))

@@ -10,17 +10,20 @@ import jax
 import numpy as np
 
 from jaxml.data.checks import as_count, as_dtype, as_features, as_number, as_weights
+from jaxml.data.conform import check_shape
 from jaxml.data.names import column_names, in_training_order
+from jaxml.data.schema import Schema
 from jaxml.elm import monitor, scaling
+from jaxml.elm.checks import restoring_period
 from jaxml.elm.counters import as_counter
-from jaxml.elm.layer import ACTIVATIONS, draw
-from jaxml.elm.state import Learnt, Settings, State, columns_for, restoring_period
-from jaxml.elm.threshold import BINS, RULES
+from jaxml.elm.layer import draw
+from jaxml.elm.threshold import BINS
 from jaxml.errors import InputError, Message, Option
-from jaxml.models.columns import ModelColumns
+from jaxml.model.random_layer import ACTIVATIONS
+from jaxml.model.stream import RULES, Learnt, Settings, State, columns_for
 from jaxml.runtime import compiled, memory
 from jaxml.runtime.devices import local, resolve
-from jaxml.runtime.pytrees import precision_scope
+from jaxml.runtime.threads import precision_scope
 from jaxml.solvers.rls import fit_of
 
 # Below this a state remembers about two rows, and the caller more likely meant 1 minus the value.
@@ -104,7 +107,7 @@ def init(
     skips_unknown = _as_choice(unknown, "unknown", ("refuse", "skip")) == "skip"
     settings = _as_settings(forgetting, threshold, min_labels)
     first_threshold = 0.0 if settings.rule else as_number(threshold, "threshold")
-    schema = ModelColumns(
+    schema = Schema.of_matrix(
         n_features,
         column_names(sample)
         if feature_names is None
@@ -189,7 +192,7 @@ def _as_settings(forgetting: Any, threshold: Any, min_labels: Any) -> Settings:
 
 
 def _input_scaling(
-    schema: ModelColumns, input_scale: Any, sample: Any, sample_weight: Any, paper: bool, dtype: np.dtype
+    schema: Schema, input_scale: Any, sample: Any, sample_weight: Any, paper: bool, dtype: np.dtype
 ) -> scaling.Scaling:
     if sample is None:
         if sample_weight is not None:
@@ -201,7 +204,7 @@ def _input_scaling(
         scale = scaling.Scaling(as_weights(factors, schema.n_features, "input_scale", per="feature"))
     elif input_scale is None:
         rows = as_features(in_training_order(sample, schema.feature_names, "sample"), dtype, "sample")
-        schema.check_shape(rows.shape)
+        check_shape(rows.shape, schema)
         scale = scaling.derived(rows, as_weights(sample_weight, rows.shape[0]))
     else:
         raise InputError("input_scale and sample both set the scale of the input. Pass one of them.")
@@ -225,4 +228,4 @@ def _nothing_learnt(
         "skipped_blocks": as_counter(0),
         "ridge_floor": np.zeros((), dtype),
     }
-    return Learnt(fit=fit_of(root, np.zeros((n_hidden, columns_for(n_labels)), dtype)), **rest)
+    return Learnt(regression=fit_of(root, np.zeros((n_hidden, columns_for(n_labels)), dtype)), **rest)

@@ -1,60 +1,28 @@
-"""The fixed random hidden layer."""
+"""Drawing the random hidden layer, and applying it under the caller's `jit`."""
 
 from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxml.elm.counters import as_sum
+from jaxml.errors import InputError
+from jaxml.model.random_layer import Layer, RandomLayer, outputs
 from jaxml.runtime import compiled
-from jaxml.runtime.pytrees import pytree, static
-from jaxml.solvers.rls import dot
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float
 
     from jaxml.elm.scaling import Scaling
 
-ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    "relu": jax.nn.relu,
-    "fourier": lambda z: math.sqrt(2) * jnp.cos(z),
-    "sigmoid": jax.nn.sigmoid,
-    "sine": jnp.sin,
-    "hard_limit": lambda z: (z >= 0).astype(z.dtype),
-    "triangular": lambda z: jax.nn.relu(1 - jnp.abs(z)),
-    "radial": lambda z: jnp.exp(-z * z),
-}
-
 # The constant unit's output. The ridge on the intercept falls with its square; a larger one costs
 # precision under a small ridge, and gained nothing in cross-validation.
 _INTERCEPT = 3.0
-
-
-@pytree
-class Layer:
-    """`output_scale * activation((X - centre) @ weights + bias)`, the last unit replaced by any intercept."""
-
-    weights: Float[Array, "features units"]
-    bias: Float[Array, " units"]
-    # The rounded value and the rest, since an offset can dwarf its feature's spread.
-    centre: Float[Array, "2 features"] | None
-    # When set, each row is first divided by the norm of its product with these.
-    norm_weights: Float[Array, " features"] | None
-    activation: str = static()
-    output_scale: float = static()
-    intercept: float | None = static()
-
-
-class Projected(NamedTuple):
-    """Rows that are already multiplied by the layer's weights, as sparse ones are."""
-
-    values: Float[Array, "rows units"]
 
 
 def draw(
@@ -88,7 +56,7 @@ def _weights(key: Array, scale: Array, units: int, paper: bool) -> Array:
 
 
 def prepare_traced(layer: Layer, X: Array) -> Float[Array, "rows features"]:
-    """Centre and normalise rows under tracing, as `feeding.prepare` does on the host."""
+    """Centre and normalise rows under tracing, as `Layer.normalised` does on the host."""
     if layer.centre is not None:
         X = X - layer.centre[0] - layer.centre[1]
     X = X.astype(layer.weights.dtype)
@@ -102,10 +70,15 @@ def prepare_traced(layer: Layer, X: Array) -> Float[Array, "rows features"]:
     return X / largest * jax.lax.rsqrt(jnp.where(squares > 0, squares, 1))
 
 
-def activate(layer: Layer, rows: Float[Array, "rows features"] | Projected) -> Float[Array, "rows units"]:
-    """The hidden output for rows that are already centred and normalised."""
-    projected = rows.values if isinstance(rows, Projected) else dot(rows, layer.weights)
-    H = layer.output_scale * ACTIVATIONS[layer.activation](projected + layer.bias)
-    if layer.intercept is None:
-        return H
-    return jnp.where(jnp.arange(H.shape[1]) == H.shape[1] - 1, layer.intercept, H)
+def traced_outputs(scorer: RandomLayer, X: Array) -> Array:
+    require_x64(scorer.precision)
+    return outputs(scorer.layer, scorer.regression, prepare_traced(scorer.layer, X))[:, : scorer.width]
+
+
+def require_x64(dtype: str) -> None:
+    """Check that a state can be traced without losing its precision."""
+    if dtype == "float64" and not jax.config.read("jax_enable_x64"):
+        raise InputError(
+            "A float64 state would be cut to float32 under jit. Call the jitted function inside "
+            "`with jax.enable_x64(True):`."
+        )

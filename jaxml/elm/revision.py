@@ -11,12 +11,14 @@ import numpy as np
 
 from jaxml.data.checks import as_count, as_floats
 from jaxml.elm import monitor
+from jaxml.elm.checks import working_dtype
 from jaxml.elm.counters import as_counter, as_sum, read_sum
 from jaxml.elm.creation import as_names, as_ridge
-from jaxml.elm.feeding import device_of
-from jaxml.elm.state import State, columns_for, working_dtype
+from jaxml.elm.pieces import device_of
 from jaxml.elm.threshold import best_threshold
 from jaxml.errors import InputError
+from jaxml.model.random_layer import Regression
+from jaxml.model.stream import State, columns_for
 from jaxml.runtime import compiled
 from jaxml.runtime.pytrees import is_traced
 from jaxml.solvers import rls, rls_algebra
@@ -46,20 +48,20 @@ def add_labels(state: State, count: int, *, names: Sequence[str] | None = None) 
     """
     _concrete_dtype(state, "add_labels")
     n_labels, schema = state.n_labels + as_count(count, "count"), state._schema
-    if count and (names is None) != (schema.label_names is None):
+    if count and (names is None) != (state.label_names is None):
         remedy = "have names, so pass names too" if names is None else "have no names, so leave names out"
         raise InputError(f"The state's labels {remedy}.")
-    if names is not None and schema.label_names is not None:
+    if names is not None and schema.label_names:
         all_names = schema.label_names + as_names(names, count, "names")
         schema = dataclasses.replace(
             schema, label_names=as_names(all_names, n_labels, "The list of all labels")
         )
     state = dataclasses.replace(state, _schema=schema, _n_labels=n_labels)
-    fit = state._learnt.fit
+    fit = state._learnt.regression
     if missing := columns_for(n_labels) - fit.coef.shape[1]:
         names = "coef", "carry", "errors"
         wider: Any = {name: np.pad(getattr(fit, name), ((0, 0), (0, missing)), mode="edge") for name in names}
-        return _revised(state, fit=dataclasses.replace(fit, **wider))
+        return _revised(state, regression=dataclasses.replace(fit, **wider))
     return state
 
 
@@ -95,7 +97,10 @@ def merge(a: State, b: State) -> State:
         rule = a._settings.rule
         return _revised(
             a,
-            fit=_cast(rls_algebra.join(_cast(one.fit), _cast(two.fit), float(np.asarray(a._ridge))), dtype),
+            regression=_cast(
+                rls_algebra.join(_cast(one.regression), _cast(two.regression), float(np.asarray(a._ridge))),
+                dtype,
+            ),
             threshold=one.threshold if rule is None else _best_threshold(histogram[0], rule),
             histogram=histogram,
             totals=as_sum(read_sum(one.totals) + read_sum(two.totals), dtype),
@@ -146,9 +151,9 @@ def with_ridge(state: State, ridge: float) -> State:
     if new < floor:
         raise _too_low(state, float(new), floor)
     with jax.enable_x64(True), jax.default_device(device_of(state._layer)):
-        fit = _shift_ridge(_cast(state._learnt.fit), float(new) - float(np.asarray(state._ridge)))
+        fit = _shift_ridge(_cast(state._learnt.regression), float(new) - float(np.asarray(state._ridge)))
         changed = dataclasses.replace(state, _ridge=new)  # type: ignore[arg-type]
-        return _revised(changed, fit=_cast(fit, dtype), ridge_floor=np.asarray(floor, dtype))
+        return _revised(changed, regression=_cast(fit, dtype), ridge_floor=np.asarray(floor, dtype))
 
 
 def choose_ridge(state: State, *, candidates: Any = None) -> State:
@@ -180,7 +185,7 @@ def choose_ridge(state: State, *, candidates: Any = None) -> State:
             raise InputError("candidates is empty. Pass at least one ridge.")
         if ridges.min() < floor:
             raise _too_low(state, ridges.min(), floor)
-    fit = _cast(state._learnt.fit)
+    fit = _cast(state._learnt.regression)
     with jax.enable_x64(True), jax.default_device(device_of(state._layer)):
         errors = rls_algebra.generalised_cross_validation(
             fit.root,
@@ -216,7 +221,7 @@ def _concrete_dtype(state: State, name: str) -> np.dtype:
     return working_dtype(state, traced=False)
 
 
-def _cast(fit: rls.Fit, dtype: Any = np.float64) -> rls.Fit:
+def _cast(fit: Regression, dtype: Any = np.float64) -> Regression:
     """A settled copy on the host. These operations are rare, so they run in float64 for every state."""
     host = jax.tree.map(lambda part: np.asarray(part).astype(np.float64), fit)
     root, coef = host.root - host.gains.T @ host.shrinks, host.coef + host.gains.T @ host.errors + host.carry

@@ -11,13 +11,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxml.elm import feeding, monitor, threshold
+from jaxml.elm import monitor, pieces, threshold
+from jaxml.elm.checks import smallest_ridge
 from jaxml.elm.counters import count_up
-from jaxml.elm.layer import Layer, Projected, activate
-from jaxml.elm.state import Learnt, Settings, State, smallest_ridge
+from jaxml.model.random_layer import Layer, Projected, Regression
+from jaxml.model.rule import decide
+from jaxml.model.stream import Learnt, Settings, State
 from jaxml.runtime import compiled
 from jaxml.runtime.backend import Layout, jit
-from jaxml.selection.rule import decide
 from jaxml.solvers import rls
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 PADDING = -1.0
 
 # Apart from `learn`, which is slow to compile and so serves every layer of one size.
-_activate = compiled.jit(activate)
+_activate = compiled.jit(Layer.activate)
 _settle_when_full = compiled.jit(lambda fit: rls.settle(fit, at_least=len(fit.gains)))
 
 
@@ -56,7 +57,7 @@ def learn(
 
     block = layout.stream_block
     data = H, jnp.where(signs > 0, 1, -1).astype(H.dtype), weights
-    fit = learnt.fit if len(H) == 1 else rls.settle(learnt.fit)
+    fit = learnt.regression if len(H) == 1 else rls.settle(learnt.regression)
     if lone_row:
         fit, scores = rls.absorb_row(fit, *(part[0] for part in data))
         fit = replace(fit, root=None, coef=None, carry=None)  # type: ignore[arg-type]
@@ -82,7 +83,7 @@ def learn(
     given = decide(jnp.where(signs != 0, scores, -jnp.inf), cuts[:, None], settings.min_labels)
     totals, recent = monitor.record(learnt.totals, learnt.recent, given, signs, weights, count)
     after = Learnt(
-        fit=fit,
+        regression=fit,
         threshold=cut,
         histogram=histogram,
         totals=totals,
@@ -102,23 +103,28 @@ def learn_concrete(
         return learn(state._ridge, learnt, _activate(state._layer, rows), labels, state._settings, layout)
     arguments = state._layer, state._ridge, learnt, rows, labels, state._settings
     # One row's products are too small to repay waking a thread pool.
-    after, scores = jit(_lone_row(layout), feeding.device_of(state._layer))(*arguments)
-    fit = replace(after.fit, root=learnt.fit.root, coef=learnt.fit.coef, carry=learnt.fit.carry)
+    after, scores = jit(_lone_row(layout), pieces.device_of(state._layer))(*arguments)
+    fit = replace(
+        after.regression,
+        root=learnt.regression.root,
+        coef=learnt.regression.coef,
+        carry=learnt.regression.carry,
+    )
     # With one row waiting this changes nothing, but it compiles with the first row and not in mid-stream.
     if int(np.asarray(fit.waiting)) in (1, len(fit.gains)):
         fit = _settle_when_full(fit)
-    return replace(after, fit=fit), scores
+    return replace(after, regression=fit), scores
 
 
 @functools.cache
 def _lone_row(layout: Layout) -> Any:
     def learn_row(layer: Layer, ridge: Array, learnt: Learnt, row: Array | Projected, *rest: Any) -> Any:
-        return learn(ridge, learnt, activate(layer, row), *rest, layout, lone_row=True)
+        return learn(ridge, learnt, layer.activate(row), *rest, layout, lone_row=True)
 
     return learn_row
 
 
-def _absorb_all(fit: rls.Fit, data: tuple[Array, ...], block: int) -> tuple[rls.Fit, Array]:
+def _absorb_all(fit: Regression, data: tuple[Array, ...], block: int) -> tuple[Regression, Array]:
     n_rows = len(data[0])
     n_blocks = math.ceil(n_rows / block)
     if n_blocks == 1:
@@ -129,14 +135,14 @@ def _absorb_all(fit: rls.Fit, data: tuple[Array, ...], block: int) -> tuple[rls.
 
 
 def _absorb_forgetting(
-    fit: rls.Fit,
+    fit: Regression,
     data: tuple[Array, ...],
     block: int,
     seen: Array,
     count: Int[Array, ""],
     ridge: Array,
     settings: Settings,
-) -> tuple[rls.Fit, Array]:
+) -> tuple[Regression, Array]:
     """Within a period each row outweighs the one before; at its end all fade and the ridge is restored.
 
     That equals fading on every row, without rounding a factor close to 1 into the root each time.
@@ -154,7 +160,7 @@ def _absorb_forgetting(
     due = (ends <= count) & ((phase + ends) % period == 0)
     restore = functools.partial(rls.fade, kept=settings.forgetting**period, ridge=ridge)
 
-    def absorb(fit: rls.Fit, parts: list[Array]) -> tuple[rls.Fit, Array]:
+    def absorb(fit: Regression, parts: list[Array]) -> tuple[Regression, Array]:
         fit, scores = rls.absorb(fit, *parts[1:])
         return jax.lax.cond(parts[0], restore, lambda fit: fit, fit), scores
 

@@ -12,13 +12,14 @@ from scipy import sparse
 from jaxml.data.checks import Matrix, as_weights, check_same_rows
 from jaxml.data.labels import as_signs
 from jaxml.data.names import column_names, in_training_order
-from jaxml.elm import feeding, monitor, step
-from jaxml.elm.counters import read_counter, read_sum
-from jaxml.elm.layer import activate, prepare_traced
+from jaxml.elm import monitor, pieces, step
+from jaxml.elm.checks import smallest_ridge, working_dtype
+from jaxml.elm.counters import read_sum
+from jaxml.elm.layer import prepare_traced
 from jaxml.elm.revision import add_labels
-from jaxml.elm.scoring import traced_rows
-from jaxml.elm.state import State, smallest_ridge, working_dtype
 from jaxml.errors import Advice, Cell, InputError, Option, Part
+from jaxml.model.prediction import traced_rows
+from jaxml.model.stream import State, read_counter
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.devices import resolve
 from jaxml.runtime.pytrees import is_traced
@@ -88,7 +89,7 @@ def _advance(state: State, X: Any, Y: Any, sample_weight: Any, *, keep_scores: b
     if traced:
         return _advance_traced(state, X, Y, sample_weight, dtype)
     check_same_rows(X, Y)
-    features = state._schema.features(X, dtype)
+    features = state._matrix(X, dtype)
     state, Y = _match_labels(state, Y)
     signs = as_signs(Y, features.shape[0])
     _check_label_shape(state, signs.shape, len(signs))
@@ -107,17 +108,17 @@ def learn_checked(
 ) -> tuple[State, np.ndarray]:
     """Learn input that has passed the host's checks. `first_row` numbers the rows in a refusal."""
     layer, learnt, n_labels = state._layer, state._learnt, state._n_labels
-    layout, dtype = feeding.layout_of(layer), layer.bias.dtype
+    layout, dtype = pieces.layout_of(layer), layer.bias.dtype
     scores = np.empty((len(signs) if keep_scores else 0, n_labels), dtype)
     skipped = read_counter(learnt.skipped_blocks)
-    with feeding.eager(dtype):
-        for run, size in feeding.pieces(len(signs), layout):
-            rows = feeding.prepare(layer, X[run], size)
-            labels = _pack(signs[run], weights[run], (size, learnt.fit.coef.shape[1] + 1), dtype)
+    with pieces.eager(dtype):
+        for run, size in pieces.split(len(signs), layout):
+            rows = pieces.prepare(layer, X[run], size)
+            labels = _pack(signs[run], weights[run], (size, learnt.regression.coef.shape[1] + 1), dtype)
             learnt, made = step.learn_concrete(state, learnt, rows, labels, layout)
             # Waiting here also keeps a long input from queueing up on the device, and lets Ctrl-C in.
             if read_counter(learnt.skipped_blocks) != skipped:
-                needed = smallest_ridge(activate(layer, rows), labels[:, -1])
+                needed = smallest_ridge(layer.activate(rows), labels[:, -1])
                 raise _beyond_precision(state, np.asarray(needed), first_row + run.start)
             if keep_scores:
                 scores[run] = np.asarray(made)[: run.stop - run.start, :n_labels]
@@ -198,13 +199,13 @@ def _advance_traced(state: State, X: Any, Y: Any, sample_weight: Any, dtype: np.
     # A weight of NaN makes the step skip the block. X is tested here, as a bounded activation would hide inf.
     usable = jnp.isfinite(X).all(axis=1) & ~jnp.isinf(Y).any(axis=1) & (weights >= 0)
     weights = jnp.where(jnp.isnan(Y).any(axis=1), 0 if state._skips_unknown else jnp.nan, weights)
-    spare = jnp.zeros((len(X), state._learnt.fit.coef.shape[1] - state._n_labels), dtype)
+    spare = jnp.zeros((len(X), state._learnt.regression.coef.shape[1] - state._n_labels), dtype)
     parts = jnp.where(Y > 0, 1, -1).astype(dtype), spare, jnp.where(usable, weights, jnp.nan)[:, None]
     rows, labels = prepare_traced(state._layer, X), jnp.concatenate(parts, axis=1)
     learnt, scores = step.learn(
         state._ridge,
         state._learnt,
-        activate(state._layer, rows),
+        state._layer.activate(rows),
         labels,
         state._settings,
         Backend.layout_of(resolve()[0]),

@@ -12,7 +12,6 @@ from jaxml.elm.counters import accumulate
 if TYPE_CHECKING:
     from jaxtyping import Array, Float, Int
 
-RULES = ("micro_f1", "hamming", "separation")
 
 # The threshold moves at fixed row counts, so that it does not depend on how the stream is cut into blocks.
 # A shorter interval follows the stream more closely and searches the histogram more often.

@@ -14,13 +14,13 @@ from jaxml.data.labels import as_signs
 from jaxml.data.names import column_names, in_training_order
 from jaxml.elm.creation import init
 from jaxml.elm.revision import merge
-from jaxml.elm.state import State
 from jaxml.elm.streaming import known_rows, learn_checked
 from jaxml.errors import InputError
+from jaxml.model.stream import State
 from jaxml.runtime import threads
 from jaxml.runtime.devices import Device, local, resolve
 from jaxml.runtime.processes import Processes, joint
-from jaxml.runtime.pytrees import precision_scope
+from jaxml.runtime.threads import precision_scope
 
 # The rows that each device learns between two chances for Ctrl-C.
 _ROUND_ROWS = 16384

@@ -10,13 +10,14 @@ from scipy import sparse
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from jaxml.auto import model, reading
+from jaxml.auto import inputs
 from jaxml.auto.fitting import fit
 from jaxml.auto.task import FOLDS
 from jaxml.data.labels import is_tag_lists
 from jaxml.data.names import column_names
 from jaxml.estimators.classifier import Classifier, as_seed, placement
 from jaxml.estimators.targets import Targets
+from jaxml.model import prediction
 
 _MATRIX: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
 # The margin of a label that reaches its threshold, but that a rule for whole rows does not give.
@@ -75,13 +76,13 @@ class AutoClassifier(Classifier):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each label's probability. Those of classes add up to 1."""
         X = self._features(X)
-        return self._targets.probabilities(model.predict_proba(self.model_, X, **placement(self)))
+        return self._targets.probabilities(prediction.predict_proba(self.model_, X, **placement(self)))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are wholly right. Unknown cells are skipped. Implied parents are true."""
         check_is_fitted(self)
-        if self.model_._hierarchy:
-            signs = reading.signs_with_parents(self.model_, y)
+        if self.model_._rule.hierarchy:
+            signs = inputs.signs_with_parents(self.model_, y)
             y = np.where(signs == 0, np.nan, signs)
         return super().score(X, y, sample_weight)
 
@@ -93,14 +94,12 @@ class AutoClassifier(Classifier):
 
     def _margins(self, X: Any) -> np.ndarray:
         """A rule for whole rows has no threshold, so the sign is taken from its labels."""
-        logits, rule = model.decision_function(self.model_, X, **placement(self)), self.model_._rule
+        logits, rule = prediction.decision_function(self.model_, X, **placement(self)), self.model_._rule
         margins = logits - rule.thresholds
-        return np.where(
-            self.model_._decided(logits), np.maximum(margins, 0), np.minimum(margins, -_JUST_BELOW)
-        )
+        return np.where(rule.labels(logits), np.maximum(margins, 0), np.minimum(margins, -_JUST_BELOW))
 
     def _labels(self, X: Any) -> np.ndarray:
-        return model.predict(self.model_, X, **placement(self))
+        return prediction.predict(self.model_, X, **placement(self))
 
     def _features(self, X: Any) -> Any:
         check_is_fitted(self)

@@ -14,7 +14,6 @@ from jaxml.data.checks import as_number
 from jaxml.errors import InputError, listing
 from jaxml.estimators.classifier import Classifier, placement
 from jaxml.estimators.targets import Targets
-from jaxml.selection import calibration
 
 _KERNELS: dict[str, Any] = {
     "rbf": kernels.RBF,
@@ -99,5 +98,4 @@ class CalibratedMachine(Machine):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each label's probability, or each class's. `predict` follows the tuned thresholds, not 0.5."""
         scores = self._scores(self._features(X))
-        sigmoids: Any = self.model_.calibration
-        return self._targets.probabilities(calibration.probabilities(scores, *sigmoids))
+        return self._targets.probabilities(self.model_._rule.probabilities(scores))

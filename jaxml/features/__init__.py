@@ -1,1 +1,1 @@
-"""Fitted steps that turn a table into the feature matrices that scorers take."""
+"""The fitted steps from a table's columns to a feature matrix. Only an embedder imports JAX."""

@@ -1,18 +1,20 @@
-"""The terms of a text in any script, and their TF-IDF.
+"""The terms of a text in any script.
 
-Saved models hold these kinds by name, so what a kind finds in a text must never change.
+Saved models hold the analysers and normalisers by name, so what they find in a text must never change.
 """
 
 from __future__ import annotations
 
+import array
+import collections
+import functools
 import itertools
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-import regex
 from scipy import sparse
 
 from jaxml.data.cells import tidy
@@ -24,30 +26,36 @@ _UNSPACED = r"\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 # No dictionary is at hand to cut these scripts into words, so letters and pairs of letters stand in.
 # Korean has spaces, but joins its particles to the word.
 _LETTER = rf"[[{_HAN}{_UNSPACED}\p{{Hangul}}]&&\p{{L}}]"
-_WORD = regex.compile(rf"{_LETTER}\p{{M}}*+|[\w--{_LETTER}]{{2,}}", regex.V1)
-_MERE_SOUND = regex.compile(f"[{_UNSPACED}]")
-_TWO_LETTERS = regex.compile(rf"(?:{_LETTER}\p{{M}}*+){{2}}", regex.V1)
+_WORD = rf"{_LETTER}\p{{M}}*+|[\w--{_LETTER}]{{2,}}"
+_MERE_SOUND = f"[{_UNSPACED}]"
+_TWO_LETTERS = rf"(?:{_LETTER}\p{{M}}*+){{2}}"
 _SPACED = rf"[\w--[{_HAN}{_UNSPACED}]]+"
-_WRITTEN = regex.compile(rf"({_SPACED}(?:['\u2019]{_SPACED})*|(?=\S)\X)", regex.V1)
+_WRITTEN = rf"({_SPACED}(?:['\u2019]{_SPACED})*|(?=\S)\X)"
 _PLAIN_WORD = re.compile(r"\w\w+")
 # Writers put these in or leave them out at will: Arabic and Hebrew vowels, and invisible hints.
-_OPTIONAL = regex.compile(
-    r"[[\u0591-\u05c7\u064b-\u065f\u0670]&&\p{Mn}]|[\u0640\u00ad\u200c-\u200f\ufe0f]|(?<=i)\u0307", regex.V1
-)
-_CHARACTERS_IN_A_WORD = {regex.compile(_HAN): 1.5, _MERE_SOUND: 3}
-# In fewer rows than this, most useful terms occur only once.
-_ROWS_TO_DROP_RARE_TERMS = 100
+_OPTIONAL = r"[[\u0591-\u05c7\u064b-\u065f\u0670]&&\p{Mn}]|[\u0640\u00ad\u200c-\u200f\ufe0f]|(?<=i)\u0307"
+_CHARACTERS_IN_A_WORD = {_HAN: 1.5, _MERE_SOUND: 3}
+_LONGEST_N_GRAM = 4
+
+
+@functools.cache
+def _compiled(pattern: str) -> Any:
+    import regex
+
+    return regex.compile(pattern, regex.V1)
 
 
 def length_in_words(text: str) -> float:
-    """An estimate, where a script has no spaces."""
+    """Count a text's words. For a script without spaces, this is an estimate."""
     scripts = () if text.isascii() else _CHARACTERS_IN_A_WORD.items()
-    return max(len(text.split()), sum(len(script.findall(text)) / size for script, size in scripts))
+    return max(
+        len(text.split()), sum(len(_compiled(script).findall(text)) / size for script, size in scripts)
+    )
 
 
 def without_each_word(text: str) -> Iterator[tuple[str, str]]:
-    """Each different word or sign as it is first written, and the text with a gap wherever it stood."""
-    pieces, places = _WRITTEN.split(text), dict[str, list[int]]()
+    """Yield each different word or sign as it is first written, and the text with spaces in its place."""
+    pieces, places = _compiled(_WRITTEN).split(text), dict[str, list[int]]()
     for i in range(1, len(pieces), 2):
         places.setdefault(_folded(pieces[i]), []).append(i)
     for own in places.values():
@@ -60,54 +68,103 @@ def without_each_word(text: str) -> Iterator[tuple[str, str]]:
 def _folded(text: str) -> str:
     if text.isascii():
         return text.lower()
-    return _OPTIONAL.sub("", unicodedata.normalize("NFKC", text).casefold()).replace("\u200b", " ")
+    return _compiled(_OPTIONAL).sub("", unicodedata.normalize("NFKC", text).casefold()).replace("\u200b", " ")
 
 
-def _units(text: str) -> list[str]:
-    return (_PLAIN_WORD if text.isascii() else _WORD).findall(_folded(text))
+# "lower" is what format 1 used. It keeps combining marks, at which its words then end.
+NORMALISERS: dict[str, Callable[[str], str]] = {"fold": _folded, "lower": lambda text: tidy(text).lower()}
 
 
-def _words(text: str) -> list[str]:
-    if text.isascii():
-        return _units(text)
-    words = itertools.filterfalse(_MERE_SOUND.match, _units(text))
-    return [*words, *_TWO_LETTERS.findall(_folded(text), overlapped=True)]
+class Tokens(NamedTuple):
+    """Lists of strings, with each different string held once."""
+
+    strings: list[str]
+    ids: np.ndarray  # positions in `strings`, one list after another
+    starts: np.ndarray  # where each list starts in `ids`, and where the last one ends
+
+    @classmethod
+    def of(cls, lists: Iterable[Iterable[str]]) -> Tokens:
+        number: dict[str, int] = collections.defaultdict(itertools.count().__next__)
+        ids, starts = array.array("i"), [0]
+        for strings in lists:
+            ids.extend(map(number.__getitem__, strings))
+            starts.append(len(ids))
+        return cls(list(number), np.asarray(ids), np.array(starts, sparse.get_index_dtype(maxval=len(ids))))
+
+    def counts(self) -> sparse.csr_array:
+        """Return (lists, strings), with one entry for each occurrence."""
+        shape = len(self.starts) - 1, len(self.strings)
+        return sparse.csr_array((np.ones(len(self.ids)), self.ids, self.starts), shape)
 
 
-def _words_and_pairs(text: str) -> list[str]:
-    units = _units(text)
-    return units + list(map(" ".join, itertools.pairwise(units)))
+def tokenize(texts: Iterable[str], normalise: Callable[[str], str]) -> Tokens:
+    """Split texts at white space. No word spans it, so each different token has to be analysed only once."""
+    return Tokens.of(normalise(text).split() for text in texts)
 
 
-def _unmarked_words(text: str) -> list[str]:
-    """The words of format 1, which end at every combining mark."""
-    return _PLAIN_WORD.findall(tidy(text).lower())
+def _units(token: str) -> list[str]:
+    """Return the words, or the letters where a script has no spaces."""
+    return (_PLAIN_WORD if token.isascii() else _compiled(_WORD)).findall(token)
 
 
-class Kind(NamedTuple):
+def _words(token: str) -> list[str]:
+    if token.isascii():
+        return _units(token)
+    return [
+        *itertools.filterfalse(_compiled(_MERE_SOUND).match, _units(token)),
+        *_compiled(_TWO_LETTERS).findall(token, overlapped=True),
+    ]
+
+
+def _n_grams(token: str) -> list[str]:
+    padded = f" {token} "
+    return [padded[i : i + n] for n in range(1, _LONGEST_N_GRAM + 1) for i in range(len(padded) - n + 1)]
+
+
+class Analyser(NamedTuple):
     noun: str
     mark: str  # between a column's name and the term, in a feature's name
-    counting: dict[str, Any]  # CountVectorizer's settings
+    terms: Callable[[str], list[str]]  # those of one token
+    pairs: bool = False  # whether two terms in a row make another
     sublinear: bool = False
     fewest_rows: int = 1
     most_terms: int = 50_000  # rarer ones add width and little else
-    pieces: Callable[[str], list[str]] | None = None  # each different piece is counted once, for speed
 
 
-KINDS = {
-    "words": Kind("word", ":", {"analyzer": _words}),
-    "pairs": Kind("words and word pair", ":", {"analyzer": _words_and_pairs}, True, 2, 500_000),
-    "characters": Kind(
-        "character n-gram",
-        "~",
-        {"analyzer": "char_wb", "ngram_range": (1, 4), "lowercase": False},
-        True,
-        3,
-        500_000,
-        lambda text: _folded(text).split(),
+ANALYSERS = {
+    "words": Analyser("word", ":", _words),
+    "pairs": Analyser(
+        "words and word pair", ":", _units, True, sublinear=True, fewest_rows=2, most_terms=500_000
     ),
-    "unmarked words": Kind("word", ":", {"analyzer": _unmarked_words}),
+    "characters": Analyser(
+        "character n-gram", "~", _n_grams, sublinear=True, fewest_rows=3, most_terms=500_000
+    ),
+    "unmarked words": Analyser("word", ":", _PLAIN_WORD.findall),
 }
+
+
+def count_terms(tokens: Tokens, analyser: str) -> tuple[sparse.csc_array, list[str]]:
+    """Return how often each text has each term, and the terms, which are in no particular order."""
+    terms = Tokens.of(map(ANALYSERS[analyser].terms, tokens.strings))
+    if ANALYSERS[analyser].pairs:
+        return _count_with_pairs(tokens, terms)
+    return (tokens.counts() @ terms.counts()).tocsc(), terms.strings
+
+
+def _count_with_pairs(tokens: Tokens, terms: Tokens) -> tuple[sparse.csc_array, list[str]]:
+    lengths, n_rows, words = np.diff(terms.starts)[tokens.ids], len(tokens.starts) - 1, terms.strings
+    # All texts' words in their order, and the row of each.
+    first = np.repeat(terms.starts[tokens.ids] - (np.cumsum(lengths) - lengths), lengths)
+    sequence = terms.ids[first + np.arange(len(first))].astype(np.int64)
+    rows = np.repeat(np.repeat(np.arange(n_rows, dtype=np.int32), np.diff(tokens.starts)), lengths)
+    joined = rows[:-1] == rows[1:]
+    pairs, pair_ids = np.unique((sequence[:-1] * len(words) + sequence[1:])[joined], return_inverse=True)
+    names = words + [f"{words[pair // len(words)]} {words[pair % len(words)]}" for pair in pairs.tolist()]
+    cells = (
+        np.concatenate([rows, rows[1:][joined]]),
+        np.concatenate([sequence, len(words) + pair_ids], dtype=np.int32),
+    )
+    return sparse.csc_array((np.ones(len(cells[0])), cells), (n_rows, len(names))), names
 
 
 def checked_terms(terms: Any, embedder: Any) -> tuple[str, ...]:
@@ -121,49 +178,3 @@ def checked_terms(terms: Any, embedder: Any) -> tuple[str, ...]:
             ".",
         )
     return tuple(name for name in _ON_OFFER if name in names and not (name == "words" and "pairs" in names))
-
-
-def fit(texts: Sequence[str], kind: Kind) -> tuple[tuple[str, ...], np.ndarray]:
-    """The vocabulary and each term's smoothed inverse document frequency."""
-    spread, pieces = _cut(texts, kind)
-    counts, terms = _all_counts(pieces, kind.counting)
-    rows = np.bincount((counts if spread is None else spread @ counts).indices, minlength=len(terms))
-    commonest = np.sort(np.argsort(-rows, kind="stable")[: kind.most_terms])
-    kept = commonest[rows[commonest] >= (kind.fewest_rows if len(texts) >= _ROWS_TO_DROP_RARE_TERMS else 1)]
-    return tuple(terms[kept]), np.log((1 + len(texts)) / (1 + rows[kept])) + 1
-
-
-class TfIdf:
-    """Term counts times their weights, in rows of unit length."""
-
-    def __init__(self, kind: Kind, vocabulary: tuple[str, ...], weights: np.ndarray) -> None:
-        from sklearn.feature_extraction.text import CountVectorizer
-
-        self._kind, self._weights = kind, weights
-        self._counter = CountVectorizer(vocabulary=vocabulary, dtype=np.float64, **kind.counting)
-
-    def __call__(self, texts: Sequence[str]) -> sparse.csr_array:
-        from sklearn.preprocessing import normalize
-
-        spread, pieces = _cut(texts, self._kind)
-        if not (len(pieces) and len(self._weights)):
-            return sparse.csr_array((len(texts), len(self._weights)))
-        X = sparse.csr_array(self._counter.transform(pieces))
-        if spread is not None:
-            X = (spread @ X).tocsc().tocsr()  # the quickest way to sorted indices
-        X.data = (1 + np.log(X.data) if self._kind.sublinear else X.data) * self._weights[X.indices]
-        return normalize(X, copy=False)
-
-
-def _cut(texts: Sequence[str], kind: Kind) -> tuple[sparse.csr_array | None, Any]:
-    """How often each text has each piece, and the pieces."""
-    return (None, texts) if kind.pieces is None else _all_counts(texts, {"analyzer": kind.pieces})
-
-
-def _all_counts(texts: Any, counting: dict[str, Any]) -> tuple[sparse.csr_array, np.ndarray]:
-    from sklearn.feature_extraction.text import CountVectorizer
-
-    counter = CountVectorizer(dtype=np.float64, **counting)
-    if not any(map(counter.build_analyzer(), texts)):  # which scikit-learn refuses
-        return sparse.csr_array((len(texts), 0)), np.array([], object)
-    return sparse.csr_array(counter.fit_transform(texts)), counter.get_feature_names_out()

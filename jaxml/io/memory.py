@@ -12,7 +12,14 @@ import numpy as np
 from scipy import sparse
 
 from jaxml.data.checks import Matrix, as_matrix, check_same_rows
-from jaxml.data.frames import as_column, as_table, columns_of, is_arrow_table, is_sparse_frame
+from jaxml.data.frames import (
+    as_column,
+    as_table,
+    columns_of,
+    is_arrow_table,
+    is_sparse_frame,
+    with_durations_like,
+)
 from jaxml.data.labels import Labels, is_tag_lists
 from jaxml.data.names import column_names, made_up_name
 from jaxml.data.schema import Schema, positions
@@ -73,7 +80,7 @@ def parse(rows: Rows, options: Options, like: Schema | None) -> tuple[Found, lis
     options.check_only((*TABLE_OPTIONS, "decimal"), "data in memory", _NAME)
     found = Found(_NAME, [])
     own_labels = options if rows.Y is None else replace(options, labels=False, tags=None)
-    block = _features(as_table(rows.X), found, own_labels, like)
+    block = _features(with_durations_like(as_table(rows.X), like), found, own_labels, like)
     if rows.Y is not None:
         block = block._replace(labels=_labels(as_table(rows.Y), block.numbers.shape[0], found, options, like))
     return found, [block]

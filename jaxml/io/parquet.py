@@ -6,7 +6,7 @@ import io
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from jaxml.data.frames import columns_of
+from jaxml.data.frames import columns_of, with_durations_like
 from jaxml.data.schema import Schema
 from jaxml.io.columns import Converter, note_arrow_types
 from jaxml.io.guards import check_expansion, guarded, library_errors
@@ -33,7 +33,7 @@ def parse_parquet(stream: BinaryIO, found: Found, options: Options, like: Schema
     longest = max(map(_dictionary_bytes, chunks), default=0)  # which each row of a batch might repeat
     rows = max(1, min(BATCH_ROWS, _BATCH_CELLS // max(len(names), 1), ARRAY_ALLOWANCE // (longest + 1)))
     batches = (
-        (batch.num_rows, batch.nbytes, columns_of(batch))
+        (batch.num_rows, batch.nbytes, columns_of(with_durations_like(batch, like)))
         for group in range(file.num_row_groups)
         for batch in file.iter_batches(rows, row_groups=[group], use_threads=False)
     )

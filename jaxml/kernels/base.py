@@ -6,14 +6,13 @@ import dataclasses
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
 from jaxml.data.checks import as_count, as_number
 from jaxml.errors import Advice, InputError, Option
-from jaxml.runtime.pytrees import is_traced
+from jaxml.runtime.arrays import namespace
+from jaxml.runtime.pytrees import is_traced, when_jax_is_imported
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float
@@ -34,12 +33,13 @@ class Kernel:
 
     shift_invariant: ClassVar[bool] = False
     positive_definite: ClassVar[bool] = True
+    broadcasts: ClassVar[bool] = False  # whether a call also takes NumPy arrays with leading axes
     norm: ClassVar[tuple[int, int] | None] = None  # (p, q) if gamma multiplies the p-norm of x - z to the q
     _gamma_power: ClassVar[float] = 1  # on the values of "scale" and "auto"
     _leaves: ClassVar[tuple[str, ...]] = ("gamma", "coef0")
 
     def __init_subclass__(cls, name: str | None = None) -> None:
-        jax.tree_util.register_pytree_node_class(cls)
+        when_jax_is_imported(lambda jax: jax.tree_util.register_pytree_node_class(cls))
         if name is not None:
             NAMED[name] = cls
             own = (
@@ -66,8 +66,9 @@ class Kernel:
         if not isinstance(rule, str):
             return self
         if is_traced(X):
-            variance = jnp.var(X) if rule == "scale" else jnp.ones(())
-            gamma: Any = 1 / jnp.where(variance > 0, X.shape[1] * variance, 1)
+            xp = namespace(X)
+            variance = xp.var(X) if rule == "scale" else xp.ones(())
+            gamma: Any = 1 / xp.where(variance > 0, X.shape[1] * variance, 1)
         else:
             gamma = 1 / (X.shape[1] * (_variance(X) if rule == "scale" else 1) or 1)
             if not 0 < gamma < np.inf:
@@ -96,12 +97,14 @@ class Kernel:
 class ProductKernel(Kernel):
     """A function of x.z, |x|^2 and |z|^2. Its tiles are matrix products, whose cost follows the non-zeros."""
 
+    broadcasts = True
+
     def from_products(self, xz: Array, xx: Array, zz: Array) -> Array:
-        """Also takes NumPy arrays, so that a diagonal needs no compilation."""
+        """Return the kernel's values, from NumPy or JAX arrays."""
         raise NotImplementedError
 
     def __call__(self, x: Array, z: Array) -> Array:
-        return self.from_products(jnp.sum(x * z), jnp.sum(x * x), jnp.sum(z * z))
+        return self.from_products((x * z).sum(axis=-1), (x * x).sum(axis=-1), (z * z).sum(axis=-1))
 
 
 def _variance(X: Any) -> float:

@@ -9,12 +9,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxml.errors import Advice, InputError
 from jaxml.kernels.base import Kernel, ProductKernel
+from jaxml.runtime.arrays import namespace
 from jaxml.runtime.pytrees import static
 
 if TYPE_CHECKING:
@@ -32,7 +31,7 @@ class RBF(ProductKernel, name="rbf"):
     shift_invariant, norm = True, (2, 2)
 
     def from_products(self, xz: Array, xx: Array, zz: Array) -> Array:
-        xp = xz.__array_namespace__()
+        xp = namespace(xz)
         return xp.exp(-self.gamma * xp.maximum(xx + zz - 2 * xz, 0))
 
 
@@ -44,7 +43,7 @@ class Exponential(ProductKernel, name="exponential"):
     shift_invariant, norm, _gamma_power = True, (2, 1), 0.5
 
     def from_products(self, xz: Array, xx: Array, zz: Array) -> Array:
-        xp, squared = xz.__array_namespace__(), xx + zz - 2 * xz
+        xp, squared = namespace(xz), xx + zz - 2 * xz
         # The root would magnify the rounding between equal rows, and has no slope at 0.
         apart = squared > _ROUNDINGS * np.finfo(squared.dtype).eps * (xx + zz)
         return xp.exp(-self.gamma * apart * xp.sqrt(xp.where(apart, squared, 1)))
@@ -83,7 +82,7 @@ class Sigmoid(ProductKernel, name="sigmoid"):
     positive_definite = False
 
     def from_products(self, xz: Array, xx: Array, zz: Array) -> Array:
-        return xz.__array_namespace__().tanh(self.gamma * xz + self.coef0)
+        return namespace(xz).tanh(self.gamma * xz + self.coef0)
 
 
 @dataclass(frozen=True)
@@ -91,10 +90,10 @@ class Laplacian(Kernel, name="laplacian"):
     """exp(-gamma sum |x - z|)"""
 
     gamma: Any = "auto"
-    shift_invariant, norm = True, (1, 1)
+    shift_invariant, norm, broadcasts = True, (1, 1), True
 
     def __call__(self, x: Array, z: Array) -> Array:
-        return jnp.exp(-self.gamma * jnp.sum(jnp.abs(x - z)))
+        return namespace(x, z).exp(-self.gamma * abs(x - z).sum(axis=-1))
 
 
 @dataclass(frozen=True)
@@ -102,9 +101,11 @@ class ChiSquared(Kernel, name="chi_squared"):
     """exp(-gamma sum (x - z)^2 / (x + z)), for features of 0 or more such as histograms."""
 
     gamma: Any = 1.0
+    broadcasts = True
 
     def __call__(self, x: Array, z: Array) -> Array:
-        return jnp.exp(-self.gamma * jnp.sum((x - z) ** 2 / jnp.where(x + z > 0, x + z, 1)))
+        xp = namespace(x, z)
+        return xp.exp(-self.gamma * ((x - z) ** 2 / xp.where(x + z > 0, x + z, 1)).sum(axis=-1))
 
     def _check(self, X: Any) -> None:
         if X.size and X.min() < 0:
@@ -125,8 +126,10 @@ class Custom(Kernel, name="custom"):
     function: Callable[[Array, Array], Array] = static()  # noqa: RUF009
 
     def __call__(self, x: Array, z: Array) -> Array:
+        import jax
+
         try:
-            value = jnp.asarray(self.function(x, z))
+            value = jax.numpy.asarray(self.function(x, z))
         except (jax.errors.TracerArrayConversionError, jax.errors.ConcretizationTypeError) as error:
             raise InputError(
                 "JAX cannot trace the kernel function. Write it with jax.numpy, and with jnp.where for "

@@ -14,9 +14,9 @@ from jaxml.data.names import column_names, in_training_order
 from jaxml.errors import InputError
 from jaxml.kernels.base import Kernel
 from jaxml.kernels.functions import Precomputed, as_kernel
-from jaxml.matrices import distances, tiles
+from jaxml.kernels.rows import overflow
+from jaxml.matrices import tiles
 from jaxml.matrices.matrix import KernelMatrix
-from jaxml.matrices.rows import overflow
 from jaxml.runtime import buffers, memory, threads
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.pytrees import is_traced
@@ -74,7 +74,7 @@ def _traced(kernel: Kernel, X: Any, Z: Any, dtype: np.dtype) -> jax.Array:
     centre = jax.lax.stop_gradient(Z.mean(axis=0)) if kernel.shift_invariant else 0
     right = tiles.dense_block(Z - centre)
     return tiles.map_rows(
-        lambda part: distances.traced_tile(kernel, tiles.dense_block(part - centre), right), X, len(Z)
+        lambda part: tiles.traced_tile(kernel, tiles.dense_block(part - centre), right), X, len(Z)
     )
 
 

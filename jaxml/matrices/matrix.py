@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import jax
@@ -13,13 +13,16 @@ from scipy import sparse
 
 from jaxml.data.checks import Matrix
 from jaxml.errors import Message, Option
+from jaxml.kernels import distances
 from jaxml.kernels.base import Kernel, ProductKernel
+from jaxml.kernels.centring import Centring
 from jaxml.kernels.functions import Custom
-from jaxml.matrices import distances, products, tiles
-from jaxml.matrices.frame import Frame
-from jaxml.matrices.rows import Rows, overflow
+from jaxml.kernels.rows import Rows, overflow
+from jaxml.matrices import products, tiles
 from jaxml.matrices.tiles import Block
+from jaxml.model.expansion import Expansion
 from jaxml.runtime import threads
+from jaxml.runtime.arrays import dense
 from jaxml.runtime.backend import Backend, jit
 from jaxml.runtime.buffers import Buffer
 from jaxml.runtime.devices import Device
@@ -34,7 +37,7 @@ _SMALL_TILE = 384
 # Up to this many features, XLA's library of CPU kernels forms products faster than its default code.
 _NARROW_FEATURES = 256
 # The error in a kernel value, and the estimate for a score, from which scores may be off by a hundredth.
-_MOST_BLUR, _MOST_ERROR = 1e-3, 1e-2
+_MOST_ROUNDING, _MOST_ERROR = 1e-3, 1e-2
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class KernelMatrix:
     """kernel(rows, rows). It holds no values: `stored.py` keeps those that it computes."""
 
     kernel: Kernel
-    frame: Frame
+    centring: Centring
     rows: Rows
     backend: Backend
     tile_side: int = _SMALLEST_TILE  # `within` sets it
@@ -61,9 +64,22 @@ class KernelMatrix:
         """Over the rows `kept` of X. `centred` says that the learner ignores a shift of the rows."""
         kernel, centred = kernel._fitted(X), centred or kernel.shift_invariant
         counted = X[kept] if centred and kept is not None and len(kept) < X.shape[0] else X
-        frame = Frame.kind(kernel).fit(kernel, counted, dtype, centred)
-        rows = frame.rows(kernel, X).for_training()
-        return cls(kernel, frame, rows if kept is None else rows.take(kept), backend).within(backend.budget)
+        centring = Centring.kind(kernel).fit(kernel, counted, dtype, centred)
+        rows = centring.rows(kernel, X).for_training()
+        return cls(kernel, centring, rows if kept is None else rows.take(kept), backend).within(
+            backend.budget
+        )
+
+    @classmethod
+    def over(cls, expansion: Expansion, backend: Backend) -> KernelMatrix:
+        """Return the matrix of a trained model's vectors."""
+        return cls(expansion.kernel, expansion.centring, expansion.rows, backend)
+
+    def expansion(self, coef: Any, bias: Any) -> Expansion:
+        """Return the scorer that has this matrix's rows as its vectors."""
+        rows = self.rows
+        norms = rows.norms[rows.index]
+        return Expansion(self.kernel, self.centring, rows.vectors(), norms, rows.index, coef, bias)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -78,19 +94,19 @@ class KernelMatrix:
         return distances.formula(self.kernel, self.rows)
 
     def score_errors(self, positions: Any, coef: np.ndarray) -> np.ndarray:
-        """How far blurred distances may move the scores of each column of `coef`, as a random walk."""
+        """Estimate, as a random walk, how far rounding may move the scores of each column of `coef`."""
         rows = self.rows.take(positions)
         if rows.first_equal is not None:  # equal rows are off alike, so only their sum counts
             _, first, own = np.unique(rows.ids, return_index=True, return_inverse=True)
             np.add.at(net := np.zeros((len(first), *coef.shape[1:])), own, coef)
             rows, coef = rows.take(first), net
-        blur = distances.blur(self.formula, rows)
-        return np.sqrt(np.einsum("i,i...,i...->...", blur**2, coef, coef))
+        errors = distances.rounding_errors(self.formula, rows)
+        return np.sqrt(np.einsum("i,i...,i...->...", errors**2, coef, coef))
 
-    def warn_of_blur(self, coef: np.ndarray | None = None) -> None:
+    def warn_of_rounding(self, coef: np.ndarray | None = None) -> None:
         """For rows so far out that no fit on them can be trusted, or not one with these coefficients."""
-        blur = distances.blur(self.formula, self.rows).max(initial=0)
-        if blur > _MOST_BLUR or (
+        errors = distances.rounding_errors(self.formula, self.rows).max(initial=0)
+        if errors > _MOST_ROUNDING or (
             coef is not None and self.score_errors(slice(None), coef).max() > _MOST_ERROR
         ):
             wider = Message(", or pass ", Option("dtype", "float64")) if self.dtype == np.float32 else ""
@@ -117,7 +133,7 @@ class KernelMatrix:
 
     def rows_of(self, X: Matrix) -> Rows:
         """Other rows, in the coordinates of these."""
-        return self.frame.rows(self.kernel, X)
+        return self.centring.rows(self.kernel, X)
 
     def within(self, budget: int) -> KernelMatrix:
         """With the most threads, and then the largest tiles, that leave most of `budget` free."""
@@ -154,7 +170,19 @@ class KernelMatrix:
         Equal rows lie at a distance of exactly 0 if both are the matrix's `own`.
         """
         rows = (self.rows if rows is None else rows).span(start, size)
-        return rows.block(self.formula, self.backend.layout, rows.ids if own else np.full(size, -1, np.int32))
+        ids = rows.ids if own else np.full(size, -1, np.int32)
+        return Block(self._tile_form(rows), rows.norms[rows.index], ids)
+
+    def _tile_form(self, rows: Rows) -> Any:
+        """Return the rows' values in the form that suits this kernel and layout."""
+        if not rows.features:  # a precomputed kernel
+            return products.Lookup(rows.values, rows.index)
+        values, layout = rows.values[rows.index], self.backend.layout
+        if rows.wide:
+            return products.wide_form(values, partial(_common_lines, rows), layout)
+        if sparse.issparse(values) and isinstance(self.formula, ProductKernel):
+            return products.sparse_form(values, rows.values, layout)
+        return dense(values)
 
     def blocks(self, size: int) -> Iterator[Block]:
         return (self.block(start, size) for start in range(0, len(self), size))
@@ -174,15 +202,13 @@ class KernelMatrix:
         return self.formula, Block(forms[0], left.norms, left.ids), Block(forms[1], right.norms, right.ids)
 
     def times(self, left: Block, terms: Iterable[tuple[Block, Any]]) -> np.ndarray:
-        """The sum of kernel(left, block) @ coef over one or more terms. A sparse coef is SciPy's work."""
+        """Return the sum of kernel(left, block) @ coef over one or more terms."""
         add_product, total = jit(tiles.add_product, self.backend.workers[0], library=True), None
         for block, coef in terms:
             if total is None:
                 total = np.zeros((len(left.ids), coef.shape[1]), coef.dtype)
-            if sparse.issparse(coef):
-                total += np.asarray(self.tile(left, block)) @ coef
-            else:  # it waits, or queued calls would pile up, each with its blocks
-                total = add_product(total, coef, *self.operands(left, block)).block_until_ready()
+            # It waits, or queued calls would pile up, each with its blocks.
+            total = add_product(total, coef, *self.operands(left, block)).block_until_ready()
         return np.asarray(total)
 
     @cached_property
@@ -247,6 +273,12 @@ class KernelMatrix:
         bands = map(strips, range(0, len(left), tall))
         corners = ((band, across) for band in bands for across in range(0, len(self), width))
         threads.each(write, corners, self.backend.by_memory()[0].workers)
+
+
+def _common_lines(rows: Rows) -> np.ndarray:
+    if "lines" not in rows.measured:
+        rows.measured["lines"] = products.common_lines(rows.values)
+    return rows.measured["lines"]
 
 
 def placed(block: Block, device: Device, *, right: bool) -> Block:

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxml.kernels import distances
 from jaxml.kernels.base import Kernel, ProductKernel
 from jaxml.matrices.products import products
 from jaxml.runtime import compiled
@@ -40,6 +41,19 @@ def evaluate(kernel: Kernel, left: Block, right: Block) -> Float[Array, "left ri
     same = (left.ids[:, None] == right.ids) & (right.ids >= 0)
     inner = jnp.where(same, right.norms, products(left.values, right.values))
     return kernel.from_products(inner, left.norms[:, None], right.norms).astype(left.norms.dtype)
+
+
+def traced_tile(kernel: Kernel, left: Block, right: Block) -> Array:
+    """`evaluate` under the caller's jit, where the rows are known only when it runs."""
+    if not (distances.is_euclidean(kernel) and isinstance(right.values, jax.Array)):
+        return evaluate(kernel, left, right)
+    if distances.has_root(kernel):
+        return evaluate(distances.ByDifferences(kernel), left, right)
+    return lax.cond(
+        distances.are_far(kernel, right.norms, right.values.shape[1]),
+        lambda: evaluate(distances.ByDifferences(kernel), left, right),
+        lambda: evaluate(kernel, left, right),
+    )
 
 
 def _pair_by_pair(kernel: Kernel, left: Array, right: Array) -> Array:

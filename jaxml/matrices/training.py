@@ -7,17 +7,16 @@ from typing import Any
 
 import jax
 import numpy as np
-from scipy import sparse
 
 from jaxml.data.checks import Matrix, as_dtype, as_features, as_weights, check_same_rows
-from jaxml.data.labels import as_signs
+from jaxml.data.labels import Labels
 from jaxml.data.names import column_names
+from jaxml.data.schema import Schema
 from jaxml.errors import InputError
 from jaxml.kernels.base import Kernel
 from jaxml.kernels.functions import Custom
 from jaxml.matrices import gram
 from jaxml.matrices.matrix import KernelMatrix
-from jaxml.models.columns import ModelColumns
 from jaxml.runtime import compiled, memory
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.pytrees import is_traced
@@ -37,7 +36,7 @@ class TrainingRows:
     X: Matrix
     kept: np.ndarray
     weights: np.ndarray
-    schema: ModelColumns
+    schema: Schema
     dtype: np.dtype
     backend: Backend
 
@@ -57,7 +56,7 @@ class TrainingRows:
         if not len(kept):
             raise InputError("Every sample_weight is zero. Give at least one row a weight above zero.")
         compiled.make_room((len(kept).bit_length(), features.shape[1], getattr(Y, "shape", ())[1:]))
-        schema = ModelColumns(features.shape[1], column_names(X), column_names(Y))
+        schema = Schema.of_matrix(features.shape[1], column_names(X), column_names(Y))
         return TrainingRows(features, kept, weights[kept], schema, dtype, backend)
 
     def matrix(self, kernel: Kernel, *, centred: bool = False) -> KernelMatrix:
@@ -87,27 +86,26 @@ class TrainingData(TrainingRows):
     ) -> TrainingData:
         """All of the backend's processes must pass the same.
 
-        With `share_empty`, the columns of a sparse Y that hold nothing share one line of the signs.
+        With `share_empty`, labels that are negative in every row share one line of the signs.
         """
-        rows, place = TrainingRows.check(X, Y, sample_weight, dtype, backend), None
-        if share_empty and sparse.issparse(Y) and Y.ndim == 2:
-            Y, place = _distinct_columns(sparse.csr_array(Y))
-        shape: Any = getattr(Y, "shape", ())
-        if len(shape) == 2 and shape[0] * shape[1] > _FEW_CELLS:
-            work = f"Holding {shape[1]:,} labels of {shape[0]:,} rows"
-            memory.require(work, _SIGN_COPIES * shape[0] * shape[1], backend.budget, ", or use ridge.train")
-        signs = as_signs(Y, rows.X.shape[0])
-        place = np.arange(signs.shape[1]) if place is None else place
+        rows = TrainingRows.check(X, Y, sample_weight, dtype, backend)
+        labels = Labels.of(Y, rows.X.shape[0])
+        labels, place = _distinct(labels) if share_empty else (labels, np.arange(labels.n_labels))
+        if (cells := len(labels) * labels.n_labels) > _FEW_CELLS:
+            work = f"Holding {labels.n_labels:,} labels of {len(labels):,} rows"
+            memory.require(work, _SIGN_COPIES * cells, backend.budget, ", or use ridge.train")
+        signs = labels.signs
         backend.processes.require_same(
             {"X": rows.X, "Y": (signs, place), "sample_weight": (rows.kept, rows.weights)}
         )
         return TrainingData(**vars(rows), signs=signs[rows.kept].T.copy(), place=place)
 
 
-def _distinct_columns(Y: sparse.csr_array) -> tuple[sparse.csr_array, np.ndarray | None]:
-    """The columns in use and the first empty one, with each column's place among them, if most are empty."""
-    used = np.bincount(Y.indices, minlength=Y.shape[1]) > 0
-    if 2 * used.sum() >= Y.shape[1] or not (Y.data == 1).all():  # a refusal must name the caller's column
-        return Y, None
-    kept, place = np.unique(np.where(used, np.arange(len(used)), used.argmin()), return_inverse=True)
-    return Y[:, kept], place
+def _distinct(labels: Labels) -> tuple[Labels, np.ndarray]:
+    """Return the labels in use and the first empty one, if most are empty, with each label's place there."""
+    every = np.arange(labels.n_labels)
+    used = np.isin(every, np.concatenate([labels.positive.indices, labels.unknown.indices]))
+    if 2 * used.sum() >= len(used):
+        return labels, every
+    kept, place = np.unique(np.where(used, every, used.argmin()), return_inverse=True)
+    return labels.select(kept), place

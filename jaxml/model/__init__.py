@@ -1,1 +1,1 @@
-"""Trained models and prediction. Nothing here needs JAX."""
+"""Trained models: Table -> Features -> Scorer -> Scores -> Rule. Nothing here imports JAX."""

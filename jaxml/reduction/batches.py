@@ -9,8 +9,8 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from jaxml.kernels.rows import overflow
 from jaxml.matrices.matrix import KernelMatrix
-from jaxml.matrices.rows import overflow
 from jaxml.reduction import hull
 from jaxml.runtime import backend, threads
 from jaxml.runtime.devices import Device

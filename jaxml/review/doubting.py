@@ -8,17 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from jaxml import ridge
-from jaxml.auto import model as auto
-from jaxml.auto import reading
+from jaxml.auto import inputs
 from jaxml.data.checks import as_count
-from jaxml.data.labels import as_signs
-from jaxml.data.names import in_training_order
 from jaxml.datasets import Dataset
 from jaxml.errors import InputError, counted
-from jaxml.prediction import label_names
+from jaxml.model.auto import AutoModel
+from jaxml.model.ridge import RidgeModel
 from jaxml.runtime.warning import warn
-from jaxml.selection.calibration import probabilities
 
 # With fewer rows than this in a class, held-out scores doubt every one of them.
 _LEAST_ROWS = 5
@@ -36,7 +32,7 @@ class _Held(NamedTuple):
 
 
 def doubts(model: Any, Y: Any, *, limit: int = 2000) -> pd.DataFrame:
-    """The likeliest mistakes among a model's training labels.
+    """List the likeliest mistakes among a model's training labels.
 
     Parameters
     ----------
@@ -66,7 +62,7 @@ def doubts(model: Any, Y: Any, *, limit: int = 2000) -> pd.DataFrame:
             f"Too rare to judge, with under {_LEAST_ROWS} rows that have it or that lack it: "
             f"{model._schema.describe_labels(np.flatnonzero(rare))}."
         )
-    signs, names = signs[held.rows], np.array(label_names(model), object)
+    signs, names = signs[held.rows], np.array(model._names, object)
     _check_agreement(model, signs, held.chances)
     doubt = np.where(signs > 0, 1 - held.chances, held.chances).ravel()
     ranked = _interleaved([np.flatnonzero((signs == sign) & ~rare) for sign in (-1, 1)], doubt)[:limit]
@@ -88,17 +84,19 @@ def doubts(model: Any, Y: Any, *, limit: int = 2000) -> pd.DataFrame:
 
 
 def _held(model: Any) -> _Held:
-    if not isinstance(model, auto.Model | ridge.Model):
+    if not isinstance(model, AutoModel | RidgeModel):
         raise InputError("This model has no held-out probabilities. Pass one from jaxml.fit or ridge.train.")
     if model._held_out is None:
         raise InputError(
             "Held-out probabilities are not saved. Refit with jaxml.fit(X, Y, like=model), or with "
             "ridge.train, and pass the result."
         )
-    if isinstance(model, auto.Model):
-        return _Held(model._held_out, np.arange(len(model._equal)), model._equal, len(model._equal))
-    rows, state = model._held_out_rows, model._state
-    chances = probabilities(model._held_out, *model._calibration)
+    if isinstance(model, AutoModel):
+        return _Held(
+            model._held_out, np.arange(len(model._duplicates)), model._duplicates, len(model._duplicates)
+        )
+    rows, state = model._held_out_rows, model._update
+    chances = model._rule.probabilities(model._held_out)
     if state is None:  # a precomputed kernel
         return _Held(chances, rows, rows, model.n_features)
     keys = pd.Series(state["key"], state["position"]).loc[rows].to_numpy()
@@ -111,10 +109,7 @@ def _signs(model: Any, Y: Any, count: int) -> np.ndarray:
     """In the model's order of labels, and with the parents that its hierarchy implies."""
     if isinstance(Y, Dataset):
         Y = pd.DataFrame(Y.Y, columns=list(Y.label_names))
-    if isinstance(model, auto.Model):
-        signs = reading.signs_with_parents(model, Y)
-    else:
-        signs = as_signs(in_training_order(Y, model.label_names, "Y"))
+    signs = inputs.signs_with_parents(model, Y)
     if signs.shape != (count, model.n_labels):
         raise InputError(
             f"Y has {counted(len(signs), 'row')} and {counted(signs.shape[1], 'label')}, unlike the model's "
@@ -125,10 +120,10 @@ def _signs(model: Any, Y: Any, count: int) -> np.ndarray:
 
 def _check_agreement(model: Any, signs: np.ndarray, chances: np.ndarray) -> None:
     """Y may have had corrections. But rows in another order agree with the model far less than they did."""
-    cut, precision, _ = max(
-        np.asarray(model._curve).T, key=lambda point: point[1] * point[2], default=(0, 0, 0)
+    threshold, precision, _ = max(
+        np.asarray(model._rule.curve).T, key=lambda point: point[1] * point[2], default=(0, 0, 0)
     )
-    given = signs[(chances >= expit(cut)) & (signs != 0)]
+    given = signs[(chances >= expit(threshold)) & (signs != 0)]
     if len(given) >= _LEAST_GIVEN and np.mean(given > 0) < _LEAST_AGREEMENT * precision:
         warn(
             "Y fits the model far worse than its training labels did. Pass those, in the same order of rows."
@@ -149,10 +144,10 @@ def _interleaved(kinds: list[np.ndarray], doubt: np.ndarray) -> np.ndarray:
 
 def _conflicts(signs: np.ndarray, held: _Held) -> pd.Series:
     """By cell, the first equal row that has the other value there."""
-    copies = np.flatnonzero(pd.Series(held.keys).duplicated(keep=False))
-    at, label = np.nonzero(signs[copies] > 0)
-    tagged = pd.DataFrame({"key": held.keys[copies[at]], "label": label}).drop_duplicates()
-    cells = tagged.merge(pd.DataFrame({"key": held.keys[copies], "row": copies}))
+    repeated = np.flatnonzero(pd.Series(held.keys).duplicated(keep=False))
+    at, label = np.nonzero(signs[repeated] > 0)
+    tagged = pd.DataFrame({"key": held.keys[repeated[at]], "label": label}).drop_duplicates()
+    cells = tagged.merge(pd.DataFrame({"key": held.keys[repeated], "row": repeated}))
     cells["sign"] = signs[cells["row"], cells["label"]]
     cells = cells[cells["sign"] != 0].sort_values("row")
     first = cells.drop_duplicates(["key", "label", "sign"]).assign(sign=lambda table: -table["sign"])

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from jaxml.data.labels import Labels
 from jaxml.matrices.matrix import KernelMatrix
-from jaxml.ridge.examples import Targets
+from jaxml.ridge.examples import unknown_keys
 from jaxml.ridge.sampling import patterns
 from jaxml.ridge.tiling import Solution, Tiling, label_means
 from jaxml.solvers.cholesky import Cholesky, Strip
@@ -23,7 +24,7 @@ class Exact:
     def __init__(
         self,
         matrix: KernelMatrix,
-        targets: Targets,
+        targets: Labels,
         starts: np.ndarray,
         tiling: Tiling,
         *,
@@ -40,7 +41,7 @@ class Exact:
             label_means(targets.class_weights()),
             np.empty((count - self.starts[0], targets.n_labels), dtype),
         )
-        pattern = patterns(targets.unknown_keys(np.arange(count)))
+        pattern = patterns(unknown_keys(targets, np.arange(count)))
         for number in np.unique(pattern):
             self._solve_labels(np.flatnonzero(pattern == number), alpha, solution)
         return solution.checked(self.matrix.diagonal)

@@ -8,18 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxml.data.labels import Labels
 from jaxml.kernels.functions import RBF
-from jaxml.matrices.expansion import Expansion
 from jaxml.matrices.matrix import KernelMatrix
-from jaxml.ridge import pilots, sampling, search
+from jaxml.model.expansion import Expansion
+from jaxml.ridge import sampling, search, subsample
 from jaxml.ridge.exact import Exact
-from jaxml.ridge.examples import Examples, Targets, joined
+from jaxml.ridge.examples import Examples, joined, unknown_keys
 from jaxml.ridge.landmarks import Landmarks
-from jaxml.ridge.plan import Plan, held_rows
+from jaxml.ridge.plan import SizePlan, held_rows
 from jaxml.ridge.sampling import Survey
 from jaxml.ridge.settings import Settings
 from jaxml.ridge.sources import InMemory, Source, Stream
-from jaxml.ridge.state import State
+from jaxml.ridge.state import UpdateState
 from jaxml.ridge.sums import Sums
 from jaxml.ridge.whitening import Whitening
 
@@ -27,19 +28,19 @@ from jaxml.ridge.whitening import Whitening
 _ANY_KERNEL = RBF(1.0)
 
 
-class Fit(NamedTuple):
+class RidgeFit(NamedTuple):
     expansion: Expansion
     alpha: float
     landmarks: int | None
     held_out: np.ndarray  # (held-out rows, labels)
     held_rows: np.ndarray  # their positions, rising
-    held_targets: Targets
+    held_targets: Labels
     class_weights: np.ndarray  # (2, labels) of negatives and positives, over all rows
-    state: State | None  # None if the rows have no features to go on from
+    state: UpdateState | None  # None if the rows have no features to go on from
 
 
-def fit(examples: Examples, settings: Settings) -> Fit:
-    pattern = sampling.patterns(examples.targets.unknown_keys(examples.position))
+def fit(examples: Examples, settings: Settings) -> RidgeFit:
+    pattern = sampling.patterns(unknown_keys(examples.targets, examples.position))
     plan = settings.plan(len(examples), pattern, examples.X)
     if plan.landmarks is None:
         return _exact(examples, settings, plan)
@@ -50,7 +51,7 @@ def fit(examples: Examples, settings: Settings) -> Fit:
 
 def fit_stream(
     read: Callable[[], Iterator[Examples]], settings: Settings, checked: Callable[[], Settings]
-) -> Fit:
+) -> RidgeFit:
     """Reads the rows twice. `checked` completes the settings in between, when the columns are known."""
     with settings.watch(None, "Reading") as tick:
         source, survey = Stream.surveyed(
@@ -63,19 +64,19 @@ def fit_stream(
     return _with_landmarks(source, survey, settings.fitted(survey.held.X), plan)
 
 
-def refit(expansion: Expansion, state: State, new: Examples, settings: Settings) -> Fit:
+def refit(expansion: Expansion, state: UpdateState, new: Examples, settings: Settings) -> RidgeFit:
     """With further rows, which have at least the earlier labels. `settings` holds the earlier choices."""
     both, rows = joined([state.examples, new]), state.rows + len(new)
     if state.sums is None:
         return fit(both, settings)
     before = np.pad(state.sums.pattern, (0, new.targets.n_labels - len(state.sums.pattern)))
-    pattern = sampling.patterns(before, new.targets.unknown_keys(new.position))
+    pattern = sampling.patterns(before, unknown_keys(new.targets, new.position))
     if len(state.examples) < state.rows:
         # A larger sample would reach groups whose earlier rows are in the sums for good.
         settings = replace(settings, held_rows=min(len(state.examples), held_rows(len(pattern))))
     plan = settings.plan(rows, pattern, both.X, sides=state.sums.gram.shape[-1:])
     with settings.tiling(plan, len(new)) as tiling:
-        matrix = KernelMatrix(expansion.kernel, expansion.frame, expansion.rows, settings.backend)
+        matrix = KernelMatrix.over(expansion, settings.backend)
         whitening = Whitening(matrix, state.factor, tiling)
         held, starts = _held(both, rows, plan, settings)
         source = InMemory(new, settings.backend.processes)
@@ -84,30 +85,30 @@ def refit(expansion: Expansion, state: State, new: Examples, settings: Settings)
         return _landmark_fit(problem, held, rows, expansion.origins, settings, free=False)
 
 
-def _exact(examples: Examples, settings: Settings, plan: Plan) -> Fit:
+def _exact(examples: Examples, settings: Settings, plan: SizePlan) -> RidgeFit:
     targets, count, settings = examples.targets, len(examples), settings.fitted(examples.X)
     counted, free = np.flatnonzero(targets.weights), settings.alpha is None
-    pattern = sampling.patterns(targets.unknown_keys(examples.position))
+    pattern = sampling.patterns(unknown_keys(targets, examples.position))
     matrix = KernelMatrix.of(settings.kernel or _ANY_KERNEL, examples.X, settings.dtype, settings.backend)
     with settings.tiling(plan, count * len(np.unique(pattern))) as tiling:
         if settings.searches:
-            settings = pilots.exactly(matrix, examples, pattern, settings, tiling)
+            settings = subsample.exactly(matrix, examples, pattern, settings, tiling)
         rows, starts = sampling.sample(examples, plan.held_rows, settings.seed, of=count, largest=count)
         order = np.r_[np.setdiff1d(np.arange(count), rows), rows]
         matrix = settings.applied(matrix)
         problem = Exact(matrix.take(order), targets.take(order), starts + count - len(rows), tiling)
         (coef, mean, held_out), alpha = search.solved(problem, settings.alpha, free=free)
-    return Fit(
-        Expansion.of(matrix.take(counted), coef[np.argsort(order)[counted]], mean.astype(coef.dtype)),
+    return RidgeFit(
+        matrix.take(counted).expansion(coef[np.argsort(order)[counted]], mean.astype(coef.dtype)),
         alpha,
         None,
         *_in_order(held_out, examples.without_features().take(rows)),
         targets.class_weights(),
-        State(examples.take(np.arange(count)), count, settings.seed) if settings.has_features else None,
+        UpdateState(examples.take(np.arange(count)), count, settings.seed) if settings.has_features else None,
     )
 
 
-def _with_landmarks(source: Source, survey: Survey, settings: Settings, plan: Plan) -> Fit:
+def _with_landmarks(source: Source, survey: Survey, settings: Settings, plan: SizePlan) -> RidgeFit:
     Z = survey.landmarks.X[: plan.landmarks] if settings.drawn else settings.landmarks
     pattern, processes = sampling.patterns(survey.unknown_keys), settings.backend.processes
     held, starts = _held(survey.held, survey.rows, plan, settings)
@@ -115,18 +116,18 @@ def _with_landmarks(source: Source, survey: Survey, settings: Settings, plan: Pl
     with settings.tiling(plan, survey.rows) as tiling:
         free = settings.alpha is None
         if settings.kernel is None:
-            settings = pilots.kernel_with_landmarks(matrix, held, starts, pattern, settings, tiling)
+            settings = subsample.kernel_with_landmarks(matrix, held, starts, pattern, settings, tiling)
         whitening = Whitening.of(settings.applied(matrix), tiling)
         # The processes' sums add up only if their features are the very same.
         whitening.tiles = processes.gather(None if processes.rank else whitening.tiles)[0]
         problem = _summed(whitening, pattern, held, starts, source, 0)
         if free:
-            settings = pilots.alpha_with_landmarks(problem, settings)
+            settings = subsample.alpha_with_landmarks(problem, settings)
         origins = survey.landmarks.position[: len(matrix)] if settings.drawn else np.full(len(matrix), -1)
         return _landmark_fit(problem, held, survey.rows, origins, settings, free=free)
 
 
-def _held(examples: Examples, rows: int, plan: Plan, settings: Settings) -> tuple[Examples, np.ndarray]:
+def _held(examples: Examples, rows: int, plan: SizePlan, settings: Settings) -> tuple[Examples, np.ndarray]:
     chosen, starts = sampling.sample(examples, plan.held_rows, settings.seed, of=rows)
     return examples.take(chosen), starts
 
@@ -146,23 +147,23 @@ def _summed(
 
 def _landmark_fit(
     problem: Landmarks, held: Examples, rows: int, origins: Any, settings: Settings, *, free: bool
-) -> Fit:
+) -> RidgeFit:
     whitening, sums = problem.whitening, problem.sums
     (coef, mean, held_out), alpha = search.solved(problem, settings.alpha, free=free)
     if sampling.splits_groups(held, problem.starts, of=rows):
         # The rest of a group is in the sums for good, so these scores come from a fit on the sample alone.
         held_out = Landmarks.of(whitening, sums.pattern, held, problem.starts).solve(alpha).held_out
-    return Fit(
-        replace(Expansion.of(whitening.matrix, coef, mean.astype(coef.dtype)), origins=origins),
+    return RidgeFit(
+        replace(whitening.matrix.expansion(coef, mean.astype(coef.dtype)), origins=origins),
         alpha,
         len(coef),
         *_in_order(held_out, held.without_features()),
         sums.class_weights,
-        State(held, rows, settings.seed, sums, whitening.tiles),
+        UpdateState(held, rows, settings.seed, sums, whitening.tiles),
     )
 
 
-def _in_order(scores: np.ndarray, held: Examples) -> tuple[np.ndarray, np.ndarray, Targets]:
+def _in_order(scores: np.ndarray, held: Examples) -> tuple[np.ndarray, np.ndarray, Labels]:
     """Copies get the very same scores, or a threshold could be tuned to the rounding between them."""
     _, first, copy = np.unique(held.key, return_index=True, return_inverse=True)
     rising = np.argsort(held.position)

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 import jax
 import numpy as np
 
-from jaxml.ridge.examples import Examples, Targets
+from jaxml.data.labels import Labels
+from jaxml.ridge.examples import Examples
 from jaxml.ridge.sums import Accumulator, Sums
 from jaxml.ridge.tiling import Solution, label_means
 from jaxml.ridge.whitening import Whitening
@@ -28,7 +29,7 @@ class Landmarks:
     whitening: Whitening
     sums: Sums
     features: list[Strip]  # of the held-out rows
-    targets: Targets  # theirs
+    targets: Labels  # theirs
     starts: np.ndarray
 
     @classmethod
@@ -67,7 +68,7 @@ class Landmarks:
     def only(self, labels: np.ndarray, tiles: int, starts: np.ndarray) -> Landmarks:
         """The smaller problem of some labels, the first landmarks and the first held-out groups."""
         features = [strip[:tiles] for strip in self.features[: self.whitening.tiling.count(starts[-1])]]
-        targets = self.targets.take(slice(starts[-1])).only(labels)
+        targets = self.targets.take(slice(starts[-1])).select(labels)
         return Landmarks(
             self.whitening.leading(tiles), self.sums.only(labels, tiles), features, targets, starts
         )

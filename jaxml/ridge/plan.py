@@ -33,7 +33,7 @@ _SLACK = 1.25
 _DENSE_FEATURES = 4096
 
 
-class Plan(NamedTuple):
+class SizePlan(NamedTuple):
     landmarks: int | None
     held_rows: int
     side: int
@@ -63,11 +63,11 @@ class Size:
     dtype: np.dtype
     backend: Backend
 
-    def plan(self, landmarks: int | Literal["auto"] | None, sides: tuple[int, ...] = SIDES) -> Plan:
+    def plan(self, landmarks: int | Literal["auto"] | None, sides: tuple[int, ...] = SIDES) -> SizePlan:
         """The first that fits the budget. The held-out sample and the tiles shrink before the model does."""
         counts = self._counts() if landmarks == "auto" else [landmarks]
         plans = [
-            Plan(count, held, side)
+            SizePlan(count, held, side)
             for count in counts
             for held in self._samples()
             for side in self._sides(count, sides)
@@ -104,10 +104,10 @@ class Size:
         largest = min(self.backend.layout.tile, self.rows, 4 * (count or self.rows) - 1)
         return [side for side in sides[::-1] if side <= largest or side == sides[0]]
 
-    def _needed(self, plan: Plan) -> int:
+    def _needed(self, plan: SizePlan) -> int:
         return math.ceil(_SLACK * self._bytes(plan))
 
-    def _bytes(self, plan: Plan) -> int:
+    def _bytes(self, plan: SizePlan) -> int:
         """The peak on one device. The caller's own rows are not counted."""
         item, side, X = self.dtype.itemsize, plan.side, self.example
         stored = (

@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from jaxml.data.checks import as_floats, as_weights, check_same_rows
-from jaxml.data.labels import as_signs, is_tag_lists
+from jaxml.data.checks import as_features, as_weights, check_same_rows
+from jaxml.data.conform import conform_matrix
+from jaxml.data.dataset import Dataset
+from jaxml.data.labels import Labels, is_tag_lists
 from jaxml.data.names import column_names
-from jaxml.errors import Cell, InputError, listing, message_of
+from jaxml.data.schema import Schema
+from jaxml.errors import InputError, listing, message_of
 from jaxml.matrices.training import TrainingRows
-from jaxml.models.columns import ModelColumns
-from jaxml.ridge.examples import Examples, Targets
+from jaxml.ridge.examples import Examples
 from jaxml.ridge.settings import Settings
 
 Names = tuple[str, ...] | None
@@ -30,29 +32,10 @@ def row_weights(sample_weight: Any, count: int, dtype: np.dtype) -> np.ndarray:
     return values
 
 
-def as_targets(Y: Any, weights: np.ndarray) -> Targets:
-    if is_tag_lists(Y):
-        # A row of None has no weight, so that it is not known for the tags of later rows either.
-        signs = as_signs(Y, len(weights))
-        return Targets.of(signs, weights * signs.any(axis=1))
-    if not sparse.issparse(Y) or Y.ndim != 2 or Y.nnz == Y.shape[0] * Y.shape[1]:
-        return Targets.of(as_signs(Y, len(weights)), weights)
-    if Y.shape[0] != len(weights):
-        raise InputError(f"X has {len(weights)} rows but Y has {Y.shape[0]}. Pass one row of labels per row.")
-    cells = sparse.coo_array(Y, copy=True)
-    cells.sum_duplicates()
-    values = as_floats(cells.data, "Y")
-    if len(bad := np.flatnonzero((values != 0) & (values != 1) & ~np.isnan(values))):
-        raise InputError(
-            Cell("Y", int(cells.row[bad[0]]), int(cells.col[bad[0]])),
-            f" is {values[bad[0]]:g}. Sparse labels "
-            "must be 0/1 or boolean, with NaN for not known; give each class a column of its own.",
-        )
-    positive, unknown = (
-        sparse.csr_array((chosen[chosen], (cells.row[chosen], cells.col[chosen])), shape=Y.shape)
-        for chosen in (values == 1, np.isnan(values))
-    )
-    return Targets(positive, unknown, weights)
+def as_targets(Y: Any, weights: np.ndarray) -> Labels:
+    labels = Labels.of(Y, len(weights))
+    # A row of None among lists of tags has no weight, so that it is not known for later rows' tags either.
+    return replace(labels, weights=weights * labels.labelled if is_tag_lists(Y) else weights, names=None)
 
 
 def _is_empty(row: Any) -> bool:
@@ -61,18 +44,16 @@ def _is_empty(row: Any) -> bool:
 
 def later_targets(
     Y: Any, given: Names, weights: np.ndarray, names: Names, count: int
-) -> tuple[Targets, Names]:
+) -> tuple[Labels, Names]:
     """The labels of a block or an update, as from `_aligned`. Its rows may all be without a tag."""
     listed = isinstance(Y, list | tuple) or (len(getattr(Y, "shape", ())) == 1 and not sparse.issparse(Y))
     if listed and len(Y) == len(weights) > 0 and all(map(_is_empty, Y)):
-        none = Targets.of(np.zeros((len(Y), 0)), weights * [row is not None for row in Y])
+        none = Labels.of_signs(np.zeros((len(Y), 0)), weights * [row is not None for row in Y])
         return _aligned(none, (), names, count, tags=True)
     return _aligned(as_targets(Y, weights), given, names, count, tags=is_tag_lists(Y))
 
 
-def _aligned(
-    targets: Targets, given: Names, names: Names, count: int, *, tags: bool
-) -> tuple[Targets, Names]:
+def _aligned(targets: Labels, given: Names, names: Names, count: int, *, tags: bool) -> tuple[Labels, Names]:
     """Later rows' labels, with the `count` earlier ones first and any new ones behind, and all their names.
 
     `tags` says that the rows list their labels, so that they need not mention each.
@@ -93,7 +74,7 @@ def _aligned(
     if not tags and (missing := [repr(name) for name in names if name not in place]):
         raise InputError(f"Y lacks the labels {listing(missing)}. Pass them all, with NaN for not known.")
     names = tuple(dict.fromkeys(names + given))
-    return targets.widened(len(given) + 1).only(np.array([place.get(n, len(given)) for n in names])), names
+    return targets.widened(len(given) + 1).select(np.array([place.get(n, len(given)) for n in names])), names
 
 
 class Blocks:
@@ -106,7 +87,7 @@ class Blocks:
                 "a fresh iterator of (X, Y) pairs or Datasets, such as lambda: datasets.read_blocks(path)."
             )
         self._blocks, self._settings = blocks, settings
-        self.schema = ModelColumns(0)
+        self.schema = Schema(0)
 
     def __call__(self) -> Iterator[Examples]:
         blocks, rows, count = self._blocks(), 0, 0
@@ -124,30 +105,30 @@ class Blocks:
             raise InputError("The blocks have no labels. Read them with labels=, or pass (X, Y) pairs.")
 
     def _examples(self, block: Any, first: int, count: int) -> Examples | None:
-        X, Y, given = _parts(block)
+        (X, Y, given), dtype = _parts(block), self._settings.dtype
         if getattr(X, "shape", None) and not X.shape[0]:
             return None
         if first:
             check_same_rows(X, Y)
-            X = self.schema.features(X, self._settings.dtype)
+            X = as_features(conform_matrix(X, self.schema, dtype).numbers, dtype)
         else:
-            rows = TrainingRows.check(X, Y, None, self._settings.dtype, self._settings.backend)
+            rows = TrainingRows.check(X, Y, None, dtype, self._settings.backend)
             rows.check_kernel(self._settings.kernel)
             features = getattr(block, "feature_names", rows.schema.feature_names)
-            X, self.schema = rows.X, ModelColumns(rows.X.shape[1], features, given)
+            X, self.schema = rows.X, Schema.of_matrix(rows.X.shape[1], features, given)
         weights = np.ones(X.shape[0])
         if Y is None or (given == () and not is_tag_lists(Y)):
-            none = Targets.of(np.zeros((len(weights), 0)), weights)
-            targets, names = _aligned(none, given, self.schema.label_names, count, tags=False)
+            none = Labels.of_signs(np.zeros((len(weights), 0)), weights)
+            targets, names = _aligned(none, given, self.schema.label_names or None, count, tags=False)
         else:
-            targets, names = later_targets(Y, given, weights, self.schema.label_names, count)
-        self.schema = replace(self.schema, label_names=names)
+            targets, names = later_targets(Y, given, weights, self.schema.label_names or None, count)
+        self.schema = replace(self.schema, label_names=names or ())
         return Examples.of(X.copy(), targets, first=first)  # the caller may fill the same array again
 
 
 def _parts(block: Any) -> tuple[Any, Any, Names]:
-    if hasattr(block, "label_names"):  # a Dataset
-        return block.X, block.Y, block.label_names
+    if isinstance(block, Dataset):
+        return block.X, block._labels, block.label_names
     if not isinstance(block, tuple | list) or len(block) != 2:
         raise InputError(f"It is a {type(block).__name__}. Give (X, Y) pairs or Datasets.")
     return block[0], block[1], column_names(block[1])

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxml.errors import InputError
-from jaxml.ridge.examples import Examples, joined, mixed
+from jaxml.ridge.examples import Examples, joined, mixed, unknown_keys
 from jaxml.selection.groups import merged
 
 # A sample takes at most this many rows of one group, or a few large groups would be all of it.
@@ -91,7 +91,7 @@ class Survey:
 
     rows: int
     checksum: int
-    unknown_keys: np.ndarray  # (labels,) as from `Targets.unknown_keys`
+    unknown_keys: np.ndarray  # (labels,) as from `unknown_keys`
     held: Examples  # those of the sample
     landmarks: Examples
 
@@ -100,7 +100,7 @@ class Survey:
         return cls(
             len(part),
             part.checksum,
-            part.targets.unknown_keys(part.position),
+            unknown_keys(part.targets, part.position),
             part.take(sample(part, held, seed, of=len(part)).rows),
             part.take(distinct(part, landmarks, seed)),
         )

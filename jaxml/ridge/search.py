@@ -11,9 +11,9 @@ import numpy as np
 from scipy import sparse
 
 from jaxml.data.checks import Matrix
+from jaxml.data.labels import Labels
 from jaxml.kernels.base import Kernel
 from jaxml.kernels.functions import RBF, Exponential
-from jaxml.ridge.examples import Targets
 from jaxml.ridge.tiling import Solution
 from jaxml.solvers.cholesky import NotPositive
 
@@ -37,7 +37,7 @@ class Choice(NamedTuple):
     alpha: float
 
 
-def most_variable_labels(targets: Targets, pattern: np.ndarray) -> np.ndarray:
+def most_variable_labels(targets: Labels, pattern: np.ndarray) -> np.ndarray:
     """The labels that make up most of the squared error."""
     negatives, positives = targets.class_weights()
     spread = negatives * positives / np.where(positives > 0, negatives + positives, 1)
@@ -47,17 +47,17 @@ def most_variable_labels(targets: Targets, pattern: np.ndarray) -> np.ndarray:
     return labels[: max(1, np.count_nonzero(spread[labels] > 0))]
 
 
-def _held_out_error(problem: Problem, targets: Targets, alpha: float) -> float:
+def _held_out_error(problem: Problem, targets: Labels, alpha: float) -> float:
     """The weighted sum of squares over the known cells, or infinity if the dtype cannot solve it."""
     try:
         scores = problem.solve(alpha).held_out
     except NotPositive:
         return math.inf
-    signs = targets.signs()
+    signs = targets.signs
     return float(targets.weights @ np.square((scores - (signs > 0)) * (signs != 0)).sum(axis=1, dtype=float))
 
 
-def choose_alpha(problem: Problem, targets: Targets, start: float) -> float:
+def choose_alpha(problem: Problem, targets: Labels, start: float) -> float:
     error = functools.cache(lambda step: _held_out_error(problem, targets, _stepped(start, step)))
     return _stepped(start, _walk(error, 0))
 
@@ -72,7 +72,7 @@ def solved(problem: Problem, alpha: float, *, free: bool) -> tuple[Solution, flo
     return problem.solve(alpha), alpha
 
 
-def first_alpha(targets: Targets, diagonal: Any = 1.0) -> float:
+def first_alpha(targets: Labels, diagonal: Any = 1.0) -> float:
     """Where to start for a kernel with this diagonal. Weights below 1 lower it: they are a scale."""
     used = targets.weights[targets.weights > 0]
     scale = min(float(used.mean()), 1.0) if len(used) else 1.0
@@ -80,7 +80,7 @@ def first_alpha(targets: Targets, diagonal: Any = 1.0) -> float:
 
 
 def choose_kernel(
-    problem: Callable[[Kernel], Problem], X: Matrix, targets: Targets, alpha: float | None
+    problem: Callable[[Kernel], Problem], X: Matrix, targets: Labels, alpha: float | None
 ) -> Choice:
     """The best of each family's best. `alpha` is the caller's, or None."""
     squared = mean_squared_distance(X, targets.weights)
@@ -99,7 +99,7 @@ def at_scale(family: type[RBF | Exponential], gamma: float, squared: float) -> R
 
 
 def _descend(
-    problem: Callable[[Kernel], Problem], targets: Targets, first: RBF | Exponential, alpha: float, free: bool
+    problem: Callable[[Kernel], Problem], targets: Labels, first: RBF | Exponential, alpha: float, free: bool
 ) -> Choice:
     """Walks along gamma and alpha in turn, until neither moves."""
 

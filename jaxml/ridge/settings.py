@@ -13,15 +13,15 @@ import numpy as np
 
 from jaxml.data.checks import Matrix, as_features
 from jaxml.data.names import in_training_order
+from jaxml.data.schema import Schema
 from jaxml.errors import Advice, InputError, Message, Option
 from jaxml.kernels import functions
 from jaxml.kernels.base import Kernel
-from jaxml.matrices.frame import Frame
+from jaxml.kernels.centring import Centring
 from jaxml.matrices.matrix import KernelMatrix
-from jaxml.models.columns import ModelColumns
 from jaxml.ridge import plan
 from jaxml.ridge.examples import row_keys
-from jaxml.ridge.plan import Plan, Size
+from jaxml.ridge.plan import Size, SizePlan
 from jaxml.ridge.tiling import Tiling
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.progress import Tick, bar
@@ -56,9 +56,9 @@ class Settings:
     @property
     def has_features(self) -> bool:
         """Whether the kernel can be computed for rows other than the training rows' own."""
-        return self.kernel is None or Frame.kind(self.kernel) is Frame
+        return self.kernel is None or Centring.kind(self.kernel) is Centring
 
-    def with_features(self, schema: ModelColumns) -> Settings:
+    def with_features(self, schema: Schema) -> Settings:
         """With landmarks that were given as rows checked, and rid of repeats."""
         if not np.ndim(self.landmarks):
             return self
@@ -84,7 +84,7 @@ class Settings:
         name, gamma, alpha = self.backend.processes.gather(mine)[0]
         return replace(self, kernel=self.kernel or getattr(functions, name)(gamma), alpha=alpha)
 
-    def plan(self, rows: int, pattern: np.ndarray, example: Matrix, sides: Any = plan.SIDES) -> Plan:
+    def plan(self, rows: int, pattern: np.ndarray, example: Matrix, sides: Any = plan.SIDES) -> SizePlan:
         """One for all processes."""
         landmarks, processes = self.landmarks, self.backend.processes
         if np.ndim(landmarks):
@@ -100,10 +100,10 @@ class Settings:
         held = plan.held_rows(len(pattern)) if self.held_rows is None else self.held_rows
         backend = replace(self.backend, budget=processes.least(self.backend.budget)[0])
         size = Size(rows, len(pattern), len(np.unique(pattern)), held, example, self.dtype, backend)
-        return Plan(*processes.gather(size.plan(landmarks, sides))[0])
+        return SizePlan(*processes.gather(size.plan(landmarks, sides))[0])
 
     @contextlib.contextmanager
-    def tiling(self, chosen: Plan, rows: int) -> Iterator[Tiling]:
+    def tiling(self, chosen: SizePlan, rows: int) -> Iterator[Tiling]:
         """The stage that solves."""
         try:
             with self.watch(rows, "Training") as tick:

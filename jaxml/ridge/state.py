@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jaxml.errors import InputError
@@ -12,21 +13,21 @@ from jaxml.ridge.examples import Examples
 from jaxml.ridge.sums import Sums
 
 
-class State(NamedTuple):
+class UpdateState(NamedTuple):
     examples: Examples  # all rows of an exact model; with landmarks, those that are held out
     rows: int
     seed: int
     sums: Sums | None = None
     factor: Any = None  # the tiles of the landmarks' whitening
 
-    def to_arrays(self) -> dict[str, np.ndarray]:
+    def to_arrays(self) -> dict[str, Any]:
         """As a model's leaves and a file hold it. These names are the file format's."""
         arrays = self.examples.to_arrays() | {"counts": np.array([self.rows, self.seed], np.int64)}
         return arrays if self.sums is None else arrays | self.sums._asdict() | {"factor": self.factor}
 
     @classmethod
-    def from_arrays(cls, leaves: Mapping[str, Any], n_features: int, n_labels: int) -> State:
-        arrays = {name: np.asarray(leaf) for name, leaf in leaves.items()}
+    def from_arrays(cls, leaves: Mapping[str, Any], n_features: int, n_labels: int) -> UpdateState:
+        arrays = jax.tree.map(np.asarray, leaves)
         if arrays["key"].dtype != np.uint64:
             raise InputError(
                 "This model cannot be updated: JAX cut what it keeps to 32 bits, as jax.device_put and jit "

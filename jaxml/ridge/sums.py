@@ -12,7 +12,7 @@ import jax
 import numpy as np
 from scipy import sparse
 
-from jaxml.ridge.examples import Targets
+from jaxml.data.labels import Labels
 from jaxml.ridge.tiling import Tiling
 from jaxml.runtime import compiled
 from jaxml.runtime.devices import Device
@@ -84,7 +84,7 @@ class Accumulator:
         self._lock = threading.Lock()
         self._locks: defaultdict[tuple[Any, ...], threading.Lock] = defaultdict(threading.Lock)
 
-    def add(self, strips: list[Strip], targets: Targets, device: Device) -> None:
+    def add(self, strips: list[Strip], targets: Labels, device: Device) -> None:
         weights = np.stack([targets.weights, *map(targets.known_weights, self._first_labels)])
         weights = np.pad(weights, ((0, 0), (0, -len(targets) % self._tiling.side)))
         distinct: defaultdict[bytes, list[int]] = defaultdict(list)

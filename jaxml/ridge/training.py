@@ -11,17 +11,18 @@ import numpy as np
 
 from jaxml.data.checks import as_count, as_dtype, as_number, check_same_rows
 from jaxml.data.names import column_names
+from jaxml.data.schema import Schema
 from jaxml.errors import InputError, Option
 from jaxml.kernels.functions import as_kernel
 from jaxml.matrices.matrix import KernelMatrix
 from jaxml.matrices.training import TrainingRows
-from jaxml.models.columns import ModelColumns
-from jaxml.ridge import deciding, fitting, reading, sampling
+from jaxml.model.ridge import RidgeModel
+from jaxml.model.rule import Rule
+from jaxml.ridge import fitting, reading, rule, sampling
 from jaxml.ridge.examples import Examples
-from jaxml.ridge.fitting import Fit
-from jaxml.ridge.model import Model, as_model
+from jaxml.ridge.fitting import RidgeFit
 from jaxml.ridge.settings import Settings
-from jaxml.ridge.state import State
+from jaxml.ridge.state import UpdateState
 from jaxml.runtime import threads
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.processes import joint
@@ -48,7 +49,7 @@ def train(
     memory_budget: int | str | None = None,
     devices: Any = None,
     progress: bool | None = None,
-) -> Model:
+) -> RidgeModel:
     """Kernel ridge regression of all labels at once, with thresholds and probabilities.
 
     Parameters
@@ -109,7 +110,7 @@ def train_blocks(
     memory_budget: int | str | None = None,
     devices: Any = None,
     progress: bool | None = None,
-) -> Model:
+) -> RidgeModel:
     """`train` for rows that need not fit in memory. It reads them twice.
 
     Parameters
@@ -137,7 +138,7 @@ def train_blocks(
 
 @joint
 def update(
-    model: Model,
+    model: RidgeModel,
     X: Any,
     Y: Any,
     *,
@@ -146,7 +147,7 @@ def update(
     memory_budget: int | str | None = None,
     devices: Any = None,
     progress: bool | None = None,
-) -> Model:
+) -> RidgeModel:
     """The model that all rows so far would give with this one's kernel, alpha and landmarks.
 
     Thresholds and probabilities are fitted again. `model` is left as it was.
@@ -158,7 +159,7 @@ def update(
 
     The other options are as in `train`. A value in `groups` means the group that it meant before.
     """
-    if (leaves := as_model(model)._state) is None:
+    if (leaves := _as_ridge_model(model)._update) is None:
         raise InputError(
             "This model cannot be updated: it was kept only for serving, or has a precomputed kernel. "
             "Update the model that training returned, or train again on all rows."
@@ -166,17 +167,29 @@ def update(
     if is_traced(model, X, Y, sample_weight):
         raise InputError("Training cannot be traced. Call ridge.update outside jit.")
     check_same_rows(X, Y)
-    state = State.from_arrays(leaves, model.n_features, model.n_labels)
-    dtype, backend = model._expansion.frame.dtype, Backend.of(devices, memory_budget)
+    state = UpdateState.from_arrays(leaves, model.n_features, model.n_labels)
+    dtype, backend = model._scorer.dtype, Backend.of(devices, memory_budget)
     settings = _settings(model.kernel, model.alpha, model.landmarks, state.seed, dtype, backend, progress)
-    features = model._schema.features(X, settings.dtype)
+    features = model._matrix(X, settings.dtype)
     weights = reading.row_weights(sample_weight, features.shape[0], settings.dtype)
     targets, names = reading.later_targets(Y, column_names(Y), weights, model.label_names, model.n_labels)
     examples = Examples.of(features, targets, groups, state.rows)
-    goal = model.metric, None if model._chose_min_labels else model._min_labels
+    goal = model.metric, None if model._chose_min_labels else model._rule.min_labels
     _require_same(settings, goal, examples)
-    fit = fitting.refit(model._expansion, state, examples, settings)
-    return _model(fit, replace(model._schema, label_names=names), settings, *goal)
+    fit = fitting.refit(model._scorer, state, examples, settings)
+    updated = _model(fit, replace(model._schema, label_names=names or ()), settings, *goal)
+    return replace(updated, _features=model._features)
+
+
+def for_serving(model: RidgeModel) -> RidgeModel:
+    """Return the model without its held-out scores and what only `update` needs. It predicts the same."""
+    return replace(_as_ridge_model(model), _update=None, _held_out=None, _held_out_rows=None)
+
+
+def _as_ridge_model(model: Any) -> RidgeModel:
+    if not isinstance(model, RidgeModel):
+        raise InputError(f"model is a {type(model).__name__}. Pass the result of ridge.train first.")
+    return model
 
 
 def _goal(metric: Any, min_labels: Any) -> tuple[str, int | None]:
@@ -221,33 +234,31 @@ def _require_same(settings: Settings, goal: tuple[Any, ...], examples: Examples 
     settings.backend.processes.require_same(values)
 
 
-def _model(fit: Fit, schema: ModelColumns, settings: Settings, metric: Any, min_labels: int | None) -> Model:
-    if len(constant := np.flatnonzero(deciding.constant_labels(fit))):
+def _model(
+    fit: RidgeFit, schema: Schema, settings: Settings, metric: Any, min_labels: int | None
+) -> RidgeModel:
+    if len(constant := np.flatnonzero(rule.constant_labels(fit))):
         warn(
             f"Only one class has weight in training for {'label' if len(constant) == 1 else 'labels'} "
             f"{schema.describe_labels(constant)}, so the scores there are constant. Add rows of the other "
             "class, or drop such labels."
         )
     expansion = fit.expansion
-    matrix = KernelMatrix(expansion.kernel, expansion.frame, expansion.rows, settings.backend)
-    matrix.warn_of_blur(np.asarray(expansion.coef))
+    matrix = KernelMatrix.over(expansion, settings.backend)
+    matrix.warn_of_rounding(np.asarray(expansion.coef))
     processes = settings.backend.processes
-    held = deciding.tuning_rows(fit, processes.least(settings.backend.budget)[0])
-    thresholds, least = deciding.thresholds(fit, held, metric, min_labels)
+    held = rule.tuning_rows(fit, processes.least(settings.backend.budget)[0])
+    thresholds, least = rule.thresholds(fit, held, metric, min_labels)
     with threads.scope(settings.backend.workers[0]):
-        calibration = deciding.sigmoids(fit)
-    return Model(
-        _expansion=deciding.with_constant_scores(fit),
-        _thresholds=thresholds,
+        calibration = rule.sigmoids(fit)
+    return RidgeModel(
         _schema=schema,
-        _min_labels=least,
-        _calibration=calibration,
-        _metric=metric,
-        _curve=held.curve(calibration),
+        _scorer=rule.with_constant_scores(fit),
+        _rule=Rule(thresholds, least, metric, calibration=calibration, curve=held.curve(calibration)),
         _alpha=np.array(fit.alpha),
         _exact=fit.landmarks is None,
         _chose_min_labels=min_labels is None,
-        _state=None if fit.state is None else fit.state.to_arrays(),
+        _update=None if fit.state is None else fit.state.to_arrays(),
         _held_out=fit.held_out,
         _held_out_rows=fit.held_rows,
     )

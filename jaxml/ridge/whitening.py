@@ -15,8 +15,8 @@ import jax
 import numpy as np
 
 from jaxml.data.checks import Matrix
+from jaxml.kernels.rows import squared_lengths
 from jaxml.matrices.matrix import KernelMatrix, placed
-from jaxml.matrices.rows import squared_lengths
 from jaxml.ridge.tiling import Tiling
 from jaxml.runtime.devices import Device
 from jaxml.solvers.cholesky import Cholesky, NotPositive, Strip, tile_number

@@ -31,7 +31,6 @@ class Layout:
     tile_skew: int = 16  # a side is this far short of a multiple of 128, or transposing would thrash a cache
     tile_bytes: int = 2**29  # the most scratch for tiles in one memory
     small_rows: int = 1936  # smaller problems are padded to this and share programs; no other has this size
-    sparse_coef: float = 0.2  # a lone row waits for memory, so coefficients up to this dense are held sparse
     labels_per_matrix: int = 1  # reduced labels whose rows may share one matrix, to fill the lanes
     hull_batch: tuple[int, int] = (8, 16)  # a reduction's blocks in a stack, and its hulls in a call
     stream_pieces: tuple[int, ...] = (1, 16, 50, 1024)  # rows in a call; 50 fits callers' round batch sizes
@@ -47,7 +46,6 @@ VMAPPED = Layout(
     tile_skew=0,
     tile_bytes=2**40,
     small_rows=0,
-    sparse_coef=0.0,
     labels_per_matrix=10,
     hull_batch=(32, 1024),
     stream_pieces=(1, 16, 256, 4096),

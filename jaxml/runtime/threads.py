@@ -5,11 +5,12 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import chain, islice
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import jax
+import numpy as np
 
 from jaxml.runtime import forks
 from jaxml.runtime.devices import Device
@@ -77,6 +78,11 @@ def scope(device: Device) -> Iterator[None]:
         jax.transfer_guard("allow"),
     ):
         yield
+
+
+def precision_scope(dtype: Any) -> AbstractContextManager[Any]:
+    """Turn x64 on for float64 work. It belongs outside `jit`, and each new thread has to enter it again."""
+    return jax.enable_x64(True) if np.dtype(dtype) == np.float64 else nullcontext()
 
 
 def run(work: Callable[[Device], None], workers: Sequence[Device]) -> None:

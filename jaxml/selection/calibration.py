@@ -10,8 +10,6 @@ from __future__ import annotations
 import warnings
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from scipy.special import expit, logit
 
@@ -110,12 +108,6 @@ def binned(signs: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> tuple[
             into[:] = np.bincount(place, amounts, into.size).reshape(into.shape)
     classes = np.broadcast_to(np.repeat(np.array([-1, 1], np.int8), half)[:, None], totals.T.shape)
     return classes, (sums / np.where(totals > 0, totals, 1)).T, totals
-
-
-def probabilities(scores: Any, slope: Any, intercept: Any) -> Any:
-    """Probabilities in the scores' precision. NumPy scores compile nothing; JAX scores may be traced."""
-    xp, sigmoid = (jnp, jax.nn.sigmoid) if isinstance(scores, jax.Array) else (np, expit)
-    return sigmoid(scores * xp.asarray(slope, dtype=scores.dtype) + xp.asarray(intercept, dtype=scores.dtype))
 
 
 def _softening(rows: np.ndarray) -> np.ndarray:

@@ -1,82 +1,53 @@
-"""The labels that calibrated probabilities expect to do best, for each metric."""
+"""For each metric, the rule with the best expected value under calibrated probabilities."""
 
 from __future__ import annotations
 
+import typing
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import logit
 
+from jaxml.data.labels import Labels
 from jaxml.metrics.sets import ratio
-from jaxml.runtime.pytrees import pytree, static
-from jaxml.selection.stacking import Labelled
+from jaxml.model.rule import CONSTANT_SCORE, Metric, Rule
 
-METRICS = ("micro_f1", "macro_f1", "example_f1", "hamming_loss", "exact_match")
-# A threshold that no logit reaches.
-_NEVER = 1e6
+METRICS = typing.get_args(Metric)
 # Exact match chooses among this many of the commonest label sets, and tunes itself on this many rows.
 _MOST_SETS, _TUNING_ROWS = 2048, 3000
 # How far a set's frequency may count beside its labels' own probabilities.
 _TRUSTS = np.linspace(0, 1, 11)
-# How far macro F1 lowers the logit of the rarest cut. It was chosen by nested cross-validation.
+# How far macro F1 lowers the rarest label's threshold. It was chosen by nested cross-validation.
 _RARE_LABEL_SHIFT = 0.5
-_BLOCK_ROWS = 1024
 
 
-@pytree
-class Rule:
-    """From logits to labels.
-
-    Example F1 gives each row its best k. Exact match gives the row of `sets` for which the sum of the
-    logits and its entry of `bonuses` is largest. The other metrics cut at `thresholds`.
-    """
-
-    metric: str = static()
-    thresholds: np.ndarray
-    sets: np.ndarray | None = None
-    bonuses: np.ndarray | None = None
-
-    def labels(self, logits: np.ndarray) -> np.ndarray:
-        """Booleans, (rows, labels)."""
-        if self.metric not in ("example_f1", "exact_match"):
-            return logits >= self.thresholds
-        given = np.empty(logits.shape, bool)
-        for start in range(0, len(logits), _BLOCK_ROWS):
-            given[start : start + _BLOCK_ROWS] = self._whole_rows(logits[start : start + _BLOCK_ROWS])
-        return given
-
-    def cut_at(self, logit: float) -> Rule:
-        """One cut for all labels but the constant ones."""
-        cuts = np.asarray(self.thresholds)
-        return Rule("micro_f1", np.where(np.abs(cuts) >= _NEVER, cuts, logit).astype(cuts.dtype))
-
-    def _whole_rows(self, logits: np.ndarray) -> np.ndarray:
-        if self.sets is not None:
-            return self.sets[np.argmax(logits @ self.sets.T.astype(logits.dtype) + self.bonuses, axis=1)] > 0
-        falling = -np.sort(-logits, axis=1)
-        hits = expit(falling).cumsum(axis=1)
-        last = np.argmax(hits / (np.arange(1, hits.shape[1] + 1, dtype=hits.dtype) + hits[:, -1:]), axis=1)
-        return (logits >= falling[np.arange(len(logits)), last, None]) & (self.thresholds < _NEVER)
-
-
-def fit(logits: np.ndarray, known: Labelled, metric: str) -> Rule:
-    """From held-out logits. A label that was only ever relevant, or never, stays so."""
-    relevant, irrelevant = known.counts()
-    cuts = np.zeros(1) if metric in ("hamming_loss", "exact_match") else _f1_cuts(logits, known, metric)
+def fit(logits: np.ndarray, known: Labels, metric: Any) -> Rule:
+    """Return the rule for a metric, from held-out logits. A label with only one class keeps that class."""
+    negatives, positives = known.class_weights()
+    chosen = (
+        np.zeros(1) if metric in ("hamming_loss", "exact_match") else _f1_thresholds(logits, known, metric)
+    )
     if metric == "macro_f1":
-        # If new rows lack a rare label its F1 is 0 anyway, so giving it costs less than it seems to.
-        cuts = cuts - _RARE_LABEL_SHIFT / np.sqrt(relevant + 1)
-    cuts = np.where(relevant == 0, _NEVER, np.where(irrelevant == 0, -_NEVER, cuts)).astype(logits.dtype)
+        # If new rows lack a rare label its F1 is 0 anyway, so predicting it costs less than it seems to.
+        chosen = chosen - _RARE_LABEL_SHIFT / np.sqrt(positives + 1)
+    chosen = np.where(positives == 0, CONSTANT_SCORE, np.where(negatives == 0, -CONSTANT_SCORE, chosen))
+    identity = np.repeat([[1.0], [0.0]], known.n_labels, axis=1)
+    rule = Rule(chosen.astype(logits.dtype), metric=metric, calibration=identity)
+    if metric == "example_f1":
+        return replace(rule, decoder="example_f1")
     complete = known.signs.all(axis=1)
-    if metric != "exact_match":
-        return Rule(metric, cuts)
-    if 2 * complete.sum() <= known.signs.any(axis=1).sum():  # too few whole sets were seen to choose among
-        return Rule("hamming_loss", cuts)
-    return Rule(metric, cuts, *_label_sets(logits[complete], known.take(complete)))
+    # Exact match needs enough rows whose whole set is known to choose among.
+    if metric != "exact_match" or 2 * complete.sum() <= known.labelled.sum():
+        return rule
+    sets, bonuses = _label_sets(logits[complete], known.take(complete))
+    return replace(rule, decoder="exact_match", sets=sets, bonuses=bonuses)
 
 
-def value(given: np.ndarray, known: Labelled, metric: str) -> float:
-    """The metric of boolean labels, as `metrics.evaluate` gives it, without checking or copying them."""
-    true, seen, weights = known.signs > 0, known.signs != 0, known.weights
-    parts = true & given, true, given & seen
+def value(predicted: np.ndarray, known: Labels, metric: str) -> float:
+    """Return the metric of 0/1 labels, as `metrics.evaluate` gives it, without checking or copying them."""
+    true, seen, weights, predicted = known.signs > 0, known.signs != 0, known.weights, predicted > 0
+    parts = true & predicted, true, predicted & seen
     if metric in ("example_f1", "exact_match"):
         hits, relevant, chosen = (part.sum(axis=1) for part in parts)
         rows = ratio(2 * hits, relevant + chosen) if metric == "example_f1" else 2 * hits == relevant + chosen
@@ -90,27 +61,27 @@ def value(given: np.ndarray, known: Labelled, metric: str) -> float:
     return float(ratio((relevant + chosen - 2 * hits).sum(), weights @ seen.sum(axis=1)))
 
 
-def _f1_cuts(logits: np.ndarray, known: Labelled, metric: str) -> np.ndarray:
-    """Half of the best F1 that the probabilities expect. It counts no positives, so it suits rare labels.
+def _f1_thresholds(logits: np.ndarray, known: Labels, metric: str) -> np.ndarray:
+    """Return the logit of half the best expected F1. It counts no positives, so it suits rare labels.
 
-    Cutting at half of the F1 that the last cut expects only ever raises it (Dinkelbach's iteration), so the
-    search starts from giving every cell.
+    Moving the threshold to half of its own expected F1 only ever raises it (Dinkelbach's iteration), so the
+    search starts from predicting every cell.
     """
     chance = 1 / (1 + np.exp(-np.maximum(logits, -80)))
     problem = np.arange(logits.shape[1]) * (metric == "macro_f1")
     positives = np.bincount(problem, np.einsum("i,ij->j", known.weights, chance))
-    cuts = ratio(positives, positives + np.bincount(problem) * known.weights.sum())
-    rows, labels = np.nonzero(chance >= cuts[problem].astype(chance.dtype))
+    thresholds = ratio(positives, positives + np.bincount(problem) * known.weights.sum())
+    rows, labels = np.nonzero(chance >= thresholds[problem].astype(chance.dtype))
     values, weights, owner = chance[rows, labels], known.weights[rows], problem[labels]
     while True:
-        hits, given = (np.bincount(owner, part, len(cuts)) for part in (weights * values, weights))
-        cuts = np.maximum(cuts, ratio(hits, given + positives))
-        if (kept := values >= cuts[owner]).all():
-            return logit(np.clip(cuts, 1e-12, 0.5))[problem]
+        hits, count = (np.bincount(owner, part, len(thresholds)) for part in (weights * values, weights))
+        thresholds = np.maximum(thresholds, ratio(hits, count + positives))
+        if (kept := values >= thresholds[owner]).all():
+            return logit(np.clip(thresholds, 1e-12, 0.5))[problem]
         values, weights, owner = values[kept], weights[kept], owner[kept]
 
 
-def _label_sets(logits: np.ndarray, known: Labelled) -> tuple[np.ndarray, np.ndarray]:
+def _label_sets(logits: np.ndarray, known: Labels) -> tuple[np.ndarray, np.ndarray]:
     """The sets seen in training, each with a bonus for being commoner than its labels' odds suggest."""
     true = known.signs > 0
     packed = np.ascontiguousarray(np.packbits(true, axis=1))
@@ -123,7 +94,7 @@ def _label_sets(logits: np.ndarray, known: Labelled) -> tuple[np.ndarray, np.nda
     sets, counts = true[first[common]], counts[common]
     rows = np.linspace(0, len(own) - 1, min(len(own), _TUNING_ROWS)).astype(int)
     is_own = own[rows, None] == common
-    others, expected = (counts - is_own).astype(np.float32), sets @ known.odds()
+    others, expected = (counts - is_own).astype(np.float32), sets @ known.log_odds()
     sums = np.where(others > 0, logits[rows] @ sets.T.astype(logits.dtype), -np.inf)
     surprise = np.log(np.maximum(others, 1)) - expected.astype(np.float32)
     right = [

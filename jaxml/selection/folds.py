@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxml.errors import InputError
+from jaxml.errors import InputError, Option
 
 # Rows dealt together are first sorted by this many of the largest strata, which evens those out too.
 # More would leave the seed little to vary.
@@ -24,7 +24,9 @@ def as_groups(groups: Any, n_rows: int, kept: Any = slice(None)) -> np.ndarray:
     try:
         return np.unique(names[kept], return_inverse=True)[1]
     except TypeError:
-        raise InputError("groups mixes types or has gaps. Pass a number or a string for each row.") from None
+        raise InputError(
+            Option("groups"), " mixes types or has missing values. Pass a number or a string for each row."
+        ) from None
 
 
 def assign(signs: np.ndarray, n_folds: int, seed: int = 0, groups: np.ndarray | None = None) -> np.ndarray:
@@ -34,7 +36,9 @@ def assign(signs: np.ndarray, n_folds: int, seed: int = 0, groups: np.ndarray | 
     """
     if groups is not None:
         if (count := groups.max() + 1) < n_folds:
-            raise InputError(f"{count} groups cannot make {n_folds} folds. Lower cv, or split the groups.")
+            raise InputError(
+                f"{count} groups cannot make {n_folds} folds. Lower ", Option("cv"), ", or split the groups."
+            )
         # A group is dealt as one row, which has a label if any of its members does.
         best = np.zeros((count, signs.shape[1]), np.int8)
         np.maximum.at(best, groups, np.array([0, 2, 1], np.int8)[signs])

@@ -9,8 +9,8 @@ import numpy as np
 from jaxml.data.checks import as_observations
 from jaxml.metrics.blocks import Truth
 from jaxml.metrics.sets import set_metrics
+from jaxml.model.rule import CONSTANT_SCORE, decide
 from jaxml.selection import calibration, targets, thresholds
-from jaxml.selection.rule import CONSTANT_SCORE, decide
 
 # Thresholds and calibration take at most this much for each held-out cell, in sorted and summed copies.
 BYTES_PER_CELL = 128
@@ -24,7 +24,7 @@ class Goal(NamedTuple):
     min_labels: int
 
 
-class Rule(NamedTuple):
+class Thresholds(NamedTuple):
     thresholds: np.ndarray
     min_labels: int
     value: float  # the metric on the scores that the thresholds came from
@@ -43,14 +43,14 @@ class HeldOut(NamedTuple):
         """The signs, unknown where the fold's model was constant: that says nothing about a fitted one."""
         return self.signs * (np.abs(self.scores) != CONSTANT_SCORE)
 
-    def rule(self, goal: Goal) -> Rule:
+    def rule(self, goal: Goal) -> Thresholds:
         """The thresholds for `goal`. Their value counts every known cell, those of constant models too."""
         signs, cuts = self.telling, np.zeros(self.signs.shape[1])
         if signs.any():
             cuts = thresholds.fit(signs, self.scores, self.weights, *goal)
         truth = Truth(np.where(self.signs == 0, np.float32("nan"), self.signs), self.weights)
         value = set_metrics(truth, decide(self.scores, cuts, goal.min_labels), mulan=False)[goal.metric]
-        return Rule(cuts, goal.min_labels, value, -value if goal.metric == "hamming_loss" else value)
+        return Thresholds(cuts, goal.min_labels, value, -value if goal.metric == "hamming_loss" else value)
 
     def positives(self, metric: str) -> float:
         """How many positives the metric rests on. Macro F1 gives the rare labels' few the most say."""

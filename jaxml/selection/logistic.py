@@ -11,6 +11,7 @@ import numpy as np
 from scipy import linalg, optimize
 from scipy.special import expit
 
+from jaxml.model.ensemble import weighted_sum
 from jaxml.runtime import compiled
 
 if TYPE_CHECKING:
@@ -36,14 +37,6 @@ class Cells(NamedTuple):
     weights: np.ndarray
 
 
-def logits(weights: np.ndarray, inputs: Sequence[Any]) -> np.ndarray:
-    """From weights (inputs, labels), and inputs that broadcast to the shape of the first, (rows, labels)."""
-    total = weights[0] * inputs[0]
-    for weight, values in zip(weights[1:], inputs[1:], strict=True):
-        total += weight * values
-    return total
-
-
 def fit(
     inputs: Sequence[np.ndarray], cells: Cells, n_labels: int, rising: int, prior: np.ndarray
 ) -> np.ndarray:
@@ -52,7 +45,7 @@ def fit(
     They are drawn to `prior`, and the first `rising` stay at 0 or more.
     """
     shared = shared_weights(inputs, cells, rising, prior).astype(inputs[0].dtype)
-    slopes, intercepts = _corrections(logits(shared, inputs), cells, n_labels)
+    slopes, intercepts = _corrections(weighted_sum(shared, inputs), cells, n_labels)
     weights = np.outer(shared, slopes)
     weights[-1] += intercepts
     return weights.astype(shared.dtype)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxml.metrics.sets import ratio
-from jaxml.selection.rule import decide
+from jaxml.model.rule import decide
 
 METRICS = ("micro_f1", "macro_f1", "example_f1", "hamming_loss")
 

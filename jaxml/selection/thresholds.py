@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxml.data.checks import as_count
 from jaxml.data.names import column_names
-from jaxml.errors import InputError
+from jaxml.errors import Cell, InputError, Option
 from jaxml.metrics.blocks import Truth
 from jaxml.selection.labelwise import label_cuts
 from jaxml.selection.sweep import METRICS, best_cut, cardinality_cut
@@ -55,7 +55,9 @@ def tune(
     signs, values = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
     if not np.isfinite(values).all():
         row, column = np.argwhere(~np.isfinite(values))[0]
-        raise InputError(f"scores[{row}, {column}] is {values[row, column]}. Pass finite scores.")
+        raise InputError(
+            Cell("scores", int(row), int(column)), f" is {values[row, column]}. Pass finite scores."
+        )
     order = _order_of(scores, truth.label_names)
     return fit(signs[:, order], values[:, order], truth.weights, metric, method, least)
 
@@ -63,7 +65,7 @@ def tune(
 def check_choices(metric: Any, method: Any) -> None:
     for name, value, choices in (("metric", metric, METRICS), ("method", method, METHODS)):
         if not isinstance(value, str) or value not in choices:
-            raise InputError(f"{name} is {value!r}. Pass one of {', '.join(map(repr, choices))}.")
+            raise InputError(Option(name), f" is {value!r}. Pass one of {', '.join(map(repr, choices))}.")
 
 
 def fit(

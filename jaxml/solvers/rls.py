@@ -13,11 +13,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import solve_triangular
 
+from jaxml.model.random_layer import SLOTS, Regression
+from jaxml.runtime.arrays import dot, namespace
 from jaxml.runtime.indexing import put
-from jaxml.runtime.pytrees import pytree
 
 if TYPE_CHECKING:
-    from jaxtyping import Array, Float, Int
+    from jaxtyping import Array, Float
 
 # A Cholesky factor of `I + F F'` is off by about eps * |F|^2, and the slower QR of `[F'; I]` by eps * |F|.
 # Blocks whose first figure exceeds this take the QR: in practice, the first few under a small ridge.
@@ -25,39 +26,19 @@ _CHOLESKY_ERROR = 2e-5
 # From this size on, OpenBLAS wakes its threads for a triangular solve, and they go on spinning on the cores
 # that the next products need.
 _THREADED_SOLVE = 32
-# Single rows whose steps are added to the root together. More lose less to rounding and slow each row.
-_SLOTS = 32
 
 
-@pytree
-class Fit:
-    """The ridge solution for the rows so far, and what is needed to continue it.
-
-    Late in a stream one row's whole step is below the last digit of `coef` and of `root`. So the steps of
-    `waiting` single rows are held apart, to be added together: the true root is `root - gains' shrinks`, and
-    the true coefficients are `coef + gains' errors`, plus the `carry` that rounding left out of `coef`.
-    """
-
-    root: Float[Array, "units units"]
-    coef: Float[Array, "units labels"]
-    carry: Float[Array, "units labels"]
-    gains: Float[Array, "slots units"]
-    shrinks: Float[Array, "slots units"]
-    errors: Float[Array, "slots labels"]
-    waiting: Int[Array, ""]
-
-
-def fit_of(root: Any, coef: Any) -> Fit:
+def fit_of(root: Any, coef: Any) -> Regression:
     """A fit with nothing carried and nothing waiting. NumPy arrays give NumPy arrays."""
-    xp: Any = jnp if isinstance(root, jax.Array) else np
-    gains, shrinks, errors = (xp.zeros((_SLOTS, part.shape[1]), root.dtype) for part in (root, root, coef))
-    return Fit(root, coef, xp.zeros_like(coef), gains, shrinks, errors, xp.zeros((), np.int32))
+    xp = namespace(root)
+    gains, shrinks, errors = (xp.zeros((SLOTS, part.shape[1]), root.dtype) for part in (root, root, coef))
+    return Regression(root, coef, xp.zeros_like(coef), gains, shrinks, errors, xp.zeros((), np.int32))
 
 
-def settle(fit: Fit, *, at_least: int = 1) -> Fit:
+def settle(fit: Regression, *, at_least: int = 1) -> Regression:
     """Add the waiting steps, if there are this many."""
 
-    def add(fit: Fit) -> Fit:
+    def add(fit: Regression) -> Regression:
         coef, carry = two_sum(fit.coef, dot(fit.gains.T, fit.errors) + fit.carry)
         return replace(fit_of(fit.root - dot(fit.gains.T, fit.shrinks), coef), carry=carry)
 
@@ -71,17 +52,12 @@ def two_sum(a: Any, b: Any) -> tuple[Any, Any]:
     return rounded, (a - (rounded - taken)) + (b - taken)
 
 
-def dot(a: Array, b: Array) -> Array:
-    """A matrix product in full precision, which is not the default on a GPU."""
-    return jnp.matmul(a, b, precision="highest")
-
-
 def absorb(
-    fit: Fit,
+    fit: Regression,
     H: Float[Array, "rows units"],
     targets: Float[Array, "rows labels"],
     weights: Float[Array, " rows"],
-) -> tuple[Fit, Float[Array, "rows labels"]]:
+) -> tuple[Regression, Float[Array, "rows labels"]]:
     """Learn a block. Also returns each row's scores from exactly the rows before it.
 
     With `L L' = I + F F'`, the rows of `L^-1 (targets - scores)` are what each row adds to the earlier
@@ -103,7 +79,7 @@ def absorb(
     return learnt, scores + dot(jnp.tril(influence, -1), news)
 
 
-def absorb_row(fit: Fit, h: Array, target: Array, weight: Array) -> tuple[Fit, Array]:
+def absorb_row(fit: Regression, h: Array, target: Array, weight: Array) -> tuple[Regression, Array]:
     """Potter's update: the block update with scalars in place of its factorisations.
 
     It leaves `root`, `coef` and `carry` as they are. Settle the fit as soon as all its slots are waiting.
@@ -144,14 +120,14 @@ def _factor(F: Array, scale: Array) -> tuple[Array, Array, Array]:
     return jax.lax.cond(error <= _CHOLESKY_ERROR, by_cholesky, by_qr)
 
 
-def shift_ridge(fit: Fit, amount: Any) -> Fit:
+def shift_ridge(fit: Regression, amount: Any) -> Regression:
     """The fit of the same rows as a settled one, with `amount` added to the ridge. It may be negative."""
     lower = _cholesky(_identity(fit.root) + amount * dot(fit.root.T, fit.root))
     root = solve_triangular(lower, fit.root.T, lower=True).T
     return fit_of(root, fit.coef - amount * dot(root, dot(root.T, fit.coef)))
 
 
-def fade(fit: Fit, kept: float, ridge: Float[Array, ""]) -> Fit:
+def fade(fit: Regression, kept: float, ridge: Float[Array, ""]) -> Regression:
     """Multiply the weight of every row so far by `kept`, and leave the ridge as it is."""
     fit = settle(fit)
     return shift_ridge(fit_of(fit.root * kept**-0.5, fit.coef), ridge * (1 - kept))

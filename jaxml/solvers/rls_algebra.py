@@ -7,15 +7,17 @@ from typing import TYPE_CHECKING
 import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 
+from jaxml.model.random_layer import Regression
 from jaxml.runtime import compiled
-from jaxml.solvers.rls import Fit, dot, fit_of, shift_ridge
+from jaxml.runtime.arrays import dot
+from jaxml.solvers.rls import fit_of, shift_ridge
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float
 
 
 @compiled.jit
-def join(a: Fit, b: Fit, ridge: float) -> Fit:
+def join(a: Regression, b: Regression, ridge: float) -> Regression:
     """The fit of both sets of rows. Each fit is settled and has this ridge, and so has the result."""
     # The rows of an inverted root stand in for all the rows that its fit saw, so stacking joins them.
     rows_a, rows_b = jnp.linalg.inv(a.root), jnp.linalg.inv(b.root)

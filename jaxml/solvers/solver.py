@@ -8,8 +8,8 @@ from dataclasses import replace
 import jax
 import numpy as np
 
+from jaxml.kernels.rows import overflow
 from jaxml.matrices.matrix import padded_size
-from jaxml.matrices.rows import overflow
 from jaxml.matrices.stored import RowCache, Sharded, Whole
 from jaxml.runtime import memory, threads
 from jaxml.runtime.devices import Device

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+import dataclasses
+from typing import Any
 
-from jaxml.storage.contents import Contents, count, flag, mapping, number, text
+from jaxml.runtime.fields import require
+from jaxml.storage.objects import plain, require_keys, require_none_left
 
-# The flags that shape a new learner. The learner checks the ranges of those that it is given.
-SETUP = {
-    **dict.fromkeys(["warm_up", "n_hidden"], count(1)),
-    **dict.fromkeys(["min_labels", "seed"], count()),
-    **dict.fromkeys(["ridge", "forgetting"], number()),
-    **dict.fromkeys(["scale", "terms", "embedder", "activation", "dtype"], text),
-    "threshold": lambda value: text(value) or number()(value),
+# The flags that shape a new learner, with their types. The learner checks the ranges of those that it gets.
+SETUP: dict[str, Any] = {
+    **dict.fromkeys(["warm_up", "n_hidden", "min_labels", "seed"], int),
+    **dict.fromkeys(["ridge", "forgetting"], float),
+    **dict.fromkeys(["scale", "terms", "embedder", "activation", "dtype"], str),
+    "threshold": str | float,
 }
 
 
-class Bookmark(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Bookmark:
     """`setup` holds the flags that shaped the learner. The counts cover the rows whose labels were known."""
 
     setup: dict[str, Any]
@@ -31,17 +33,13 @@ class Bookmark(NamedTuple):
     warming_up: bool = False
     finished: bool = False
 
-
-_CHECKS = {
-    "setup": lambda setup: mapping(setup) and all(k in SETUP and SETUP[k](v) for k, v in setup.items()),
-    **dict.fromkeys(["rows", "features_crc", "labels_crc", "tested", "exact"], count()),
-    **dict.fromkeys(["true_positives", "false_positives", "false_negatives"], count()),
-    **dict.fromkeys(["warming_up", "finished"], flag),
-}
-
-
-def restored(settings: dict[str, Any]) -> Bookmark:
-    contents = Contents(settings, {})
-    bookmark = Bookmark(**{name: contents.setting(name, is_valid) for name, is_valid in _CHECKS.items()})
-    contents.finish()
-    return bookmark
+    @classmethod
+    def restored(cls, stored: Any) -> Bookmark:
+        blank = vars(cls({}))
+        require_keys(stored, set(blank))
+        values = {name: plain(stored[name], type(value), f"stream.{name}") for name, value in blank.items()}
+        setup = values.pop("setup")
+        require_none_left(sorted(setup.keys() - SETUP.keys()))
+        setup = {name: plain(value, SETUP[name], f"stream.setup.{name}") for name, value in setup.items()}
+        require(setup.get("warm_up") != 0, "the setting stream.setup.warm_up is out of range")
+        return cls(setup, **values)

@@ -9,27 +9,25 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
 
 from jaxml.errors import InputError
+from jaxml.runtime.fields import Damaged, require
 
-VERSION = 2
+VERSION = 3
 _MARK = "jaxml_format"
 # safetensors puts its metadata first, so the mark lies within this many bytes of the start.
 _HEAD_BYTES = 256
 
 
-class Damaged(ValueError):
-    """The content is not what any release writes. The message is a clause that names the fault."""
+def packed(version: int, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> bytes:
+    """Return the file's bytes. Equal content gives equal bytes."""
+    import safetensors.numpy
 
-
-def packed(settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> bytes:
-    """The file's bytes. Equal content gives equal bytes."""
     text = json.dumps(settings, allow_nan=False, sort_keys=True, separators=(",", ":")).encode("ascii")
     tensors = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     tensors["settings"] = np.frombuffer(text, np.uint8)
-    tensors["sha256"] = np.frombuffer(_checksum(VERSION, tensors), np.uint8)
-    return safetensors.numpy.save(tensors, {_MARK: str(VERSION)})
+    tensors["sha256"] = np.frombuffer(_checksum(version, tensors), np.uint8)
+    return safetensors.numpy.save(tensors, {_MARK: str(version)})
 
 
 def is_model_file(path: Path) -> bool:
@@ -40,14 +38,17 @@ def is_model_file(path: Path) -> bool:
         return _is_marked(stream.read(_HEAD_BYTES))
 
 
-def unpacked(path: Path) -> tuple[Any, dict[str, np.ndarray]]:
-    """The settings and the arrays, once the version and the checksum are found good."""
+def unpacked(path: Path) -> tuple[int, Any, dict[str, np.ndarray]]:
+    """Return the format's version, the settings and the arrays, once the checksum is found good."""
+    import safetensors.numpy
+
     with path.open("rb") as stream:
         head = stream.read(_HEAD_BYTES)
         if not _is_marked(head):
             raise InputError(f"{path} {_what_else(head)}")
         content = head + stream.read()
     version = _version(content)
+    require(version > 0, "its header was altered")
     if version > VERSION:
         raise InputError(
             f"{path} was saved by a newer jaxml, in format {version}; this one reads up to {VERSION}. "
@@ -60,7 +61,7 @@ def unpacked(path: Path) -> tuple[Any, dict[str, np.ndarray]]:
     if "sha256" not in tensors or tensors.pop("sha256").tobytes() != _checksum(version, tensors):
         raise Damaged("its checksum does not match its content")
     try:
-        return json.loads(tensors.pop("settings").tobytes()), tensors
+        return version, json.loads(tensors.pop("settings").tobytes()), tensors
     except (KeyError, ValueError, RecursionError):
         raise Damaged("its settings are not JSON") from None
 

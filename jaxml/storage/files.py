@@ -4,27 +4,21 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-import jax
+import numpy as np
 
 import jaxml
 from jaxml.errors import InputError
 from jaxml.kernels.functions import Custom
-from jaxml.runtime.devices import local, resolve
-from jaxml.runtime.pytrees import is_traced, precision_scope
-from jaxml.storage import atomic, auto, bookmark, container, elm, ridge, svm
+from jaxml.model.model import TakesRows
+from jaxml.model.prediction import engines
+from jaxml.model.stream import State
+from jaxml.runtime.fields import ArraySpec, Damaged, require
+from jaxml.runtime.pytrees import is_traced
+from jaxml.storage import atomic, container, migrations, objects
+from jaxml.storage import kernel as kernels
 from jaxml.storage.bookmark import Bookmark
-from jaxml.storage.container import Damaged
-from jaxml.storage.contents import Contents, mapping, one_of, or_none, text
-
-# Each kind of model by its name in a file: its type, and the module that writes and restores it.
-_KINDS: dict[str, tuple[type, Any]] = {
-    "svm": (svm.Model, svm),
-    "ridge": (ridge.Model, ridge),
-    "elm": (elm.State, elm),
-    "fit": (auto.Model, auto),
-}
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -57,7 +51,7 @@ def load(path: str | os.PathLike[str], *, kernel: Any = None, devices: Any = Non
     kernel : function, optional
         The function of a model with a custom kernel. It is checked against stored values.
     devices : {"cpu", "gpu"} or list of JAX devices, optional
-        A stream state is placed on the first, or by default on JAX's default device when it is first used.
+        A stream state is placed on the first. By default it goes to JAX's default device when it learns.
         Any other model takes `devices` when it predicts.
 
     Returns
@@ -76,49 +70,56 @@ def load(path: str | os.PathLike[str], *, kernel: Any = None, devices: Any = Non
 
 def write(model: Any, path: Any, mark: Bookmark | None = None) -> None:
     """`save`, with a stream's place in its input."""
-    kind, path = _kind_of(model), _as_path(path)
-    settings, arrays = _KINDS[kind][1].written(model)
-    settings |= {"kind": kind, "written_by": jaxml.__version__}
-    if kind == "elm":
-        settings["stream"] = None if mark is None else mark._asdict()
+    _check_savable(model)
+    path, dtype = _as_path(path), model._model._scorer.dtype.name
+    writer = objects.Writer(dtype)
+    settings = {"written_by": jaxml.__version__, "dtype": dtype, "model": writer.value(model)}
+    settings |= {"steps": writer.steps, "stream": mark and vars(mark)}
+    if _has_custom_kernel(model):
+        writer.arrays["probe"] = kernels.probe(model._scorer)
     try:  # a file that would not load must never replace one that does
-        _restored(Contents(settings, arrays), getattr(model, "kernel", None))
+        _restored(settings, writer.arrays, getattr(model, "kernel", None))
     except Damaged as fault:
         raise InputError(f"The model cannot be saved: {fault}. Pass one as training returned it.") from None
-    content = container.packed(settings, arrays)
+    content = container.packed(container.VERSION, settings, writer.arrays)
     with atomic.replacing(path) as stream:
         stream.write(content)
 
 
 def read(path: Any, *, kernel: Any = None, devices: Any = None) -> tuple[Any, Bookmark | None]:
     """`load`, with a stream's place in its input."""
-    path, device = _as_path(path), None if devices is None else local(resolve(devices))[0]
+    # Without `devices` JAX stays unstarted, which allows a fork.
+    path, device = _as_path(path), None if devices is None else engines().first_device(devices)
     try:
-        model, mark = _restored(Contents(*container.unpacked(path)), kernel)
-    except Damaged as fault:
+        model, mark = _restored(*migrations.model(*container.unpacked(path)), kernel)
+    except (Damaged, RecursionError) as fault:
         raise InputError(f"{path} is damaged: {fault}. Copy it again, or train again.") from None
-    if kernel is not None and not isinstance(getattr(model, "kernel", None), Custom):
+    if kernel is not None and not _has_custom_kernel(model):
         raise InputError(f"{path} has no custom kernel, so kernel would be ignored. Leave it out.")
-    if isinstance(model, elm.State) and device is not None:  # else JAX stays unstarted, to allow a fork
-        with precision_scope(model._ridge.dtype):
-            model = jax.device_put(model, device)
+    if isinstance(model, State) and device is not None:
+        model = engines().placed(model, device)
     return model, mark
 
 
-def _restored(contents: Contents, kernel: Any) -> tuple[Any, Bookmark | None]:
-    contents.setting("written_by", text)
-    model: Any
-    if (kind := contents.setting("kind", one_of(*_KINDS))) == "elm":
-        model, mark = elm.restored(contents), contents.setting("stream", or_none(mapping))
-    else:
-        model, mark = _KINDS[kind][1].restored(contents, kernel), None
-    contents.finish()
-    return model, None if mark is None else bookmark.restored(mark)
+def _restored(settings: Any, arrays: objects.Arrays, function: Any) -> tuple[Any, Bookmark | None]:
+    objects.require_keys(settings, {"written_by", "dtype", "model", "steps", "stream"})
+    objects.plain(settings["written_by"], str, "written_by")
+    dtype = objects.plain(settings["dtype"], Literal["float32", "float64"], "dtype")
+    reader = objects.Reader(arrays, settings["steps"], dtype, function)
+    model, mark = reader.value(settings["model"], TakesRows), settings["stream"]
+    require(mark is None or isinstance(model, State), "only a stream state can have a place in its input")
+    if _has_custom_kernel(model):
+        kernels.check_probe(model._scorer, reader.array("probe", ArraySpec("float64", "side side"), {}))
+    reader.finish()
+    return model, None if mark is None else Bookmark.restored(mark)
 
 
-def _kind_of(model: Any) -> str:
-    kind = next((name for name, (kind, _) in _KINDS.items() if isinstance(model, kind)), None)
-    if kind is None:
+def _has_custom_kernel(model: Any) -> bool:
+    return isinstance(getattr(model, "kernel", None), Custom)
+
+
+def _check_savable(model: Any) -> None:
+    if not isinstance(model, TakesRows):
         inner = [name for name in ("model_", "state_", "state") if getattr(model, name, None) is not None]
         remedy = "Pass a trained model first, and then the path."
         if inner:
@@ -126,10 +127,8 @@ def _kind_of(model: Any) -> str:
         raise InputError(f"A {type(model).__name__} cannot be saved as a model file. {remedy}")
     if is_traced(model):
         raise InputError("A model cannot be saved while it is traced. Call save outside jit.")
-    per_label = model._layer.bias if kind == "elm" else getattr(model, "_thresholds", None)
-    if per_label is not None and per_label.ndim != 1:
+    if np.ndim(model._model._rule.thresholds) > (0 if isinstance(model, State) else 1):
         raise InputError("This is a batch of models, as from vmap. Save each to a file of its own.")
-    return kind
 
 
 def _as_path(path: Any) -> Path:

@@ -1,11 +1,11 @@
 """Multi-label kernel SVMs: one for each label, all solved over one shared kernel matrix."""
 
-from jaxml.models.model import decision_function, predict, predict_proba
+from jaxml.model.prediction import decision_function, predict, predict_proba
+from jaxml.model.svm import Report
+from jaxml.model.svm import SVMModel as Model
 from jaxml.svm.costs import DEC
 from jaxml.svm.dual import DualSolution, solve_dual
 from jaxml.svm.extreme_points import ExtremePoints, Representatives
-from jaxml.svm.model import Model
-from jaxml.svm.report import Report
 from jaxml.svm.training import train
 from jaxml.svm.tuning.tuner import tune
 

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
+from jaxml.data.schema import Schema
 from jaxml.errors import Advice, Message, Option
 from jaxml.kernels.functions import Polynomial, Sigmoid
 from jaxml.matrices.matrix import KernelMatrix
-from jaxml.models.columns import ModelColumns
 from jaxml.runtime.warning import warn, warn_unconverged
 from jaxml.solvers.optimality import Status
 from jaxml.solvers.runs import Outcome, Stop
@@ -23,7 +23,7 @@ _BLUR_OVER_TOL = 5
 MORE_STEPS = Message("Raise ", Option("max_steps"), ", scale the features or lower ", Option("C"), ".")
 
 
-def on_outcomes(outcomes: Sequence[Outcome], schema: ModelColumns, stop: Stop, dtype: np.dtype) -> None:
+def on_outcomes(outcomes: Sequence[Outcome], schema: Schema, stop: Stop, dtype: np.dtype) -> None:
     status, gap = np.array([o.status for o in outcomes]), np.array([o.gap for o in outcomes])
     if len(labels := np.flatnonzero(status == Status.CONSTANT)):
         warn(
@@ -60,7 +60,7 @@ def on_outcomes(outcomes: Sequence[Outcome], schema: ModelColumns, stop: Stop, d
 
 
 def on_scaling(matrix: KernelMatrix) -> None:
-    matrix.warn_of_blur()
+    matrix.warn_of_rounding()
     if not isinstance(matrix.kernel, Polynomial | Sigmoid):
         return
     rows = matrix.rows
@@ -89,5 +89,5 @@ def distrusting(matrix: KernelMatrix, outcomes: Sequence[Outcome], tol: float) -
     return checked
 
 
-def _named(labels: np.ndarray, schema: ModelColumns) -> str:
+def _named(labels: np.ndarray, schema: Schema) -> str:
     return f"{'label' if len(labels) == 1 else 'labels'} {schema.describe_labels(labels)}"

@@ -11,10 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxml.data.checks import as_features, as_floats
+from jaxml.data.schema import Schema
 from jaxml.errors import InputError
 from jaxml.kernels.functions import Precomputed
 from jaxml.matrices.matrix import KernelMatrix
-from jaxml.models.columns import ModelColumns
 from jaxml.runtime import devices
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.pytrees import is_traced, pytree
@@ -90,7 +90,7 @@ def solve_dual(
     tasks = [functools.partial(Task, Problem(*parts)) for parts in zip(*columns, strict=True)]
     with closing(Solver(plan(matrix, len(tasks), held=20 * columns.y.size))) as solver:
         outcomes = solver.solve(tasks, stop)
-    advice.on_outcomes(outcomes, ModelColumns(len(matrix)), stop, K.dtype)
+    advice.on_outcomes(outcomes, Schema(len(matrix)), stop, K.dtype)
     coef = np.zeros(columns.y.shape[::-1])
     for label, outcome in enumerate(outcomes):
         coef[outcome.support, label] = outcome.coef

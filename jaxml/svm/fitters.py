@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxml.kernels.base import Kernel
+from jaxml.matrices.scoring import KernelTiles
 from jaxml.matrices.training import TrainingData
 from jaxml.reduction.reducer import Rule
 from jaxml.runtime.progress import Tick, bar
@@ -19,9 +20,9 @@ from jaxml.solvers.plan import plan
 from jaxml.solvers.runs import Outcome, Sparse, Stop, Task
 from jaxml.solvers.solver import Solver
 from jaxml.svm import labels
+from jaxml.svm.assembly import expansion_of
 from jaxml.svm.costs import ClassWeight
 from jaxml.svm.labels import Label
-from jaxml.svm.model import expansion_of
 from jaxml.svm.reduced import Reduced
 
 # The rows from which a kernel's variance is estimated. It need be right to only about a tenth.
@@ -161,7 +162,9 @@ class ReducedFitter(Fitter):
         if fold is not None:
             backend = replace(data.backend.local(), budget=data.backend.budget - self.reserved)
             rows = data.X[data.kept[fold.held]]
-            scores = expansion_of(self.matrix, outcomes, self.stop.tol).scores(rows, backend)
+            scores = expansion_of(self.matrix, outcomes, self.stop.tol).scores(
+                rows, engine=KernelTiles(backend)
+            )
         return Fit(outcomes, scores, [len(k.rows) for k in reduced.kept], [k.residual for k in reduced.kept])
 
     def close(self) -> None:

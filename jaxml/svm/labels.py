@@ -14,8 +14,8 @@ from jaxml.kernels.base import Kernel
 from jaxml.kernels.functions import Linear
 from jaxml.matrices.matrix import KernelMatrix
 from jaxml.matrices.training import TrainingData
+from jaxml.model.rule import CONSTANT_SCORE
 from jaxml.runtime.progress import Tick
-from jaxml.selection.rule import CONSTANT_SCORE
 from jaxml.solvers.optimality import Problem, Status
 from jaxml.solvers.runs import Outcome, Stop, Task
 from jaxml.solvers.solver import Solver

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from contextlib import closing
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,17 +10,17 @@ import numpy as np
 from jaxml.data.checks import as_count, as_number
 from jaxml.kernels.functions import RBF, as_kernel
 from jaxml.matrices.training import TrainingData
+from jaxml.model.rule import Rule
+from jaxml.model.svm import SVMModel
 from jaxml.runtime.backend import Backend
-from jaxml.runtime.devices import describe
 from jaxml.runtime.processes import joint
 from jaxml.runtime.progress import bar
 from jaxml.svm import advice
+from jaxml.svm.assembly import expansion_of, for_all_labels, report_of
 from jaxml.svm.costs import as_class_weight
 from jaxml.svm.extreme_points import ExtremePoints, as_reduction
 from jaxml.svm.fitters import Fit, Fitter, Setting
 from jaxml.svm.labels import as_stop
-from jaxml.svm.model import Model, expansion_of, for_all_labels
-from jaxml.svm.report import report_of
 
 _DEFAULT_KERNEL = RBF()
 
@@ -43,7 +42,7 @@ def train(
     max_steps: int | None = None,
     devices: Any = None,
     progress: bool | None = None,
-) -> Model:
+) -> SVMModel:
     """Trains one SVM for each label. Without a reduction, each is the model that LIBSVM would give.
 
     Parameters
@@ -83,7 +82,7 @@ def train(
     data = TrainingData.check(
         X, Y, sample_weight, dtype, Backend.of(devices, memory_budget), share_empty=True
     )
-    costs = as_class_weight(class_weight, len(data.place), data.schema.label_names)
+    costs = as_class_weight(class_weight, len(data.place), data.schema.label_names or None)
     if isinstance(costs, np.ndarray):
         costs = costs[np.unique(data.place, return_index=True)[1]]
     with closing(Fitter.of(data, kernel, as_stop(tol, max_steps, data), reduction)) as fitter:
@@ -93,18 +92,16 @@ def train(
     return model_of(fitter, fit, C, min_labels)
 
 
-def model_of(fitter: Fitter, fit: Fit, C: float, min_labels: int) -> Model:
+def model_of(fitter: Fitter, fit: Fit, C: float, min_labels: int) -> SVMModel:
     """The model from a fit on all rows. It warns of what went wrong in that fit."""
     data, outcomes = fitter.data, advice.distrusting(fitter.matrix, fit.outcomes, fitter.stop.tol)
     expansion = for_all_labels(expansion_of(fitter.matrix, outcomes, fitter.stop.tol), data.place)
-    report = report_of(outcomes, data.signs, describe(data.backend.devices), fit.n_rows, fit.residual)
     advice.on_scaling(fitter.matrix)
     advice.on_outcomes([outcomes[line] for line in data.place], data.schema, fitter.stop, data.dtype)
-    return Model(
-        _expansion=expansion,
-        _thresholds=np.zeros_like(expansion.bias),
+    return SVMModel(
         _schema=data.schema,
-        _min_labels=min_labels,
+        _scorer=expansion,
+        _rule=Rule(np.zeros_like(expansion.bias), min_labels),
         _C=np.array(C),
-        _report=replace(report, _columns={name: part[data.place] for name, part in report._columns.items()}),
+        _report=report_of(outcomes, data, fit.n_rows, fit.residual),
     )

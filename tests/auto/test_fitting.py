@@ -22,7 +22,7 @@ def test_a_table_is_learnt_from_its_text_numbers_and_categories(table_model, lat
     assert f1(table_model, later).min() > 0.85
     assert table_model.estimate == pytest.approx(f1(table_model, later).mean(), abs=0.05)
     assert table_model.held_out.shape == (120, 5)
-    assert "user" not in " ".join(table_model._preparation.feature_names)
+    assert "user" not in table_model._schema.columns
 
 
 def test_one_row_scores_as_it_does_in_a_batch(table_model, later):
@@ -37,8 +37,8 @@ def test_results_list_what_was_tried_and_what_was_kept(numbers_model):
     results = pd.DataFrame(numbers_model.results)
     assert list(results) == ["member", "score", "together", "seconds", "kept"]
     assert results.member.is_unique
-    assert 0 < results.kept.sum() == len(numbers_model._members) < len(results)
-    assert any("learnt scales" in name for name in results.member[results.kept])
+    assert 0 < results.kept.sum() == len(numbers_model._scorer.scorers) < len(results)
+    assert any("feature relevance" in name for name in results.member[results.kept])
 
 
 def test_a_seed_gives_one_model_and_progress_comes_in_plain_lines(numbers, numbers_model, capsys):
@@ -84,7 +84,7 @@ def test_the_caller_may_replace_the_rule(numbers, numbers_model):
     np.testing.assert_array_equal(topped.sum(axis=1), np.maximum(plain.sum(axis=1), 1))
 
 
-def test_like_repeats_the_members_for_new_labels_and_categories(table_model, later):
+def test_like_repeats_the_base_models_for_new_labels_and_categories(table_model, later):
     rows = later.assign(plan=later.plan.replace("paid", "gold"))
     rows["tags"] = [
         tags + ["vip"] * (plan == "gold") for tags, plan in zip(rows.tags, rows.plan, strict=True)
@@ -151,7 +151,7 @@ def test_constant_labels_are_named_once_and_stay_constant(numbers, numbers_model
 
 def test_a_table_of_a_few_repeated_rows_is_learnt_with_a_warning():
     towns = np.tile(["Lyon", "Oslo", "Graz", "Cork"], 25)
-    with pytest.warns(UserWarning, match="copies of only 4"):
+    with pytest.warns(UserWarning, match="duplicates of only 4"):
         model = jaxml.fit(pd.DataFrame({"town": towns}), [[town[0]] for town in towns])
     assert jaxml.predict_tags(model, {"town": ["Oslo", "Cork"]}) == [["O"], ["C"]]
 
@@ -165,7 +165,7 @@ def test_a_table_of_a_few_repeated_rows_is_learnt_with_a_warning():
         ({"like": "model.jaxml"}, "not a model that fit made"),
         ({"groups": np.arange(100) % 2}, "only 2 separate groups"),
         ({"groups": [1, 2]}, "one value per row"),
-        ({"groups": np.r_[np.nan, np.arange(99)]}, "has gaps"),
+        ({"groups": np.r_[np.nan, np.arange(99)]}, "has missing values"),
         ({"X": np.ones((100, 6))}, "only 1 different row"),
         ({"Y": None}, "no labels"),
         ({"Y": np.full((100, 3), np.nan)}, "known label"),
@@ -196,7 +196,7 @@ def test_tags_come_from_any_model(numbers):
 def test_a_few_copies_of_each_category_are_learnt_and_noise_is_not():
     rng, own = np.random.default_rng(0), np.repeat(np.arange(20), 6)
     frame, decided = pd.DataFrame({"shop": [f"shop{i}" for i in own]}), (rng.random((20, 3)) < 0.4)[own]
-    with pytest.warns(UserWarning, match="copies of only 20"):
+    with pytest.warns(UserWarning, match="duplicates of only 20"):
         learnt, noise = (jaxml.fit(frame, Y) for Y in (decided, rng.random((120, 3)) < 0.4))
     np.testing.assert_array_equal(jaxml.predict(learnt, frame), decided)
     assert jaxml.predict_proba(noise, frame).std(axis=0).max() < 0.1

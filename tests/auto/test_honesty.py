@@ -6,59 +6,62 @@ import numpy as np
 import pytest
 
 import jaxml
-from jaxml.auto import finishing, learners
-from jaxml.auto.features import Store
-from jaxml.auto.recipes import Recipe
+from jaxml.auto import stacking
+from jaxml.auto.blocks import BlockStore
+from jaxml.auto.learners import KernelRidge, KernelSVM, LinearSVM
 from jaxml.auto.task import Task, assign_folds
+from jaxml.data.labels import Labels
 from jaxml.datasets.reader import read
 from jaxml.runtime import threads
 from jaxml.runtime.backend import Backend
-from jaxml.selection.stacking import Labelled
 
 
 @pytest.fixture
 def task(numbers):
     X, Y = numbers
-    store, backend = Store(read(X, labels=Y), None), Backend.of()
-    known = Labelled((2 * Y - 1).astype(np.int8), np.ones(100), np.arange(100) // 2)
-    known.signs[:2] = [[1, -1, 1], [-1, 1, -1]]
+    store, backend = BlockStore(read(X, labels=Y)._table, None), Backend.of()
+    signs = (2 * Y - 1).astype(np.int8)
+    signs[:2] = [[1, -1, 1], [-1, 1, -1]]
+    known = Labels.of_signs(signs, groups=np.arange(100) // 2)
     with threads.scope(backend.workers[0]):
         yield Task(store, known, assign_folds(known, 0), "micro_f1", 0, np.dtype(np.float32), backend)
 
 
 def flipped(task, rows):
-    signs = task.known.signs.copy()
+    signs = task.labels.signs.copy()
     signs[rows] *= -1
-    return replace(task, known=task.known._replace(signs=signs))
+    return replace(task, labels=Labels.of_signs(signs, groups=task.labels.groups))
 
 
 @pytest.mark.parametrize(
-    "recipe",
+    "learner",
     [
-        Recipe(),
-        Recipe(landmarks=20, evened=True),
-        Recipe(learnt=True),
-        Recipe("linear", learnt=True, penalty=1.0),
-        Recipe("svm", kernel="rbf"),
+        KernelRidge(),
+        KernelRidge(landmarks=20, quantiles=True),
+        KernelRidge(relevance=True),
+        LinearSVM(relevance=True, regularisation=1.0),
+        KernelSVM(kernel="rbf"),
     ],
-    ids=lambda recipe: recipe.name(100),
+    ids=lambda learner: learner.name(100),
 )
-def test_a_groups_labels_move_every_members_scores_but_its_own(task, recipe):
+def test_a_groups_labels_move_every_base_models_scores_but_its_own(task, learner):
     """The two rows trade their labels, since kernel ridge holds the labels' means fixed."""
-    before, after = (learners.train(recipe, one).held_out for one in (task, flipped(task, [0, 1])))
+    before, after = (learner.fit(one).held_out for one in (task, flipped(task, [0, 1])))
     np.testing.assert_allclose(before[:2], after[:2], atol=1e-4)
     assert np.abs(before - after).max() > 0.03
-    assert np.mean((before > 0.5) == (task.known.signs > 0)) > 0.8
+    assert np.mean((before > 0.5) == (task.labels.signs > 0)) > 0.8
 
 
 def test_a_folds_labels_move_every_probability_but_its_own(task):
-    scores, own = [learners.train(Recipe(), task).held_out], task.folds == 1
-    before, after = (finishing.finish(scores, one, 2**20).held_out for one in (task, flipped(task, own)))
+    scores, own = [KernelRidge().fit(task).held_out], task.folds == 1
+    before, after = (
+        stacking.cross_validate(scores, one, 2**20).held_out for one in (task, flipped(task, own))
+    )
     np.testing.assert_array_equal(before[own], after[own])
     assert np.abs(before - after)[~own].mean() > 0.5
 
 
-@pytest.mark.filterwarnings("ignore:.*made for more copies")
+@pytest.mark.filterwarnings("ignore:.*expects more")
 @pytest.mark.parametrize("kind", ["distinct rows", "copies", "groups"])
 def test_labels_that_no_feature_explains_are_estimated_at_guessing(kind):
     rng = np.random.default_rng(0)

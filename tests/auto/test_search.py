@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 import jaxml
-from jaxml.auto import costs, learners, plan
+from jaxml.auto import costs
 from jaxml.auto.costs import Clock
+from jaxml.auto.learners import KernelRidge, kernel_ridge
 from jaxml.runtime import threads
 
 
@@ -14,13 +15,13 @@ def test_a_limit_that_nothing_can_meet_still_gives_a_model_and_says_so(numbers):
     assert model.estimate > 0.7
 
 
-def test_a_member_that_the_limit_ends_after_one_fold_is_left_out(numbers, monkeypatch):
-    folds, fit_on_fold = [], learners._importances
-    monkeypatch.setattr(learners, "_importances", lambda *given: folds.append(1) or fit_on_fold(*given))
+def test_a_base_model_that_the_limit_ends_after_one_fold_is_left_out(numbers, monkeypatch):
+    folds, fit_on_fold = [], KernelRidge._relevance
+    monkeypatch.setattr(KernelRidge, "_relevance", lambda *given: folds.append(1) or fit_on_fold(*given))
     monkeypatch.setattr(Clock, "elapsed", property(lambda clock: 1000.0 if len(folds) > 1 else 0.0))
     results = jaxml.fit(*numbers, time_limit=1000).results
     assert len(folds) == 2
-    assert "learnt scales" in results["member"][-1]
+    assert "feature relevance" in results["member"][-1]
     assert np.isnan(results["score"]).tolist() == [False] * (len(results["score"]) - 1) + [True]
     assert not results["kept"][-1]
 
@@ -33,10 +34,10 @@ def test_a_deadline_reaches_the_workers_and_ends_with_its_block():
 
 
 def test_landmarks_double_while_that_pays(numbers, monkeypatch):
-    monkeypatch.setattr(plan, "_LANDMARKS", (4,))
+    monkeypatch.setattr(kernel_ridge, "_TRIAL_LANDMARKS", (4,))
     model = jaxml.fit(*numbers)
     assert "4 landmarks" in model.results["member"][0]
-    assert max(member.recipe.landmarks for member in model._members) >= 16
+    assert max(one["landmarks"] for one in model._hyperparameters) >= 16
     assert model.estimate > model.results["score"][0] + 0.1
 
 
@@ -51,6 +52,6 @@ def test_ctrl_c_in_python_is_not_swallowed(numbers, monkeypatch):
     def interrupted(*given):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(learners, "_importances", interrupted)
+    monkeypatch.setattr(KernelRidge, "_relevance", interrupted)
     with pytest.raises(KeyboardInterrupt):
         jaxml.fit(*numbers)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import jaxml
-from jaxml.auto import learners
+from jaxml.auto.learners import KernelRidge
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +87,7 @@ def test_ctrl_c_saves_the_best_so_far(here, command, monkeypatch):
     def interrupted(*given):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(learners, "_importances", interrupted)
+    monkeypatch.setattr(KernelRidge, "_relevance", interrupted)
     assert "Stopped" in command("fit train.csv --labels tags -o early.jaxml", status=130).stderr
     model = jaxml.load("early.jaxml")
     assert np.isnan(model.results["score"][-1])

@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -8,10 +9,11 @@ from scipy import sparse
 import jaxml
 from jaxml import elm, svm
 from jaxml.data.checks import as_features
+from jaxml.data.conform import conform_matrix
 from jaxml.data.labels import as_signs
 from jaxml.data.names import column_names, in_training_order
+from jaxml.data.schema import Schema
 from jaxml.datasets import prepare, read, read_blocks
-from jaxml.models.columns import ModelColumns
 
 CSV = """id,size,town,note,tags
 1,1.5,Lyon,the red fox runs,fox|red
@@ -142,7 +144,9 @@ def test_a_model_made_in_python_takes_raw_rows_after_loading(clean, tmp_path):
     jaxml.save(preparation.attach(bare), tmp_path / "model")
     model = jaxml.load(tmp_path / "model")
     assert model.label_names == ("bird", "fox", "red")
-    np.testing.assert_allclose(elm.decision_function(model, row), elm.decision_function(bare, X[[2]]))
+    np.testing.assert_allclose(
+        elm.decision_function(model, row, devices=jax.devices()[:1]), elm.decision_function(bare, X[[2]])
+    )
     with pytest.raises(ValueError, match="Train it on"):
         prepare(clean).attach(bare)
 
@@ -158,4 +162,6 @@ def test_learners_take_lists_of_tags_and_other_libraries_tables():
     for form in ("polars", "arrow", "dicts", "columns"):
         table = FORMS[form]({"b": [2], "a": [1.5]})
         assert (column_names(table), as_features(table, np.dtype("f")).tolist()) == (("b", "a"), [[2, 1.5]])
-        assert ModelColumns(2, ("a", "b")).features(table, np.dtype("f")).tolist() == [[1.5, 2]]
+        assert conform_matrix(table, Schema.of_matrix(2, ("a", "b")), np.dtype("f")).numbers.tolist() == [
+            [1.5, 2]
+        ]

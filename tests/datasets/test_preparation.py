@@ -10,7 +10,6 @@ from sklearn import impute, pipeline, preprocessing
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from jaxml.datasets import Preparation, prepare, read
-from jaxml.models.columns import ModelColumns
 
 MIXED = """id,size,colour,title,y
 1,1,red,The cat sat on the mat,1
@@ -89,20 +88,9 @@ def test_it_says_what_it_does(mixed):
     ]
 
 
-def test_a_schema_uses_it_and_no_rows_give_no_features(mixed):
-    preparation = prepare(mixed)
-    schema = ModelColumns(preparation.n_features, preparation=preparation)
-    assert schema.features(mixed.X[:0], np.dtype("float32")).shape == (0, 15)
-    assert (
-        len(
-            {
-                schema,
-                ModelColumns(15, preparation=prepare(mixed)),
-                ModelColumns(15, preparation=prepare(mixed, scale="none")),
-            }
-        )
-        == 2
-    )
+def test_it_compares_by_content_and_no_rows_give_no_features(mixed):
+    assert prepare(mixed).transform(mixed.X[:0]).shape == (0, 15)
+    assert len({prepare(mixed), prepare(mixed), prepare(mixed, scale="none")}) == 2
 
 
 def test_it_survives_plain_data_and_pickle(mixed):
@@ -121,12 +109,16 @@ def test_damaged_data_is_refused(mixed):
     damaged += [
         (settings, arrays | {name: v}) for name, a in arrays.items() for v in (a[1:], a * np.nan, "x")
     ]
-    damaged += [(settings | {"n_features": 9}, arrays), (settings, {}), (None, arrays)]
+    damaged += [
+        (settings | {"schema": settings["schema"] | {"n_features": 9}}, arrays),
+        (settings, {}),
+        (None, arrays),
+    ]
     for pair in damaged:
         with pytest.raises(ValueError, match="damaged"):
             Preparation.from_data(*pair)
     with pytest.raises(ValueError, match="newer jaxml"):
-        Preparation.from_data(settings | {"version": 3}, arrays)
+        Preparation.from_data(settings | {"version": 4}, arrays)
 
 
 def test_other_columns_are_refused(mixed):

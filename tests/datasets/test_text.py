@@ -34,9 +34,18 @@ def test_a_word_keeps_its_marks():
 
 
 def test_a_format_1_preparation_keeps_cutting_words_at_marks():
-    settings, arrays = prepare(read(["कमल cat"])).to_data()
-    old = {k: v for k, v in settings.items() if k not in ("terms", "embedder", "missing")} | {"version": 1}
-    restored = Preparation.from_data(old, arrays)
+    old = {
+        "version": 1,
+        "n_features": 1,
+        "columns": ["text"],
+        "vocabularies": [["cat", "कमल"]],
+        "scale": "auto",
+    }
+    old |= {"words": [{"name": "text", "kind": "text", "categories": []}], "header": ["text"]}
+    old |= {"named": True, "sparse": True, "has_tag_column": False}
+    old |= {name: [] for name in ("id_columns", "label_columns", "label_names")}
+    old |= dict.fromkeys(["tag_separator", "decimal", "index_base"])
+    restored = Preparation.from_data(old, {"idf.0": np.ones(2)})
     for preparation in (restored, Preparation.from_data(*restored.to_data())):
         assert preparation.transform("कमला").toarray().tolist() == [[0, 1]]
 

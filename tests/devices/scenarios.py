@@ -18,7 +18,7 @@ import psutil
 from bench import loopback
 from bench.gpu_stages import generated
 from jaxml import elm, kernels, svm
-from jaxml.matrices.expansion import Expansion
+from jaxml.matrices import scoring
 from jaxml.reduction.reducer import Reducer
 from jaxml.runtime import backend
 from jaxml.runtime.processes import Processes
@@ -114,7 +114,7 @@ def everything():
         found["bulk"] = Processes(everywhere).gather([np.arange(1_200_000 * me + 3.0), np.array("text")])[1]
     found["copies"], found["sharded"] = fit(), fit(memory_budget=QUARTER)
     found["tuned"] = svm.tune(X, Y, **SEARCH, devices=everywhere)
-    with spying(Expansion, "_fill") as expansions:
+    with spying(scoring, "_in_tiles") as expansions:
         found["scores"] = svm.decision_function(found["copies"]["model"], X_TEST, devices=everywhere)
     found["rows scored"] = len(expansions[0].args[1])
     found["own top k"] = svm.predict(found["copies"]["model"], X_TEST, top_k=1 + me, devices=everywhere)

@@ -90,7 +90,7 @@ def test_a_million_single_rows_are_not_lost_to_rounding(p):
     )
     X = rng.standard_normal((1_024_000, 6), np.float32)
     H, T = elm.hidden(start, X), np.sign(X[:, :1] + X[:, 1:2] ** 2 - 1)
-    fit = rls.fit_of(np.asarray(start._learnt.fit.root), np.zeros((24, 1), np.float32))
+    fit = rls.fit_of(np.asarray(start._learnt.regression.root), np.zeros((24, 1), np.float32))
     rows = H[:, None], T[:, None], np.ones_like(T)
     fit, _ = jax.lax.scan(lambda fit, row: (rls.absorb(fit, *row)[0], None), fit, rows)
     H = H.astype(np.float64)
@@ -208,6 +208,6 @@ def test_forgetting_equals_its_batch_objective_however_the_rows_are_cut(p, forge
 def test_forgetting_stays_bounded_on_equal_rows_and_recovers(p):
     X, Y = (np.vstack([np.repeat(part[:1], 1000, axis=0), part[:100]]) for part in (p.X, p.Y))
     state = elm.update(p.init(forgetting=0.9), X[:1000], Y[:1000])
-    assert np.linalg.norm(state._learnt.fit.root, 2) ** 2 < 4 / state.ridge
+    assert np.linalg.norm(state._learnt.regression.root, 2) ** 2 < 4 / state.ridge
     state = elm.update(state, X[1000:], Y[1000:])
     p.assert_batch(state, X, Y, *faded(state, 0.9))

@@ -47,9 +47,8 @@ class CutAtHalf(MultiLabelSVCCV):
 
     def _keep(self, model, targets):
         slope, intercept = model.calibration
-        super()._keep(
-            dataclasses.replace(model, _thresholds=(-intercept / slope).astype(model.bias.dtype)), targets
-        )
+        rule = dataclasses.replace(model._rule, thresholds=(-intercept / slope).astype(model.bias.dtype))
+        super()._keep(dataclasses.replace(model, _rule=rule), targets)
 
 
 def name(value):

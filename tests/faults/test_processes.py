@@ -114,15 +114,22 @@ def in_child(work):
 
 in_child(answers)
 print(answers(), flush=True)
-for name in ("svm_dense", "elm_dense"):
-    in_child(lambda: jaxml.predict(models[name], rows[name]))
+rows = {name: np.tile(X, (9, 1)) for name, X in rows.items()}  # enough for JAX
+in_child(answers)
+print(answers(), flush=True)
+in_child(answers)
+in_child(lambda: jaxml.svm.train(rows["svm_dense"], np.eye(54, 2)))
+in_child(lambda: jaxml.elm.update(models["elm_dense"], rows["elm_dense"], np.eye(54, 3)))
 """
 
 
-def test_loaded_models_answer_in_threads_and_in_a_forked_child_and_a_late_fork_is_told_why_not(shell):
+def test_loaded_models_answer_in_threads_and_in_a_forked_child_and_a_late_fork_is_told_why_it_cannot_train(
+    shell,
+):
     done = shell(f"python - {ROOT}/tests/storage/fixtures/format-2", input=FORKS)
-    child, parent, *late = done.stdout.splitlines()
+    child, parent, early_child, with_jax, late_child, *late = done.stdout.splitlines()
     assert child == parent
+    assert early_child == with_jax == late_child
     assert np.any(json.loads(parent)[0])
     assert [bool(re.search("forked after.*spawn", line)) for line in late] == [True, True]
 

@@ -61,7 +61,7 @@ def test_landmarks_are_known_by_their_training_rows(tmp_path):
     model = ridge.train(X, Y, kernel=kernels.RBF(0.5), alpha=1, landmarks=20)
     jaxml.save(ridge.update(model, X[:9] + 1, Y[:9]), tmp_path / "model")
     rows = review.explain(jaxml.load(tmp_path / "model"), X[0], 0).rows["row"]
-    kept = model._expansion.vectors + model._expansion.frame.centre
+    kept = model._scorer.vectors + model._scorer.centring.centre
     np.testing.assert_allclose(np.sort(X[rows], axis=0), np.sort(kept, axis=0), atol=1e-6)
 
 

@@ -10,8 +10,8 @@ from scipy.sparse.csgraph import shortest_path
 import jaxml
 from jaxml.cli.commands import jaxml as command
 from jaxml.datasets import parents
-from jaxml.selection.hierarchy import Hierarchy
-from jaxml.selection.rule import decide
+from jaxml.model.hierarchy import Hierarchy
+from jaxml.model.scores import among_best
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -28,7 +28,7 @@ def test_no_child_comes_without_its_ancestors(seed):
     np.testing.assert_array_equal(closed < 0, ((signs < 0) & (closed <= 0)) @ implies.T)
     logits = hierarchy.logits(rng.normal(size=(50, 12)).round().astype(np.float32))
     for k in range(1, 12):
-        best = decide(logits, None, 0, top_k=k) > 0
+        best = among_best(logits, k)
         np.testing.assert_array_equal(best @ implies, best)
 
 

@@ -30,7 +30,7 @@ def test_a_loaded_model_meets_its_target_on_new_rows(learner, tmp_path):
         assert wanted <= getattr(model.target, name) < wanted + 0.01
         assert found == pytest.approx(model.target[1:], abs=0.06)
         assert np.mean(given != (jaxml.predict_proba(model, X[600:]) >= model.target.probability)) < 1e-3
-    with pytest.raises(ValueError, match="No cut reaches") as refusal:
+    with pytest.raises(ValueError, match="No threshold reaches") as refusal:
         jaxml.with_target(model, precision=0.99, recall=0.9)
     precision, recall = map(float, re.findall(r"0\.\d+", str(refusal.value))[-2:])
     assert jaxml.with_target(model, precision=precision, recall=recall).target.recall >= 0.9

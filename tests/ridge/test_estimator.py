@@ -21,7 +21,7 @@ class CutAtHalf(KernelRidgeClassifier):
 
     def _remember(self, *given):
         slope, intercept = self.model_.calibration
-        self.model_ = replace(self.model_, _thresholds=-intercept / slope)
+        self.model_ = replace(self.model_, _rule=replace(self.model_._rule, thresholds=-intercept / slope))
         super()._remember(*given)
 
 

@@ -34,7 +34,7 @@ def test_a_loaded_model_answers_the_same_with_or_without_its_state(problem, mode
 def test_every_array_of_the_state_is_checked(model, tmp_path):
     path = tmp_path / "m.jaxml"
     jaxml.save(model, path)
-    settings, arrays = container.unpacked(path)
+    version, settings, arrays = container.unpacked(path)
     names = [name for name in arrays if name.startswith("update.")]
     assert len(names) >= 12
     for name in names:
@@ -45,7 +45,7 @@ def test_every_array_of_the_state_is_checked(model, tmp_path):
         for changed in [arrays | change for change in changes] + [
             {n: a for n, a in arrays.items() if n != name}
         ]:
-            path.write_bytes(container.packed(settings, changed))
+            path.write_bytes(container.packed(version, settings, changed))
             with pytest.raises(ValueError, match="is damaged"):
                 jaxml.load(path)
 

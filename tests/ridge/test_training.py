@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.special import expit
 
 import jaxml
 from jaxml import elm, kernels, metrics, ridge
@@ -50,7 +51,7 @@ def test_thresholds_and_probabilities_come_from_the_held_out_scores(problem, mod
     expected = jaxml.thresholds.tune(Y, model.held_out, method="global", min_labels=model.min_labels)
     assert_allclose(model.thresholds, expected, atol=1e-6)
     slope, intercept = model.calibration
-    assert_allclose(calibration.probabilities(model.held_out, slope, intercept).mean(0), Y.mean(0), atol=0.01)
+    assert_allclose(expit(slope * model.held_out + intercept).mean(0), Y.mean(0), atol=0.01)
     assert metrics.micro_f1(Y, jaxml.predict(model, X)) > 0.8
     assert jaxml.predict_proba(model, X_new).shape == (40, 4)
 
@@ -173,7 +174,8 @@ def test_many_sparse_labels_stay_sparse(monkeypatch):
 
 @pytest.mark.parametrize("options", [{}, {"top_k": 2}, {"top_k": 9}, {"threshold": 0.9, "min_labels": 2}])
 def test_sparse_output_holds_the_same_labels(problem, model, options, monkeypatch):
-    monkeypatch.setattr("jaxml.models.model._DENSE_CELLS", 4 * 24)
+    monkeypatch.setattr("jaxml.model.prediction._BLOCK_CELLS", 4 * 24)
+    monkeypatch.setattr("jaxml.matrices.scoring.LOWEST_FULL_TILE", 1)
     found = jaxml.predict(model, problem.X_new, sparse_output=True, **options)
     assert_array_equal(found.toarray(), jaxml.predict(model, problem.X_new, **options))
     assert jaxml.predict(model, problem.X_new[:0], sparse_output=True, **options).shape == (0, 4)
@@ -193,8 +195,7 @@ def test_the_top_level_functions_take_any_model(problem):
     assert_array_equal(jaxml.predict(state, X_new, top_k=2), elm.predict(state, X_new, top_k=2))
     with pytest.raises(ValueError, match="no probabilities"):
         jaxml.predict_proba(state, X_new)
-    with pytest.raises(ValueError, match="no option memory_budget"):
-        jaxml.decision_function(state, X_new, memory_budget="1GiB")
+    assert jaxml.decision_function(state, X_new, memory_budget="1GiB").shape == (len(X_new), 4)
     with pytest.raises(ValueError, match="model is a ndarray"):
         jaxml.predict(X_new, state)
 

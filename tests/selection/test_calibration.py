@@ -5,10 +5,15 @@ from scipy import optimize
 from scipy.special import expit
 from sklearn.metrics import log_loss
 
+from jaxml.model.rule import Rule
 from jaxml.selection import calibration
 
 ROWS, LABELS = 400, 7
 ONES = np.ones(ROWS)
+
+
+def probabilities(scores, slope, intercept):
+    return Rule(None, calibration=(slope, intercept)).probabilities(scores)
 
 
 def sample(seed, rows=ROWS):
@@ -47,7 +52,7 @@ def test_sigmoids_equal_a_float64_scipy_fit(block_cells, monkeypatch):
 
 def test_new_rows_have_a_lower_log_loss_than_the_label_frequency():
     (signs, scores), (new_signs, new_scores) = sample(0), sample(1, rows=20_000)
-    chances = calibration.probabilities(new_scores, *calibration.fit(signs, scores, ONES))
+    chances = probabilities(new_scores, *calibration.fit(signs, scores, ONES))
     for y, new, chance in zip(signs.T > 0, new_signs.T > 0, chances.T, strict=True):
         assert log_loss(new, chance) < 0.8 * log_loss(new, np.full(len(new), y.mean()))
 
@@ -63,7 +68,7 @@ def test_degenerate_labels_stay_finite_increasing_and_near_their_frequency(scale
     slope, intercept = calibration.fit(signs, scores * scale, ONES)
     assert np.isfinite([slope, intercept]).all()
     assert (slope > 0).all()
-    means = calibration.probabilities(scores * np.float64(scale), slope, intercept).mean(axis=0)
+    means = probabilities(scores * np.float64(scale), slope, intercept).mean(axis=0)
     np.testing.assert_allclose(np.delete(means, 2), np.delete((signs > 0).mean(axis=0), 2), atol=0.005)
 
 
@@ -71,7 +76,7 @@ def test_misleading_scores_give_the_frequency_in_the_same_order():
     signs, scores = sample(3)
     sigmoids = calibration.fit(signs, -scores, ONES)
     assert (sigmoids.slope > 0).all()
-    chances = calibration.probabilities(-scores, *sigmoids)
+    chances = probabilities(-scores, *sigmoids)
     np.testing.assert_allclose(chances[:, 0], np.mean(signs[:, 0] > 0), atol=0.005)
 
 
@@ -79,8 +84,8 @@ def test_the_units_of_scores_and_small_weights_do_not_matter():
     signs, scores = sample(4)
     moved = scores.astype(float) * 1000 + 1e6
     np.testing.assert_allclose(
-        calibration.probabilities(moved, *calibration.fit(signs, moved, ONES / ROWS)),
-        calibration.probabilities(scores, *calibration.fit(signs, scores, ONES)),
+        probabilities(moved, *calibration.fit(signs, moved, ONES / ROWS)),
+        probabilities(scores, *calibration.fit(signs, scores, ONES)),
         atol=1e-5,
     )
 
@@ -88,8 +93,6 @@ def test_the_units_of_scores_and_small_weights_do_not_matter():
 def test_probabilities_trace_and_keep_the_precision_of_the_scores():
     signs, scores = sample(5)
     sigmoids = calibration.fit(signs, scores, ONES)
-    host, traced = (
-        f(scores, *sigmoids) for f in (calibration.probabilities, jax.jit(calibration.probabilities))
-    )
+    host, traced = (f(scores, *sigmoids) for f in (probabilities, jax.jit(probabilities)))
     assert host.dtype == traced.dtype == np.float32
     np.testing.assert_allclose(traced, host, atol=1e-6)

@@ -4,12 +4,12 @@ from scipy import optimize
 from scipy.special import expit
 from sklearn.metrics import log_loss
 
+from jaxml.data.labels import Labels
 from jaxml.selection import logistic, stacking
-from jaxml.selection.stacking import Labelled
 
 
 def labelled(Y):
-    return Labelled(np.where(Y, 1, -1).astype(np.int8), np.ones(len(Y)), np.arange(len(Y)))
+    return Labels.of_signs(np.where(Y, 1, -1).astype(np.int8), np.ones(len(Y)), np.arange(len(Y)))
 
 
 def test_shared_weights_minimise_the_penalised_loss_within_their_bounds():

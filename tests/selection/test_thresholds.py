@@ -6,7 +6,7 @@ from scipy import sparse
 
 from jaxml import metrics, thresholds
 from jaxml.data.labels import as_signs
-from jaxml.selection.rule import decide
+from jaxml.model.rule import decide
 from jaxml.selection.sweep import METRICS, best_cut
 from jaxml.selection.thresholds import METHODS
 

@@ -8,7 +8,7 @@ import jaxml
 @pytest.fixture(scope="session")
 def saved():
     """The path of a committed model file, by its name."""
-    return lambda name: Path(__file__).parent / "fixtures" / "format-1" / f"{name}.jaxml"
+    return lambda name, version=1: Path(__file__).parent / "fixtures" / f"format-{version}" / f"{name}.jaxml"
 
 
 @pytest.fixture

@@ -53,11 +53,11 @@ def library_models():
     yield "svm_tuned", lambda: svm.tune(X, Y, gamma=0.25, C=[1, 10]), new
     yield "svm_reduced", lambda: svm.train(X, Y, reduction=svm.ExtremePoints(keep=0.5)), new
     counts = (rows @ np.random.default_rng(3).normal(size=(4, 40)) > 2.5).astype(float)
-    gaps, exponential = np.where(np.eye(ROWS, 3), np.nan, Y), kernels.Exponential(0.5)
-    yield "fit_dense", lambda: jaxml.fit(np.exp(X), gaps, metric="macro_f1"), np.exp(new)
+    partly, exponential = np.where(np.eye(ROWS, 3), np.nan, Y), kernels.Exponential(0.5)
+    yield "fit_dense", lambda: jaxml.fit(np.exp(X), partly, metric="macro_f1"), np.exp(new)
     yield "fit_float64", lambda: jaxml.fit(X, Y, metric="example_f1", dtype="float64"), new
     yield "fit_counts", lambda: jaxml.fit(counts[:ROWS], Y), counts[ROWS:]
-    yield "ridge_exact", lambda: ridge.train(X, gaps), new
+    yield "ridge_exact", lambda: ridge.train(X, partly), new
     yield (
         "ridge_landmarks",
         lambda: ridge.train(sparse.csr_array(X), Y, kernel=exponential, landmarks=12),
@@ -65,13 +65,13 @@ def library_models():
     )
     yield "ridge_serving_float64", lambda: ridge.for_serving(ridge.train(X, Y, dtype="float64")), new
     yield "elm_dense", on_singles, new
-    yield "elm_waiting", on_singles, new  # with `errors`, which the file above lacks
+    yield "elm_waiting", on_singles, new  # in format 2, with the `errors` that the file above lacks
     yield "elm_float64", lambda: elm.train(X, Y, n_hidden=12, dtype="float64", **paper), new
     yield "elm_sparse", lambda: elm.train(wide[:ROWS, :300], Y, n_hidden=4), wide[ROWS:, :300].toarray()
 
 
 def table():
-    """CSV text with an id, a number with gaps, a category, text and tags."""
+    """CSV text with an id, a number with a missing value, a category, text and tags."""
     rng, lines = np.random.default_rng(1), ["id,size,colour,note,tags"]
     for i in range(ROWS):
         size, colour, pet = rng.normal(), rng.choice(["red", "blue"]), rng.choice(["cat", "dog"])
@@ -81,7 +81,7 @@ def table():
 
 
 def posts():
-    """CSV text in scripts whose words have marks or no spaces, with a word of its own for a gap."""
+    """CSV text in scripts whose words have marks or no spaces, with a word of its own for a missing value."""
     rng, lines = np.random.default_rng(2), ["size,post,tags"]
     words = {
         "book": "किताबें पढ़ना",

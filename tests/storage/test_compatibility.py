@@ -4,39 +4,29 @@ import dataclasses
 import hashlib
 import json
 import runpy
+import shutil
 from pathlib import Path
 
 import jax
 import numpy as np
+import pyarrow as pa
 import pytest
 import safetensors.numpy
+from click.testing import CliRunner
+from pyarrow import parquet
 
 import jaxml
 from jaxml import datasets, elm, kernels, svm
+from jaxml.cli.commands import jaxml as command
 from jaxml.elm import monitor
-from jaxml.storage import container, files, kernel
+from jaxml.storage import container, files, kernel, objects
 
 HERE = Path(__file__).parent
 MAKER = runpy.run_path(str(HERE / "make_fixtures.py"))
 FIXTURES = sorted(HERE.glob("fixtures/*/*.jaxml"))
 every_fixture = pytest.mark.parametrize("path", FIXTURES, ids=lambda path: f"{path.parent.name}-{path.stem}")
-# What the format holds. A new field has to be written and restored, under a new version, before it is listed.
-SAVED_FIELDS = {
-    "Model": "_expansion _thresholds _schema _min_labels _calibration _metric _curve _target "
-    "_C _report _results",
-    "Expansion": "kernel frame vectors norms support coef bias labels origins",
-    "Frame": "centre columns dtype n_features",
-    "Report": "_columns _device",
-    "ModelColumns": "n_features feature_names label_names preparation",
-    "Preparation": "_layout _scale _sparse _vocabularies _arrays _terms _embedder",
-    "Schema": "n_features columns named non_numeric id_columns header label_columns label_names "
-    "has_tag_column tag_separator decimal index_base missing",
-    "State": "_layer _ridge _learnt _settings _schema _n_labels _dtype _skips_unknown",
-    "Layer": "weights bias centre norm_weights activation output_scale intercept",
-    "Learnt": "fit threshold histogram totals recent rows_seen skipped_blocks ridge_floor",
-    "Fit": "root coef carry gains shrinks errors waiting",
-    "Settings": "forgetting restore_every rule min_labels",
-}
+RELEASES = sorted(HERE.glob("fixtures/release-*"))
+every_release = pytest.mark.parametrize("folder", RELEASES, ids=lambda path: path.name)
 
 
 def function_of(path):
@@ -81,16 +71,56 @@ def test_a_new_model_comes_back_leaf_for_leaf(name, tmp_path):
     assert_same_tree(jaxml.load(tmp_path / "model"), model)
 
 
-def test_no_field_is_added_without_being_saved(saved):
-    def classes_in(value):
-        if dataclasses.is_dataclass(value) and not isinstance(value, kernel.Kernel):
-            names = [field.name for field in dataclasses.fields(value)]
-            yield type(value).__name__, " ".join(names)
-            for name in names:
-                yield from classes_in(getattr(value, name))
+def test_every_field_is_saved_but_for_the_held_out_scores():
+    fields = [(name, field) for name, kind in objects.TYPES.items() for field in dataclasses.fields(kind)]
+    assert {(name, field.name) for name, field in fields if "unsaved" in field.metadata} == {
+        ("ridge", "_held_out"),
+        ("ridge", "_held_out_rows"),
+        ("fit", "_held_out"),
+        ("fit", "_duplicates"),
+    }
 
-    models = map(jaxml.load, map(saved, ["svm_prepared", "elm_stream"]))
-    assert dict(pair for model in models for pair in classes_in(model)) == SAVED_FIELDS
+
+@every_release
+def test_a_stream_that_a_release_stopped_is_resumed_as_that_release_resumed_it(folder, tmp_path):
+    state, table = shutil.copy(folder / "elm_halfway.jaxml", tmp_path), str(folder / "table.csv")
+    assert jaxml.load(state).rows_seen == 32
+    result = CliRunner().invoke(command, ["stream", table, "--labels", "tags", "-o", state, "--resume"])
+    assert (result.exit_code, len(result.stdout.splitlines())) == (0, 1 + 16)
+    resumed = jaxml.load(state)
+    assert resumed.rows_seen == 48
+    scores = jaxml.decision_function(resumed, datasets.read(table, like=resumed))
+    np.testing.assert_allclose(scores, np.load(folder / "elm_halfway_resumed.npy"), atol=1e-4)
+
+
+@every_release
+def test_a_releases_preparation_gives_the_features_it_gave(folder):
+    with np.load(folder / "preparation.npz") as stored:
+        arrays = {name.removeprefix("arrays."): stored[name] for name in stored if name.startswith("arrays.")}
+        preparation = datasets.Preparation.from_data(json.loads(stored["settings"].item()), arrays)
+        found = preparation.transform(datasets.read(folder / "table.csv", like=preparation))
+        np.testing.assert_allclose(found.toarray(), stored["transformed"], atol=1e-12)
+
+
+@every_release
+def test_an_earlier_model_still_takes_a_duration_as_a_count_of_its_unit(folder, tmp_path):
+    model = jaxml.load(folder / "svm_prepared.jaxml")
+    rows = {"colour": ["red", "blue"], "note": ["a cat sat", "a dog sat"]}
+    expected = jaxml.decision_function(model, rows | {"size": [-1, 2]})
+    parquet.write_table(
+        table := pa.table(rows | {"size": pa.array([-1, 2], pa.duration("ms"))}), tmp_path / "t"
+    )
+    for X in table, *(datasets.read(source, like=model, labels=False) for source in (table, tmp_path / "t")):
+        np.testing.assert_array_equal(jaxml.decision_function(model, X), expected)
+
+
+def test_a_model_of_format_2_lends_each_of_its_learners_to_a_new_fit():
+    folder = HERE / "fixtures" / "release-ec2d5e5"
+    earlier = jaxml.load(path := folder / "fit_every_learner.jaxml")
+    with pytest.warns(UserWarning, match="always the same"):
+        model = jaxml.fit(MAKER["source_of"](path), "tags", like=earlier)
+    assert {one["learner"] for one in model._hyperparameters} == {"linear_svm", "kernel_ridge", "kernel_svm"}
+    assert model._hyperparameters == earlier._hyperparameters
 
 
 def test_every_kernel_and_each_of_its_parameters_is_saved():
@@ -106,15 +136,18 @@ def test_the_running_totals_keep_the_order_that_files_have():
 
 
 def test_the_documented_layout_is_enough_to_check_and_score_a_file(saved):
-    arrays = safetensors.numpy.load_file(saved("svm_dense"))
-    stored, digest = arrays.pop("sha256").tobytes(), hashlib.sha256(b"1\n")
+    arrays = safetensors.numpy.load_file(path := saved("svm_dense", container.VERSION))
+    stored, digest = arrays.pop("sha256").tobytes(), hashlib.sha256(b"3\n")
     for name, array in sorted(arrays.items()):
         digest.update(f"{name} {array.dtype} {','.join(map(str, array.shape))}\n".encode() + array.tobytes())
     assert digest.digest() == stored
-    with np.load(saved("svm_dense").with_suffix(".npz")) as expected:
-        distances = np.square((expected["X"] - arrays["centre"])[:, None] - arrays["vectors"]).sum(axis=2)
-        K = np.exp(-json.loads(arrays["settings"].tobytes())["gamma"] * distances)
-        np.testing.assert_allclose(K @ arrays["coef"] + arrays["bias"], expected["scores"], atol=1e-5)
+    gamma = json.loads(arrays["settings"].tobytes())["model"]["scorer"]["kernel"]["gamma"]
+    with np.load(path.with_suffix(".npz")) as expected:
+        centred = expected["X"] - arrays["scorer.centring.centre"]
+        K = np.exp(-gamma * np.square(centred[:, None] - arrays["scorer.vectors"]).sum(axis=2))
+        np.testing.assert_allclose(
+            K @ arrays["scorer.coef"] + arrays["scorer.bias"], expected["scores"], atol=1e-5
+        )
 
 
 def test_settings_and_reports_survive(saved):

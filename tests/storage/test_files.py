@@ -1,5 +1,6 @@
 import dataclasses
 import errno
+import itertools
 import os
 import pickle
 import signal
@@ -12,6 +13,7 @@ import pytest
 
 import jaxml
 from jaxml import elm, svm
+from jaxml.model.rule import Rule
 from jaxml.storage import container
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files and signals")
@@ -19,9 +21,9 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files and sig
 
 def rewritten(source, target, change):
     """A copy with altered content and a checksum that fits it."""
-    settings, arrays = container.unpacked(source)
+    version, settings, arrays = container.unpacked(source)
     change(settings, arrays)
-    target.write_bytes(container.packed(settings, arrays))
+    target.write_bytes(container.packed(version, settings, arrays))
     return target
 
 
@@ -59,11 +61,19 @@ def test_a_pickle_is_refused_and_not_run(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.parametrize("name", ["svm_tuned", "svm_sparse", "svm_prepared", "elm_dense", "elm_stream"])
-def test_each_array_and_setting_is_checked(name, saved, tmp_path):
-    settings, arrays = container.unpacked(saved(name))
+@pytest.mark.parametrize(
+    ("name", "version"),
+    [
+        *itertools.product(["svm_tuned", "svm_sparse", "svm_prepared", "elm_dense", "elm_stream"], [1, 3]),
+        *itertools.product(["ridge_landmarks", "fit_target", "fit_text", "elm_waiting"], [2, 3]),
+    ],
+)
+def test_each_array_and_setting_is_checked(name, version, saved, tmp_path):
+    _, settings, arrays = container.unpacked(path := saved(name, version))
     changes = [lambda s, a: a.update(extra=np.zeros(1)), lambda s, a: s.update(extra=1)]
     for key, array in arrays.items():
+        if key.endswith("curve"):  # which may have any number of points
+            continue
         longer = (
             np.concatenate([array, array[..., :1]], axis=-1) if array.size > 1 else np.zeros(2, array.dtype)
         )
@@ -74,7 +84,7 @@ def test_each_array_and_setting_is_checked(name, saved, tmp_path):
         changes += [lambda s, a, k=key: s.pop(k), lambda s, a, k=key: s.update({k: [[]]})]
     for change in changes:
         with pytest.raises(ValueError, match="is damaged"):
-            jaxml.load(rewritten(saved(name), tmp_path / "model", change))
+            jaxml.load(rewritten(path, tmp_path / "model", change))
 
 
 @pytest.mark.parametrize(
@@ -93,7 +103,7 @@ def test_impossible_values_are_refused(name, key, value, saved, tmp_path):
         arrays[key] = arrays[key].copy()
         arrays[key].flat[-1] = value
 
-    with pytest.raises(ValueError, match=f"is damaged: {key}"):
+    with pytest.raises(ValueError, match=f"is damaged: .*{key.removeprefix('report.')}"):
         jaxml.load(rewritten(saved(name), tmp_path / "model", change))
 
 
@@ -113,7 +123,7 @@ def test_what_is_no_model_is_refused_with_the_remedy(model, tmp_path):
         (estimator, "Save its model_"),
         (str(path), "first, and then the path"),
         (jax.tree.map(lambda leaf: np.stack([leaf, leaf]), model), "batch of models"),
-        (dataclasses.replace(model, _thresholds=model.bias * np.nan), "not finite"),
+        (dataclasses.replace(model, _rule=Rule(model.bias * np.nan)), "not finite"),
     ]:
         with pytest.raises(ValueError, match=remedy):
             jaxml.save(wrong, path)

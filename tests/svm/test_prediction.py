@@ -121,7 +121,7 @@ def test_batches_of_any_size_need_few_compilations(model, compilations):
         (X * np.nan, {}, "is NaN"),
         (X * 1e30, {}, "overflows"),
         (X, {"top_k": 0}, "top_k is 0"),
-        (X, {"top_k": 1, "threshold": 0}, "either top_k or"),
+        (X, {"top_k": 1, "threshold": 0}, "top_k replaces"),
         (X, {"threshold": [0, 0]}, "one per label"),
         (X, {"threshold": np.nan}, "threshold is NaN"),
     ],

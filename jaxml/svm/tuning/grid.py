@@ -32,7 +32,7 @@ class Grid(NamedTuple):
     @classmethod
     def check(cls, data: TrainingData, kernel: Kernel, gamma: Any, C: Any, class_weight: Any) -> Grid:
         Cs = None if C is None else [as_number(value, "C", above=0) for value in _listed(C, "C")]
-        names = data.schema.label_names
+        names = data.schema.label_names or None
         weights = [as_class_weight(entry, len(data.signs), names) for entry in candidates(class_weight)]
         return cls(_kernels(data, kernel, gamma), Cs and sorted(set(Cs))[::-1], weights)
 

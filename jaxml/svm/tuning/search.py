@@ -11,7 +11,7 @@ import numpy as np
 from jaxml.kernels.base import Kernel
 from jaxml.matrices.training import TrainingData
 from jaxml.runtime.progress import Tick
-from jaxml.selection.heldout import BYTES_PER_CELL, Goal, HeldOut, Rule
+from jaxml.selection.heldout import BYTES_PER_CELL, Goal, HeldOut, Thresholds
 from jaxml.solvers.optimality import Status
 from jaxml.solvers.runs import Outcome, Stop
 from jaxml.svm.costs import DEC
@@ -47,10 +47,10 @@ class Trial(NamedTuple):
     setting: Setting
     fits: list[Solution]
     held: HeldOut
-    rules: dict[int, Rule]  # by the number of folds that were scored
+    rules: dict[int, Thresholds]  # by the number of folds that were scored
 
     @property
-    def rule(self) -> Rule:
+    def rule(self) -> Thresholds:
         return self.rules[len(self.fits)]
 
     @property
@@ -146,7 +146,7 @@ class Search:
         ):
             self.leader = trial
 
-    def _is_hopeless(self, held: HeldOut, rule: Rule, done: int) -> bool:
+    def _is_hopeless(self, held: HeldOut, rule: Thresholds, done: int) -> bool:
         if self.leader is None or not (positives := held.positives(self.goal.metric)):
             return False
         rival = self.leader.rules[done]

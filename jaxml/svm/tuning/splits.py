@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxml.data.checks import as_count
 from jaxml.errors import InputError, Option
-from jaxml.matrices.rows import first_equal
+from jaxml.kernels.rows import first_equal
 from jaxml.matrices.training import TrainingData
 from jaxml.selection import folds
 from jaxml.selection.groups import merged

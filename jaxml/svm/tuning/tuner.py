@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from jaxml.data.checks import as_count, as_number
 from jaxml.errors import InputError, Message, Option
 from jaxml.kernels.functions import RBF, as_kernel
 from jaxml.matrices.training import TrainingData
+from jaxml.model.rule import Metric, Rule
+from jaxml.model.svm import SVMModel
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.processes import joint
 from jaxml.runtime.progress import bar
@@ -21,7 +23,6 @@ from jaxml.solvers.optimality import Status
 from jaxml.svm.advice import MORE_STEPS
 from jaxml.svm.extreme_points import ExtremePoints, as_reduction
 from jaxml.svm.labels import as_stop
-from jaxml.svm.model import Model
 from jaxml.svm.training import model_of
 from jaxml.svm.tuning.climb import Climb
 from jaxml.svm.tuning.grid import Grid
@@ -56,7 +57,7 @@ def tune(
     max_steps: int | None = None,
     devices: Any = None,
     progress: bool | None = None,
-) -> Model:
+) -> SVMModel:
     """Finds gamma, C and the class costs by cross-validation, and trains the best setting on all rows.
 
     Parameters
@@ -123,12 +124,11 @@ def tune(
     if min_labels is None:
         rule = max(rule, best.held.rule(goal._replace(min_labels=1)), key=lambda rule: rule.merit)
     sigmoids = best.held.sigmoids(constant)
-    return dataclasses.replace(
-        model,
-        _thresholds=rule.thresholds.astype(data.dtype),
-        _min_labels=rule.min_labels,
-        _calibration=sigmoids,
-        _curve=best.held.curve(sigmoids),
-        _results=search.results(),
-        _metric=goal.metric,
+    tuned = Rule(
+        rule.thresholds.astype(data.dtype),
+        rule.min_labels,
+        cast(Metric, goal.metric),
+        calibration=sigmoids,
+        curve=best.held.curve(sigmoids),
     )
+    return dataclasses.replace(model, _rule=tuned, _results=search.results())

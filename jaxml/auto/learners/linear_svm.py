@@ -1,0 +1,143 @@
+"""The linear SVM as a base model. It is trained on each cross-validation fold; the weights are averaged."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import jax
+import numpy as np
+from scipy import sparse
+
+from jaxml.auto.learners.learner import BaseModel, Learner
+from jaxml.auto.task import FOLDS, Task
+from jaxml.auto.transforms import Transform, column_squares, keeping_lengths
+from jaxml.features.steps import squared_lengths
+from jaxml.matrices.products import CSR
+from jaxml.model.linear import Linear
+from jaxml.runtime import memory, threads
+from jaxml.runtime.arrays import SparseParts
+from jaxml.runtime.backend import Backend
+from jaxml.runtime.devices import Device
+from jaxml.solvers import linear
+
+if TYPE_CHECKING:
+    from jaxml.auto.costs import Costs
+    from jaxml.auto.plan import Plan
+
+# Wider blocks of labels read the rows fewer times, and stay in the cache less. A block is a multiple of 8.
+_WIDEST_BLOCK = 128
+# A weight below this, on rows of unit length, moves no score by much. Most weights of rare labels are.
+_SMALLEST_WEIGHT = 5e-3
+# In a second fit, a weight's variance is its square in the first plus this share of the labels' mean square.
+_SHARED_VARIANCE = 0.5
+_FIRST_FIT_PASSES, _FEWEST_PASSES = 2, 0.25
+# The solver's seconds for a visit to a non-zero, and to one label of it.
+_VISIT, _LABEL_VISIT = 2e-8, 8e-10
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearSVM(Learner):
+    key = "linear_svm"
+
+    regularisation: float = 2.5  # 1 / C
+    passes: float = 4.0  # of the solver over the rows
+    relevance: bool = False  # whether a first fit scales the features for a second
+
+    @classmethod
+    def with_relevance(cls, analysers: tuple[str, ...]) -> LinearSVM:
+        """Fitting the same rows twice needs stronger regularisation."""
+        return cls(analysers=analysers, relevance=True, regularisation=14.0)
+
+    @classmethod
+    def quickest(cls, plan: Plan) -> LinearSVM:
+        """Return the plain setting, with no more passes than the time limit allows."""
+        plain = cls(analysers=plan.analysers)
+        passes = (plan.spare() - plan.costs.of(replace(plain, passes=0))) / plain._pass_seconds(plan.costs)
+        return replace(plain, passes=float(np.floor(4 * np.clip(passes, _FEWEST_PASSES, plain.passes)) / 4))
+
+    @classmethod
+    def candidates(cls, plan: Plan) -> Iterator[Learner]:
+        if plan.transform(plan.tried[0].analysers).is_sparse:
+            yield (scaled := cls.with_relevance(plan.analysers))
+            if plan.analysers or scaled not in plan.tried:
+                yield cls(analysers=plan.analysers)
+
+    def train(self, transform: Transform, task: Task) -> BaseModel:
+        X = sparse.csr_array(transform.matrix())
+        return BaseModel(self, transform, *_train(self, X, transform.group_spans(), task))
+
+    def seconds(self, costs: Costs) -> float:
+        passes = self.passes + 1 + self.relevance * (_FIRST_FIT_PASSES + self.passes / 2)
+        return self._pass_seconds(costs) * passes
+
+    def words(self, n_rows: int) -> list[str]:
+        return ["linear SVM", "feature relevance" * self.relevance]
+
+    def _pass_seconds(self, costs: Costs) -> float:
+        visits = (FOLDS - 1) * costs.rows * (costs.row_values(self.analysers)[0] + 16)
+        return visits * (_VISIT + _LABEL_VISIT * costs.labels)
+
+
+def _train(
+    learner: LinearSVM, X: sparse.csr_array, spans: list[slice], task: Task
+) -> tuple[Linear, np.ndarray]:
+    """Return the scorer, and each row's scores from the fold that did not see it."""
+    length = math.sqrt(squared_lengths(X).mean()) or 1.0
+    X, signs = (X / length).astype(task.dtype), task.labels.signs
+    squares = column_squares(X)
+    # A step on one row at a time is too little work for an accelerator.
+    backend = Backend.of("cpu", task.backend.budget)
+    width = _block_width(X, signs.shape[1], backend)
+    rows = jax.device_put(CSR.of(X), backend.workers[0])
+    costs, held_out, fits = (
+        task.labels.weights / learner.regularisation,
+        np.empty(signs.shape, task.dtype),
+        {},
+    )
+
+    def fit(item: tuple[int, int], device: Device) -> None:
+        fold, first = item
+        own, rng = signs[:, first : first + width], np.random.default_rng([task.seed, fold])
+        block, count = np.pad(own, ((0, 0), (0, width - own.shape[1]))), own.shape[1]
+        trained, held = np.flatnonzero((task.folds != fold) & (costs > 0)), np.flatnonzero(task.folds == fold)
+
+        def solve(passes: float, variances: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+            visits = math.ceil(len(trained) * min(passes, 1))
+            order = np.array([rng.permutation(trained)[:visits] for _ in range(math.ceil(passes))])
+            return linear.solve(rows, block, costs, order, X.shape[1], device, variances)
+
+        variances = _variances(solve(_FIRST_FIT_PASSES)[0], squares, spans) if learner.relevance else None
+        weights, bias = solve(learner.passes, variances)
+        held_out[held, first : first + count] = ((X[held] @ weights + bias + 1) / 2)[:, :count]
+        kept = np.flatnonzero(np.abs(weights) >= _SMALLEST_WEIGHT)
+        cells = weights.ravel()[kept], np.divmod(kept, width)
+        fits[item] = sparse.csr_array(cells, shape=weights.shape), bias
+
+    firsts = range(0, signs.shape[1], width)
+    threads.each(fit, itertools.product(range(FOLDS), firsts), backend.workers)
+    weights, bias = (
+        [sum(fits[fold, at][i] for fold in range(FOLDS)) / FOLDS for at in firsts] for i in (0, 1)
+    )
+    mean = (sparse.hstack(weights, format="csr")[:, : signs.shape[1]] / (2 * length)).astype(task.dtype)
+    intercept = (np.hstack(bias)[: signs.shape[1]] + 1) / 2
+    return Linear(SparseParts.of(mean), intercept), held_out
+
+
+def _variances(weights: np.ndarray, squares: np.ndarray, spans: list[slice]) -> np.ndarray:
+    """Return each label's own squared scales for the features."""
+    variances = np.square(weights)
+    variances += _SHARED_VARIANCE * variances.mean(axis=1, keepdims=True)
+    return keeping_lengths(variances, squares, spans)
+
+
+def _block_width(X: sparse.csr_array, n_labels: int, backend: Backend) -> int:
+    rows = 32 * X.nnz + 256 * X.shape[0]
+    per_label = len(backend.workers) * X.dtype.itemsize * (4 * X.shape[1] + 3 * X.shape[0])
+    widest = min(_WIDEST_BLOCK, (backend.budget - rows) // per_label // 8 * 8)
+    if widest < 8:
+        raise memory.too_small("The linear model", rows + 8 * per_label, backend.budget)
+    return 8 * math.ceil(n_labels / math.ceil(n_labels / widest) / 8)

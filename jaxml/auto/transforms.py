@@ -1,0 +1,141 @@
+"""A base model's feature transform: some feature blocks, quantile-transformed or not, and scaled."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from jaxml.auto.blocks import TABULAR, Blocks
+from jaxml.data.checks import Matrix, varies
+from jaxml.features.categories import MOST_DENSE_CATEGORIES
+from jaxml.features.numbers import Rank
+from jaxml.features.steps import Computation, Concatenate, FeatureBlock, MatrixStep, Select, UnitRows
+from jaxml.runtime.arrays import dense
+
+# Many columns of numbers that are mostly zero are taken for counts, as of words, and not for measurements.
+_BAG_WIDTH, _BAG_DENSITY = 32, 0.15
+# Counts are uneven when a column reaches this multiple of what the median column does.
+_UNEVEN = 20
+# Beside a text, the numbers together start with this length, and so do the categories.
+_SIDE_WEIGHT = 0.35
+
+
+@dataclass(frozen=True)
+class Transform:
+    """The steps from feature blocks to a base model's matrix, with the blocks' training values."""
+
+    blocks: Blocks
+    select: Select
+    is_sparse: bool
+    unit_rows: bool
+
+    @classmethod
+    def fit(
+        cls, blocks: Blocks, *, quantiles: bool = False, weights: Mapping[str, float] | None = None
+    ) -> Transform:
+        """`quantiles` ranks measurements, and weights counts by their rarity. `weights` go by `group_of`."""
+        blocks = {block: X for block, X in blocks.items() if block.width}
+        run, groups = Computation(None, known=blocks), list(map(group_of, blocks))
+        bag = any(block.kind == "numbers" and is_bag(X) for block, X in blocks.items())
+        texts = [X for block, X in blocks.items() if block.kind not in TABULAR]
+        sources, scales = [], []
+        for (block, X), group in zip(blocks.items(), groups, strict=True):
+            source: MatrixStep = block
+            if block.kind != "numbers":
+                own = np.full(block.width, groups.count(group) ** -0.5 if texts or bag else 1.0)
+            elif bag:
+                own = _count_scales(sparse.csr_array(X), quantiles)
+            else:
+                source = Rank.fit(block, run) if quantiles or texts else block
+                own = _standard_scales(dense(run(source))) / (np.sqrt(block.width) if texts else 1)
+            beside_text = _SIDE_WEIGHT if texts and block.kind in TABULAR else 1.0
+            sources.append(source)
+            scales.append(own * beside_text * (weights or {}).get(group, 1.0))
+        joined = np.concatenate(scales)
+        columns = np.flatnonzero(joined) if joined.any() else np.zeros(1, np.int64)
+        categories = sum(block.width for block in blocks if block.kind == "category")
+        is_sparse = bag or any(map(sparse.issparse, texts)) or categories > MOST_DENSE_CATEGORIES
+        select = Select(Concatenate(tuple(sources), is_sparse), columns, joined[columns])
+        return cls(blocks, select, is_sparse, bag or bool(texts))
+
+    @property
+    def step(self) -> MatrixStep:
+        return UnitRows(self.select) if self.unit_rows else self.select
+
+    def matrix(self) -> Matrix:
+        """Return the transformed training rows."""
+        return Computation(None, known=self.blocks)(self.step)
+
+    def group_spans(self) -> list[slice]:
+        """Return the runs of the result's columns that come from one group of blocks."""
+        ends = self.select.columns.searchsorted(np.cumsum([block.width for block in self.blocks]))
+        groups = [*map(group_of, self.blocks), None]
+        edges = [0, *(end for i, end in enumerate(ends) if groups[i] != groups[i + 1])]
+        return [slice(*span) for span in itertools.pairwise(edges)]
+
+    def rescaled(self, factors: np.ndarray) -> Transform:
+        return replace(self, select=replace(self.select, scales=self.select.scales * factors))
+
+
+def group_of(block: FeatureBlock) -> str:
+    """Name the blocks that are weighted together: the numbers, the categories, or those of one text."""
+    return block.kind if block.kind in TABULAR else f"text {block.of_column}"
+
+
+def is_bag(numbers: Matrix) -> bool:
+    rows, width = numbers.shape
+    return width >= _BAG_WIDTH and non_zeros(numbers) < _BAG_DENSITY * rows * width
+
+
+def are_uneven(counts: Matrix) -> bool:
+    """Return whether some columns are on a far larger scale than most."""
+    largest = _largest(sparse.csr_array(counts))
+    return bool(largest.any() and largest.max() > _UNEVEN * np.median(largest[largest > 0]))
+
+
+def non_zeros(X: Matrix) -> int:
+    return int(np.count_nonzero(X if isinstance(X, np.ndarray) else X.data))
+
+
+def column_squares(X: Any) -> np.ndarray:
+    """Return the mean square of each column of a CSR matrix."""
+    return (np.bincount(X.indices, np.square(X.data), X.shape[1]) / X.shape[0]).astype(X.dtype)
+
+
+def keeping_lengths(variances: np.ndarray, squares: np.ndarray, spans: list[slice]) -> np.ndarray:
+    """Change squared scales in place, so that each span of columns keeps its mean squared length under them.
+
+    Otherwise a few categories, which every row has, would take it all from the many rare words.
+    """
+    for span in spans:
+        variances[span] *= squares[span].sum() / np.maximum(squares[span] @ variances[span], 1e-12)
+    return variances
+
+
+def _count_scales(X: sparse.csr_array, by_rarity: bool) -> np.ndarray:
+    """Bring rows to about unit length, and drop any column that training never filled."""
+    rows = np.bincount(X.indices[X.data != 0], minlength=X.shape[1])
+    scales = (rows > 0).astype(np.float64)
+    if by_rarity:
+        np.divide(1 + np.log(X.shape[0] / np.maximum(rows, 1)), _largest(X), out=scales, where=rows > 0)
+    return scales / (np.sqrt(np.sum(np.square(X.data * scales[X.indices])) / X.shape[0]) or 1)
+
+
+def _largest(X: sparse.csr_array) -> np.ndarray:
+    largest = np.zeros(X.shape[1])
+    np.maximum.at(largest, X.indices, np.abs(X.data).astype(np.float64))
+    return largest
+
+
+def _standard_scales(X: np.ndarray) -> np.ndarray:
+    """A column whose spread is only rounding is dropped. Standardising a rare 0/1 would swamp the others."""
+    spread = X.std(axis=0, dtype=np.float64)
+    usable = varies(spread, X.mean(axis=0, dtype=np.float64), X.dtype)
+    two_valued = ((X.min(axis=0) == X) | (X.max(axis=0) == X)).all(axis=0)
+    spread = np.where(two_valued, np.ptp(X, axis=0) / np.sqrt(2), spread)
+    return np.divide(1, spread, out=np.zeros(len(spread)), where=usable)

@@ -1,0 +1,95 @@
+"""A model's settings, for people and for JSON."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from jaxml.model.auto import AutoModel
+from jaxml.model.ridge import RidgeModel
+from jaxml.model.stream import State
+from jaxml.model.svm import SVMModel
+from jaxml.storage import kernel
+
+
+def model_facts(trained: Any) -> dict[str, Any]:
+    model = trained._model
+    target = {f"cut_{name}": value for name, value in model.target._asdict().items()} if model.target else {}
+    shared = {
+        "features": model.n_features,
+        "labels": model.n_labels,
+        "label_names": model._names,
+        "preparation": [] if model._features is None else model._features.describe(model._schema),
+    }
+    return _OWN_FACTS[type(trained)](trained) | target | shared
+
+
+def _kernel(model: SVMModel | RidgeModel) -> dict[str, Any]:
+    settings = kernel.written(model.kernel)
+    return {"kernel": settings.pop("type")} | settings
+
+
+def _svm(model: SVMModel) -> dict[str, Any]:
+    report, names, results = model.report, model._names, model.results
+    known = {"model": "svm", **_kernel(model), "C": model.C}
+    if results is not None:
+        best = int(results["rank"].argmin())
+        if np.isfinite(results["dec_alpha"][best]):
+            known["dec_alpha"] = results["dec_alpha"][best]
+        known |= {"tuned_for": model.metric, "held_out_score": results["score"][best]}
+    return known | {
+        "probabilities": model.calibration is not None,
+        "min_labels": model.min_labels,
+        "support_vectors": len(model.support),
+        "most_rows_solved": report.n_rows.max(),
+        "constant_labels": [names[j] for j in np.flatnonzero(report.status == "constant")],
+        "unconverged_labels": [names[j] for j in np.flatnonzero(~report.converged)],
+        "dtype": model._scorer.dtype.name,
+        "trained_on": report.device,
+    }
+
+
+def _ridge(model: RidgeModel) -> dict[str, Any]:
+    return {
+        "model": "ridge",
+        **_kernel(model),
+        "alpha": model.alpha,
+        "exact": model.landmarks is None,
+        "vectors": len(model._scorer.support),
+        "tuned_for": model.metric,
+        "probabilities": True,
+        "min_labels": model.min_labels,
+        "updatable": model.updatable,
+        "dtype": model._scorer.dtype.name,
+    }
+
+
+def _fit(model: AutoModel) -> dict[str, Any]:
+    results = model.results
+    return {
+        "model": "fit",
+        "tuned_for": model.metric,
+        "estimate": model.estimate,
+        "members": results["member"][results["kept"]],
+        "scaling": "each base model has its own, after the preparation",
+        "probabilities": True,
+        "dtype": model._scorer.dtype.name,
+    }
+
+
+def _elm(state: State) -> dict[str, Any]:
+    return {
+        "model": "elm",
+        "n_hidden": state.n_hidden,
+        "activation": state._layer.activation,
+        "ridge": state.ridge,
+        "forgetting": state._settings.forgetting,
+        "threshold": state.threshold,
+        "min_labels": state._settings.min_labels,
+        "rows_seen": state.rows_seen,
+        "dtype": state._dtype,
+    }
+
+
+_OWN_FACTS: dict[type, Any] = {SVMModel: _svm, RidgeModel: _ridge, AutoModel: _fit, State: _elm}

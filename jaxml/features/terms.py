@@ -1,0 +1,172 @@
+"""The steps from a text column to features: its tokens, their TF-IDF, and its embedding."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from jaxml.data.schema import Schema
+from jaxml.errors import InputError, Option, counted, quoted
+from jaxml.features import text
+from jaxml.features.steps import Computation, FeatureBlock, Step, step, unit_rows
+from jaxml.runtime.fields import array, require
+
+# In fewer rows than this, most useful terms occur only once.
+_ROWS_TO_DROP_RARE_TERMS = 100
+
+
+@step
+class Tokenize(Step):
+    """Normalises a text column and splits it at white space, once for all analysers."""
+
+    column: str
+    normaliser: str = "fold"
+
+    def compute(self, run: Computation) -> text.Tokens:
+        return text.tokenize(run.table.texts(self.column), text.NORMALISERS[self.normaliser])
+
+    def suits(self, schema: Schema) -> bool:
+        return self.column in schema.text_columns
+
+    def _validate(self) -> None:
+        require(self.normaliser in text.NORMALISERS, "normaliser is not known")
+
+
+@step
+class TfIdf(FeatureBlock):
+    """Term counts times each term's smoothed inverse document frequency, in rows of unit length."""
+
+    tokens: Tokenize
+    analyser: str
+    vocabulary: tuple[str, ...]
+    idf: Any = array("float64", "terms")
+
+    @classmethod
+    def fit(cls, tokens: Tokenize, analyser: str, run: Computation) -> tuple[TfIdf, sparse.csr_array]:
+        """Return the step for the training rows, and its result on them."""
+        limits, (counts, terms) = text.ANALYSERS[analyser], text.count_terms(run(tokens), analyser)
+        n_rows, rows = counts.shape[0], np.diff(counts.indptr)
+        common = np.flatnonzero(rows >= (limits.fewest_rows if n_rows >= _ROWS_TO_DROP_RARE_TERMS else 1))
+        kept = np.array(sorted(common.tolist(), key=terms.__getitem__), np.intp)
+        kept = kept[np.sort(np.argsort(-rows[kept], kind="stable")[: limits.most_terms])]
+        idf = np.log((1 + n_rows) / (1 + rows[kept].astype(np.int64))) + 1
+        fitted = cls(tokens, analyser, tuple(map(terms.__getitem__, kept.tolist())), idf)
+        return fitted, fitted._weighted(counts[:, kept], np.arange(len(kept), dtype=np.int32))
+
+    @property
+    def kind(self) -> str:
+        return self.analyser
+
+    @property
+    def of_column(self) -> str:
+        return self.tokens.column
+
+    @property
+    def width(self) -> int:
+        return len(self.vocabulary)
+
+    def compute(self, run: Computation) -> sparse.csr_array:
+        counts, terms = text.count_terms(run(self.tokens), self.analyser)
+        position = self._positions
+        columns = np.array([position.get(term, -1) for term in terms], np.int32)
+        known = np.argsort(columns)[np.count_nonzero(columns < 0) :]
+        return self._weighted(counts[:, known], columns[known])
+
+    def names(self, schema: Schema) -> Iterator[str]:
+        mark = text.ANALYSERS[self.analyser].mark
+        return (f"{self.of_column}{mark}{term}" for term in self.vocabulary)
+
+    def describe(self) -> list[str]:
+        terms = counted(self.width, text.ANALYSERS[self.analyser].noun)
+        return [f"Turns {quoted(self.of_column)} into TF-IDF of {terms}."]
+
+    def _weighted(self, counts: sparse.csc_array, columns: np.ndarray) -> sparse.csr_array:
+        """`counts` has a column for each of the increasing positions `columns` in the vocabulary."""
+        X = counts.tocsr()
+        indices = columns[X.indices]
+        values = 1 + np.log(X.data) if text.ANALYSERS[self.analyser].sublinear else X.data
+        return unit_rows(
+            sparse.csr_array((values * self.idf[indices], indices, X.indptr), (X.shape[0], self.width))
+        )
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return dict(zip(self.vocabulary, range(self.width), strict=True))
+
+    def _validate(self) -> None:
+        require(self.analyser in text.ANALYSERS, "analyser is not known")
+        require(len(self._positions) == self.width, "vocabulary repeats a term")
+        require(len(self.idf) == self.width and (self.idf > 0).all(), "idf does not suit its vocabulary")
+
+
+@step
+class Embed(FeatureBlock):
+    """A sentence-transformers model's embeddings. `probe` is what it gave for a fixed text in training."""
+
+    column: str
+    embedder: str
+    probe: Any = array("float64", "width")
+
+    @classmethod
+    def for_each_text(cls, schema: Schema, embedder: Any) -> dict[str, Embed]:
+        """Load the user's embedder, and return its step for each text column."""
+        if embedder is None:
+            return {}
+        if not isinstance(embedder, str | os.PathLike) or not os.fspath(embedder):
+            raise InputError(
+                Option("embedder"), f" is {embedder!r}. Pass a model's name on the hub, or a folder."
+            )
+        if not schema.text_columns:
+            raise InputError(
+                *(
+                    "No column is text, so ",
+                    Option("embedder"),
+                    " has no work. Name one with ",
+                    Option("text"),
+                ),
+                ".",
+            )
+        loaded = _embedders().Embedder(os.fspath(embedder))
+        steps = {column: cls(column, loaded.name, loaded.probe()) for column in schema.text_columns}
+        for one in steps.values():
+            vars(one)["_loaded"] = loaded
+        return steps
+
+    @property
+    def kind(self) -> str:
+        return "embedding"
+
+    @property
+    def width(self) -> int:
+        return len(self.probe)
+
+    def compute(self, run: Computation) -> np.ndarray:
+        return self._loaded(run.table.texts(self.column))
+
+    def suits(self, schema: Schema) -> bool:
+        return self.column in schema.text_columns
+
+    def names(self, schema: Schema) -> Iterator[str]:
+        return (f"{self.column}#{j}" for j in range(self.width))
+
+    def describe(self) -> list[str]:
+        return [f"Turns {quoted(self.column)} into {self.width:,} numbers by the embedder {self.embedder}."]
+
+    @cached_property
+    def _loaded(self) -> Any:
+        return _embedders().as_in_training(self.embedder, self.probe)
+
+    def _validate(self) -> None:
+        require(self.embedder and self.width, "its embedder has no name or no probe")
+
+
+def _embedders() -> Any:
+    """An embedder runs in JAX, so its module is imported only for a model that has one."""
+    from jaxml import embedding
+
+    return embedding

@@ -1,0 +1,64 @@
+"""The model that `jaxml.fit` returns."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY
+from typing import Any
+
+import numpy as np
+
+from jaxml.features.pipeline import Features
+from jaxml.model.ensemble import Ensemble
+from jaxml.model.model import Model
+from jaxml.runtime.fields import ArraySpec, array, arrays, require, unsaved
+from jaxml.runtime.pytrees import pytree, static
+
+_RESULTS = {"score": "float64", "together": "float64", "seconds": "float64", "kept": "bool"}
+
+
+@pytree
+class AutoModel(Model):
+    """The result of `jaxml.fit`. It takes raw rows, and its scores are the logits of its probabilities."""
+
+    _: KW_ONLY
+    _features: Features = static()
+    _scorer: Ensemble
+    # Each base model's learner and hyperparameters. They are plain data, since only `like=` reads them.
+    _hyperparameters: tuple[dict[str, Any], ...] = static()
+    _estimate: Any = array("float64")
+    _tried: tuple[str, ...] = static()
+    _results: Any = arrays(
+        {name: ArraySpec(dtype, "tried", finite=False) for name, dtype in _RESULTS.items()}
+    )
+    _held_out: Any = unsaved(default=None)
+    _duplicates: Any = unsaved(default=None)  # a number for each training row, which equal rows share
+
+    @property
+    def estimate(self) -> float:
+        """The metric to expect on new rows, or on new groups if `fit` was given groups."""
+        return float(self._estimate)
+
+    @property
+    def held_out(self) -> np.ndarray | None:
+        """(rows, labels) probabilities of the training rows from models that did not see them.
+
+        They are not saved, so a loaded model has None.
+        """
+        return None if self._held_out is None else np.array(self._held_out)
+
+    @property
+    def results(self) -> dict[str, np.ndarray]:
+        """The base models that were tried, in order, as columns: member, score, together, seconds, kept."""
+        return {"member": np.array(self._tried)} | {name: np.array(self._results[name]) for name in _RESULTS}
+
+    def __repr__(self) -> str:
+        size = f"{len(self._scorer.scorers)} base models, {self.n_labels} labels"
+        return f"Model({size}, {self.metric} {self.estimate:.3f})"
+
+    def _validate(self) -> None:
+        super()._validate()
+        require(self.calibration is not None and self.metric, "its probabilities or metric are missing")
+        require(len(self._tried) == len(self._results["kept"]), "results has the wrong length")
+        require(
+            len(self._hyperparameters) == len(self._scorer.scorers), "a base model has no hyperparameters"
+        )

@@ -1,0 +1,82 @@
+"""Labels that imply others."""
+
+from __future__ import annotations
+
+import graphlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxml.errors import InputError
+from jaxml.runtime.fields import require
+
+
+@dataclass(frozen=True)
+class Hierarchy:
+    """Pairs of a child and its parent, by position. A label's children come before its own pairs."""
+
+    pairs: tuple[tuple[int, int], ...] = ()
+
+    @classmethod
+    def of(cls, pairs: Iterable[tuple[str, str]], names: Sequence[str]) -> Hierarchy:
+        """From pairs of names, which are all among `names`."""
+        pairs, at = set(pairs), {name: j for j, name in enumerate(names)}
+        rank = {name: i for i, name in enumerate(children_first(pairs))}
+        ordered = sorted(pairs, key=lambda pair: (rank[pair[0]], rank[pair[1]]))
+        return cls(tuple((at[child], at[parent]) for child, parent in ordered))
+
+    def __bool__(self) -> bool:
+        return bool(self.pairs)
+
+    @property
+    def parents(self) -> list[int]:
+        return sorted({parent for _, parent in self.pairs})
+
+    def named(self, names: Sequence[str]) -> list[tuple[str, str]]:
+        return [(names[child], names[parent]) for child, parent in self.pairs]
+
+    def labels(self, predicted: np.ndarray) -> np.ndarray:
+        """Add the parents of the predicted labels, in place."""
+        for child, parent in self.pairs:
+            predicted[:, parent] |= predicted[:, child]
+        return predicted
+
+    def signs(self, signs: np.ndarray) -> np.ndarray:
+        """A relevant child makes its parents relevant, and an irrelevant parent its unknown children not.
+
+        A parent that is known in no row stands for its children alone.
+        """
+        signs, absent = signs.copy(), [parent for parent in self.parents if not signs[:, parent].any()]
+        signs[:, absent] = -1
+        for child, parent in self.pairs:
+            if parent in absent:
+                signs[signs[:, child] == 0, parent] = 0
+        signs = np.where(self.labels(signs > 0), np.int8(1), signs)
+        for child, parent in reversed(self.pairs):
+            signs[signs[:, parent] < 0, child] = -1
+        return signs
+
+    def logits(self, logits: np.ndarray) -> np.ndarray:
+        """Lower each child to just below its parents, in place, so that a ranking has them first."""
+        for child, parent in reversed(self.pairs):
+            np.minimum(logits[:, child], np.nextafter(logits[:, parent], -np.inf), out=logits[:, child])
+        return logits
+
+    def _validate(self) -> None:
+        children: set[int] = set()
+        for child, parent in self.pairs:
+            children.add(child)
+            require(min(child, parent) >= 0 and parent not in children, "a parent comes before its child")
+
+
+def children_first(pairs: Iterable[tuple[str, str]]) -> list[str]:
+    sorter: Any = graphlib.TopologicalSorter()
+    for child, parent in sorted(pairs):
+        sorter.add(parent, child)
+    try:
+        return list(sorter.static_order())
+    except graphlib.CycleError as error:
+        cycle = " implies ".join(map(repr, error.args[1]))
+        raise InputError(f"The hierarchy has a cycle: {cycle}. Remove one of these links.") from None

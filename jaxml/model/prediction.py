@@ -1,0 +1,318 @@
+"""Scores, labels and probabilities from any model, through one loop over blocks of rows."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from jaxml.data.checks import as_count, as_features, as_floats
+from jaxml.data.conform import check_shape
+from jaxml.data.names import by_label, in_training_order
+from jaxml.data.table import Table
+from jaxml.errors import InputError, Option, counting_rows_from
+from jaxml.model.model import Model, as_model
+from jaxml.model.scores import Scores
+from jaxml.runtime import forks, memory
+from jaxml.runtime.arrays import namespace
+from jaxml.runtime.pytrees import is_traced
+
+# Turns the scores of a block into its part of the result: one or more matrices with a line for each row.
+Finish = Callable[[Any], tuple[Any, ...]]
+
+# A block has at most this many rows and this many scores. More would gain no speed.
+_BLOCK_ROWS, _BLOCK_CELLS = 2**16, 2**20
+# Choosing a block's labels holds its scores this many times over, beside those of any base models.
+_SCORE_COPIES = 8
+# A block may take this share of the memory budget. The engine's tiles have the rest.
+_BLOCK_SHARE = 0.25
+# Asking the system what is free takes longer than scoring a row, so NumPy is taken to have this much.
+_NUMPY_BUDGET = 2**30
+
+
+def decision_function(
+    model: Any, X: Any, *, memory_budget: int | str | None = None, devices: Any = None
+) -> Any:
+    """Return raw scores, (rows, labels), on the scale of the model's learner.
+
+    Parameters
+    ----------
+    model : a model of any learner, or an elm.State
+    X : rows like the training rows
+        Under the caller's `jit`, `vmap` or `grad`, X must be a dense array, and only its shape is checked.
+    memory_budget : bytes, or a size such as "2GiB"
+        The most that the call allocates on each device, not counting its result.
+    devices : "cpu", "gpu" or a list of JAX devices
+        By default NumPy scores a few rows, and JAX's default device scores more.
+
+    Returns
+    -------
+    A NumPy array of the model's dtype, or a JAX array under tracing.
+
+    Examples
+    --------
+    >>> scores = jaxml.decision_function(model, X)
+    """
+    model = as_model(model, "decision_function")
+    return _run(model, X, lambda: lambda scores: (scores,), memory_budget, devices)[0]
+
+
+def predict(
+    model: Any,
+    X: Any,
+    *,
+    min_labels: int | None = None,
+    top_k: int | None = None,
+    threshold: Any = None,
+    sparse_output: bool = False,
+    memory_budget: int | str | None = None,
+    devices: Any = None,
+) -> Any:
+    """Return 0/1 labels, (rows, labels), by the model's own rule.
+
+    Parameters
+    ----------
+    model, X, memory_budget, devices
+        As in `decision_function`.
+    min_labels : int, optional
+        Adds a row's best labels until it has this many. By default the model's setting.
+    top_k : int, optional
+        Predicts exactly the k best labels instead. Ties go to the earlier label.
+    threshold : number or (labels,) array, optional
+        Replaces the model's thresholds. A Series is matched to the labels by its index.
+    sparse_output : bool
+        Returns a CSR array. With very many labels, the result is then never held dense.
+
+    Examples
+    --------
+    >>> Y = jaxml.predict(model, X, top_k=3, sparse_output=True)
+    """
+    model = as_model(model, "predict")
+    if sparse_output and is_traced(model, X, threshold):
+        raise InputError(
+            "A sparse result cannot be traced. Call this outside jit, or leave sparse_output out."
+        )
+    if is_traced(threshold):
+        scores = decision_function(model, X, memory_budget=memory_budget, devices=devices)
+        return labelling(model, threshold, min_labels, top_k)(namespace(threshold).asarray(scores))
+
+    def finish() -> Finish:
+        labels = labelling(model, threshold, min_labels, top_k)
+        return lambda scores: (sparse.csr_array(labels(scores)) if sparse_output else labels(scores),)
+
+    return _run(model, X, finish, memory_budget, devices)[0]
+
+
+def predict_proba(model: Any, X: Any, *, memory_budget: int | str | None = None, devices: Any = None) -> Any:
+    """Return each label's probability, (rows, labels), from a model of `fit`, kernel ridge or `svm.tune`.
+
+    A label's probability rises with its score. `predict` uses the thresholds that suit the model's metric,
+    and those need not lie at a probability of 0.5. The parameters are those of `decision_function`.
+
+    Examples
+    --------
+    >>> probabilities = jaxml.predict_proba(model, X)
+    """
+    model = as_model(model, "predict_proba")
+    if model._rule.calibration is None:
+        raise InputError(
+            "This model is not calibrated, so it has scores but no probabilities. Call decision_function, "
+            "or train with jaxml.fit, ridge.train or svm.tune. To keep an SVM's settings, pass svm.tune "
+            "one value each for gamma, C and class_weight."
+        )
+    return _run(
+        model, X, lambda: lambda scores: (model._rule.probabilities(scores),), memory_budget, devices
+    )[0]
+
+
+def predict_tags(model: Any, X: Any, **options: Any) -> list[list[str]]:
+    """Return the names of each row's labels, in the model's order. The options are those of `predict`.
+
+    A label without a name is called by its position.
+
+    Examples
+    --------
+    >>> jaxml.predict_tags(model, ["I was charged twice"])
+    [['billing', 'refund']]
+    """
+    model = as_model(model, "predict_tags")
+    labels = predict(model, X, **options | {"sparse_output": True})
+    every_name = model._names
+    names = [every_name[label] for label in labels.indices.tolist()]
+    return [names[start:end] for start, end in itertools.pairwise(labels.indptr.tolist())]
+
+
+def top_labels(
+    model: Any, X: Any, *, k: int = 5, memory_budget: int | str | None = None, devices: Any = None
+) -> tuple[Any, Any]:
+    """Return each row's k best labels and their scores, without holding the scores of all rows.
+
+    Parameters
+    ----------
+    model, X, memory_budget, devices
+        As in `decision_function`.
+    k : int
+        How many labels to return for each row. A model with fewer labels returns all of them.
+
+    Returns
+    -------
+    labels : (rows, k) int32 array
+        Positions in `model.label_names`, best first. Ties go to the earlier label.
+    scores : (rows, k) array
+        Their scores, as from `decision_function`.
+
+    Examples
+    --------
+    >>> labels, scores = jaxml.top_labels(model, X, k=3)
+    """
+
+    def finish() -> Finish:
+        count = as_count(k, "k", at_least=1)
+        return lambda scores: Scores(scores).top(count)
+
+    scores, labels = _run(as_model(model, "top_labels"), X, finish, memory_budget, devices)
+    return labels, scores
+
+
+def labelling(
+    model: Model, threshold: Any = None, min_labels: Any = None, top_k: Any = None
+) -> Callable[[Any], Any]:
+    """Check `predict`'s options, and return the function from scores to labels that they describe."""
+    if top_k is not None and (threshold is not None or min_labels is not None):
+        raise InputError(
+            *(Option("top_k"), " replaces ", Option("threshold"), " and ", Option("min_labels")),
+            ". Pass either it or those.",
+        )
+    return functools.partial(
+        model._rule.labels,
+        threshold=None if threshold is None else _as_thresholds(threshold, model),
+        min_labels=None if min_labels is None else as_count(min_labels, "min_labels"),
+        top_k=None if top_k is None else as_count(top_k, "top_k", at_least=1),
+    )
+
+
+def _as_thresholds(threshold: Any, model: Model) -> Any:
+    if not (traced := is_traced(threshold)):
+        threshold = as_floats(
+            by_label(threshold, model.label_names, model.n_labels, "threshold"), "threshold"
+        )
+    if threshold.shape not in ((), (model.n_labels,)):
+        raise InputError(
+            Option("threshold"),
+            f" has shape {threshold.shape}. Pass one number, or {model.n_labels}: one per label.",
+        )
+    if not traced and np.isnan(threshold).any():
+        raise InputError(Option("threshold"), " is NaN. Pass a number.")
+    return threshold
+
+
+def _run(model: Model, X: Any, finishing: Callable[[], Finish], memory_budget: Any, devices: Any) -> Any:
+    """`finishing` checks the caller's options, which must fail in all processes of `devices` together."""
+    if is_traced(model, X):
+        rows = traced_rows(model, X)
+        return finishing()(model._scorer.scores(rows, engine=engines().Traced()))
+
+    def run(devices: Any) -> Any:
+        finish, table = finishing(), model._table(X, model._scorer.dtype)
+        return _in_blocks(
+            model, table, finish, memory_budget, engine_for(model, len(table), memory_budget, devices)
+        )
+
+    return run(devices) if _is_cpu(devices) else engines().joint(run)(devices=devices)
+
+
+def _in_blocks(model: Model, table: Table, finish: Finish, memory_budget: Any, engine: Any) -> list[Any]:
+    scorer, features, count = model._scorer, model._features, len(table)
+    row_bytes = (_SCORE_COPIES + len(scorer.widths)) * scorer.n_labels * scorer.dtype.itemsize
+    row_bytes += 0 if features is None else features.row_bytes(table)
+    budget = engine.budget if engine else memory.parse(memory_budget) or _NUMPY_BUDGET
+    affordable = max(1, min(count, int(_BLOCK_SHARE * budget) // row_bytes))
+    height = max(1, min(affordable, _BLOCK_ROWS, _BLOCK_CELLS // scorer.n_labels))
+    if engine:
+        height, engine = engine.for_blocks(height, affordable, row_bytes)
+    results, blank = list[_Result](), 0
+    for start in range(0, max(count, 1), height):
+        block, inputs = table if count <= height else table.take(slice(start, start + height)), []
+        with counting_rows_from(start):
+            if features is not None:
+                matrices, blank_here = features.transform(block)
+                inputs, blank = [as_features(X, scorer.dtype) for X in matrices], blank + blank_here
+            scores = scorer.scores(*inputs or [block.numbers], engine=engine)
+        parts = finish(model._rule.hierarchy.logits(scores))
+        results = results or [_Result(part, count) for part in parts]
+        for result, part in zip(results, parts, strict=True):
+            result.add(start, part)
+    if features is not None:
+        features.warn_of_blank_rows(blank, table)
+    return [result.whole() for result in results]
+
+
+class _Result:
+    """Collects blocks: dense ones in place, so that they are not held twice, and sparse ones in a list."""
+
+    def __init__(self, first: Any, count: int) -> None:
+        self._blocks: list[Any] = []
+        self._dense = None
+        if not sparse.issparse(first):
+            memory.require_result(count, first.shape[1], first.dtype)
+            self._dense = np.empty((count, first.shape[1]), first.dtype)
+
+    def add(self, start: int, block: Any) -> None:
+        if self._dense is None:
+            self._blocks.append(block)
+        else:
+            self._dense[start : start + len(block)] = block
+
+    def whole(self) -> Any:
+        return sparse.vstack(self._blocks, format="csr") if self._dense is None else self._dense
+
+
+def engine_for(model: Model, n_rows: int, memory_budget: Any = None, devices: Any = None) -> Any:
+    """Return the JAX engine for this call, or None to leave the work to NumPy."""
+    most = model._scorer.numpy_rows
+    if most >= 0 and _is_cpu(devices) and (n_rows <= most or not forks.jax_is_usable() or not _has_jax()):
+        return None
+    return engines().Tiled.of(n_rows, memory_budget, devices)
+
+
+def traced_rows(model: Any, X: Any) -> Any:
+    """Return X as a JAX array, with the checks that are possible when it or the model is traced."""
+    if model._features is not None:
+        raise InputError(
+            "This model prepares its input on the host, which cannot be traced. Call it outside jit."
+        )
+    if sparse.issparse(X):
+        raise InputError("X is sparse, which cannot be traced. Pass a dense array, or call this outside jit.")
+    rows = engines().jnp.asarray(in_training_order(X, model.feature_names, "X"))
+    check_shape(rows.shape, model._schema)
+    return rows
+
+
+def _is_cpu(devices: Any) -> bool:
+    """Whether NumPy on this process's CPU would honour `devices`."""
+    return devices is None or (isinstance(devices, str) and devices == "cpu")
+
+
+@functools.cache
+def _has_jax() -> bool:
+    try:
+        importlib.import_module("jax")
+    except ImportError:
+        return False
+    return True
+
+
+def engines() -> Any:
+    """Return the module `jaxml.engines`, through which the prediction core reaches JAX."""
+    if not _has_jax():
+        raise InputError(
+            "This call needs JAX, for its devices or its kernel. Install it with pip install jax."
+        )
+    import jaxml.engines
+
+    return jaxml.engines

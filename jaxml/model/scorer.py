@@ -1,0 +1,38 @@
+"""What a learner supplies to a model, and what evaluates it when NumPy does not."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+# An object from `jaxml.engines`, with a method for the costly part of each scorer that JAX can evaluate.
+Engine: TypeAlias = Any
+# Up to this many rows, NumPy has the scores before JAX would have compiled or dispatched its program.
+FEW_ROWS = 16
+
+
+class Scorer:
+    """Arrays and a formula. A subclass is a `pytree` whose fields declare its arrays."""
+
+    @property
+    def n_labels(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        """The number of columns in each matrix that `scores` takes."""
+        raise NotImplementedError
+
+    @property
+    def dtype(self) -> np.dtype:
+        raise NotImplementedError
+
+    @property
+    def numpy_rows(self) -> float:
+        """The most rows for which NumPy is the better choice, or -1 if the scorer needs JAX."""
+        return FEW_ROWS
+
+    def scores(self, *inputs: Any, engine: Engine | None = None) -> Any:
+        """Return the (rows, labels) scores of checked features. Without an engine NumPy does all the work."""
+        raise NotImplementedError
