@@ -17,7 +17,7 @@ import jax
 
 from bench import capacity, data, hlo, hot
 from jaxml.runtime import memory
-from jaxml.solvers.plan import Plan
+from jaxml.solvers.plan import SolverPlan
 
 MEDIAMILL, LARGE = hot.Shape(30993, 120, 101), hot.Shape(100_000, 120, 101)
 CARD = int(79 * 2**30 * capacity.DEFAULT_SHARE)  # the default budget on an idle H100
@@ -71,7 +71,7 @@ def compile_all(calls: dict[str, hot.Call], device: Any) -> dict[str, Compiled]:
     return results
 
 
-def peak(layout: Plan, compiled: dict[str, Compiled]) -> int:
+def peak(layout: SolverPlan, compiled: dict[str, Compiled]) -> int:
     """The most that one card holds: what is resident, and the largest call beside it."""
     side = layout.matrix.side(layout.size)
     resident = compiled["tile write"].arguments - 4 * side**2
@@ -79,7 +79,7 @@ def peak(layout: Plan, compiled: dict[str, Compiled]) -> int:
     return max(one.peak + (0 if name in with_matrix else resident) for name, one in compiled.items())
 
 
-def describe(layout: Plan) -> str:
+def describe(layout: SolverPlan) -> str:
     if layout.block:
         return f"blocks of {layout.block} rows and a cache of {layout.cached_rows}"
     return "columns sharded" if layout.sharded else "whole matrix"

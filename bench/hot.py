@@ -18,7 +18,7 @@ from jaxml.reduction import batches, hull
 from jaxml.runtime import buffers
 from jaxml.runtime.backend import VMAPPED, Backend
 from jaxml.solvers import programs
-from jaxml.solvers.plan import Plan, plan
+from jaxml.solvers.plan import SolverPlan, plan
 from jaxml.svm.labels import held_bytes
 
 KERNEL = kernels.RBF(gamma=1 / 16)
@@ -50,7 +50,7 @@ def array(dtype: Any, *shape: int) -> Any:
     return jax.ShapeDtypeStruct(shape, dtype)
 
 
-def planned(shape: Shape, budget: int, devices: Sequence[Any]) -> Plan:
+def planned(shape: Shape, budget: int, devices: Sequence[Any]) -> SolverPlan:
     """What `svm.train` would plan for dense float32 rows of this shape. No array is allocated."""
     values = np.broadcast_to(np.float32(0), shape[:2])
     rows = Rows(values, values[:, 0], np.arange(shape.rows, dtype=np.int32))
@@ -62,7 +62,7 @@ def planned(shape: Shape, budget: int, devices: Sequence[Any]) -> Plan:
     return plan(matrix, shape.labels, held_bytes(matrix, shape.labels))
 
 
-def training(shape: Shape, layout: Plan) -> dict[str, Call]:
+def training(shape: Shape, layout: SolverPlan) -> dict[str, Call]:
     """The calls of a fit under `layout`. The first argument of all but the tile is what stays resident."""
     size, schedule, side = layout.size, layout.schedule, layout.matrix.side(layout.size)
     devices, height, index = layout.matrix.backend.devices, layout.cached_rows or size, array(np.int64)
@@ -88,7 +88,7 @@ def training(shape: Shape, layout: Plan) -> dict[str, Call]:
     }
 
 
-def update(layout: Plan) -> Call:
+def update(layout: SolverPlan) -> Call:
     """A round's update of every lane's gradient, apart from the rest of the round."""
     size, lanes, slots = layout.size, layout.schedule.lanes, layout.schedule.working_set
     changes = array(np.int32, lanes, slots), array(np.float64, lanes, slots), array(np.int32, lanes)
@@ -107,7 +107,7 @@ def others(shape: Shape, side: int, hidden: int) -> dict[str, Call]:
     )
     scores, evaluate = array(np.float32, side, shape.labels), jax.jit(tiles.evaluate)
     number = array(np.int32, 128)
-    goals = hull.Goal(number, array(bool, 128, 304), number, number, array(np.float32, 128))
+    goals = hull.HullProblem(number, array(bool, 128, 304), number, number, array(np.float32, 128))
     hulls = array(np.float32, 4, 304, 304), array(np.float32, 4, 304), goals
     return {
         "sparse tile": Call(evaluate, (KERNEL, text, text)),

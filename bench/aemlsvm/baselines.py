@@ -61,7 +61,7 @@ class RandomControl(Jaxml):
 
         options, C, most = self.options, self.problem.C, max(self.sizes)
         data = TrainingData.check(X, Y, None, options["dtype"], Backend.of(None, options["memory_budget"]))
-        stop, rule = labels.as_stop(options["tol"], None, data), fitters.Rule(max_rows=most)
+        stop, rule = labels.as_stop(options["tol"], None, data), fitters.ReductionSettings(max_rows=most)
         fitter, order = (
             fitters.Fitter.of(data, options["kernel"], stop, rule),
             np.random.default_rng(0).permutation(len(Y)),

@@ -1,1 +1,1 @@
-"""Replacing each class of each label by a few weighted rows whose convex hulls nearly hold the rest."""
+"""Approximate extreme points: a few weighted rows of each class, whose convex hull nearly holds the rest."""

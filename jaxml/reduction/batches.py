@@ -1,4 +1,4 @@
-"""Feeding the classes of a few blocks to the compiled hull, each distinct one once."""
+"""Running the compiled hull on the classes of a few blocks, in batches and without duplicates."""
 
 from __future__ import annotations
 
@@ -39,6 +39,8 @@ class Classes(NamedTuple):
 
 
 class Hulls(NamedTuple):
+    """The weights of each class's hull vertices, and how well they approximate its rows."""
+
     beta: np.ndarray  # (classes, side), above 0 for the vertices alone
     residual: np.ndarray  # (classes,)
     proxy: np.ndarray  # (classes, side): the vertex that takes most of each row's weight, if asked for
@@ -55,7 +57,7 @@ class Batcher:
     proxies: bool
 
     def bytes(self, classes_per_block: int, item: int) -> int:
-        """What one worker needs at its peak."""
+        """Return one worker's peak memory."""
         hulls = _COPIES * self.side * max(self.lanes * WIDTH, 0 if self.epsilon is None else self.side)
         pieces = classes_per_block * (1 if self.epsilon is not None else -(-self.side // WIDTH))
         bookkeeping = self.depth * self.side * (40 * classes_per_block + 4 * pieces)
@@ -63,7 +65,7 @@ class Batcher:
         return item * ((self.depth + 1) * self.side**2 + hulls) + bookkeeping
 
     def reduce(self, blocks: Sequence[KernelMatrix], weights: np.ndarray, classes: Classes) -> Hulls:
-        """`weights` is (blocks, side), and the blocks have one worker."""
+        """Return each class's hull. `weights` is (blocks, side), and the blocks have one worker."""
         keys = np.column_stack(
             [np.packbits(classes.members, axis=1), _bytes(classes.block), _bytes(classes.quota)]
         )
@@ -98,7 +100,7 @@ class Batcher:
     def _grow(
         self, device: Device, K: np.ndarray, weights: np.ndarray, classes: Classes
     ) -> Iterator[tuple[np.ndarray, hull.Hull]]:
-        """Yields some classes and their hulls. Those that run out of room start again with more."""
+        """Yield batches of classes with their hulls. A hull that runs out of vertices restarts with more."""
         diagonals, settle = np.diagonal(K, axis1=1, axis2=2).copy(), self.epsilon is not None
         epsilon = _tolerances(self.epsilon or 0, diagonals, classes)
         first = _first_vertices(device, K, weights, classes, outermost=settle)
@@ -112,8 +114,10 @@ class Batcher:
                 which = waiting[start : start + lanes]
                 batch = which.take(np.arange(lanes), mode="clip")
                 block, members, quota = classes.take(batch)
-                goals = hull.Goal._make((block, members, first[batch], quota.clip(max=width), epsilon[batch]))
-                grown = backend.jit(hull.grower(width, settle), device)(*resident, goals)
+                problems = hull.HullProblem._make(
+                    (block, members, first[batch], quota.clip(max=width), epsilon[batch])
+                )
+                grown = backend.jit(hull.grower(width, settle), device)(*resident, problems)
                 grown = hull.Hull._make(np.asarray(part)[: len(which)] for part in grown)
                 short = (classes.quota[which] > width) & (grown.distance.max(axis=1) > epsilon[which])
                 cramped.append(which[short])
@@ -128,7 +132,7 @@ def _bytes(numbers: np.ndarray) -> np.ndarray:
 
 
 def _pieces(classes: Classes) -> tuple[Classes, np.ndarray]:
-    """Cuts each class whose quota exceeds the width into pieces that fit. Also says whose each piece is."""
+    """Split each class whose quota exceeds `WIDTH`. Return the pieces, and the class of each."""
     count = -(-classes.quota // WIDTH)
     whole = np.repeat(np.arange(len(count)), count)
     pieces = classes.take(whole)
@@ -142,7 +146,7 @@ def _pieces(classes: Classes) -> tuple[Classes, np.ndarray]:
 
 
 def _tolerances(epsilon: float, diagonals: np.ndarray, classes: Classes) -> np.ndarray:
-    """Epsilon for each class: rounded down to the working precision, but no less than the noise."""
+    """Return each class's epsilon: rounded down to the working precision, but above the rounding error."""
     limits = np.finfo(diagonals.dtype)
     largest = np.where(classes.members, diagonals[classes.block], 0).max(axis=1)
     below = np.nextafter(diagonals.dtype.type(min(epsilon, float(limits.max))), 0)
@@ -152,7 +156,7 @@ def _tolerances(epsilon: float, diagonals: np.ndarray, classes: Classes) -> np.n
 def _first_vertices(
     device: Device, K: np.ndarray, weights: np.ndarray, classes: Classes, *, outermost: bool
 ) -> np.ndarray:
-    """Each class's row farthest from its mean, which is an extreme point, or else the nearest."""
+    """Return each class's row farthest from its mean if `outermost`, and else the nearest."""
     first, to_means = (
         np.zeros(len(classes.block), np.int32),
         backend.jit(hull.to_means, device, library=True),
@@ -171,7 +175,7 @@ def _first_vertices(
 def _record(
     found: Hulls, into: np.ndarray, members: np.ndarray, weights: np.ndarray, grown: hull.Hull
 ) -> None:
-    """beta = mix @ weights, scaled in float64 so that rounding in the mix loses none of a class's weight."""
+    """Store beta = mix @ weights in `found`, rescaled in float64 so that no class loses weight."""
     dropped = weights * (grown.distance > -np.inf)
     total = dropped.sum(axis=1, keepdims=True)
     parts = (dropped / np.where(total > 0, total, 1)).astype(grown.mix.dtype)

@@ -26,7 +26,7 @@ _LEAST_GAIN = 1e-4
 _MOST_STEPS = 2000
 
 
-class Goal(NamedTuple):
+class HullProblem(NamedTuple):
     """One class in one block. Growth ends at `quota` vertices, or with every row within `epsilon`."""
 
     block: Int[Array, ""]
@@ -37,6 +37,8 @@ class Goal(NamedTuple):
 
 
 class Hull(NamedTuple):
+    """A hull's vertices, and each row's point p as a convex combination (`mix`) of them."""
+
     vertices: Int[Array, " width"]  # -1 where unused
     mix: Float[Array, "width rows"]
     distance: Float[Array, " rows"]  # |x - p|^2, or -inf for a vertex and for a row of another class
@@ -45,52 +47,52 @@ class Hull(NamedTuple):
 
 @functools.cache
 def grower(width: int, settle: bool) -> Callable[..., Hull]:
-    """`grow` with its options fixed: always the same object, so that it compiles once."""
+    """Return `grow` with its options fixed: always the same object, so that it compiles once."""
     return functools.partial(grow, width=width, settle=settle)
 
 
 def grow(
     K: Float[Array, "blocks rows rows"],
     diagonals: Float[Array, "blocks rows"],
-    goals: Goal,
+    problems: HullProblem,
     *,
     width: int,
     settle: bool,
 ) -> Hull:
-    """A hull for each of a batch of goals, with at most `width` vertices.
+    """Grow a hull of at most `width` vertices for each of a batch of problems.
 
     With `settle` the row that is added is the farthest from the hull, and so a true extreme point.
     Without, it is the one with the largest bound after one step for each vertex, which is far cheaper.
     """
-    diagonal = take(diagonals, goals.block)
+    diagonal = take(diagonals, problems.block)
 
     def turn(carry: tuple[Array, Hull, Array]) -> tuple[Array, Hull, Array]:
         slot, hull, row = carry
-        line = take(K, goals.block, jnp.maximum(row, 0))
+        line = take(K, problems.block, jnp.maximum(row, 0))
         hull = jax.vmap(_add, in_axes=(0, 0, 0, 0, None))(hull, row, line, diagonal, slot)
         if settle:
-            lines = take(K, goals.block[:, None], jnp.maximum(hull.vertices, 0))
-            hull = _settle(hull, lines, diagonal, goals.epsilon)
+            lines = take(K, problems.block[:, None], jnp.maximum(hull.vertices, 0))
+            hull = _settle(hull, lines, diagonal, problems.epsilon)
         row, distance = jax.vmap(_farthest)(hull.distance)
-        return slot + 1, hull, jnp.where((slot + 1 < goals.quota) & (distance > goals.epsilon), row, -1)
+        return slot + 1, hull, jnp.where((slot + 1 < problems.quota) & (distance > problems.epsilon), row, -1)
 
-    lanes, size = goals.members.shape
+    lanes, size = problems.members.shape
     empty = Hull(
         jnp.full((lanes, width), -1, jnp.int32),
         jnp.zeros((lanes, width, size), K.dtype),
-        jnp.where(goals.members, diagonal, -jnp.inf),
+        jnp.where(problems.members, diagonal, -jnp.inf),
         jnp.zeros((lanes, size), K.dtype),
     )
-    return lax.while_loop(lambda carry: carry[2].max() >= 0, turn, (jnp.int32(0), empty, goals.first))[1]
+    return lax.while_loop(lambda carry: carry[2].max() >= 0, turn, (jnp.int32(0), empty, problems.first))[1]
 
 
 def to_means(shares: Float[Array, "classes rows"], K: Float[Array, "rows rows"]) -> Array:
-    """The kernel of each row with each class's mean. NumPy's product would leave BLAS threads spinning."""
+    """Return the kernel of each row with each class's mean. NumPy would leave BLAS threads spinning."""
     return jnp.matmul(shares, K, precision="highest")
 
 
 def _add(hull: Hull, row: Array, line: Array, diagonal: Array, slot: Array) -> Hull:
-    """Makes `row` a vertex s, unless it is -1, and moves each p to the best point between p and s."""
+    """Add `row` as a vertex s, unless it is -1, and move each p to the best point between p and s."""
     itself = jnp.arange(len(line), dtype=jnp.int32) == row
     overlap = (take(line, jnp.maximum(hull.vertices, 0))[:, None] * hull.mix).sum(axis=0)  # p.s
     span = at(line, jnp.maximum(row, 0)) - 2 * overlap + hull.length  # |s - p|^2
@@ -114,7 +116,7 @@ def _farthest(distance: Array) -> tuple[Array, Array]:
 
 
 def _settle(hulls: Hull, lines: Array, diagonal: Array, epsilon: Array) -> Hull:
-    """Improves the mixes until each hull's farthest row is known, or is within `epsilon`."""
+    """Improve the mixes until each hull's farthest row is known, or is within `epsilon`."""
     among = jnp.take_along_axis(lines, jnp.maximum(hulls.vertices, 0)[:, None], axis=2)
 
     def step(carry: tuple[Array, Hull, Array, Array]) -> tuple[Array, Hull, Array, Array]:
@@ -129,7 +131,7 @@ def _settle(hulls: Hull, lines: Array, diagonal: Array, epsilon: Array) -> Hull:
 
 
 def _improve(hull: Hull, lines: Array, among: Array, diagonal: Array, epsilon: Array) -> tuple[Any, ...]:
-    """The hull measured afresh, its mix after one pair step for each row, and whether that is needed."""
+    """Return the hull with fresh distances, its mix after one pair step, and whether that step is needed."""
     mix, dropped, used = hull.mix, hull.distance > -jnp.inf, (hull.vertices >= 0)[:, None]
     overlap = jnp.matmul(among, mix, precision="highest")
     length, gradient = (mix * overlap).sum(axis=0), overlap - lines

@@ -6,14 +6,14 @@ import numpy as np
 
 
 def of_classes(sizes: np.ndarray, allowance: np.ndarray) -> np.ndarray:
-    """(labels, 2) from the classes' sizes: the smaller class gets up to half, and the larger the rest."""
+    """Return (labels, 2) quotas: the smaller class gets up to half, and the larger the rest."""
     smaller = np.minimum(sizes.min(axis=1), allowance // 2)
     is_smaller = np.arange(2) == sizes.argmin(axis=1)[:, None]
     return np.minimum(sizes, np.where(is_smaller, smaller[:, None], (allowance - smaller)[:, None]))
 
 
 def of_blocks(counts: np.ndarray, allowance: int) -> np.ndarray:
-    """One row for each block that has any, even beyond `allowance`, and the rest in proportion.
+    """Return one row for each block that has any, even beyond `allowance`, and the rest in proportion.
 
     Classes of nearly the same size get nearly the same quotas, which lets them share their hulls.
     """

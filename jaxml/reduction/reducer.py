@@ -1,4 +1,4 @@
-"""Every label's representative rows and their weights beta."""
+"""Selecting every label's representative rows and their weights beta."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Kept(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rule:
+class ReductionSettings:
     """The settings of `ExtremePoints`, which checks and documents them."""
 
     epsilon: float | None = None
@@ -46,7 +46,7 @@ class Rule:
     polish: bool = False
 
     def allowance(self, signs: Sequence[np.ndarray]) -> np.ndarray:
-        """The most rows that each label may keep. Each of its classes needs at least one."""
+        """Return the most rows that each label may keep. Each of its classes needs at least one."""
         known = np.array([np.count_nonzero(y) for y in signs])
         if self.keep is not None:
             # The nudge keeps 0.29 of 100 rows from rounding down to 28.
@@ -55,17 +55,21 @@ class Rule:
 
 
 class Reducer:
-    """Plans when it is made, so that what cannot fit is refused before any work is done."""
+    """Selects representatives. It plans its memory when it is made, so that a small budget fails early."""
 
-    def __init__(self, matrix: KernelMatrix, rule: Rule, signs: Sequence[np.ndarray], held: int) -> None:
+    def __init__(
+        self, matrix: KernelMatrix, settings: ReductionSettings, signs: Sequence[np.ndarray], held: int
+    ) -> None:
         """`signs` has a vector for each label, and the caller holds `held` bytes."""
-        self.rule, self.signs, self.allowance = rule, signs, rule.allowance(signs)
+        self.settings, self.signs, self.allowance = settings, signs, settings.allowance(signs)
         rows, labels, budget = len(matrix), len(signs), matrix.backend.budget
-        largest = split.largest_block(rows, rule.group_size, rule.block_size)
-        self.result_bytes = _BYTES_PER_KEPT_ROW * int(self.allowance.sum()) + 4 * rule.polish * rows * labels
+        largest = split.largest_block(rows, settings.group_size, settings.block_size)
+        self.result_bytes = (
+            _BYTES_PER_KEPT_ROW * int(self.allowance.sum()) + 4 * settings.polish * rows * labels
+        )
         held += self.result_bytes + _BYTES_PER_BLOCK * labels * (2 * rows // largest + 1) + 64 * rows
         matrix, side = matrix.within(budget - held), -(-largest // 32) * 32
-        batcher = Batcher(side, *matrix.backend.layout.hull_batch, rule.epsilon, rule.polish)
+        batcher = Batcher(side, *matrix.backend.layout.hull_batch, settings.epsilon, settings.polish)
         while True:
             needed = held + replace(matrix, tile_side=max(matrix.tile_side, side)).scratch_bytes
             needed += matrix.backend.sharing * batcher.bytes(2 * labels, matrix.dtype.itemsize)
@@ -81,17 +85,17 @@ class Reducer:
 
     @cached_property
     def blocks(self) -> list[np.ndarray]:
-        return split.blocks(self.matrix, self.rule.group_size, self.rule.block_size)
+        return split.blocks(self.matrix, self.settings.group_size, self.settings.block_size)
 
     def select(self, weights: np.ndarray, tick: Tick) -> list[Kept]:
-        """Each label's representatives, as positions in the matrix. Ticks count rows."""
+        """Return each label's representatives, as positions in the matrix. Ticks count rows."""
         blocks, signs = self.blocks, self.signs
         order = np.concatenate(blocks)
         starts = np.cumsum([0, *map(len, blocks[:-1])])
         counts = np.array(
             [np.add.reduceat(y[order] == _SIGNS[:, None], starts, axis=1, dtype=np.int32) for y in signs]
         )
-        if self.rule.epsilon is not None:
+        if self.settings.epsilon is not None:
             return self._sweep(blocks, signs, weights, counts, tick)
         shares = quotas.of_classes(counts.sum(axis=2), self.allowance)
         quota = np.array([list(map(quotas.of_blocks, *label)) for label in zip(counts, shares, strict=True)])
@@ -102,7 +106,7 @@ class Reducer:
         return kept
 
     def _shrink(self, kept: Kept, order: np.ndarray, signs: np.ndarray, shares: np.ndarray) -> Kept:
-        """With more blocks than places, the rows that were kept form new blocks and are reduced in turn."""
+        """Reduce the kept rows again until they fit `shares`, for a label with more blocks than quota."""
         while True:
             weights = np.zeros(len(signs))
             weights[kept.rows] = kept.beta
@@ -128,7 +132,7 @@ class Reducer:
         quota: np.ndarray,
         tick: Tick,
     ) -> list[Kept]:
-        """One pass over the blocks. `quota` is (labels, 2, blocks)."""
+        """Reduce every block once. `quota` is (labels, 2, blocks)."""
         depth, count = self.batcher.depth, len(weights)
         found: list[list[tuple[np.ndarray, np.ndarray]]] = [[] for _ in signs]
         residuals = np.zeros((len(blocks), len(signs)))
@@ -163,7 +167,7 @@ class Reducer:
     def _classes(
         self, stack: Sequence[np.ndarray], signs: Sequence[np.ndarray], quota: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, Classes]:
-        """The stack's rows as a padded table, and its classes that have a quota, with their labels."""
+        """Return the stack's padded row indices, then the label and the rows of each class with a quota."""
         columns = np.arange(self.batcher.side)
         index = np.array([block.take(columns, mode="clip") for block in stack], np.int32)
         real = columns < np.array([len(block) for block in stack])[:, None]
@@ -177,7 +181,7 @@ class Reducer:
 
 
 def planned(make: Callable[[KernelMatrix], T], matrix: KernelMatrix) -> T:
-    """`make(matrix)` on this process's devices, or one refusal with a budget that suits all that it plans."""
+    """Return `make(matrix)` on this process's devices, or raise with a budget at which it would succeed."""
     if not matrix.kernel.positive_definite:
         raise InputError(
             f"{matrix.kernel} is not positive definite, so it has no distances to find extreme points with. "
@@ -205,7 +209,7 @@ def planned(make: Callable[[KernelMatrix], T], matrix: KernelMatrix) -> T:
 def _by_label(
     values: np.ndarray, where: np.ndarray, label: np.ndarray, index: np.ndarray, classes: Classes, labels: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each label's rows and values `where` given, from a table with a line for each class in label order."""
+    """Return each label's rows and values where `where` is true. Classes are listed in label order."""
     which, column = np.divmod(np.flatnonzero(where), where.shape[1])
     ends = np.searchsorted(label[which], np.arange(1, labels))
     parts = index[classes.block[which], column], values[which, column]

@@ -1,4 +1,4 @@
-"""The two-level split of the rows into blocks of neighbours. It is blind to labels, so all share it."""
+"""The two-level split of the rows into blocks of neighbours. It ignores labels, so all share it."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from jaxml.matrices.matrix import KernelMatrix
 
 
 def blocks(matrix: KernelMatrix, group_size: int, block_size: int) -> list[np.ndarray]:
-    """Positions in the matrix, block by block. Blocks that follow each other lie near each other."""
+    """Return each block's positions in the matrix. Consecutive blocks lie near each other."""
     done, waiting = [], [np.arange(len(matrix))]
     while waiting:
         part = waiting.pop()
@@ -27,7 +27,7 @@ def blocks(matrix: KernelMatrix, group_size: int, block_size: int) -> list[np.nd
 
 
 def largest_block(count: int, group_size: int, block_size: int) -> int:
-    """The most rows that `blocks` puts in one block, known before it runs."""
+    """Return the size of the largest block that `blocks` would make, without running it."""
     sizes = {count}
     while max(sizes) > group_size:
         sizes = {half for n in sizes for half in ((n // 2, n - n // 2) if n > group_size else (n,))}

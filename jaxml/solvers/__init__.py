@@ -1,1 +1,1 @@
-"""Pure numerical steps on arrays, and the loops that drive them."""
+"""Numerical solvers: the SVM dual, tiled Cholesky, linear SVMs and recursive least squares."""

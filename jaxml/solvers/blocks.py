@@ -1,4 +1,4 @@
-"""The exact solver for a matrix that does not fit.
+"""Block decomposition: the exact solver for a kernel matrix that does not fit in memory.
 
 Each label in turn solves a block of its most violating rows, on that block's own small matrix and with
 the same compiled solver. Then one sweep of the row cache brings every label's gradient up to date.
@@ -41,7 +41,7 @@ _stack = compiled.jit(jnp.stack)
 def drive(
     cache: RowCache, runs: Sequence[Run], size: int, schedule: Schedule, tick: Tick
 ) -> Iterator[list[Run]]:
-    """Yields the runs that have ended after each round of checks. Blocks have `size` rows."""
+    """Solve `runs` in blocks of `size` rows, and yield the finished ones after each round of checks."""
     recent = {run.number: np.zeros(0, int) for run in runs}
     while runs:
         while ready := [run for run in runs if run.ready]:
@@ -62,7 +62,7 @@ def drive(
 def add_products(
     cache: RowCache, totals: Sequence[Any], weights: Sequence[Sparse], schedule: Schedule, tick: Tick
 ) -> None:
-    """Adds values @ K[rows] to each total, in place. All labels are served in one sweep."""
+    """Add values @ K[rows] to each total in place, for all labels in one sweep of the cache."""
     asked = np.zeros(len(cache.matrix))
     for rows, _ in weights:
         asked[rows] += 1
@@ -87,7 +87,10 @@ def add_products(
 def _solve_blocks(
     cache: RowCache, runs: list[Run], recent: dict[int, np.ndarray], size: int, schedule: Schedule, tick: Tick
 ) -> tuple[list[dual.DualState], list[Sparse]]:
-    """Each run's next state, with its old gradient, and the change of its coefficients. Updates `recent`."""
+    """Solve one block for each run, and note its rows in `recent`.
+
+    Returns each run's next state, whose gradient is not updated yet, and the change in its coefficients.
+    """
     states: list[Any] = [None] * len(runs)
     changes: list[Any] = [None] * len(runs)
     queue = threads.Queue(enumerate(runs))
@@ -117,7 +120,7 @@ def _solve_blocks(
 
 
 def _choose(run: Run, recent: np.ndarray, size: int, delay: np.ndarray) -> np.ndarray:
-    """Up to `size` rows: half of the last block, and those that most want to rise or fall.
+    """Choose up to `size` rows: half of the last block, and the worst violators in each direction.
 
     The rows that stay are those nearest to the margin. They hold the solution in place, and
     without them the blocks zig-zag. `delay` is a factor on each row's place in the queue.
@@ -126,23 +129,23 @@ def _choose(run: Run, recent: np.ndarray, size: int, delay: np.ndarray) -> np.nd
     size = _rows_wanted(min((coef < upper).sum(), (coef > lower).sum()), size)
     random = np.random.default_rng(int(run.state.steps))
     turn = np.full(len(coef), np.inf)
-    for able, wish in ((coef < upper, gradient), (coef > lower, -gradient)):
-        rows = np.flatnonzero(able)
+    for movable, priority in ((coef < upper, gradient), (coef > lower, -gradient)):
+        rows = np.flatnonzero(movable)
         if not len(recent):  # the first gradients all tie, and sorted data would give a block of neighbours
             rows = random.permutation(rows)
         if len(rows) > (most := _DELAY * size):
-            rows = rows[np.argpartition(wish[rows], most)[:most]]
-        rows = rows[np.argsort(wish[rows])]
+            rows = rows[np.argpartition(priority[rows], most)[:most]]
+        rows = rows[np.argsort(priority[rows])]
         turn[rows] = np.minimum(turn[rows], np.arange(len(rows)) * delay[rows])
     free = (coef[recent] > lower[recent]) & (coef[recent] < upper[recent])
-    distance = np.where(free, -random.random(len(recent)), abs(gradient[recent] - run.standing.level))
+    distance = np.where(free, -random.random(len(recent)), abs(gradient[recent] - run.diagnostics.level))
     turn[recent[np.argsort(distance)[: size // 2]]] = -1
     rows = np.flatnonzero(turn < np.inf)
     return np.sort(rows[np.argsort(turn[rows])[:size]])
 
 
 def _rows_wanted(movable: int, size: int) -> int:
-    """Twice the rows that can move in the rarer direction, in thirds of `size`. A block costs its square."""
+    """Return twice `movable`, rounded up to thirds of `size`. A block's cost is quadratic in its rows."""
     third = -(-size // 3)
     return min(size, third * -(-2 * max(movable, 1) // third))
 
@@ -150,15 +153,17 @@ def _rows_wanted(movable: int, size: int) -> int:
 def _descend(
     matrices: list[Buffer], blocks: list[tuple[Run, np.ndarray]], schedule: Schedule, device: Device
 ) -> list[Any]:
-    """The state of each run's block once it is solved. Each lane has one of `matrices`."""
+    """Solve each run's block on its own matrix in `matrices`, and return the final states."""
     schedule = schedule.narrowed(len(blocks))
 
     def lane(run: Run, rows: np.ndarray) -> lanes.Lane:
         coef, gradient, *box = (
             padded(part[rows], K.shape[-1]) for part in (run.state.coef, run.state.gradient, *run.box)
         )
-        state = dual.resume(dual.init(coef, gradient, schedule), run.standing)._replace(steps=run.state.steps)
-        return tuple(box), state, np.maximum(run.target / 2, _SHARE_OF_GAP * run.standing.gap)
+        state = dual.resume(dual.init(coef, gradient, schedule), run.diagnostics)._replace(
+            steps=run.state.steps
+        )
+        return tuple(box), state, np.maximum(run.target / 2, _SHARE_OF_GAP * run.diagnostics.gap)
 
     arrays = [buffers.on(matrix, device) for matrix in matrices[: schedule.lanes]]
     K = arrays[0] if schedule.lanes == 1 else _stack(arrays)

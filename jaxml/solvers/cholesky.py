@@ -32,12 +32,12 @@ _lapack_lock = threading.Lock()
 
 
 class NotPositive(ArithmeticError):
-    """As far as this precision can tell, the matrix is not positive definite."""
+    """The matrix is not positive definite at this precision."""
 
 
 @functools.partial(compiled.jit, static_argnames="transposed")
 def product(left: Array, right: Array, transposed: bool = True) -> Array:
-    """left @ right.T, or left @ right."""
+    """Return left @ right.T if `transposed`, and else left @ right."""
     return jnp.matmul(left, right.T if transposed else right, precision="highest")
 
 
@@ -52,7 +52,7 @@ def _substituted(tile: Array, known: Array, inverse: Array, transposed: bool) ->
 
 
 def sum_of_products(pairs: Iterable[tuple[Any, Any]], transposed: bool = True) -> Any:
-    """The sum of `product` over the pairs, or None if there are none."""
+    """Return the sum of `product` over the pairs, or None if there are none."""
     total = None
     for left, right in pairs:
         threads.checkpoint()
@@ -64,7 +64,7 @@ def sum_of_products(pairs: Iterable[tuple[Any, Any]], transposed: bool = True) -
 
 
 def _solved(tile: Any, known: Any, inverse: Any, transposed: bool = True) -> Any:
-    """One step of substitution: what is left of the tile, times the inverse of a diagonal tile."""
+    """Return (tile - known) times the inverse of a diagonal tile, which is one step of substitution."""
     if known is None:
         return product(tile, inverse, transposed)
     return _substituted(tile, known, inverse, transposed)
@@ -72,7 +72,7 @@ def _solved(tile: Any, known: Any, inverse: Any, transposed: bool = True) -> Any
 
 @compiled.jit
 def _inverse_factor(tile: Array, known: Array, ridge: Float[Array, " side"]) -> tuple[Array, Array]:
-    """The inverse of the factor of tile - known + diag(ridge), and the least pivot over its ridge."""
+    """Return the inverse factor of tile - known + diag(ridge), and the smallest ratio of pivot to ridge."""
     factor = lax.linalg.cholesky(tile - known + jnp.diag(ridge), symmetrize_input=False)
     identity = jnp.eye(len(tile), dtype=tile.dtype)
     inverse = lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True)
@@ -99,19 +99,19 @@ def _diagonal_tile(tile: Any, known: Any, ridge: np.ndarray) -> Any:
 
 
 def tile_number(i: int, j: int) -> int:
-    """The place of tile (i, j) when the lower triangle is listed row by row."""
+    """Return the index of tile (i, j) when the lower triangle is listed row by row."""
     return i * (i + 1) // 2 + j
 
 
 class Cholesky:
-    """L with L L' = A + diag(ridge). Row i holds its tiles up to the diagonal, and that one inverted."""
+    """L with L L' = A + diag(ridge). Row i holds its tiles left of the diagonal, then that tile's inverse."""
 
     def __init__(self, rows: list[Strip]) -> None:
         self.rows = rows
 
     @classmethod
     def of(cls, tile: Callable[[int, int], Any], ridges: np.ndarray, each: Each) -> Cholesky:
-        """Factors a positive semi-definite A, asking once for each `tile(i, j)` with j <= i.
+        """Factor a positive semi-definite A, calling `tile(i, j)` once for each j <= i.
 
         `ridges[i]` is added to the diagonal of tile (i, i), and is positive. A itself is never held.
         """
@@ -144,26 +144,27 @@ class Cholesky:
 
     @classmethod
     def from_tiles(cls, tiles: Strip) -> Cholesky:
+        """Rebuild a factor from the result of `tiles`."""
         count = math.isqrt(2 * len(tiles))
         return cls([tiles[tile_number(i, 0) : tile_number(i + 1, 0)] for i in range(count)])
 
     def tiles(self, dtype: np.dtype) -> np.ndarray:
-        """A copy on the host, in the order of `tile_number`."""
+        """Return a copy of the tiles on the host, in the order of `tile_number`."""
         return np.stack([np.asarray(tile) for row in self.rows for tile in row], dtype=dtype)
 
     def pivots(self) -> np.ndarray:
-        """The squares of L's diagonal: what of each row's own entry the rows before it do not explain."""
+        """Return the squares of L's diagonal: each row's variance, given the rows before it."""
         return np.concatenate([np.asarray(row[-1]).diagonal() for row in self.rows]) ** -2.0
 
     def forward(self, strip: Iterable[Any], first: int = 0) -> Strip:
-        """strip @ inv(L).T. The tiles before `first` are zero in both, and left out of both."""
+        """Return strip @ inv(L).T. The tiles before `first` are zero, and left out of input and result."""
         result: Strip = []
         for tile, row in zip(strip, self.rows[first:], strict=True):
             result.append(_solved(tile, sum_of_products(zip(result, row[first:-1], strict=True)), row[-1]))
         return result
 
     def backward(self, strip: Strip) -> Strip:
-        """strip @ inv(L)"""
+        """Return strip @ inv(L)."""
         result: Strip = []
         for j in reversed(range(len(self.rows))):
             below = (row[j] for row in self.rows[j + 1 :])

@@ -14,7 +14,7 @@ from jax import lax
 
 from jaxml.runtime.indexing import take
 from jaxml.solvers import keys, pairs, reads
-from jaxml.solvers.optimality import Standing
+from jaxml.solvers.optimality import Diagnostics
 from jaxml.solvers.schedule import Schedule
 
 if TYPE_CHECKING:
@@ -26,23 +26,26 @@ _SHARE_OF_GAP = 0.3
 
 
 class DualState(NamedTuple):
+    """One label's progress. Coefficients are signed: y * alpha."""
+
     coef: Float[Array, " rows"]
     gradient: Float[Array, " rows"]
     working: Int[Array, " set"]  # the next round's rows
-    gap: Float[Array, ""]  # approximate: it steers the rounds, and `optimality` has the last word
+    gap: Float[Array, ""]  # approximate: it steers the rounds, but only `optimality` ends a run
     level: Float[Array, ""]  # the gradient in the middle of the gap
     steps: Int[Array, ""]
 
 
 def init(coef: Any, gradient: Any, schedule: Schedule) -> DualState:
-    """A state for `resume` to complete. Any rows do for the first round: it ends by choosing good ones."""
+    """Return a state for `resume` to complete. The first round replaces its arbitrary working set."""
     working: Any = np.arange(schedule.working_set, dtype=np.int32) % np.int32(len(coef))
     unknown: Any = np.nan
     steps: Any = np.int32(0)
     return DualState(coef, gradient, working, unknown, unknown, steps)
 
 
-def resume(state: DualState, now: Standing) -> DualState:
+def resume(state: DualState, now: Diagnostics) -> DualState:
+    """Return the state with the gap and level of `now`."""
     return state._replace(gap=now.gap, level=now.level)
 
 
@@ -54,9 +57,9 @@ def advance(
     max_steps: Int[Array, ""],
     schedule: Schedule,
 ) -> DualState:
-    """A bounded number of rounds, which leave the state as it is once its gap is at most `target`."""
+    """Run a bounded number of rounds. They change nothing once the gap is at most `target`."""
     rounds = schedule.rounds(len(state.coef))
-    if len(state.coef) <= schedule.whole_rows and not isinstance(K, reads.Share):
+    if len(state.coef) <= schedule.whole_rows and not isinstance(K, reads.Shard):
         allowed = jnp.minimum(max_steps - state.steps, rounds * schedule.steps)
         return _on_all_rows(K, box, state, target, allowed, schedule)
 
@@ -73,9 +76,9 @@ def advance(
 def _on_all_rows(
     K: Array, box: tuple[Array, Array], state: DualState, target: Array, allowed: Array, schedule: Schedule
 ) -> DualState:
-    """A small problem is its own working set, with nothing to choose, gather or bring up to date.
+    """Run pair steps with all rows as the working set, which is faster for a small problem.
 
-    The gradient comes back less its level, which changes neither the gap nor the objective.
+    The gradient is returned minus its level, which changes neither the gap nor the objective.
     """
     coef, shifted, steps = pairs.optimise(
         reads.SetKernel.in_place(K),
@@ -93,6 +96,7 @@ def _on_all_rows(
 def _round(
     K: Array, box: tuple[Array, Array], state: DualState, target: Array, max_steps: Array, schedule: Schedule
 ) -> DualState:
+    """Optimise the working set, update the whole gradient, and replace half of the set."""
     rows, size = state.working, len(state.working)
     position = np.arange(size, dtype=np.int32)
     repeated = jnp.where(rows[:, None] == rows, position[:, None], size).min(axis=0) < position
@@ -124,7 +128,7 @@ def _round(
 
 
 def _argsort(distinct: Int[Array, " set"]) -> Int[Array, " set"]:
-    """By counting, which a fused kernel can do."""
+    """Argsort by counting, since a fused kernel cannot sort."""
     position = np.arange(len(distinct), dtype=np.int32)
     place = (distinct[:, None] > distinct).sum(axis=1, dtype=jnp.int32)
     return jnp.where(place == position[:, None], position, 0).max(axis=1)
@@ -137,7 +141,7 @@ def worst_rows(
     box: tuple[Array, Array],
     schedule: Schedule,
 ) -> tuple[Int[Array, " half_set"], Float[Array, " 2"]]:
-    """The row that most wants to rise and to fall in each group, and the worst pair's distances from `level`.
+    """Return each group's worst violator in each direction, and the worst pair's distances from `level`.
 
     That is nearly a top k, holds the worst pair, and needs plain maxima only. The groups are
     interleaved, so that a class whose rows lie together is spread over all of them.

@@ -1,4 +1,4 @@
-"""Derivatives of the dual solution, from the conditions that hold at it and not from the steps that found it.
+"""Implicit differentiation of the dual solution, through its KKT conditions.
 
 A coefficient at a bound moves with that bound. The free ones keep `K a + bias = y` on their rows, and the
 sum of all at zero.
@@ -23,7 +23,7 @@ _JITTER = 4
 
 @jax.custom_jvp
 def attached(K: Array, problem: Problem, found: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-    """The coefficients, bias and objective that were `found`, as functions of the matrix and the problem."""
+    """Return the coefficients, bias and objective in `found`, with derivatives in `K` and `problem`."""
     return found
 
 
@@ -53,7 +53,7 @@ def _tangents(primals: Any, tangents: Any) -> Any:
 
 
 def _free_moves(K: Array, free: Array, residual: Array, total: Array) -> Array:
-    """The x that is 0 off the free rows, sums to `total`, and makes `K x - residual` constant on them."""
+    """Return the x that is 0 off the free rows, sums to `total` and makes `K x - residual` constant there."""
     size = jnp.abs(jnp.diagonal(K)).max() + jnp.finfo(K.dtype).tiny
     ridge = jnp.where(free, _JITTER * jnp.finfo(K.dtype).eps * size, size)
     border, corner = size * free, jnp.where(free.any(), 0, size)

@@ -19,26 +19,29 @@ NONE = np.int32(-(2**31))  # with any position, it is below the key of every num
 
 
 def pack(values: Array, eligible: Array, positions: Array | np.ndarray, count: int) -> Array:
-    """Keys for values at positions below `count`."""
+    """Return the sort keys of `values`, whose positions are below `count`. Ineligible ones sort lowest."""
     bits = _flip_negatives(lax.bitcast_convert_type(values.astype(jnp.float32), jnp.int32))
     # With the position put in first, LLVM would turn the maximum into a form that it does not vectorise.
     return jnp.where(eligible, bits & ~_mask(count), NONE) | positions
 
 
 def found(keys: Array, count: int) -> Array:
+    """Return whether a key belongs to an eligible value."""
     return keys > NONE | _mask(count)
 
 
 def position(keys: Array, count: int) -> Array:
+    """Return the position that a key holds."""
     return keys & _mask(count)
 
 
 def value(keys: Array) -> Array:
+    """Return a key's value, exact but for the bits that hold its position."""
     return lax.bitcast_convert_type(_flip_negatives(keys), jnp.float32)
 
 
 def _flip_negatives(bits: Array) -> Array:
-    """Negative floats count upwards from zero, where negative integers count downwards."""
+    """Map float bits to integers of the same order, or back. Negative floats sort in reverse otherwise."""
     return bits ^ ((bits >> 31) & (2**31 - 1))
 
 

@@ -1,4 +1,7 @@
-"""Solving many labels over a matrix that is held whole: bounded calls, with finished lanes refilled."""
+"""Solving many labels over a whole kernel matrix.
+
+A lane is one label's slot in a compiled call. Calls are bounded, and a finished lane takes the next label.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +23,7 @@ Lane = tuple[Any, DualState, Any]  # a box, a state and the gap to reach
 
 
 def drive(K: jax.Array, waiting: Iterator[Run], schedule: Schedule) -> Iterator[list[Run]]:
-    """Yields the runs that have ended, possibly none, after each turn on the device."""
+    """Solve the `waiting` runs, and yield those that have finished, possibly none, after each device call."""
     runs: list[Run] = []
     for turn in count(1):
         threads.checkpoint()
@@ -54,7 +57,7 @@ def _turn(K: jax.Array, runs: list[Run], schedule: Schedule) -> list[Any]:
 def advance(
     K: jax.Array, lanes: list[Lane], limit: np.int32, schedule: Schedule, *, calls: int, left_busy: int = 0
 ) -> list[Any]:
-    """Each lane's state after `calls` chunks, or as soon as at most `left_busy` lanes have work left.
+    """Return each lane's state after `calls` calls, or once at most `left_busy` lanes have work left.
 
     `K` is one matrix for all lanes, or a stack with one for each.
     """

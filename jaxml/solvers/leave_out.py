@@ -1,4 +1,4 @@
-"""The residuals that a ridge regression would leave on a group of rows, had it been fitted without them."""
+"""Closed-form leave-one-group-out residuals of a ridge regression."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class GroupBlocks(NamedTuple):
 
     @classmethod
     def of(cls, strips: Mapping[int, Strip], starts: np.ndarray, side: int, each: Each) -> GroupBlocks:
-        """`strips[i]` is V from row `i * side`, less any tiles of zeros on its left."""
+        """Compute the blocks. `strips[i]` is V from row `i * side`, without its leading tiles of zeros."""
         tops, sizes = starts[:-1], np.diff(starts)
         spans = np.unique(np.column_stack([tops, starts[1:] - 1]) // side, axis=0).tolist()
         pairs = {(i, j) for first, last in spans for i in range(first, last + 1) for j in range(first, i + 1)}
@@ -53,7 +53,7 @@ def _block(tiles: _Tiles, start: int, end: int, side: int) -> np.ndarray:
 
 
 def dual_residuals(inverse: GroupBlocks, coef: np.ndarray) -> np.ndarray:
-    """inv(G_gg) A_g for each group g, where G is the inverse of the ridged kernel and A the coefficients."""
+    """Return inv(G_gg) A_g for each group g, where G is inv(K + ridge) and A the coefficients."""
     residuals = np.empty_like(coef)
     for rows, blocks in zip(*inverse, strict=True):
         if not (diagonal := np.einsum("gii->gi", blocks)).all():
@@ -64,7 +64,7 @@ def dual_residuals(inverse: GroupBlocks, coef: np.ndarray) -> np.ndarray:
 
 
 def primal_residuals(hat: GroupBlocks, fitted: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """inv(I - H_gg W_g) r_g, where H is F inv(F'WF + alpha I) F' and r the `fitted` residuals."""
+    """Return inv(I - H_gg W_g) r_g, where H is F inv(F'WF + alpha I) F' and r the `fitted` residuals."""
     residuals = np.empty_like(fitted)
     for rows, blocks in zip(*hat, strict=True):
         remaining = np.eye(rows.shape[1]) - blocks * weights[rows][:, None]

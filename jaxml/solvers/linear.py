@@ -40,7 +40,7 @@ def solve(
     device: Device,
     variances: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Weights (features, labels) and biases, after a step on each row of `order` in turn.
+    """Return weights (features, labels) and biases, after one step for each row of `order`.
 
     `order` is (passes, rows), and no pass repeats a row. Call this in the device's scope.
     """
@@ -60,6 +60,8 @@ def solve(
 
 @compiled.fused
 def _steps(fit: tuple[Array, Array], rows: CSR, visits: Any, variances: Array | None) -> Any:
+    """Take one coordinate step for each visited row, on all labels at once."""
+
     def entry(index: Array) -> tuple[Array, Array, Array]:
         column, value = at(rows.column, index), at(rows.value, index)
         return column, value, value if variances is None else value * at(variances, column)

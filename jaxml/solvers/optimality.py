@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-# Reviews in a row with no better gap or objective, after which rounding has won.
+# Reviews in a row with no better gap or objective, after which the precision limit is reached.
 _PATIENCE = 4
 # Recomputed gradients that may contradict the running one before the same is concluded.
 _MISSES_ALLOWED = 8
@@ -22,6 +22,8 @@ _SHARE_OF_NOISE = 0.125
 
 
 class Status(IntEnum):
+    """Why a label's solver stopped, if it has."""
+
     CONVERGED = 0
     CONSTANT = 1  # one class only, so there is nothing to solve
     MAX_STEPS = 2
@@ -38,7 +40,9 @@ class Problem(NamedTuple):
     upper: Any
 
 
-class Standing(NamedTuple):
+class Diagnostics(NamedTuple):
+    """How near a point is to the optimum."""
+
     gap: Any  # how far the worst pair is from optimal; LIBSVM stops on the same quantity
     level: Any  # the gradient halfway between that pair
     objective: Any
@@ -54,7 +58,8 @@ class History(NamedTuple):
     misses: Any = 0
 
 
-def measure(problem: Problem, coef: Any, gradient: Any, diagonal: Any) -> Standing:
+def measure(problem: Problem, coef: Any, gradient: Any, diagonal: Any) -> Diagnostics:
+    """Return the KKT gap, the objective and the rounding error at `coef`."""
     xp = coef.__array_namespace__()
     highest = xp.where(coef > problem.lower, gradient, -np.inf).max()
     lowest = xp.where(coef < problem.upper, gradient, np.inf).min()
@@ -63,24 +68,25 @@ def measure(problem: Problem, coef: Any, gradient: Any, diagonal: Any) -> Standi
     middle = xp.where(
         xp.isfinite(lowest), xp.where(xp.isfinite(highest), (highest + lowest) / 2, lowest), highest
     )
-    return Standing(
+    return Diagnostics(
         xp.maximum(highest - lowest, 0), xp.where(xp.isfinite(middle), middle, 0), objective, noise
     )
 
 
 def rounding(coef: Any, diagonal: Any) -> Any:
-    """Each kernel value is off by about its last digit, and the errors of a row add up as a random walk."""
+    """Estimate the gradient's rounding error. Those of the kernel values add up as a random walk."""
     xp = coef.__array_namespace__()
     size = xp.where(coef != 0, abs(diagonal), 0).astype(coef.dtype)
     return np.finfo(diagonal.dtype).eps * xp.sqrt(size.max()) * xp.sqrt((coef * coef * size).sum())
 
 
 def target(noise: Any, tol: Any) -> Any:
-    """The gap at which steps stop and a check is due."""
+    """Return the gap at which steps stop and a check is due."""
     return noise.__array_namespace__().maximum(tol, _SHARE_OF_NOISE * noise)
 
 
-def record(history: History, now: Standing) -> History:
+def record(history: History, now: Diagnostics) -> History:
+    """Return the history with one more measurement."""
     xp = now.gap.__array_namespace__()
     better = (now.gap < history.best_gap) | (now.objective < history.best_objective)
     return history._replace(
@@ -90,8 +96,8 @@ def record(history: History, now: Standing) -> History:
     )
 
 
-def verdict(now: Standing, history: History, tol: Any, out_of_steps: Any) -> Any:
-    """The status, which is final only when `now` was measured on a recomputed gradient."""
+def verdict(now: Diagnostics, history: History, tol: Any, out_of_steps: Any) -> Any:
+    """Return the status, which is final only if `now` was measured on a recomputed gradient."""
     xp = now.gap.__array_namespace__()
     stalled = (history.idle >= _PATIENCE) | (history.misses >= _MISSES_ALLOWED)
     # NumPy takes several times as long over an enum as over an int.
@@ -102,8 +108,8 @@ def verdict(now: Standing, history: History, tol: Any, out_of_steps: Any) -> Any
     return xp.where(xp.isfinite(now.objective), status, int(Status.NOT_FINITE))
 
 
-def bias(problem: Problem, coef: Any, gradient: Any, now: Standing) -> Any:
-    """LIBSVM's choice: the mean over free support vectors, or else the middle of the allowed range."""
+def bias(problem: Problem, coef: Any, gradient: Any, now: Diagnostics) -> Any:
+    """Return LIBSVM's bias: the mean over free support vectors, or else the middle of the allowed range."""
     xp = coef.__array_namespace__()
     free = (coef > problem.lower) & (coef < problem.upper)
     return -xp.where(free.any(), xp.where(free, gradient, 0).sum() / xp.maximum(free.sum(), 1), now.level)

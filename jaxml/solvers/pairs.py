@@ -1,4 +1,4 @@
-"""Pair steps on a small dense problem, with LIBSVM's second-order choice of the pair."""
+"""SMO steps on a small dense problem, with LIBSVM's second-order choice of the pair."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _FLAT = 1e-12
 _UNROLLED = 4
 
 
-class _Walk(NamedTuple):
+class _PairState(NamedTuple):
     coef: Float[Array, " set"]
     gradient: Float[Array, " set"]
     room: tuple[Array, Array]  # which can rise and which can fall: far less to read than the box
@@ -41,7 +41,7 @@ def optimise(
     allowed: Int[Array, ""],
     schedule: Schedule,
 ) -> tuple[Float[Array, " set"], Float[Array, " set"], Int[Array, ""]]:
-    """Coefficients, gradient and steps, once the gap is at most `target` or `allowed` steps are taken.
+    """Take pair steps until the gap is `target` or `allowed` run out. Return coef, gradient and steps.
 
     The gradient should be shifted so that the violating rows lie around 0, and each step shifts it again.
     There the keys are precise, and the kernel's own precision is enough.
@@ -50,25 +50,25 @@ def optimise(
     size, diagonal = len(coef), block.diagonal
     position = np.arange(size, dtype=np.int32)
 
-    def unfinished(walk: _Walk) -> Array:
-        return (walk.falling >= 0) & (walk.steps < allowed)
+    def unfinished(state: _PairState) -> Array:
+        return (state.falling >= 0) & (state.steps < allowed)
 
-    def move(walk: _Walk) -> tuple[Array, Array, Any]:
-        coef, gradient, row = walk.coef, walk.gradient, block.read(walk.held)
-        i, j = keys.position(walk.rising, size), keys.position(walk.falling, size)
+    def move(state: _PairState) -> tuple[Array, Array, Any]:
+        coef, gradient, row = state.coef, state.gradient, block.read(state.held)
+        i, j = keys.position(state.rising, size), keys.position(state.falling, size)
         low, high, top, bottom = at(coef, i), at(coef, j), at(upper, i), at(lower, j)
         across, shift = at(row, j).astype(coef.dtype), at(gradient, i)
         curvature = jnp.maximum((at(diagonal, i) - across) + (at(diagonal, j) - across), _FLAT)
         length = lax.min((at(gradient, j) - shift) / curvature, lax.min(top - low, high - bottom))
-        length, shift = schedule.if_live(unfinished(walk), length), shift * (i != j)
+        length, shift = schedule.if_live(unfinished(state), length), shift * (i != j)
         if schedule.writes_in_place:
             # These come first, or writing would have to copy the array that they are read from.
             ends = jnp.stack([_risen(low, length, top), -_risen(-high, length, -bottom), length, shift])
             risen, fallen, length, shift = jnp.unstack(lax.optimization_barrier(ends))
             coef = put(put(coef, i, risen), j, fallen)
             room = (
-                put(put(walk.room[0], i, risen < top), j, fallen < at(upper, j)),
-                put(put(walk.room[1], i, risen > at(lower, i)), j, fallen > bottom),
+                put(put(state.room[0], i, risen < top), j, fallen < at(upper, j)),
+                put(put(state.room[1], i, risen > at(lower, i)), j, fallen > bottom),
             )
         else:
             risen, fallen = _risen(coef, length, upper), -_risen(-coef, length, -lower)
@@ -86,19 +86,19 @@ def optimise(
         violating = can_fall & (slope > target.astype(slope.dtype)) & keys.found(rising, size)
         return rising, keys.pack(lax.abs(gain), violating, position, size).max(), held
 
-    def step(walk: _Walk) -> _Walk:
-        coef, gradient, room = move(walk)
-        taken = schedule.if_live(unfinished(walk), 1)
-        return _Walk(coef, gradient, room, *choose(gradient, *room), walk.steps + taken)
+    def step(state: _PairState) -> _PairState:
+        coef, gradient, room = move(state)
+        taken = schedule.if_live(unfinished(state), 1)
+        return _PairState(coef, gradient, room, *choose(gradient, *room), state.steps + taken)
 
     # The first step pairs row 0 with itself. It only chooses, which spares compiling `choose` twice.
     zero: Any = np.int32(0)
     room = coef < upper, coef > lower
-    walk = _Walk(coef, gradient.astype(diagonal.dtype), room, zero, zero, block.blank, zero - 1)
-    walk = schedule.repeat(step, walk, unfinished, schedule.steps + 1, _UNROLLED)
-    return walk.coef, walk.gradient, walk.steps
+    state = _PairState(coef, gradient.astype(diagonal.dtype), room, zero, zero, block.blank, zero - 1)
+    state = schedule.repeat(step, state, unfinished, schedule.steps + 1, _UNROLLED)
+    return state.coef, state.gradient, state.steps
 
 
 def _risen(coef: Array, length: Array, upper: Array) -> Array:
-    """A coefficient that reaches its bound is set to it, so that it does not stay free by rounding."""
+    """Return coef + length, or exactly `upper` if that is reached, so that rounding cannot leave it free."""
     return lax.select(length >= upper - coef, upper, coef + length)

@@ -26,7 +26,9 @@ _COLUMN_MULTIPLE = 128
 
 
 @dataclass(frozen=True)
-class Plan:
+class SolverPlan:
+    """How the kernel matrix is held, how the solver is scheduled, and the memory that this takes."""
+
     matrix: KernelMatrix
     schedule: Schedule
     labels: int
@@ -39,14 +41,15 @@ class Plan:
     labels_at_once: int = 0
 
 
-def plan(matrix: KernelMatrix, labels: int, held: int) -> Plan:
-    """The fastest way within the backend's budget, of which the caller holds `held` bytes, or a refusal.
+def plan(matrix: KernelMatrix, labels: int, held: int) -> SolverPlan:
+    """Return the fastest plan within the backend's budget, of which the caller already holds `held` bytes.
 
-    All of the backend's processes make this call, and get the same kind of plan.
+    All of the backend's processes make this call, and get the same kind of plan. Raises
+    `DoesNotFit` if none fits.
     """
     budget, processes = matrix.backend.budget, matrix.backend.processes
 
-    def candidates(budget: int) -> list[Plan]:
+    def candidates(budget: int) -> list[SolverPlan]:
         for for_tiles in (budget - held, 0):  # the smallest tiles are the last resort
             options = _options(matrix.within(for_tiles), labels, held, budget)
             if any(option.bytes <= budget for option in options):
@@ -67,10 +70,12 @@ def plan(matrix: KernelMatrix, labels: int, held: int) -> Plan:
     raise memory.too_small(f"Training on {len(matrix)} rows", needed, budget, ", or use fewer rows or labels")
 
 
-def _options(matrix: KernelMatrix, labels: int, held: int, budget: int) -> list[Plan]:
-    """Each way to hold the matrix, fastest first and as large as `budget` allows. Some may exceed it."""
+def _options(matrix: KernelMatrix, labels: int, held: int, budget: int) -> list[SolverPlan]:
+    """Return a plan for each way to hold the matrix, fastest first. Some may exceed `budget`."""
     size, devices = padded_size(len(matrix)), len(matrix.backend.devices)
-    base = Plan(matrix, schedules.of(matrix.backend.layout), labels, held, size, held + matrix.scratch_bytes)
+    base = SolverPlan(
+        matrix, schedules.of(matrix.backend.layout), labels, held, size, held + matrix.scratch_bytes
+    )
     options = [_resident(replace(base, size=_shared_size(base, budget)), budget, -(-labels // devices))]
     if devices > 1:
         size += -size % (_COLUMN_MULTIPLE * devices)
@@ -80,15 +85,15 @@ def _options(matrix: KernelMatrix, labels: int, held: int, budget: int) -> list[
     return options
 
 
-def _shared_size(base: Plan, budget: int) -> int:
-    """The size that all small problems have, where the padding is nothing beside the budget."""
+def _shared_size(base: SolverPlan, budget: int) -> int:
+    """Return the size to which all small problems are padded, if the budget easily allows it."""
     small = base.matrix.backend.layout.small_rows
     roomy = base.matrix.dtype.itemsize * small**2 <= _PADDING_SHARE * (budget - base.bytes)
     return max(base.size, small) if roomy else base.size
 
 
-def _memory_has_room(option: Plan) -> bool:
-    """Each device gets the budget, but the shards of CPU devices all come out of one memory."""
+def _memory_has_room(option: SolverPlan) -> bool:
+    """Return whether the shards fit together, since CPU devices share one memory."""
     devices = option.matrix.backend.by_memory()[0].devices
     return (
         not option.sharded
@@ -97,7 +102,8 @@ def _memory_has_room(option: Plan) -> bool:
     )
 
 
-def _resident(base: Plan, budget: int, labels: int) -> Plan:
+def _resident(base: SolverPlan, budget: int, labels: int) -> SolverPlan:
+    """Plan to hold the whole matrix, on each device or sharded."""
     backend = base.matrix.backend
     shares, threads = (len(backend.devices), 1) if base.sharded else (1, backend.sharing)
     held = base.bytes + base.matrix.dtype.itemsize * base.size**2 // shares
@@ -106,7 +112,8 @@ def _resident(base: Plan, budget: int, labels: int) -> Plan:
     return _with_sweeps(base, budget, labels, each=2 * _waiting_bytes(base.size))
 
 
-def _in_blocks(base: Plan, budget: int, labels: int) -> Plan:
+def _in_blocks(base: SolverPlan, budget: int, labels: int) -> SolverPlan:
+    """Plan block decomposition with a cache of kernel rows."""
     size, sharing, item = base.size, base.matrix.backend.sharing, base.matrix.dtype.itemsize
     schedule = _with_lanes(base, labels, _BLOCK_SHARE * (budget - base.bytes)).schedule
     schedule = replace(schedule, turns_per_check=min(schedule.turns_per_check, _TURNS_IN_BLOCKS))
@@ -125,8 +132,8 @@ def _in_blocks(base: Plan, budget: int, labels: int) -> Plan:
     return replace(base, bytes=held, block=block, cached_rows=cached, labels_at_once=at_once)
 
 
-def _with_sweeps(base: Plan, budget: int, labels: int, *, each: int) -> Plan:
-    """Labels wait to share a sweep, at `each` bytes, only where memory is plentiful, and never on shards."""
+def _with_sweeps(base: SolverPlan, budget: int, labels: int, *, each: int) -> SolverPlan:
+    """Let labels wait to share a sweep, at `each` bytes, if memory is plentiful and `base` is not sharded."""
     schedule = base.schedule
     waiting = base.matrix.backend.sharing * (schedule.sweep_labels - schedule.lanes) * each
     if labels == 1 or base.sharded or waiting > _SWEEP_SHARE * (budget - base.bytes):
@@ -135,19 +142,19 @@ def _with_sweeps(base: Plan, budget: int, labels: int, *, each: int) -> Plan:
 
 
 def _waiting_bytes(size: int) -> int:
-    """Between calls, a run has no arguments or results."""
+    """Return a run's bytes between calls, when it has no arguments or results."""
     return VECTORS_PER_RUN * 8 * size // 2
 
 
-def _lanes_bytes(base: Plan) -> int:
-    """For one thread: each run's vectors and its working set's block, and the update's scratch."""
+def _lanes_bytes(base: SolverPlan) -> int:
+    """Return one thread's bytes: each run's vectors and working-set block, and the update's scratch."""
     schedule = base.schedule
     blocks = 2 * schedule.lanes * base.matrix.dtype.itemsize * schedule.working_set**2
     return blocks + 8 * base.size * (schedule.lanes * VECTORS_PER_RUN + schedule.update_vectors)
 
 
-def _with_lanes(base: Plan, labels: int, allowed: float) -> Plan:
-    """Lanes come in powers of two, since each number of them compiles."""
+def _with_lanes(base: SolverPlan, labels: int, allowed: float) -> SolverPlan:
+    """Choose the most lanes that fit in `allowed` bytes: a power of two, since each count compiles."""
     lanes = min(base.schedule.lanes, 1 << max(0, labels - 1).bit_length())
     while (
         _lanes_bytes(base := replace(base, schedule=replace(base.schedule, lanes=lanes))) > allowed

@@ -16,7 +16,7 @@ from jaxml.runtime import backend, threads
 from jaxml.runtime.devices import Device
 from jaxml.runtime.processes import Processes
 from jaxml.solvers import dual
-from jaxml.solvers.reads import Passes, Share
+from jaxml.solvers.reads import Passes, Shard
 from jaxml.solvers.schedule import Schedule
 
 Place = Any  # a device, or the sharding of a matrix that is split over several
@@ -28,11 +28,11 @@ _WHOLE = PartitionSpec()
 
 @functools.cache
 def jit(function: Callable[..., Any], schedule: Schedule, place: Place) -> Any:
-    """For a function of a matrix at `place`. Each device has the other arguments and the results whole."""
+    """Compile a function of a matrix at `place`. Its other arguments and its results are replicated."""
     if not isinstance(place, NamedSharding):
         return backend.jit(schedule.whole(function), place)
     mapped = jax.shard_map(
-        lambda columns, rest: function(Share(columns), *rest),
+        lambda columns, rest: function(Shard(columns), *rest),
         mesh=place.mesh,
         in_specs=(place.spec, _WHOLE),
         out_specs=_WHOLE,
@@ -42,14 +42,14 @@ def jit(function: Callable[..., Any], schedule: Schedule, place: Place) -> Any:
 
 
 def checkpoint(K: Any) -> None:
-    """Comes before each call. Those on a sharded matrix would wait for good for a process that has failed."""
+    """Raise if the run was stopped or a process has failed, for which a sharded call would wait forever."""
     threads.checkpoint()
     if not K.is_fully_addressable:
         Processes(list(K.device.mesh.devices)).meet()
 
 
 def beside(K: jax.Array, tree: Any) -> Any:
-    """Host arrays, moved to each device that holds any of `K`."""
+    """Copy host arrays to each device that holds any of `K`."""
     if not isinstance(K.device, NamedSharding):
         return jax.device_put(tree, K.device)
     whole = K.device.update(spec=_WHOLE)
@@ -58,12 +58,14 @@ def beside(K: jax.Array, tree: Any) -> Any:
 
 @functools.cache
 def advance_function(schedule: Schedule, stacked: bool = False) -> Callable[..., Any]:
-    """`dual.advance`. Lanes give a leading axis to all but the step limit, and to a `stacked` matrix."""
+    """Return `dual.advance`, vmapped over lanes. The matrix has a lane axis only if `stacked`."""
     one = functools.partial(dual.advance, schedule=schedule)
     return one if schedule.lanes == 1 else jax.vmap(one, in_axes=(0 if stacked else None, 0, 0, 0, None))
 
 
 def advance_arguments(size: int, dtype: Any, schedule: Schedule, stacked: bool = False) -> tuple[Any, ...]:
+    """Return the shapes and types of `advance_function`'s arguments."""
+
     def lanes(kind: Any, *shape: int) -> Any:
         return jax.ShapeDtypeStruct(shape if schedule.lanes == 1 else (schedule.lanes, *shape), kind)
 
@@ -76,7 +78,7 @@ def advance_arguments(size: int, dtype: Any, schedule: Schedule, stacked: bool =
 
 
 def sweep_arguments(shape: tuple[int, int], dtype: Any, schedule: Schedule) -> tuple[Any, ...]:
-    """A call reads no more than the whole matrix, since Ctrl-C waits for it to end."""
+    """Return the shapes and types of a sweep's arguments. A call reads one matrix's worth at most."""
     array, passes = jax.ShapeDtypeStruct, (-(-shape[0] // schedule.rows_per_pass), schedule.rows_per_pass)
     work = Passes(array(passes[:1], np.int32), array(passes, np.int32), array(passes, np.float64))
     totals = array((schedule.sweep_labels, shape[1]), np.float64)
@@ -84,7 +86,7 @@ def sweep_arguments(shape: tuple[int, int], dtype: Any, schedule: Schedule) -> t
 
 
 def placed(arguments: tuple[Any, ...], place: Place) -> tuple[Any, ...]:
-    """The shapes of a matrix at `place`, and of what goes with it."""
+    """Return the argument shapes with their shardings, for a matrix at `place`."""
     if not isinstance(place, NamedSharding):
         return arguments
     rest = jax.tree.map(lambda shape: shape.update(sharding=place.update(spec=_WHOLE)), arguments[1:])
@@ -93,12 +95,14 @@ def placed(arguments: tuple[Any, ...], place: Place) -> tuple[Any, ...]:
 
 @functools.lru_cache(_KEPT)
 def advance(size: int, dtype: np.dtype, schedule: Schedule, place: Place, stacked: bool) -> Any:
+    """Return the compiled `advance_function`."""
     arguments = advance_arguments(size, dtype, schedule, stacked)
     return _compiled(advance_function(schedule, stacked), arguments, schedule, place)
 
 
 @functools.lru_cache(_KEPT)
 def sweep(shape: tuple[int, int], dtype: np.dtype, schedule: Schedule, place: Place) -> Any:
+    """Return the compiled `Schedule.add_passes`."""
     return _compiled(schedule.add_passes, sweep_arguments(shape, dtype, schedule), schedule, place)
 
 
@@ -111,7 +115,7 @@ def _compiled(
 
 @contextmanager
 def compiling(size: int, dtype: np.dtype, schedule: Schedule, devices: Iterable[Device]) -> Iterator[None]:
-    """Compiles what solving on a whole matrix will call, from shapes and on other threads, meanwhile."""
+    """Compile the solver's programs on other threads while the body of the `with` runs."""
     with ThreadPoolExecutor(thread_name_prefix="jaxml") as pool:
         jobs = []
         for device in set(devices):
@@ -125,6 +129,7 @@ def compiling(size: int, dtype: np.dtype, schedule: Schedule, devices: Iterable[
 
 
 def padded(values: Any, size: int, dtype: Any = np.float64) -> np.ndarray:
+    """Return `values` followed by zeros, up to `size`."""
     result = np.zeros(size, dtype)
     result[: len(values)] = values
     return result

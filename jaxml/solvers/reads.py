@@ -27,8 +27,8 @@ ROWS_PER_PASS, ROWS_PER_WIDE_PASS = 8, 16
 _FEWEST_PER_PART, _MOST_PER_PART = 32, 512
 
 
-class Share(NamedTuple):
-    """Stands in for the matrix under `shard_map`. Whatever is read from it is the same on every device."""
+class Shard(NamedTuple):
+    """One device's columns of the matrix under `shard_map`. The reads below return replicated results."""
 
     columns: Float[Array, "rows share"]
 
@@ -59,9 +59,9 @@ class Passes(NamedTuple):
     weights: Any
 
 
-def whole_block(K: Float[Array, "rows rows"] | Share, rows: Int[Array, " set"]) -> SetKernel:
-    """K[rows][:, rows]"""
-    if not isinstance(K, Share):
+def whole_block(K: Float[Array, "rows rows"] | Shard, rows: Int[Array, " set"]) -> SetKernel:
+    """Return K[rows][:, rows]."""
+    if not isinstance(K, Shard):
         return SetKernel.in_place(take(K, rows[:, None], rows))
     width = K.columns.shape[1]
     here = rows - lax.axis_index(AXIS) * width
@@ -70,19 +70,19 @@ def whole_block(K: Float[Array, "rows rows"] | Share, rows: Int[Array, " set"]) 
     return SetKernel.in_place(lax.psum(jnp.where(inside, mine, 0), AXIS))
 
 
-def lazy_block(K: Float[Array, "rows rows"] | Share, rows: Int[Array, " set"]) -> SetKernel:
-    """The same, with a row read only when a step needs it, as many never are."""
-    if isinstance(K, Share):
+def lazy_block(K: Float[Array, "rows rows"] | Shard, rows: Int[Array, " set"]) -> SetKernel:
+    """Return K[rows][:, rows], gathering each row only when a step needs it, as many never are."""
+    if isinstance(K, Shard):
         return whole_block(K, rows)
     return SetKernel.copied(lambda i: take(at(K, at(rows, i)), rows), take(K, rows, rows))
 
 
-def _on_shares(add: Callable[..., Array]) -> Callable[..., Array]:
-    """Lets a function that adds rows of K to totals take a share: each device adds its own columns."""
+def _on_shards(add: Callable[..., Array]) -> Callable[..., Array]:
+    """Extend a function that adds rows of K to totals to a `Shard`: each device adds its own columns."""
 
     @functools.wraps(add)
     def added(K: Any, totals: Array, *rest: Any) -> Array:
-        if not isinstance(K, Share):
+        if not isinstance(K, Shard):
             return add(K, totals, *rest)
         mine = add(K.columns, jnp.zeros_like(totals[..., : K.columns.shape[1]]), *rest)
         return totals + lax.all_gather(mine, AXIS, axis=totals.ndim - 1, tiled=True)
@@ -90,7 +90,7 @@ def _on_shares(add: Callable[..., Array]) -> Callable[..., Array]:
     return added
 
 
-@_on_shares
+@_on_shards
 def add_rows(
     K: Float[Array, "rows columns"],
     total: Float[Array, " columns"],
@@ -98,7 +98,7 @@ def add_rows(
     weights: Float[Array, " slots"],
     count: Int[Array, ""],
 ) -> Float[Array, " columns"]:
-    """total + weights @ K[rows]. The weights after the first `count` are zero, and are skipped."""
+    """Return total + weights @ K[rows]. The weights after the first `count` are zero, and are skipped."""
 
     def add(carry: tuple[Array, Array]) -> tuple[Array, Array]:
         done, total = carry
@@ -111,12 +111,12 @@ def add_rows(
 
 
 _add_rows_in_lanes = jax.custom_batching.custom_vmap(add_rows)
-add_rows_in_lanes = _on_shares(_add_rows_in_lanes)
+add_rows_in_lanes = _on_shards(_add_rows_in_lanes)
 
 
 @_add_rows_in_lanes.def_vmap
 def _pool_lanes(lanes: int, batched: list[bool], K: Array, *parts: Array) -> tuple[Array, bool]:
-    """Under vmap every lane would read as many rows as the busiest. A shared list has only real work."""
+    """Batch `add_rows` over one list of passes. Plain vmap would make each lane as slow as the busiest."""
     totals, rows, weights, counts = (
         part if mapped else jnp.broadcast_to(part, (lanes, *part.shape))
         for part, mapped in zip(parts, batched[1:], strict=True)
@@ -130,11 +130,11 @@ def _pool_lanes(lanes: int, batched: list[bool], K: Array, *parts: Array) -> tup
     return add_passes_together(K, totals, passes, needed.sum(dtype=jnp.int32)), True
 
 
-@_on_shares
+@_on_shards
 def add_passes(
     K: Float[Array, "rows columns"], totals: Float[Array, "labels columns"], passes: Passes, count: Any
 ) -> Float[Array, "labels columns"]:
-    """The totals after the first `count` passes, made one at a time."""
+    """Return the totals after the first `count` passes, made one at a time."""
 
     def add(turn: Array, totals: Array) -> Array:
         label, rows, weights = (at(part, turn) for part in passes)
@@ -147,15 +147,15 @@ def add_passes(
 
 
 def passes_at_once(labels: int) -> int:
-    """More make the host wait less often for the loop's condition, and pad the last turn further."""
+    """Return the passes in one loop turn. More mean fewer waits for the host, and more padding."""
     return min(128, 8 * labels)
 
 
-@_on_shares
+@_on_shards
 def add_passes_together(
     K: Float[Array, "rows columns"], totals: Float[Array, "labels columns"], passes: Passes, count: Any
 ) -> Float[Array, "labels columns"]:
-    """The same, many at a time. A product gives each label its own, in a fixed order and with no atomics."""
+    """Return `add_passes`, many at a time. A matrix product sums them in a fixed order, with no atomics."""
     size = passes_at_once(len(totals))
 
     def add(turn: Array, totals: Array) -> Array:
@@ -172,7 +172,7 @@ def add_passes_together(
 
 
 def times(K: Float[Array, "rows columns"], coef: Float[Array, " rows"]) -> Float[Array, " columns"]:
-    """coef @ K by compensated summation. Under vmap the labels share one pass over the matrix."""
+    """Return coef @ K by compensated summation. Under vmap the labels share one pass over the matrix."""
     most = _MOST_PER_PART if coef.dtype == jnp.float64 else _FEWEST_PER_PART
     size = min(len(coef), most, max(_FEWEST_PER_PART, len(coef) // 64))
 

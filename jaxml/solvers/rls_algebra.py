@@ -1,4 +1,4 @@
-"""What finished least-squares fits yield without their rows: a joint fit, and the merit of another ridge."""
+"""Merging least-squares fits, and scoring another ridge for one, without their rows."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""One label on its way from a task to an outcome, as the host keeps track of it."""
+"""The host's record of one label's solve, from its task to its outcome."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ _MOST_STEPS = 2**31 - 2**16
 
 
 class Task(NamedTuple):
+    """One label's dual problem, with an optional warm start."""
+
     problem: Problem
     start: Sparse | None = None  # feasible coefficients to begin from
     watch: np.ndarray | None = None  # rows whose scores are wanted, such as a held-out fold
@@ -32,18 +34,22 @@ MakeTask = Callable[[], Task]
 
 
 class Stop(NamedTuple):
+    """The stopping criteria."""
+
     tol: float
     max_steps: int
     confirmed: bool = True  # whether the end waits for a recomputed gradient, which a rough fit can spare
 
     @classmethod
     def check(cls, tol: Any, max_steps: Any, rows: int) -> Stop:
-        """With no `max_steps`, LIBSVM's own limit applies."""
+        """Validate the criteria. With no `max_steps`, LIBSVM's own limit applies."""
         steps = max(10**7, 100 * rows) if max_steps is None else as_count(max_steps, "max_steps", at_least=1)
         return cls(as_number(tol, "tol", above=0), min(steps, _MOST_STEPS))
 
 
 class Outcome(NamedTuple):
+    """One label's solution, and how its solver stopped."""
+
     status: int  # a `Status`
     gap: float
     steps: int
@@ -91,7 +97,7 @@ class Run:
 
     @property
     def target(self) -> np.float64:
-        return optimality.target(self.standing.noise, self.stop.tol)
+        return optimality.target(self.diagnostics.noise, self.stop.tol)
 
     @property
     def nonzero(self) -> Sparse:
@@ -99,24 +105,25 @@ class Run:
         return rows, np.asarray(self.state.coef)[rows]
 
     def review(self, state: dual.DualState) -> None:
-        """Takes the state after some steps. If it looks final, a check falls due."""
+        """Take the state after some steps, and ask for a check if it looks final."""
         if state.gap <= self.target:
             self.state, self.check_due = state, True
             if not self.stop.confirmed:
                 self.check(state.gradient + self.problem.y)
             return
         self._measure(state)
-        self.history = optimality.record(self.history, self.standing)
+        self.history = optimality.record(self.history, self.diagnostics)
         self.check_due = self._verdict() != Status.RUNNING
 
     def check(self, product: Any) -> None:
-        """Takes K @ coef, up to a constant. Only this can end the run."""
+        """Apply the stopping rule, given K @ coef up to a constant. Only this can end the run."""
         self._measure(self.state._replace(gradient=product - self.problem.y))
         self.history = self.history._replace(misses=self.history.misses + 1)
         self.status, self.check_due = self._verdict(), False
 
     def outcome(self) -> Outcome:
-        now, gradient = self.standing, self.state.gradient
+        """Return the solution of a finished run."""
+        now, gradient = self.diagnostics, self.state.gradient
         with np.errstate(all="ignore"):
             bias = float(optimality.bias(self.problem, self.state.coef, gradient, now))
         watched = None if self.watch is None else gradient[self.watch] + self.problem.y[self.watch] + bias
@@ -126,13 +133,13 @@ class Run:
 
     def _measure(self, state: dual.DualState) -> None:
         with np.errstate(all="ignore"):  # an overflow becomes a status
-            self.standing = optimality.measure(self.problem, state.coef, state.gradient, self.diagonal)
-            if self.first_equal is not None and self.standing.noise > self.stop.tol:
+            self.diagnostics = optimality.measure(self.problem, state.coef, state.gradient, self.diagonal)
+            if self.first_equal is not None and self.diagnostics.noise > self.stop.tol:
                 # Equal rows with opposite labels have huge coefficients, whose errors cancel.
                 net = np.bincount(self.first_equal, state.coef[: len(self.first_equal)], len(self.diagonal))
-                self.standing = self.standing._replace(noise=optimality.rounding(net, self.diagonal))
-        self.state = dual.resume(state, self.standing)
+                self.diagnostics = self.diagnostics._replace(noise=optimality.rounding(net, self.diagonal))
+        self.state = dual.resume(state, self.diagnostics)
 
     def _verdict(self) -> Status:
         out_of_steps = self.state.steps >= self.stop.max_steps
-        return Status(int(optimality.verdict(self.standing, self.history, self.stop.tol, out_of_steps)))
+        return Status(int(optimality.verdict(self.diagnostics, self.history, self.stop.tol, out_of_steps)))

@@ -1,4 +1,4 @@
-"""How the one solver runs under each layout. The mathematics calls these methods, and asks no more."""
+"""The solver's loops and sizes for each layout. The mathematics in `dual` and `pairs` is shared."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _FEWER_LANES = (8, 32)
 
 @dataclass(frozen=True)
 class Schedule:
-    """Each core takes one label, since a vmapped loop runs until its slowest lane ends.
+    """The CPU's schedule: one label for each core, since a vmapped loop runs until its slowest lane ends.
 
     A schedule changes the order and the shape of the work, never the problem or the stopping rule.
     """
@@ -62,29 +62,29 @@ class Schedule:
         return 0
 
     def narrowed(self, labels: int) -> Schedule:
-        """With the fewest lanes that hold this many labels, or else with all."""
+        """Return the schedule with the fewest lanes that hold `labels`, or else with all."""
         return replace(self, lanes=next((count for count in self.lane_counts if count >= labels), self.lanes))
 
     def rounds(self, rows: int) -> int:
-        """Rounds in one compiled call. Ctrl-C and progress wait for a call to end."""
+        """Return the rounds in one compiled call. Ctrl-C and progress wait for a call to end."""
         return max(16, min(512, 2**24 // rows))
 
     def repeat(
         self, step: Callable[[T], T], start: T, live: Callable[[T], Array], most: int, unroll: int
     ) -> T:
-        """Applies `step` while the state is `live`, which is at most `most` times."""
+        """Apply `step` while the state is `live`, which is at most `most` times."""
         return lax.while_loop(live, step, start)
 
     def if_live(self, live: Array, amount: Any) -> Any:
-        """Within a step of `repeat`: `amount`, or 0 if the state has finished."""
+        """Return `amount`, or 0 if the state has finished. For use within a step of `repeat`."""
         return amount
 
     def best(self, ranks: Array, values: Array) -> tuple[Array, Array]:
-        """The largest key, and the value at its position."""
+        """Return the largest key, and the value at its position."""
         return (best := ranks.max()), at(values, keys.position(best, len(ranks)))
 
     def write(self, values: Array, rows: Array, new: Array, repeated: Array) -> Array:
-        """values[rows] = new, except where a row is `repeated` from further up."""
+        """Set values[rows] = new, skipping rows that are `repeated` from earlier in `rows`."""
 
         def backwards(turn: Array, values: Array) -> Array:
             return put(values, at(rows, len(rows) - turn), at(new, len(rows) - turn))
@@ -92,7 +92,7 @@ class Schedule:
         return lax.fori_loop(1, len(rows) + 1, backwards, values)
 
     def whole(self, function: Callable[..., T]) -> Callable[..., T]:
-        """`function` as all of a compiled call on one device."""
+        """Prepare `function` to be an entire compiled call on one device."""
         return compiled.fused(function)
 
     block = staticmethod(reads.lazy_block)
@@ -102,7 +102,7 @@ class Schedule:
 
 @dataclass(frozen=True)
 class VmappedSchedule(Schedule):
-    """A GPU pays for each launch and each loop condition that goes back to the host, and hardly for width.
+    """The GPU's schedule. Launches and loop conditions are costly there, and wide arrays are cheap.
 
     So many labels advance together, in loops of a fixed length whose idle turns are masked.
     """
@@ -119,7 +119,7 @@ class VmappedSchedule(Schedule):
 
     @property
     def steps(self) -> int:
-        """The turn that only chooses makes this a round number."""
+        """The most pair steps in one round. With the turn that only chooses a pair, it is a power of two."""
         return self.working_set // 2 - 1
 
     @property
@@ -138,7 +138,7 @@ class VmappedSchedule(Schedule):
         return jnp.where(live, amount, 0)
 
     def best(self, ranks: Array, values: Array) -> tuple[Array, Array]:
-        """One reduction for both saves a launch."""
+        """Return the largest key and its value from one reduction, which saves a launch."""
 
         def larger(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
             return jnp.maximum(a[0], b[0]), jnp.where(a[0] > b[0], a[1], b[1])
@@ -161,4 +161,5 @@ THREADED, VMAPPED = Schedule(), VmappedSchedule()
 
 
 def of(layout: Layout) -> Schedule:
+    """Return the schedule for a layout."""
     return VMAPPED if layout.vmapped else THREADED

@@ -1,4 +1,4 @@
-"""The way in to the solver: tasks go in and outcomes come out, however the kernel matrix is held."""
+"""The SVM solver's entry point: it solves tasks, however the kernel matrix is held."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from jaxml.runtime.devices import Device
 from jaxml.runtime.progress import Tick, no_tick
 from jaxml.solvers import blocks, lanes, programs
 from jaxml.solvers.optimality import Status
-from jaxml.solvers.plan import Plan, plan
+from jaxml.solvers.plan import SolverPlan, plan
 from jaxml.solvers.runs import MakeTask, Outcome, Run, Stop
 
 # A task that needs more steps than this is worth compiling for the matrix's own size.
@@ -28,19 +28,19 @@ _Collect = Callable[[Iterator[list[Run]]], None]
 class Solver:
     """Solves any number of tasks over one matrix. Its values are kept from call to call, until `close`."""
 
-    def __init__(self, plan: Plan, whole: Whole | None = None) -> None:
+    def __init__(self, plan: SolverPlan, whole: Whole | None = None) -> None:
         """A caller that holds the whole matrix, at the plan's size, may lend it."""
         self.plan, self._whole, self._lent = plan, whole, whole is not None
         self._caches: list[RowCache] = []
 
     def close(self) -> None:
-        """Frees the kernel values. A later call computes them again."""
+        """Free the kernel values. A later call computes them again."""
         for held in [self._whole] if self._whole else self._caches:
             held.release()
         self._whole, self._caches = None, []
 
     def solve(self, tasks: Sequence[MakeTask], stop: Stop, tick: Tick = no_tick) -> list[Outcome]:
-        """Outcomes in the order of `tasks`, which are started in that order: put the hardest first.
+        """Return an outcome for each task. They are started in order, so put the hardest first.
 
         Each of the backend's processes makes this call and gets every outcome.
         """
@@ -74,7 +74,7 @@ class Solver:
         tick: Tick,
         solved: dict[int, Outcome],
     ) -> None:
-        """Adds outcomes to `solved`, except for hard tasks on a matrix that is mostly padding."""
+        """Add outcomes to `solved`, except for hard tasks on a matrix that is mostly padding."""
         plan, matrix = self.plan, self.plan.matrix
         diagonal, first_equal = programs.padded(matrix.diagonal, plan.size, matrix.dtype), None
         if matrix.rows.first_equal is not None:
@@ -99,7 +99,7 @@ class Solver:
         (self._in_blocks if plan.block else self._on_whole)(numbers, begin, collect, tick)
 
     def _shrink(self, error: Exception) -> None:
-        """Plans again in half of the memory, since the device had less free than it said."""
+        """Plan again in half of the memory, since the device had less free than it reported."""
         self.close()
         matrix, held = self.plan.matrix, self.plan.held
         backend = replace(matrix.backend, budget=held + (self.plan.bytes - held) // 2)

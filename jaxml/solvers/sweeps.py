@@ -14,7 +14,7 @@ from jaxml.solvers.schedule import Schedule
 
 
 def products(K: Any, weights: Sequence[Sparse], schedule: Schedule) -> list[np.ndarray]:
-    """values @ K[rows] for each (rows, values) of up to `schedule.sweep_labels`. No other row is read."""
+    """Return values @ K[rows] for up to `schedule.sweep_labels` (rows, values). No other row is read."""
     schedule, size = schedule.narrowed(len(weights)), schedule.rows_per_pass
     add_passes, passes = programs.sweep(K.shape, K.dtype, schedule, K.device), _passes(weights, size)
     totals, per_call = np.zeros((schedule.sweep_labels, K.shape[1])), -(-len(K) // size)
@@ -29,7 +29,7 @@ def products(K: Any, weights: Sequence[Sparse], schedule: Schedule) -> list[np.n
 
 
 def _passes(weights: Sequence[Sparse], size: int) -> Passes:
-    """Each label's rows in passes of `size`, and those of all labels in the order of the matrix.
+    """Split each label's rows into passes of `size`, and sort all passes by their first row.
 
     A row that several labels need is then still in the CPU's cache, and reading rows is what takes the time.
     """

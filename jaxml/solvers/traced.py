@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxml.solvers import dual, implicit, optimality, reads
-from jaxml.solvers.optimality import History, Problem, Standing, Status
+from jaxml.solvers.optimality import Diagnostics, History, Problem, Status
 from jaxml.solvers.schedule import Schedule
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 class _Loop(NamedTuple):
     state: dual.DualState
-    standing: Standing
+    diagnostics: Diagnostics
     history: History
     status: Any
 
@@ -27,7 +27,7 @@ class _Loop(NamedTuple):
 def solve(
     K: Float[Array, "rows rows"], problem: Problem, tol: Any, max_steps: Any, schedule: Schedule
 ) -> tuple[Array, ...]:
-    """Coefficients, bias, status, gap, steps and objective. The first two and the last have derivatives."""
+    """Return coef, bias, status, gap, steps and objective. Coef, bias and objective are differentiable."""
     fixed = lax.stop_gradient((K, problem, tol))
     coef, bias, status, gap, steps, objective = _iterated(*fixed, max_steps, schedule)
     coef, bias, objective = implicit.attached(K, problem, (coef, bias, objective))
@@ -35,7 +35,7 @@ def solve(
 
 
 def _iterated(K: Array, problem: Problem, tol: Any, max_steps: Any, schedule: Schedule) -> tuple[Array, ...]:
-    """The gradient is recomputed after every call."""
+    """Run the solver in a `while_loop`, recomputing the gradient after every `dual.advance`."""
     diagonal, schedule = jnp.diagonal(K), replace(schedule, lanes=1)
 
     def check(state: dual.DualState, history: History, claimed: Any) -> _Loop:
@@ -46,7 +46,7 @@ def _iterated(K: Array, problem: Problem, tol: Any, max_steps: Any, schedule: Sc
         return _Loop(dual.resume(state._replace(gradient=gradient), now), now, history, status)
 
     def proceed(loop: _Loop) -> _Loop:
-        target = optimality.target(loop.standing.noise, tol)
+        target = optimality.target(loop.diagnostics.noise, tol)
         state = dual.advance(K, (problem.lower, problem.upper), loop.state, target, max_steps, schedule)
         return check(state, loop.history, state.gap <= target)
 

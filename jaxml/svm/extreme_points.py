@@ -12,7 +12,7 @@ from jaxml.data.checks import as_count, as_number
 from jaxml.errors import Advice, InputError, Option
 from jaxml.kernels.functions import RBF, as_kernel
 from jaxml.matrices.training import TrainingData
-from jaxml.reduction.reducer import Reducer, Rule, planned
+from jaxml.reduction.reducer import Reducer, ReductionSettings, planned
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.processes import joint
 from jaxml.runtime.progress import bar
@@ -55,7 +55,7 @@ class Representatives:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExtremePoints(Rule):
+class ExtremePoints(ReductionSettings):
     """Replaces each class of each label by approximate extreme points, which take the others' weight.
 
     Pass it to `svm.train` as `reduction`, or call it. Give one of `epsilon`, `keep` and `max_rows`.

@@ -13,7 +13,7 @@ import numpy as np
 from jaxml.kernels.base import Kernel
 from jaxml.matrices.scoring import KernelTiles
 from jaxml.matrices.training import TrainingData
-from jaxml.reduction.reducer import Rule
+from jaxml.reduction.reducer import ReductionSettings
 from jaxml.runtime.progress import Tick, bar
 from jaxml.solvers.optimality import Problem, Status
 from jaxml.solvers.plan import plan
@@ -59,7 +59,7 @@ class Fitter(ABC):
 
     @staticmethod
     def of(
-        data: TrainingData, kernel: Kernel, stop: Stop, reduction: Rule | None, reserved: int = 0
+        data: TrainingData, kernel: Kernel, stop: Stop, reduction: ReductionSettings | None, reserved: int = 0
     ) -> Fitter:
         """The caller holds `reserved` bytes of the budget."""
         if reduction is None:
@@ -143,7 +143,9 @@ class ExactFitter(Fitter):
 class ReducedFitter(Fitter):
     """Each fold is reduced once, from its own rows alone, and then solved for any setting."""
 
-    def __init__(self, data: TrainingData, kernel: Kernel, stop: Stop, reserved: int, rule: Rule) -> None:
+    def __init__(
+        self, data: TrainingData, kernel: Kernel, stop: Stop, reserved: int, rule: ReductionSettings
+    ) -> None:
         super().__init__(data, kernel, stop, reserved)
         self._rule = rule
         self._reduced: dict[int, Reduced] = {}  # by the fold's identity

@@ -9,9 +9,9 @@ import numpy as np
 
 from jaxml.matrices.matrix import KernelMatrix
 from jaxml.matrices.training import TrainingData
-from jaxml.reduction.reducer import Kept, Reducer, Rule, planned
+from jaxml.reduction.reducer import Kept, Reducer, ReductionSettings, planned
 from jaxml.runtime.progress import Tick
-from jaxml.solvers.plan import Plan, plan
+from jaxml.solvers.plan import SolverPlan, plan
 from jaxml.solvers.runs import Outcome, Sparse, Stop, Task
 from jaxml.solvers.solver import Solver
 from jaxml.svm import labels as solving
@@ -23,7 +23,9 @@ from jaxml.svm.subsets import SubsetSolver
 class Reduced:
     """Each label's representatives, in `kept`, and the means to solve on them."""
 
-    def __init__(self, data: TrainingData, matrix: KernelMatrix, rule: Rule, tick: Tick, held: int) -> None:
+    def __init__(
+        self, data: TrainingData, matrix: KernelMatrix, rule: ReductionSettings, tick: Tick, held: int
+    ) -> None:
         """Rows of sign 0 play no part. Ticks count rows, and the caller holds `held` bytes.
 
         Whatever cannot fit in the budget, now or in `solve`, is refused before the work starts.
@@ -43,7 +45,7 @@ class Reduced:
                 exact(matrix, reducer)
             return reducer, SubsetSolver(matrix, most, len(own), before + reducer.result_bytes)
 
-        def exact(matrix: KernelMatrix, reducer: Reducer) -> Plan:
+        def exact(matrix: KernelMatrix, reducer: Reducer) -> SolverPlan:
             kept = 2 * reducer.result_bytes  # the rows, and their coefficients
             return plan(matrix, len(signs), held + solving.held_bytes(matrix, len(signs)) + kept)
 

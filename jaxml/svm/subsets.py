@@ -17,7 +17,7 @@ from jaxml.runtime.devices import Device
 from jaxml.runtime.progress import Tick
 from jaxml.solvers import programs
 from jaxml.solvers.optimality import Problem
-from jaxml.solvers.plan import Plan, plan
+from jaxml.solvers.plan import SolverPlan, plan
 from jaxml.solvers.runs import Outcome, Stop, Task
 from jaxml.solvers.solver import Solver
 from jaxml.svm import labels as solving
@@ -39,7 +39,7 @@ class SubsetSolver:
         """For `labels` labels of up to `most` rows each, while the caller holds `held` bytes."""
         self.matrix, count, backend = matrix, len(matrix), matrix.backend
 
-        def planned(size: int, labels: int = labels) -> Plan:
+        def planned(size: int, labels: int = labels) -> SolverPlan:
             return plan(matrix.take(np.arange(size)), labels, held)
 
         def whole(size: int) -> bool:
@@ -127,7 +127,7 @@ class SubsetSolver:
             with closing(Solver(self._plan_for(rows))) as solver:
                 solve_on(solver, rows, {i: np.searchsorted(rows, subsets[i]) for i in group})
 
-    def _plan_for(self, rows: np.ndarray) -> Plan:
+    def _plan_for(self, rows: np.ndarray) -> SolverPlan:
         return replace(self.plan, matrix=replace(self.plan.matrix, rows=self.matrix.rows.take(rows)))
 
 

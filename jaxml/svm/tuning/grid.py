@@ -25,6 +25,8 @@ _SAMPLED_PAIRS = 512
 
 
 class Grid(NamedTuple):
+    """The kernels, values of C and class weights to search."""
+
     kernels: list[Kernel]
     Cs: list[float] | None  # None for values that suit each kernel
     class_weights: list[ClassWeight]
@@ -41,7 +43,7 @@ class Grid(NamedTuple):
         return len(self.kernels), len(self.class_weights), len(self.Cs or _C_FACTORS)
 
     def paths(self, variance: float) -> list[list[Setting]]:
-        """One kernel's settings. C falls along a path: a shrunk solution starts better than a grown one."""
+        """Return one kernel's settings, with C falling along each path, which gives better warm starts."""
         Cs = self.Cs or [_rounded(factor / variance) for factor in _C_FACTORS]
         return [[Setting(C, class_weight) for C in Cs] for class_weight in self.class_weights]
 
@@ -60,7 +62,7 @@ def _kernels(data: TrainingData, kernel: Any, gamma: Any) -> list[Kernel]:
 
 
 def _typical_gamma(data: TrainingData, kernel: Any) -> float:
-    """Two over the mean distance between rows. That is "scale" on centred features, but ignores offsets."""
+    """Return two over the mean distance between rows: "scale" on centred features, but blind to offsets."""
     if kernel.norm is not None:
         left, right = np.random.default_rng(0).choice(data.kept, (2, _SAMPLED_PAIRS))
         (p, q), total = kernel.norm, 0.0
@@ -74,7 +76,7 @@ def _typical_gamma(data: TrainingData, kernel: Any) -> float:
 
 
 def candidates(class_weight: Any) -> list[Any]:
-    """Each `class_weight` to try. A list of numbers is one of them: a cost for each label."""
+    """Return each `class_weight` to try. A list of numbers is a single one: a cost for each label."""
     if isinstance(class_weight, str) and class_weight == "search":
         class_weight = _CLASS_WEIGHTS
     several = isinstance(class_weight, list | tuple) and any(

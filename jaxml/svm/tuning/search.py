@@ -1,4 +1,4 @@
-"""The walk over the grid: each setting runs fold by fold, until it is done or clearly behind."""
+"""Grid search with early dropping: each setting runs fold by fold, until it is done or clearly behind."""
 
 from __future__ import annotations
 
@@ -19,10 +19,10 @@ from jaxml.svm.extreme_points import ExtremePoints
 from jaxml.svm.fitters import Fit, Fitter, Fold, Setting
 from jaxml.svm.tuning.grid import Grid
 
-# A setting is dropped when it trails the leader on the same folds by this share of the leader's score,
+# A setting is dropped when it trails the best so far on the same folds by this share of the best score,
 # plus one over the root of the positives seen, which stands for chance. Less is faster, and riskier.
 _DROP_MARGIN = 0.02
-# Solutions kept for each fold: the latest, the start for the next path, and the leader's.
+# Solutions kept for each fold: the latest, the start for the next path, and the best trial's.
 _SOLUTIONS_KEPT = 3
 
 
@@ -38,11 +38,15 @@ class Entry(NamedTuple):
 
 
 class Solution(NamedTuple):
+    """Every label's solution on one fold, kept as a warm start."""
+
     outcomes: list[Outcome]
     variance: float  # that of the kernel, so that the solution can be scaled for another
 
 
 class Trial(NamedTuple):
+    """One setting's fits and held-out scores."""
+
     fitter: Fitter
     setting: Setting
     fits: list[Solution]
@@ -61,7 +65,9 @@ class Trial(NamedTuple):
 
 
 @dataclass
-class Search:
+class GridSearch:
+    """Tries every setting of the grid, with warm starts."""
+
     data: TrainingData
     stop: Stop
     grid: Grid
@@ -72,54 +78,55 @@ class Search:
     reduction: ExtremePoints | None
     tick: Tick
     entries: list[Entry] = field(default_factory=list)
-    leader: Trial | None = None
+    best: Trial | None = None
     out_of_steps: int = 0  # fits of one label on one fold that `max_steps` cut short
 
     @staticmethod
     def size(grid: Grid) -> int:
-        """The most settings that are tried."""
+        """Return the most settings that are tried."""
         return math.prod(grid.shape)
 
     def run(self) -> tuple[Trial, Fit]:
-        """The best setting, and its fit on all rows. A start only passes from a fold to the same fold."""
-        heads: dict[int, Solution] = {}  # by fold, the solution at the largest C
+        """Return the best trial, and its fit on all rows. Warm starts never cross between folds."""
+        warm_starts: dict[int, Solution] = {}  # by fold, the solution at the largest C
         try:
             for kernel in self.grid.kernels:
-                self._try_kernel(kernel, heads)
-            best = self.leader
+                self._try_kernel(kernel, warm_starts)
+            best = self.best
             assert best is not None
             near = [(outcomes, 1 / len(best.fits)) for outcomes, _ in best.fits]
             return best, best.fitter.fit(best.setting, self.tick, near=near)
         finally:
-            if self.leader:
-                self.leader.fitter.close()
+            if self.best:
+                self.best.fitter.close()
 
     def results(self) -> dict[str, np.ndarray]:
+        """Return the table of results, as columns."""
         table = dict(zip(Entry._fields, map(np.array, zip(*self.entries, strict=True)), strict=True))
         order = np.lexsort((-table.pop("merit"), -table["folds"]))
         return table | {"rank": np.argsort(order) + 1}
 
-    def _try_kernel(self, kernel: Kernel, heads: dict[int, Solution]) -> None:
-        """Afterwards only the leader's fitter is left, with its rows and kernel values."""
-        earlier = self.leader.fitter if self.leader else None
+    def _try_kernel(self, kernel: Kernel, warm_starts: dict[int, Solution]) -> None:
+        """Try one kernel's settings, and then close every fitter but that of the best trial."""
+        earlier = self.best.fitter if self.best else None
         if earlier:
             earlier.make_room()
         fitter = Fitter.of(self.data, kernel, self.stop, self.reduction, self._reserved_bytes())
         try:
-            self._walk(fitter, heads)
+            self._try_settings(fitter, warm_starts)
         finally:
-            if beaten := earlier if self.leader and self.leader.fitter is fitter else fitter:
+            if beaten := earlier if self.best and self.best.fitter is fitter else fitter:
                 beaten.close()
 
-    def _walk(self, fitter: Fitter, heads: dict[int, Solution]) -> None:
+    def _try_settings(self, fitter: Fitter, warm_starts: dict[int, Solution]) -> None:
         for first, *rest in self.grid.paths(fitter.variance):
-            self._try(fitter, first, heads)
-            latest = dict(heads)
+            self._try(fitter, first, warm_starts)
+            latest = dict(warm_starts)
             for setting in rest:
                 self._try(fitter, setting, latest)
 
     def _try(self, fitter: Fitter, setting: Setting, near: dict[int, Solution]) -> None:
-        """Runs one setting from the solutions in `near`, and leaves its own there."""
+        """Cross-validate one setting from the warm starts in `near`, and replace those with its solutions."""
         # Scores shrink with a small C, so the tolerance has to shrink with them.
         tol = self.tol * min(1, setting.C * fitter.variance)
         fits, scores, rules = [], [], {}
@@ -141,22 +148,20 @@ class Search:
         self.tick((len(self.folds) - len(fits)) * len(self.data.signs))
         trial = Trial(fitter, setting, fits, held, rules)
         self.entries.append(trial.entry)
-        if len(fits) == len(self.folds) and (
-            self.leader is None or trial.rule.merit > self.leader.rule.merit
-        ):
-            self.leader = trial
+        if len(fits) == len(self.folds) and (self.best is None or trial.rule.merit > self.best.rule.merit):
+            self.best = trial
 
     def _is_hopeless(self, held: HeldOut, rule: Thresholds, done: int) -> bool:
-        if self.leader is None or not (positives := held.positives(self.goal.metric)):
+        if self.best is None or not (positives := held.positives(self.goal.metric)):
             return False
-        rival = self.leader.rules[done]
+        rival = self.best.rules[done]
         return rival.merit - rule.merit > max(rival.value, rule.value) * self._margin(positives)
 
     def _margin(self, positives: float) -> float:
         return _DROP_MARGIN + positives**-0.5
 
     def _reserved_bytes(self) -> int:
-        """Solutions at their largest, what each fold keeps, and the held-out scores with their scratch."""
+        """Return the most memory that solutions, folds and held-out scores take, with their scratch."""
         labels, count = self.data.signs.shape
         support = np.array([np.count_nonzero(fold.weights) for fold in self.folds])
         held = sum(len(fold.held) for fold in self.folds)

@@ -17,17 +17,19 @@ from jaxml.selection.groups import merged
 from jaxml.svm.fitters import Fold
 
 # With fewer different rows than this for each fold, as in a table of a few categories, new rows will be
-# copies too, and a fold would hold out whole categories.
+# duplicates too, and a fold would hold out whole categories.
 _DISTINCT_PER_FOLD = 10
 
 
 def as_folds(cv: Any, data: TrainingData, X: Any, Y: Any, groups: Any, seed: int) -> list[Fold]:
-    """A splitter sees the caller's own X, Y and groups, and its indices refer to them."""
+    """Return the folds for `cv`. A splitter sees the caller's own X, Y and groups, and indexes those."""
     if isinstance(cv, numbers.Number):
         count = as_count(cv, "cv", at_least=2)
-        member = None if groups is None else folds.as_groups(groups, data.X.shape[0], data.kept)
-        owner = folds.assign(data.signs.T, count, seed, _with_copies(member, data, count))
-        made = [Fold(data.weights * (owner != fold), np.flatnonzero(owner == fold)) for fold in range(count)]
+        group_of = None if groups is None else folds.as_groups(groups, data.X.shape[0], data.kept)
+        fold_of = folds.assign(data.signs.T, count, seed, _merged_by_duplicates(group_of, data, count))
+        made = [
+            Fold(data.weights * (fold_of != fold), np.flatnonzero(fold_of == fold)) for fold in range(count)
+        ]
     else:
         made = [_fold(data, pair) for pair in pairs(cv, X, Y, groups)]
     if not any(data.signs[:, fold.held].any() for fold in made):
@@ -40,8 +42,8 @@ def as_folds(cv: Any, data: TrainingData, X: Any, Y: Any, groups: Any, seed: int
     return [fold for fold in made if len(fold.held)]
 
 
-def _with_copies(groups: np.ndarray | None, data: TrainingData, n_folds: int) -> np.ndarray | None:
-    """The groups, joined by equal rows. A copy among the training rows would reward learning by heart."""
+def _merged_by_duplicates(groups: np.ndarray | None, data: TrainingData, n_folds: int) -> np.ndarray | None:
+    """Merge the groups that share duplicate rows, since holding out a duplicate rewards memorising."""
     equal = first_equal(data.X)[data.kept]
     if len(np.unique(equal)) == len(equal):
         return groups
@@ -50,7 +52,7 @@ def _with_copies(groups: np.ndarray | None, data: TrainingData, n_folds: int) ->
 
 
 def pairs(cv: Any, X: Any, Y: Any, groups: Any) -> list[Any]:
-    """The (train, test) pairs of a splitter or of an iterable."""
+    """Return the (train, test) pairs of a splitter or of an iterable."""
     if isinstance(cv, str | bytes | type) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise InputError(
             Option("cv"),

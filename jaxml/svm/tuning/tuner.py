@@ -24,9 +24,9 @@ from jaxml.svm.advice import MORE_STEPS
 from jaxml.svm.extreme_points import ExtremePoints, as_reduction
 from jaxml.svm.labels import as_stop
 from jaxml.svm.training import model_of
-from jaxml.svm.tuning.climb import Climb
+from jaxml.svm.tuning.coordinate_search import CoordinateSearch
 from jaxml.svm.tuning.grid import Grid
-from jaxml.svm.tuning.search import Search
+from jaxml.svm.tuning.search import GridSearch
 from jaxml.svm.tuning.splits import as_folds
 
 _DEFAULT_KERNEL = RBF()
@@ -104,7 +104,8 @@ def tune(
     data = TrainingData.check(X, Y, sample_weight, dtype, Backend.of(devices, memory_budget))
     stop = as_stop(tol, max_steps, data)
     grid = Grid.check(data, kernel, gamma, C, class_weight)
-    kind = Climb if early_dropping and gamma is None and C is None and Climb.suits(data) else Search
+    by_coordinate = early_dropping and gamma is None and C is None and CoordinateSearch.suits(data)
+    kind = CoordinateSearch if by_coordinate else GridSearch
     folds = as_folds(cv, data, X, Y, groups, seed)
     with bar(progress, (kind.size(grid) * len(folds) + 1) * len(data.signs), "Tuning", unit="fit") as tick:
         search = kind(data, stop, grid, folds, goal, search_tol, early_dropping, reduction, tick)

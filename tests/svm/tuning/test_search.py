@@ -13,7 +13,7 @@ from jaxml import kernels, svm, thresholds
 from jaxml.matrices.matrix import KernelMatrix
 from jaxml.solvers.solver import Solver
 from jaxml.svm import labels as solving
-from jaxml.svm.tuning import climb
+from jaxml.svm.tuning import coordinate_search
 
 ONE = {"gamma": 0.2, "C": 1.0, "class_weight": None}
 GRID = {"gamma": [0.2, 0.05], "C": [0.5, 4.0], "class_weight": [None, svm.DEC()], "early_dropping": False}
@@ -261,15 +261,15 @@ def test_bad_options_are_refused_by_name(problem, options, cause):
 
 
 @pytest.mark.one_layout
-def test_a_large_problem_climbs_the_default_grid_to_a_setting_near_its_best(problem, monkeypatch):
-    monkeypatch.setattr(climb, "_LEAST_ROWS", len(problem[1]))
-    monkeypatch.setattr(climb, "_LEAST_CELLS", problem[1].size)
-    climbed, whole = (svm.tune(*problem, early_dropping=drop).results for drop in (True, False))
-    assert (len(climbed["C"]), len(whole["C"])) == (6, 18)
-    assert len(set(climbed["gamma"])) == 3
+def test_coordinate_search_on_a_large_problem_finds_a_setting_near_the_grids_best(problem, monkeypatch):
+    monkeypatch.setattr(coordinate_search, "_LEAST_ROWS", len(problem[1]))
+    monkeypatch.setattr(coordinate_search, "_LEAST_CELLS", problem[1].size)
+    searched, whole = (svm.tune(*problem, early_dropping=drop).results for drop in (True, False))
+    assert (len(searched["C"]), len(whole["C"])) == (6, 18)
+    assert len(set(searched["gamma"])) == 3
     tried, every = (
-        [*map(str, zip(r["gamma"], r["C"], r["dec_alpha"], strict=True))] for r in (climbed, whole)
+        [*map(str, zip(r["gamma"], r["C"], r["dec_alpha"], strict=True))] for r in (searched, whole)
     )
     assert len(set(tried) & set(every)) == 6
-    assert whole["score"][every.index(tried[climbed["rank"].argmin()])] > whole["score"].max() - 0.03
+    assert whole["score"][every.index(tried[searched["rank"].argmin()])] > whole["score"].max() - 0.03
     assert len(svm.tune(*problem, C=[1, 2], class_weight=None).results["C"]) == 6  # a given grid is whole
