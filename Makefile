@@ -3,17 +3,22 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench gpu-compile gpu-check
+.PHONY: demo test test-all lint bench gpu-compile gpu-check
 
 demo: $(VENV)/has-demo
 	$(BIN)/python examples/demo.py
 
 # The workers fill the cores, and the threads of BLAS would only spin beside them. Half of the time goes on
 # compiling, so everything is compiled at the solver's own level of optimisation.
-test: export OPENBLAS_NUM_THREADS = 1
-test: export XLA_FLAGS += --xla_backend_optimization_level=1
+test test-all: export OPENBLAS_NUM_THREADS = 1
+test test-all: export XLA_FLAGS += --xla_backend_optimization_level=1
+PYTEST = $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
+
 test: $(VENV)/has-test
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-all: $(VENV)/has-test
+	$(PYTEST) $(ARGS)
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .

@@ -3,7 +3,9 @@ import ctypes
 import dataclasses
 import functools
 import os
+import shutil
 import signal
+import tempfile
 from pathlib import Path
 from unittest import mock
 
@@ -69,6 +71,9 @@ def either_round(request, monkeypatch):
 
 # The tests in these folders run in both layouts, unless they read real data or are marked `one_layout`.
 BOTH_LAYOUTS = {"elm", "kernels", "matrices", "reduction", "solvers", "svm"}
+# In these, the vmapped run is marked `slow`, since it compiles every solver again. `make test` meets them
+# in that layout through `devices/test_gpu_layout.py`.
+SLOW_WHEN_VMAPPED = {"elm", "reduction", "svm"}
 # A CPU would spend its time on a card's padding, so the vmapped layout runs at smaller sizes here.
 # `devices/test_gpu_layout.py` has the real ones.
 SMALL_LAYOUT = dataclasses.replace(
@@ -83,14 +88,27 @@ SMALL_SCHEDULE = dataclasses.replace(schedule.VMAPPED, working_set=64)
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "one_layout: runs only in the layout of the default device")
+    """Shares compiled code between workers and the processes that tests start, as compiling takes most time.
+
+    A program that is loaded from this cache still counts in `compilations`.
+    """
+    patch = pytest.MonkeyPatch()
+    config.add_cleanup(patch.undo)
+    if not (folder := os.environ.get("JAX_COMPILATION_CACHE_DIR")):
+        folder = tempfile.mkdtemp(prefix="jaxml-compiled-")
+        config.add_cleanup(functools.partial(shutil.rmtree, folder, ignore_errors=True))
+    patch.setenv("JAX_COMPILATION_CACHE_DIR", os.path.abspath(folder))  # tests change the working folder
+    patch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 def pytest_generate_tests(metafunc):
     folders = metafunc.definition.path.relative_to(Path(__file__).parent).parts
     once = metafunc.definition.get_closest_marker("one_layout") or "real_data" in metafunc.fixturenames
     if folders[0] in BOTH_LAYOUTS and not once:
-        metafunc.parametrize("layout", ["threaded", "vmapped"], indirect=True)
+        marks = [pytest.mark.slow] if folders[0] in SLOW_WHEN_VMAPPED else []
+        metafunc.parametrize("layout", ["threaded", pytest.param("vmapped", marks=marks)], indirect=True)
 
 
 def pytest_collection_modifyitems(items):

@@ -43,7 +43,15 @@ def readers_own(tmp_path, monkeypatch):
     return {**given, "jaxml": jaxml, "model": jaxml.load("tags.jaxml")}
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, marks=[pytest.mark.slow] if page.name == "streams.md" else [])
+        for page in PAGES
+        if code_of(page)
+    ],
+    ids=lambda page: page.name,
+)
 def test_a_pages_code_runs(page, readers_own):
     before = dict(readers_own, __builtins__=vars(builtins))
     for block in code_of(page):
@@ -56,8 +64,8 @@ def test_a_pages_code_runs(page, readers_own):
     [
         ("demo", r"micro_f1 +0\.65"),
         ("tune", r"test macro F1 0\.\d"),
-        ("drift", r"\.png"),
-        ("learn_kernel", r"0\.[5-7]\d before, 0\.9\d after"),
+        pytest.param("drift", r"\.png", marks=pytest.mark.slow),
+        pytest.param("learn_kernel", r"0\.[5-7]\d before, 0\.9\d after", marks=pytest.mark.slow),
     ],
 )
 def test_an_example_runs(name, printed, tmp_path, monkeypatch, capsys):
@@ -84,6 +92,7 @@ def test_the_reference_names_all_that_is_public():
     assert [name for name in sorted(names) if not re.search(rf"[`.]{name}[`(]", reference)] == []
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_the_taggers_example_runs_on_a_part_of_debtags(shared, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)

@@ -93,6 +93,7 @@ def test_synthetic_rows_keep_the_label_frequencies_and_are_all_new(generated):
     assert len(np.unique(np.vstack([larger.X_train, split.X_train]), axis=0)) == 2200
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("in_this_process")
 @pytest.mark.filterwarnings("ignore:Only one class")
 def test_every_part_runs_and_sampled_methods_are_compared_on_the_same_labels(

@@ -43,6 +43,7 @@ def test_broken_entries_go_and_other_files_stay(place):
     assert {path.name for path in place.iterdir()} == kept
 
 
+@pytest.mark.slow
 def test_jax_evicts_old_entries_and_a_killed_write_does_not_stop_it(environment, here):
     place, limit = here / "cache", 64 * 2**20
     place.mkdir(mode=0o700)

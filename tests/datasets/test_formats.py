@@ -168,6 +168,7 @@ def test_a_parquet_file_that_expands_too_far_is_refused(tmp_path):
         read(tmp_path / "a.parquet", labels=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "count"), [("a.jsonl", 35_000), ("a.parquet", 250_000)])
 def test_blocks_take_no_more_memory_for_more_rows(file, name, count):
     def peak(count):

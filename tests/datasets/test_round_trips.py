@@ -135,6 +135,7 @@ def only_clear_refusals(content):
                 pytest.fail(f"{content!r} gave {error!r}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("write", [*TEXT, mixed_csv, mixed_arff, npz, mat])
 def test_a_mangled_file_is_read_or_clearly_refused(trickle, write):
     rng = random.Random(0)

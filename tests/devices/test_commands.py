@@ -42,6 +42,7 @@ def check(folder, *arguments):
     return subprocess.run(command, cwd=loopback.ROOT, env=environment, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_the_gpu_check_rehearses_with_the_numerical_packages_alone(tmp_path):
     stages = ["tests", "svm", "libsvm"]
     done = check(tmp_path, "--rehearse", "--stages", *stages)

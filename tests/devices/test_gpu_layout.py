@@ -49,6 +49,7 @@ def test_finished_lanes_are_refilled(plans, monkeypatch):
     assert plans[0].schedule.lanes == 4
 
 
+@pytest.mark.slow
 def test_lanes_narrow_as_labels_finish(monkeypatch):
     monkeypatch.setattr(
         schedule, "VMAPPED", dataclasses.replace(schedule.VMAPPED, working_set=32, calls_per_turn=1)

@@ -15,6 +15,7 @@ from jaxml.runtime.backend import THREADED
 from tests.devices import scenarios
 from tests.devices.scenarios import KERNEL, X_TEST, X, Y
 
+pytestmark = pytest.mark.slow
 MODULE = ["-m", scenarios.__name__]
 
 

@@ -66,6 +66,7 @@ def test_the_papers_literal_recursion_agrees_in_float64(p):
     assert not jax.config.read("jax_enable_x64")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ridge", [1.0, 1e-3])
 @pytest.mark.one_layout
 def test_a_million_float32_rows_stay_on_the_batch_solution_in_flat_memory(p, ridge):
@@ -82,6 +83,7 @@ def test_a_million_float32_rows_stay_on_the_batch_solution_in_flat_memory(p, rid
     assert held[-1] <= held[0]
 
 
+@pytest.mark.slow
 @pytest.mark.one_layout
 def test_a_million_single_rows_are_not_lost_to_rounding(p):
     rng, start = (
@@ -192,7 +194,10 @@ def faded(state, forgetting):
 
 @pytest.mark.parametrize(
     ("forgetting", "cuts"),
-    [pytest.param(0.9, [1, 2, 40, 41, 87], marks=pytest.mark.one_layout), (0.995, [37])],
+    [
+        pytest.param(0.9, [1, 2, 40, 41, 87], marks=pytest.mark.one_layout),
+        pytest.param(0.995, [37], marks=pytest.mark.slow),
+    ],
 )
 def test_forgetting_equals_its_batch_objective_however_the_rows_are_cut(p, forgetting, cuts):
     state, scores = p.feed(p.init(forgetting=forgetting), p.X[:1037], p.Y[:1037], cuts, p.weights)

@@ -57,6 +57,7 @@ print(state.rows_seen, state._ridge.device.id, abs(state.coef - exact).max())
     assert error < 1e-12
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "hamming", "micro_f1"), [("yeast", 0.198, 0.665), ("medical", 0.018, 0.74)])
 def test_the_defaults_reach_their_quality_on_dense_features_and_on_text(real_data, name, hamming, micro_f1):
     X, Y, X_test, Y_test = real_data(name)

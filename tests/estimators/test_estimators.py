@@ -118,6 +118,7 @@ def test_cross_validation_on_threads_equals_one_at_a_time(estimator):
     )
 
 
+@pytest.mark.slow
 def test_cross_validation_in_other_processes_returns_working_estimators():
     try:
         together = cross_validate(MultiLabelSVC(), X, Y, cv=2, n_jobs=2, return_estimator=True)

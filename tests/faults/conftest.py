@@ -10,7 +10,9 @@ ROOT = Path(__file__).parents[2]
 
 @pytest.fixture(scope="session")
 def environment(tmp_path_factory):
-    return os.environ | {"PYTHONPATH": str(ROOT), "JAXML_CACHE_DIR": str(tmp_path_factory.mktemp("cache"))}
+    """Without the tests' shared compilation cache, so that processes compile as a user's do."""
+    own = {name: value for name, value in os.environ.items() if name != "JAX_COMPILATION_CACHE_DIR"}
+    return own | {"PYTHONPATH": str(ROOT), "JAXML_CACHE_DIR": str(tmp_path_factory.mktemp("cache"))}
 
 
 @pytest.fixture

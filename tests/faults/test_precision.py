@@ -57,6 +57,7 @@ def test_distances_that_the_cast_has_lost_are_not_called_converged():
     )
 
 
+@pytest.mark.slow
 def test_a_sample_of_spoilt_tables():
     trials = [scaling.trial(seed) for seed in range(24)]
     assert [trial for trial in trials if trial[1] > scaling.MOST_GAP and not trial[2]] == []

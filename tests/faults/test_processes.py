@@ -32,10 +32,12 @@ def here(tmp_path, monkeypatch):
     return lambda *words: CliRunner().invoke(command, words, catch_exceptions=False)
 
 
+@pytest.mark.slow
 def test_a_stream_resumes_to_the_same_state_after_each_signal(tmp_path):
     assert list(kills.trials(tmp_path, kills.SIGNALS, 12_000)) == []
 
 
+@pytest.mark.slow
 def test_a_second_writer_is_refused_until_the_first_ends_and_a_hangup_saves(here, environment):
     assert here("stream", "rows.csv", *NEW, "-o", "s").exit_code == 0
     words = [sys.executable, "-m", "jaxml", "stream", "-", "--from", "s", "-o", "s"]

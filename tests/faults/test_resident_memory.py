@@ -9,7 +9,10 @@ import pytest
 
 import jaxml
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and sets ulimit")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and sets ulimit"),
+]
 
 CALLS = """
 import json

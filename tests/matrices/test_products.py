@@ -43,7 +43,9 @@ def test_a_block_of_long_rows_among_short_ones_loses_no_non_zero():
     np.testing.assert_allclose(top[others], K[:1300][others], atol=1e-6)
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("float64", 1e-12)])
+@pytest.mark.parametrize(
+    ("dtype", "tolerance"), [("float32", 1e-5), pytest.param("float64", 1e-12, marks=pytest.mark.slow)]
+)
 def test_very_wide_rows_give_the_dense_values_and_equal_rows_round_alike(dtype, tolerance):
     rng, (kernel, oracle) = np.random.default_rng(0), KERNELS["linear"]
     columns = rng.zipf(1.2, 1100 * 30) % 50_000  # a few common terms, and thousands of rare ones

@@ -1,5 +1,6 @@
 import pickle
 
+import pytest
 from numpy.testing import assert_allclose
 
 import jaxml
@@ -9,6 +10,7 @@ from tests.ridge import several
 from tests.ridge.several import FIXED, X_NEW, X, Y
 
 
+@pytest.mark.slow
 def test_two_processes_of_two_devices_give_the_model_of_one(tmp_path, small_samples):
     loopback.run(["-m", several.__name__, str(tmp_path)], 2, devices=2)
     found = [pickle.loads((tmp_path / f"{index}.pickle").read_bytes()) for index in range(2)]

@@ -31,6 +31,7 @@ def differences(function, point, step=1e-5):
     return np.column_stack([(function(point + h) - function(point - h)) / (2 * h.sum()) for h in steps])
 
 
+@pytest.mark.slow
 def test_derivatives_match_differences_under_jit_and_vmap_with_and_without_free_vectors():
     points = np.array([[1.0, 3.0, 0.7], [3.0, 50.0, 2.0], [1.0, 0.01, 1.0]])
     with jax.enable_x64(True):

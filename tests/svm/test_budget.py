@@ -34,10 +34,8 @@ def peak_bytes(call):
     "name",
     [
         "rbf",
-        *(
-            pytest.param(name, marks=pytest.mark.one_layout)
-            for name in ("sparse", "laplacian", "precomputed")
-        ),
+        pytest.param("sparse", marks=[pytest.mark.one_layout, pytest.mark.slow]),
+        *(pytest.param(name, marks=pytest.mark.one_layout) for name in ("laplacian", "precomputed")),
     ],
 )
 def test_rows_on_demand_give_the_model_of_the_whole_matrix(name):
@@ -61,6 +59,7 @@ def test_rows_on_demand_give_the_model_of_the_whole_matrix(name):
     )
 
 
+@pytest.mark.slow
 @on_host
 def test_training_stays_within_a_budget_far_below_the_matrix():
     assert (
@@ -140,6 +139,7 @@ def test_limits_apply_without_the_whole_matrix_too():
         svm.train(X, Y[:, :1], memory_budget="4MiB", tol=1e-14)
 
 
+@pytest.mark.slow
 @on_host
 def test_many_rows_are_predicted_in_tiles():
     model, many = svm.train(X, Y), tagged(rows=100_000)[0]

@@ -19,6 +19,7 @@ CASES = list(itertools.product(["yeast", "scene", "enron", "medical"], CLASSIC, 
 CASES.remove(("yeast", "linear", False))  # it takes as long as all of the others
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "kernel", "weighted"), CASES)
 def test_scores_match_libsvm_on_real_data(real_data, name, kernel, weighted, monkeypatch):
     if weighted:  # half of the cases take the rounds of a large problem

@@ -183,6 +183,7 @@ def test_other_labels_and_settings_compile_nothing_and_a_repeat_is_identical(dat
     np.testing.assert_array_equal(first.dual_coef, again.dual_coef)
 
 
+@pytest.mark.slow
 @pytest.mark.one_layout  # it watches the host
 @pytest.mark.parametrize("size", [{"keep": 0.8}, {"keep": 0.2, "polish": True}], ids=str)
 def test_the_budget_that_a_refusal_names_is_enough_and_is_kept(data, size):
@@ -236,6 +237,7 @@ def test_anything_but_extreme_points_is_refused_as_a_reduction(data):
         svm.train(*data[:2], reduction=0.1)
 
 
+@pytest.mark.slow
 def test_a_fifth_of_yeast_ranks_labels_nearly_as_well_as_all_of_it(real_data):
     X, Y, X_test, Y_test = real_data("yeast")
 

@@ -147,6 +147,7 @@ def test_a_hopeless_setting_stops_after_one_fold_and_changes_nothing(problem):
     np.testing.assert_array_equal(quick.thresholds, whole.thresholds)
 
 
+@pytest.mark.slow
 @pytest.mark.one_layout
 def test_the_least_budget_works_with_one_kernel_at_a_time_and_the_same_result(problem, monkeypatch):
     rng = np.random.default_rng(0)
