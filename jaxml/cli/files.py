@@ -53,7 +53,7 @@ def need_labels(data: Dataset, source: str) -> Labels:
 
 def say_size(rows: int, data: Dataset) -> None:
     """`data` may be a sample of the `rows`."""
-    features, labels = counted(data._layout.n_features, "feature"), counted(len(data.label_names), "label")
+    features, labels = counted(data._schema.n_features, "feature"), counted(len(data.label_names), "label")
     say(f"Read {counted(rows, 'row')}, {features} and {labels}.")
 
 

@@ -11,7 +11,6 @@ import numpy as np
 from jaxml.cli.files import noted
 from jaxml.cli.flags import given
 from jaxml.cli.messages import flag, say
-from jaxml.data.dataset import indicators
 from jaxml.data.labels import Labels
 from jaxml.datasets import Dataset, reader
 from jaxml.errors import InputError, counting_rows_from
@@ -77,4 +76,4 @@ def added_parents(model: Model) -> list[str]:
 def with_parents(model: Model, labels: Labels) -> np.ndarray:
     """Return a file's labels as indicators, with those that the model's hierarchy implies."""
     hierarchy = model._rule.hierarchy
-    return indicators(hierarchy.signs(labels.signs)) if hierarchy else labels.indicators()
+    return (Labels.of_signs(hierarchy.signs(labels.signs)) if hierarchy else labels).indicators()

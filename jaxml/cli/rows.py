@@ -14,7 +14,7 @@ _VALUES, _CHARACTERS = 8, 2000
 def summary(data: Dataset, row: int, length: int = _CHARACTERS) -> str:
     """Its texts, or else its first values, on one line."""
     X, names = data.X, data.feature_names
-    if texts := [column.name for column in data._layout.non_numeric if column.kind == "text"]:
+    if texts := [column.name for column in data._schema.non_numeric if column.kind == "text"]:
         line = " | ".join(cell for name in texts if isinstance(cell := X[name].iloc[row], str))
     else:
         if sparse.issparse(X):

@@ -61,7 +61,7 @@ class Dataset:
     X: _OnDemand = _OnDemand()
     Y: _OnDemand = _OnDemand()
     ids: dict[str, np.ndarray]  # type: ignore[misc]
-    _layout: Schema  # type: ignore[misc]
+    _schema: Schema  # type: ignore[misc]
     notes: tuple[str, ...] = ()
     differences: tuple[str, ...] = ()
 
@@ -78,9 +78,9 @@ class Dataset:
     def _table(self) -> Table:
         """The features. Once X has been built they are converted from it on each use."""
         X = vars(self)["X"]
-        table = X if isinstance(X, Table) else in_schema(X, self._layout)
-        is_current = table.schema is self._layout and table.ids is self.ids
-        return table if is_current else replace(table, schema=self._layout, ids=self.ids)
+        table = X if isinstance(X, Table) else in_schema(X, self._schema)
+        is_current = table.schema is self._schema and table.ids is self.ids
+        return table if is_current else replace(table, schema=self._schema, ids=self.ids)
 
     @property
     def _labels(self) -> Labels | None:
@@ -103,12 +103,12 @@ class Dataset:
     @property
     def feature_names(self) -> tuple[str, ...] | None:
         """The names of the columns of `X`, or None if the file gives none."""
-        return self._layout.feature_names
+        return self._schema.feature_names
 
     @property
     def label_names(self) -> tuple[str, ...]:
         """The names of the columns of `Y`. A label with no name is called by its number."""
-        return self._layout.label_names
+        return self._schema.label_names
 
     def __len__(self) -> int:
         X = vars(self)["X"]
@@ -116,7 +116,7 @@ class Dataset:
 
     def __repr__(self) -> str:
         return (
-            f"Dataset({len(self)} rows, {self._layout.n_features} features, {len(self.label_names)} labels)"
+            f"Dataset({len(self)} rows, {self._schema.n_features} features, {len(self.label_names)} labels)"
         )
 
     def take(self, rows: Any) -> Dataset:
@@ -144,11 +144,6 @@ def joined(blocks: Sequence[Dataset]) -> Dataset:
         notes=tuple(note for block in blocks for note in block.notes),
         differences=differences.merged(note for block in blocks for note in block.differences),
     )
-
-
-def indicators(signs: np.ndarray) -> np.ndarray:
-    """Convert labels of +1, -1 and 0 to the values of `Dataset.Y`: 1, 0 and NaN."""
-    return np.where(signs == 0, np.float32(np.nan), signs > 0).astype(np.float32, order="C")
 
 
 def _widened(labels: Labels, width: int) -> Labels:

@@ -16,7 +16,7 @@ def schema_of(like: Any) -> Schema | None:
     if like is None:
         return None
     if isinstance(like, Dataset | Preparation):
-        return like._table.schema if isinstance(like, Dataset) else like._schema
+        return like._schema
     if not isinstance(like, TakesRows):
         raise InputError(
             f"like is a {type(like).__name__}. Pass the training Dataset, its Preparation or a model."

@@ -66,9 +66,9 @@ def applied(pairs: Pairs, data: Dataset) -> tuple[Dataset, Hierarchy]:
         )
     if unused := [child for child in parents if child not in names]:
         warn(f"The hierarchy names children that are not labels, which are left out: {several(unused)}.")
-    schema = replace(data._layout, label_names=tuple(names))
+    schema = replace(data._schema, label_names=tuple(names))
     labels = labels.moved(range(labels.n_labels), len(names))
-    return data._with(Y=labels, _layout=schema), Hierarchy.of(used, schema.label_names)
+    return data._with(Y=labels, _schema=schema), Hierarchy.of(used, schema.label_names)
 
 
 def _each(parents: Any) -> list[Any]:

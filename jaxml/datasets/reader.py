@@ -214,9 +214,9 @@ def _regrouped(batches: Iterable[Dataset], rows: int, *, live: bool) -> Iterator
 
 def _with_labels_so_far(block: Dataset, known: int) -> Dataset:
     """Hold back added tags until their first row, so that blocks do not depend on how input arrived."""
-    schema, labels = block._layout, block._labels
+    schema, labels = block._schema, block._labels
     if labels is None or labels.n_labels == known or (schema.label_columns and not schema.has_tag_column):
         return block
     width = max(known, int(labels.positive.indices.max(initial=-1)) + 1)
     schema = replace(schema, label_names=schema.label_names[:width])
-    return block._with(Y=labels.select(np.arange(width)), _layout=schema)
+    return block._with(Y=labels.select(np.arange(width)), _schema=schema)

@@ -66,11 +66,11 @@ def learn(
     else:
         fit, scores = _absorb_forgetting(fit, data, block, seen, count, ridge, settings)
 
-    histogram, cut, cuts = learnt.histogram, learnt.threshold, learnt.threshold[None]
+    histogram, latest, by_row = learnt.histogram, learnt.threshold, learnt.threshold[None]
     if settings.rule is not None:
-        histogram, cut, cuts = threshold.follow(
+        histogram, latest, by_row = threshold.follow(
             histogram,
-            cut,
+            latest,
             scores,
             signs,
             weights,
@@ -80,11 +80,11 @@ def learn(
             forgetting=settings.forgetting,
             unroll=layout.stream_unroll,
         )
-    given = decide(jnp.where(signs != 0, scores, -jnp.inf), cuts[:, None], settings.min_labels)
-    totals, recent = monitor.record(learnt.totals, learnt.recent, given, signs, weights, count)
+    predicted = decide(jnp.where(signs != 0, scores, -jnp.inf), by_row[:, None], settings.min_labels)
+    totals, recent = monitor.record(learnt.totals, learnt.recent, predicted, signs, weights, count)
     after = Learnt(
         regression=fit,
-        threshold=cut,
+        threshold=latest,
         histogram=histogram,
         totals=totals,
         recent=recent,

@@ -106,7 +106,7 @@ def learn_checked(
     keep_scores: bool,
     first_row: int = 0,
 ) -> tuple[State, np.ndarray]:
-    """Learn input that has passed the host's checks. `first_row` numbers the rows in a refusal."""
+    """Learn input that has passed the host's checks. `first_row` numbers the rows in an error."""
     layer, learnt, n_labels = state._layer, state._learnt, state._n_labels
     layout, dtype = pieces.layout_of(layer), layer.bias.dtype
     scores = np.empty((len(signs) if keep_scores else 0, n_labels), dtype)
@@ -152,7 +152,7 @@ def _beyond_precision(state: State, needed: np.ndarray, first_row: int) -> Input
 
 
 def known_rows(signs: np.ndarray, weights: np.ndarray, skip: bool) -> np.ndarray:
-    """The weights with 0 for each row that has an unknown label, or a refusal if those are not skipped."""
+    """Return the weights with 0 for each row that has an unknown label, if such rows are skipped."""
     if signs.all():
         return weights
     if skip:

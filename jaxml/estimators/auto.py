@@ -25,7 +25,7 @@ _JUST_BELOW = 1e-6
 
 
 class AutoClassifier(Classifier):
-    """`jaxml.fit` as an estimator. X may be raw: a matrix with gaps, a table, or a list of texts.
+    """`jaxml.fit` as an estimator. X may be raw: a matrix with NaN, a table, or a list of texts.
 
     `y` is an indicator matrix, lists of tags, or a vector of classes. With classes the likeliest one is
     predicted, whatever the metric.

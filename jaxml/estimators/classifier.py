@@ -22,7 +22,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     _targets: Targets
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """Scores less their thresholds, so that 0 is the cut: (rows, labels), or (rows,) for two classes."""
+        """Return scores less their thresholds: (rows, labels), or (rows,) for two classes."""
         margins = self._margins(self._features(X))
         return margins[:, 0] if self._targets.binary else margins
 

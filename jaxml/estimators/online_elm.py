@@ -84,7 +84,7 @@ class OnlineELMClassifier(Classifier):
         return self
 
     def _with_new_settings(self) -> elm.State:
-        """The state with what `set_params` has changed since it last learnt, or a refusal."""
+        """Return the state with what `set_params` has changed since it last learnt, if that is possible."""
         before = getattr(self, "_learnt_with", {})
         changed = {name for name, value in before.items() if not np.array_equal(value, getattr(self, name))}
         if fixed := sorted(changed - {"ridge"}):

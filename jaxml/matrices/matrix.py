@@ -112,7 +112,7 @@ class KernelMatrix:
             wider = Message(", or pass ", Option("dtype", "float64")) if self.dtype == np.float32 else ""
             warn(
                 Message(
-                    f"Some rows lie so far from the rest, for this gamma, that {self.dtype} blurs their "
+                    f"Some rows lie so far from the rest, for this gamma, that {self.dtype} rounds off their "
                     "distances, and scores may be inexact. Scale the features, mend outliers or lower ",
                     Option("gamma"),
                     wider,

@@ -25,7 +25,7 @@ from jaxml.runtime.pytrees import is_traced
 _PROBED_ROWS = 16
 # The signs, a byte each, exist this many times while the kept rows are taken and transposed.
 _SIGN_COPIES = 3
-# Up to this many labels are left to the plan, whose refusal names a budget that is enough for all the work.
+# Up to this many labels are left to the plan, whose error names a budget that is enough for all the work.
 _FEW_CELLS = 2**22
 
 

@@ -164,7 +164,7 @@ def _landmark_fit(
 
 
 def _in_order(scores: np.ndarray, held: Examples) -> tuple[np.ndarray, np.ndarray, Labels]:
-    """Copies get the very same scores, or a threshold could be tuned to the rounding between them."""
+    """Duplicates get the very same scores, or a threshold could be tuned to the rounding between them."""
     _, first, copy = np.unique(held.key, return_index=True, return_inverse=True)
     rising = np.argsort(held.position)
     return scores[first[copy[rising]]], held.position[rising], held.targets.take(rising)

@@ -59,7 +59,7 @@ def check_groups(examples: Examples) -> None:
 def splits_groups(held: Examples, starts: np.ndarray, *, of: int) -> bool:
     """Whether a sample may lack rows of the caller's groups.
 
-    Mere copies of a row do not count: a row that common will also be among those to predict.
+    Mere duplicates of a row do not count: a row that common will also be among those to predict.
     """
     full = np.repeat(np.diff(starts) >= LARGEST_GROUP, np.diff(starts))
     return len(held) < of and bool((held.group != held.key)[full].any())

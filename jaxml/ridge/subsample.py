@@ -16,12 +16,12 @@ from jaxml.ridge.settings import Settings
 from jaxml.ridge.tiling import Tiling
 from jaxml.ridge.whitening import Whitening
 
-# An exact pilot has about this many rows, from groups cut to the second number. More rows would choose a
+# An exact subsample has about this many rows, with so many from any one group. More rows would choose a
 # slightly narrower kernel, at a cost that grows with their cube.
 _ROWS, _GROUP_ROWS = 2500, 256
-# An exact pilot keeps its kernel values, which spares half of a setting's time, in a budget of this size.
+# In a budget of this size an exact subsample keeps its kernel values, which halves a setting's time.
 _ROOMY_BYTES = 2**28
-# A pilot has the first of the landmarks, and about this many of the held-out rows, which fill eight tiles.
+# A subsample has the first landmarks, and about this many of the held-out rows, which fill eight tiles.
 _LANDMARKS, _HELD_ROWS = 1024, 4050
 
 
@@ -70,9 +70,9 @@ def kernel_with_landmarks(
 def alpha_with_landmarks(problem: Landmarks, settings: Settings) -> Settings:
     """The settings with the alpha that suits all rows. Their sums hold those of the first landmarks."""
     labels = search.most_variable_labels(problem.targets, problem.sums.pattern)
-    pilot = problem.only(labels, problem.whitening.tiling.count(_LANDMARKS), _first_groups(problem.starts))
-    start = settings.alpha or search.first_alpha(pilot.targets, pilot.whitening.matrix.diagonal)
-    return settings.chosen(settings.kernel, search.choose_alpha(pilot, pilot.targets, start))
+    small = problem.only(labels, problem.whitening.tiling.count(_LANDMARKS), _first_groups(problem.starts))
+    start = settings.alpha or search.first_alpha(small.targets, small.whitening.matrix.diagonal)
+    return settings.chosen(settings.kernel, search.choose_alpha(small, small.targets, start))
 
 
 def _first_groups(starts: np.ndarray) -> np.ndarray:
@@ -80,5 +80,5 @@ def _first_groups(starts: np.ndarray) -> np.ndarray:
 
 
 def _quiet(tiling: Tiling) -> Tiling:
-    """A pilot's rows are no progress."""
+    """The hyperparameter search does not advance the progress bar."""
     return replace(tiling, tick=lambda _: tiling.tick(0))

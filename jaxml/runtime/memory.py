@@ -102,7 +102,7 @@ def show(size: float) -> str:
 
 
 class DoesNotFit(InputError):
-    """The refusal of work that needs more memory than it may have."""
+    """Raised for work that needs more memory than it may have."""
 
 
 def too_small(work: str, needed: int, allowed: int, remedy: Part = "") -> DoesNotFit:

@@ -1,8 +1,8 @@
 """Calls that several processes make together, after `jax.distributed.initialize`.
 
 Each makes the same call, does a share of the work and gets the whole result. They talk only through JAX's
-collectives, and every exchange opens with a note of one size. A process that fails sends its error as that
-note, so the others raise at their next exchange. Nothing is ever unpickled.
+collectives. Before each one, every process sends a fixed-size status message, its note. A process that fails
+sends its error there, so the others raise at their next exchange. Nothing is ever unpickled.
 """
 
 from __future__ import annotations

@@ -45,12 +45,12 @@ class HeldOut(NamedTuple):
 
     def rule(self, goal: Goal) -> Thresholds:
         """The thresholds for `goal`. Their value counts every known cell, those of constant models too."""
-        signs, cuts = self.telling, np.zeros(self.signs.shape[1])
+        signs, chosen = self.telling, np.zeros(self.signs.shape[1])
         if signs.any():
-            cuts = thresholds.fit(signs, self.scores, self.weights, *goal)
+            chosen = thresholds.fit(signs, self.scores, self.weights, *goal)
         truth = Truth(np.where(self.signs == 0, np.float32("nan"), self.signs), self.weights)
-        value = set_metrics(truth, decide(self.scores, cuts, goal.min_labels), mulan=False)[goal.metric]
-        return Thresholds(cuts, goal.min_labels, value, -value if goal.metric == "hamming_loss" else value)
+        value = set_metrics(truth, decide(self.scores, chosen, goal.min_labels), mulan=False)[goal.metric]
+        return Thresholds(chosen, goal.min_labels, value, -value if goal.metric == "hamming_loss" else value)
 
     def positives(self, metric: str) -> float:
         """How many positives the metric rests on. Macro F1 gives the rare labels' few the most say."""
@@ -72,6 +72,6 @@ class HeldOut(NamedTuple):
         return np.stack([np.where(constant, _CONSTANT_SLOPE, slope), intercept])
 
     def curve(self, sigmoids: np.ndarray) -> np.ndarray:
-        """Precision and recall along one cut on all probabilities. Constant scores lie at the margin."""
+        """Return precision and recall along a threshold on probabilities. Constant scores count as ±1."""
         scores = np.where(np.abs(self.scores) == CONSTANT_SCORE, np.sign(self.scores), self.scores)
         return targets.curve(self.signs, sigmoids[0] * scores + sigmoids[1], self.weights)

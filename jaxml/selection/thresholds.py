@@ -1,4 +1,4 @@
-"""The public edge of thresholding, and the choice between its methods."""
+"""`thresholds.tune`, and the choice between its methods."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from jaxml.data.checks import as_count
 from jaxml.data.names import column_names
 from jaxml.errors import Cell, InputError, Option
 from jaxml.metrics.blocks import Truth
-from jaxml.selection.labelwise import label_cuts
-from jaxml.selection.sweep import METRICS, best_cut, cardinality_cut
+from jaxml.selection.labelwise import label_thresholds
+from jaxml.selection.sweep import METRICS, best_global, matching_cardinality
 
 METHODS = ("per_label", "global", "cardinality")
 
@@ -25,7 +25,7 @@ def tune(
     min_labels: int = 0,
     sample_weight: Any = None,
 ) -> np.ndarray:
-    """One threshold per label, such that `scores >= thresholds` does well on new rows.
+    """Return one threshold per label, such that `scores >= thresholds` does well on new rows.
 
     Parameters
     ----------
@@ -36,8 +36,8 @@ def tune(
     metric : {"micro_f1", "macro_f1", "example_f1", "hamming_loss"}
         What to optimise.
     method : {"per_label", "global", "cardinality"}
-        "global" finds the best single cut. "per_label" moves each label from there as far as its evidence
-        allows. "cardinality" ignores `metric`, and finds the cut that predicts as many labels as are true.
+        "global" finds the best single threshold. "per_label" moves each label from there as far as its
+        evidence allows. "cardinality" ignores `metric`, and predicts as many labels as are true.
     min_labels : int
         The `min_labels` that prediction will use.
     sample_weight : array of shape (rows,), optional
@@ -73,10 +73,10 @@ def fit(
 ) -> np.ndarray:
     """`tune` on checked arrays, of which some cell is known and has weight."""
     if method == "per_label":
-        return label_cuts(signs, scores, weights, metric, min_labels)
+        return label_thresholds(signs, scores, weights, metric, min_labels)
     if method == "global":
-        return np.full(scores.shape[1], best_cut(signs, scores, weights, metric, min_labels).threshold)
-    return np.full(scores.shape[1], cardinality_cut(signs, scores, weights, min_labels))
+        return np.full(scores.shape[1], best_global(signs, scores, weights, metric, min_labels).threshold)
+    return np.full(scores.shape[1], matching_cardinality(signs, scores, weights, min_labels))
 
 
 def _order_of(scores: Any, label_names: tuple[str, ...] | None) -> slice | list[int]:

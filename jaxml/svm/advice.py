@@ -18,8 +18,8 @@ from jaxml.solvers.runs import Outcome, Stop
 # Rows whose squared spread is less than this share of their squared length look alike to a kernel
 # that cannot be centred: float32 keeps about one digit of what tells them apart.
 _LEAST_SPREAD = 1e-6
-# The estimate of the scores' blur takes every pair of rows to be near, so it may be this many times tol.
-_BLUR_OVER_TOL = 5
+# The estimate of the scores' error takes every pair of rows to be near, so it may be this many times tol.
+_ERROR_OVER_TOL = 5
 MORE_STEPS = Message("Raise ", Option("max_steps"), ", scale the features or lower ", Option("C"), ".")
 
 
@@ -81,8 +81,8 @@ def on_scaling(matrix: KernelMatrix) -> None:
 
 
 def distrusting(matrix: KernelMatrix, outcomes: Sequence[Outcome], tol: float) -> list[Outcome]:
-    """A label has not converged if the kernel values behind it are too blurred for its coefficients."""
-    most, checked = _BLUR_OVER_TOL * tol, list(outcomes)
+    """A label has not converged if its kernel values have too much rounding error for its coefficients."""
+    most, checked = _ERROR_OVER_TOL * tol, list(outcomes)
     for label, outcome in enumerate(outcomes):
         if outcome.status == Status.CONVERGED and matrix.score_errors(outcome.support, outcome.coef) > most:
             checked[label] = outcome._replace(status=Status.PRECISION_LIMIT)

@@ -63,7 +63,7 @@ def test_unknown_categories_are_reported_once():
             table = conform(X, SCHEMA)
         assert len(caught) == 1
     assert conform(table, SCHEMA) is table
-    checked = read(table.columns(), labels=False)._with(_layout=SCHEMA)  # as `like` leaves it
+    checked = read(table.columns(), labels=False)._with(_schema=SCHEMA)  # as `like` leaves it
     assert conform(checked, SCHEMA).strings["town"].tolist() == ["Rome", "Lyon"]
 
 
@@ -77,9 +77,9 @@ def test_an_error_has_its_row_column_and_option():
 def test_a_matrix_and_its_copy_give_the_same_table():
     train, test = read(io.StringIO("0 0:1 2:5\n")), read(io.StringIO("0 3:7\n"))
     for X in (test.X, test.X.copy()):
-        assert conform(X, train._layout).numbers.toarray().tolist() == [[0, 0, 7]]
+        assert conform(X, train._schema).numbers.toarray().tolist() == [[0, 0, 7]]
     with pytest.warns(UserWarning, match="Left out 1 feature"):  # the Dataset knows its index base
-        assert conform(test, train._layout).numbers.nnz == 0
+        assert conform(test, train._schema).numbers.nnz == 0
 
 
 def test_sparse_columns_are_matched_by_name_and_stay_sparse():

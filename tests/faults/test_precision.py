@@ -48,7 +48,7 @@ def test_the_public_matrix_keeps_those_distances_too(call):
 def test_distances_that_the_cast_has_lost_are_not_called_converged():
     X, Y = with_years()
     X[:, 5] = X[:, 0] + 1.7e9 * (X[:, 5] > 0)
-    with pytest.warns(ConvergenceWarning, match="float64"), pytest.warns(UserWarning, match="blurs"):
+    with pytest.warns(ConvergenceWarning, match="float64"), pytest.warns(UserWarning, match="rounds off"):
         assert not svm.train(X, Y, kernel=kernels.RBF(0.1)).report.converged.any()
     model = svm.train(X, Y, kernel=kernels.RBF(0.1), dtype="float64")
     K = np.exp(-0.1 * cdist(X, X, "sqeuclidean"))

@@ -7,7 +7,7 @@ from scipy import sparse
 from jaxml import metrics, thresholds
 from jaxml.data.labels import as_signs
 from jaxml.model.rule import decide
-from jaxml.selection.sweep import METRICS, best_cut
+from jaxml.selection.sweep import METRICS, best_global
 from jaxml.selection.thresholds import METHODS
 
 
@@ -40,7 +40,7 @@ def test_the_global_cut_equals_a_search_of_every_cut(seed, metric, min_labels):
         Y, scores, metric=metric, method="global", min_labels=min_labels, sample_weight=weights
     )
     assert merit(decide(scores, cuts, min_labels)) == pytest.approx(best)
-    assert best_cut(as_signs(Y), scores, weights, metric, min_labels) == pytest.approx(
+    assert best_global(as_signs(Y), scores, weights, metric, min_labels) == pytest.approx(
         (cuts[0], sign * best, best)
     )
 
