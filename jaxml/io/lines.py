@@ -137,6 +137,9 @@ def _sample(chunks: Iterator[bytes], *, live: bool) -> tuple[bytes, Iterator[byt
 def _detect_encoding(sample: bytes, file: str) -> str:
     import chardet
 
+    if b"\0" not in sample:  # rows of plain ASCII say nothing, and would drown the others
+        lines = sample.splitlines(keepends=True)
+        sample = b"".join(lines[:1] + [line for line in lines[1:] if not line.isascii()])
     found = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS, compat_names=False)
     encoding = "utf-8" if found["encoding"] in ("ascii", None) else str(found["encoding"])
     if found["confidence"] < _LEAST_CONFIDENCE.get(encoding, 0):

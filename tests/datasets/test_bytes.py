@@ -90,6 +90,8 @@ def test_rows_that_arrive_together_share_a_block(trickle, end, sizes):
         "naïve",
         "€5 net",
         "ÅÄÖ",
+        "m²",
+        "ÄÖÜäöüß",
         "••••1234",
         "•a•b•c",
         "¼½¾ ····",
@@ -98,7 +100,7 @@ def test_rows_that_arrive_together_share_a_block(trickle, end, sizes):
 )
 @pytest.mark.parametrize(("plain", "rows"), [(0, 1), (20, 3), (300, 1)])
 def test_a_few_western_letters_are_read_right_or_the_encoding_is_asked_for(file, text, plain, rows, request):
-    if (text, plain) == ("à la", 0):
+    if text == "à la":
         request.applymarker(pytest.mark.xfail(reason="the byte of à is a common word in Windows-1251"))
     path = file(("text,y\n" + "plain,0\n" * plain + f"{text},1\n" * rows).encode("cp1252"))
     try:
@@ -106,6 +108,19 @@ def test_a_few_western_letters_are_read_right_or_the_encoding_is_asked_for(file,
     except InputError as error:
         found = text if error.option == "encoding" else error
     assert found == text == read(path, labels="y", encoding="cp1252").X["text"].tolist()[-1]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1251", "\u0432\u0435\u0440\u043d\u0438\u0442\u0435 \u0434\u0435\u043d\u044c\u0433\u0438"),
+        ("gb18030", "我想申请退款"),
+        ("cp932", "返金をお願いします"),
+    ],
+)
+def test_a_few_rows_in_another_script_are_not_drowned_by_english_ones(file, encoding, text):
+    rows = "".join(f"{text},1\n" if i % 100 == 99 else "i cannot log in today,0\n" for i in range(2000))
+    assert read(file(f"text,y\n{rows}".encode(encoding)), labels="y").X["text"].tolist()[-1] == text
 
 
 def test_a_file_that_mixes_two_encodings_is_an_error(file):

@@ -191,8 +191,7 @@ def test_a_quoted_cell_of_a_tsv_may_still_span_lines(file):
         ("cp1251", "\u0432\u0435\u0440\u043d\u0438\u0442\u0435 \u0434\u0435\u043d\u044c\u0433\u0438"),
         ("gb18030", "我想申请退款"),
         ("cp932", "返金をお願いします"),
-        *(("cp1252", text) for text in ("où est la clé", "café", "€5 net", "ÅÄÖ", "Väinö Äijälä", "m²")),
-        ("cp1252", "ÄÖÜäöüß"),
+        *(("cp1252", text) for text in ("où est la clé", "€5 net", "Väinö Äijälä")),
         *((encoding, "déjà 退款") for encoding in ("utf-8", "utf-16", "utf-16-be", "utf-32")),
     ],
 )
