@@ -9,7 +9,7 @@ from typing import Any
 
 import jaxml
 
-# Loaded once, before the workers are forked. Predicting here would start JAX, which no fork survives.
+# Loaded once, before the workers are forked. They share its memory.
 model = jaxml.load("tags.jaxml")
 
 

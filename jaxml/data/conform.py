@@ -161,9 +161,14 @@ def _of_table(table: Table, schema: Schema) -> Table:
         return Table(
             schema, _rebased(table.numbers, schema.index_base - own.index_base, schema), ids=table.ids
         )
-    if own.columns and own.columns == schema.columns and own.number_columns == schema.number_columns:
+    same_columns = own.columns and (own.columns, own.number_columns) == (
+        schema.columns,
+        schema.number_columns,
+    )
+    more_missing = not set(schema.missing) <= set(own.missing)
+    if same_columns and not more_missing:
         return replace(table, schema=schema)
-    if table.strings or (schema.non_numeric and own.named):
+    if table.strings or same_columns or (own.named and (schema.non_numeric or more_missing)):
         columns = table.columns() | (table.ids if own.named else {})  # a feature may have passed for an id
         X: Any = Frame(tuple(columns), tuple(columns.values()), len(table))
         return replace(in_schema(X, schema), ids=table.ids)

@@ -121,6 +121,7 @@ class Dataset:
 
     def take(self, rows: Any) -> Dataset:
         """Return the rows chosen by a slice, a mask or indices."""
+        rows = np.asarray(rows) if hasattr(rows, "__array__") else rows
 
         def taken(part: Any) -> Any:
             if hasattr(part, "iloc"):

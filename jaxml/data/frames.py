@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from jaxml.data.schema import Schema
-from jaxml.errors import Cell, InputError
+from jaxml.errors import Cell, InputError, several
 
 _PANDAS_NULLS = ("NAType", "NaTType")
 
@@ -105,7 +105,18 @@ def columns_of(table: Any, positions: Iterable[int] | None = None) -> list[np.nd
 
 def with_durations_like(table: Any, schema: Schema | None) -> Any:
     """Return an Arrow table's durations as plain counts, if that is how the training data had them."""
-    if schema is None or schema.durations_in_seconds or not is_arrow_table(table):
+    if schema is None or schema.durations_in_seconds:
+        return table
+    if not is_arrow_table(table):
+        types = zip(getattr(table, "columns", ()), getattr(table, "dtypes", ()), strict=False)
+        durations = [
+            str(name) for name, kind in types if str(kind).lower().startswith(("timedelta", "duration"))
+        ]
+        if unclear := [name for name in durations if name in (schema.number_columns or ())]:
+            raise InputError(
+                f"X has durations in {several(unclear)}, where the model was trained on plain numbers. "
+                "Pass numbers in the unit of training, or the Arrow table or Parquet file."
+            )
         return table
     import pyarrow as pa
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from jaxml.errors import InputError
+from jaxml.runtime.arrays import is_jax_array
 from jaxml.runtime.fields import require
 
 
@@ -37,10 +38,13 @@ class Hierarchy:
     def named(self, names: Sequence[str]) -> list[tuple[str, str]]:
         return [(names[child], names[parent]) for child, parent in self.pairs]
 
-    def labels(self, predicted: np.ndarray) -> np.ndarray:
-        """Add the parents of the predicted labels, in place."""
+    def labels(self, predicted: Any) -> Any:
+        """Add the parents of the predicted labels. A NumPy array is changed in place."""
         for child, parent in self.pairs:
-            predicted[:, parent] |= predicted[:, child]
+            if is_jax_array(predicted):
+                predicted = predicted.at[:, parent].max(predicted[:, child])
+            else:
+                predicted[:, parent] |= predicted[:, child]
         return predicted
 
     def signs(self, signs: np.ndarray) -> np.ndarray:

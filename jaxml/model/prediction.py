@@ -223,7 +223,7 @@ def _run(model: Model, X: Any, finishing: Callable[[], Finish], memory_budget: A
             model, table, finish, memory_budget, engine_for(model, len(table), memory_budget, devices)
         )
 
-    return run(devices) if _is_cpu(devices) else engines().joint(run)(devices=devices)
+    return run(devices) if is_cpu(devices) else engines().joint(run)(devices=devices)
 
 
 def _in_blocks(model: Model, table: Table, finish: Finish, memory_budget: Any, engine: Any) -> list[Any]:
@@ -275,7 +275,8 @@ class _Result:
 def engine_for(model: Model, n_rows: int, memory_budget: Any = None, devices: Any = None) -> Any:
     """Return the JAX engine for this call, or None to leave the work to NumPy."""
     most = model._scorer.numpy_rows
-    if most >= 0 and _is_cpu(devices) and (n_rows <= most or not forks.jax_is_usable() or not _has_jax()):
+    suits_numpy = n_rows <= most and memory_budget is None  # only JAX's tiles are sized to a budget
+    if most >= 0 and is_cpu(devices) and (suits_numpy or not forks.jax_is_usable() or not _has_jax()):
         return None
     return engines().Tiled.of(n_rows, memory_budget, devices)
 
@@ -293,8 +294,8 @@ def traced_rows(model: Any, X: Any) -> Any:
     return rows
 
 
-def _is_cpu(devices: Any) -> bool:
-    """Whether NumPy on this process's CPU would honour `devices`."""
+def is_cpu(devices: Any) -> bool:
+    """Return whether NumPy on this process's CPU would honour `devices`."""
     return devices is None or (isinstance(devices, str) and devices == "cpu")
 
 

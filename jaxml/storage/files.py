@@ -12,7 +12,7 @@ import jaxml
 from jaxml.errors import InputError
 from jaxml.kernels.functions import Custom
 from jaxml.model.model import TakesRows
-from jaxml.model.prediction import engines
+from jaxml.model.prediction import engines, is_cpu
 from jaxml.model.stream import State
 from jaxml.runtime.fields import ArraySpec, Damaged, require
 from jaxml.runtime.pytrees import is_traced
@@ -88,16 +88,17 @@ def write(model: Any, path: Any, mark: Bookmark | None = None) -> None:
 
 def read(path: Any, *, kernel: Any = None, devices: Any = None) -> tuple[Any, Bookmark | None]:
     """`load`, with a stream's place in its input."""
-    # Without `devices` JAX stays unstarted, which allows a fork.
-    path, device = _as_path(path), None if devices is None else engines().first_device(devices)
+    path = _as_path(path)
+    if not is_cpu(devices):
+        engines().first_device(devices)  # which raises if there is none
     try:
         model, mark = _restored(*migrations.model(*container.unpacked(path)), kernel)
     except (Damaged, RecursionError) as fault:
         raise InputError(f"{path} is damaged: {fault}. Copy it again, or train again.") from None
     if kernel is not None and not _has_custom_kernel(model):
         raise InputError(f"{path} has no custom kernel, so kernel would be ignored. Leave it out.")
-    if isinstance(model, State) and device is not None:
-        model = engines().placed(model, device)
+    if isinstance(model, State) and devices is not None:  # else JAX stays unstarted, which allows a fork
+        model = engines().placed(model, engines().first_device(devices))
     return model, mark
 
 

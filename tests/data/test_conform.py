@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 
+from jaxml import datasets
 from jaxml.data.conform import conform, conform_matrix
 from jaxml.data.schema import Column, Schema
 from jaxml.datasets import read
@@ -132,3 +133,15 @@ for X in ([{"b": 2, "a": 1}], np.array([[1.0, 2]])):
 """
     lines = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
     assert lines == ["['a b', '']", *["[[2.0]] ['a']"] * 4, *["[[1.0, 2.0]]"] * 2]
+
+
+@pytest.mark.parametrize("other", [["u", "v"], [1, 2]])
+def test_a_dataset_that_was_read_on_its_own_gets_the_training_words_for_a_missing_value(other):
+    training = datasets.read({"x": [1, 3, -999, -999], "z": other * 2}, labels=False, missing=[-999])
+    later = datasets.read({"x": [-999, 2], "z": other}, labels=False)
+    assert datasets.prepare(training, scale="none").transform(later)[:, 0].tolist() == [2, 2]
+
+
+def test_a_pandas_mask_takes_rows():
+    frame = pd.DataFrame({"x": [1.0, 2.0, 3.0], "tags": ["a", "b", "a"]})
+    assert datasets.read(frame, labels="tags").take(frame.x > 1).Y.tolist() == [[0, 1], [1, 0]]

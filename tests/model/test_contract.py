@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -15,6 +16,7 @@ from scipy.special import expit
 import jaxml
 from jaxml import elm, review
 from jaxml.model import prediction
+from jaxml.model.hierarchy import Hierarchy
 
 NAMES = ("b", "a", "d", "c")
 # The size of the difference between two float32 sums of the same terms, after stacking has magnified it.
@@ -74,6 +76,21 @@ def test_every_option_of_predict_works(case):
         assert (type(matrix), matrix.dtype, matrix.nnz) == (sparse.csr_array, np.int32, expected.sum())
         assert_array_equal(matrix.toarray(), expected)
         assert jaxml.predict_tags(model, X, **options) == [np.array(NAMES)[row].tolist() for row in expected]
+
+
+def test_a_threshold_can_be_traced_and_a_child_still_implies_its_parent(case):
+    model = case.model._model
+    model = replace(model, _rule=replace(model._rule, hierarchy=Hierarchy(((0, 1),))))
+    traced = jax.vmap(lambda threshold: jaxml.predict(model, case.X, threshold=threshold))(
+        np.float32([0, 0.4])
+    )
+    assert_array_equal(traced, [jaxml.predict(model, case.X, threshold=threshold) for threshold in (0, 0.4)])
+    assert (traced[..., 1] >= traced[..., 0]).all()
+
+
+def test_a_budget_holds_for_one_row_too(cases):
+    with pytest.raises(ValueError, match="Raise memory_budget"):
+        jaxml.predict(cases["svm-matrix"].model, cases["svm-matrix"].X[:1], memory_budget="1KB")
 
 
 def test_top_labels_are_the_best_scores_in_order(case):
@@ -153,7 +170,7 @@ sys.modules.update(dict.fromkeys(["jax", "jaxlib", "sklearn", "pandas", "pyarrow
 import jaxml
 folder, found = sys.argv[1], {}
 for name, X in pickle.load(open(f"{folder}/rows.pickle", "rb")).items():
-    model = jaxml.load(f"{folder}/{name}.jaxml")
+    model = jaxml.load(f"{folder}/{name}.jaxml", devices=None if "elm" in name else "cpu")
     found[name] = jaxml.decision_function(model, X), jaxml.predict_tags(model, X), jaxml.top_labels(model, X)
     jaxml.save(model, f"{folder}/{name}.again")
 try:

@@ -112,6 +112,8 @@ def test_an_earlier_model_still_takes_a_duration_as_a_count_of_its_unit(folder, 
     )
     for X in table, *(datasets.read(source, like=model, labels=False) for source in (table, tmp_path / "t")):
         np.testing.assert_array_equal(jaxml.decision_function(model, X), expected)
+    with pytest.raises(ValueError, match='durations in "size"'):
+        jaxml.predict(model, table.to_pandas())
 
 
 def test_a_model_of_format_2_lends_each_of_its_learners_to_a_new_fit():
