@@ -51,6 +51,7 @@ def fit(
     embedder: Any = None,
     like: AutoModel | None = None,
     hierarchy: Any = None,
+    keep_rows: bool = False,
     sample_weight: Any = None,
     dtype: Any = "float32",
     memory_budget: int | str | None = None,
@@ -105,7 +106,7 @@ def fit(
     shown = (sys.stderr is not None and sys.stderr.isatty()) if progress is None else progress
     say = (lambda line: print(line, file=sys.stderr, flush=True)) if shown else lambda line: None
     request = Request.checked(
-        metric, time_limit, seed, embedder, like, dtype, memory_budget, devices, hierarchy
+        metric, time_limit, seed, embedder, like, dtype, memory_budget, devices, hierarchy, keep_rows
     )
     check_same_rows(X, groups, "groups")
     check_same_rows(X, sample_weight, "sample_weight")
@@ -125,6 +126,7 @@ class Request:
     dtype: np.dtype
     backend: Backend
     pairs: parents.Pairs
+    keep_rows: bool
 
     @classmethod
     def checked(
@@ -138,6 +140,7 @@ class Request:
         memory_budget: Any = None,
         devices: Any = None,
         hierarchy: Any = None,
+        keep_rows: Any = False,
     ) -> Request:
         clock = Clock(math.inf if time_limit is None else as_number(time_limit, "time_limit", above=0))
         if like is not None:
@@ -156,7 +159,10 @@ class Request:
             raise InputError("fit runs in one process. Pass devices=jax.local_devices().")
         earlier = like._rule.hierarchy.named(like.label_names or ()) if like else []
         pairs = earlier if hierarchy is None else parents.pairs_in(hierarchy)
-        return cls(metric, clock, as_count(seed, "seed"), embedder, like, as_dtype(dtype), backend, pairs)
+        if not isinstance(keep_rows, bool | np.bool_):
+            raise InputError(Option("keep_rows"), f" is {keep_rows!r}. Pass True or False.")
+        seed = as_count(seed, "seed")
+        return cls(metric, clock, seed, embedder, like, as_dtype(dtype), backend, pairs, bool(keep_rows))
 
     def fit(
         self,

@@ -33,6 +33,8 @@ class Schema:
     named: bool = False  # False if the reader made those names up
     non_numeric: tuple[Column, ...] = ()  # every other feature column holds numbers
     id_columns: tuple[str, ...] = ()
+    # The columns that jaxml chose not to learn from, each with a reason such as "an id".
+    left_out: tuple[tuple[str, str], ...] = ()
     header: tuple[str, ...] = ()  # all columns of the file, with the labels and those that were ignored
     label_columns: tuple[str, ...] = ()
     label_names: tuple[str, ...] = ()  # empty if there are no labels, or if they have no names

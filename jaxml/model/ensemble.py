@@ -96,6 +96,9 @@ class Ensemble(Scorer):
     def numpy_rows(self) -> float:
         return min(scorer.numpy_rows for scorer in self.scorers)
 
+    def checked(self, *inputs: Any) -> list[Any]:
+        return [scorer.checked(X)[0] for scorer, X in zip(self.scorers, inputs, strict=True)]
+
     def base_scores(self, *inputs: Any, engine: Engine | None = None) -> list[np.ndarray]:
         return [scorer.scores(X, engine=engine) for scorer, X in zip(self.scorers, inputs, strict=True)]
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from jaxml.data.checks import as_count, as_features, as_floats
+from jaxml.data.checks import as_count, as_floats
 from jaxml.data.conform import check_shape
 from jaxml.data.names import by_label, in_training_order
 from jaxml.data.table import Table
@@ -241,7 +241,7 @@ def _in_blocks(model: Model, table: Table, finish: Finish, memory_budget: Any, e
         with counting_rows_from(start):
             if features is not None:
                 matrices, blank_here = features.transform(block)
-                inputs, blank = [as_features(X, scorer.dtype) for X in matrices], blank + blank_here
+                inputs, blank = scorer.checked(*matrices), blank + blank_here
             scores = scorer.scores(*inputs or [block.numbers], engine=engine)
         parts = finish(model._rule.hierarchy.logits(scores))
         results = results or [_Result(part, count) for part in parts]

@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from jaxml.data.checks import as_features
+
 # An object from `jaxml.engines`, with a method for the costly part of each scorer that JAX can evaluate.
 Engine: TypeAlias = Any
 # Up to this many rows, NumPy has the scores before JAX would have compiled or dispatched its program.
@@ -32,6 +34,10 @@ class Scorer:
     def numpy_rows(self) -> float:
         """The most rows for which NumPy is the better choice, or -1 if the scorer needs JAX."""
         return FEW_ROWS
+
+    def checked(self, *inputs: Any) -> list[Any]:
+        """Return the results of feature steps in the form that `scores` takes."""
+        return [as_features(X, self.dtype) for X in inputs]
 
     def scores(self, *inputs: Any, engine: Engine | None = None) -> Any:
         """Return the (rows, labels) scores of checked features. Without an engine NumPy does all the work."""
