@@ -26,12 +26,11 @@ from jaxml.data.names import (
     check_unique,
     column_names,
     in_training_order,
-    made_up_name,
     positions_of,
     training_order,
     with_training_names,
 )
-from jaxml.data.schema import Schema
+from jaxml.data.schema import Schema, made_up_name
 from jaxml.data.table import Table
 from jaxml.errors import ByRow, InputError, counted, quoted, several
 from jaxml.runtime.warning import warn
@@ -133,7 +132,23 @@ def _order_by_name(names: Sequence[str] | None, schema: Schema) -> list[int] | N
     return positions_of(schema.columns, header, _X)
 
 
+def _feature_positions(width: int, schema: Schema) -> list[int] | None:
+    """Return where the features are among unnamed columns that include those left out in training."""
+    if width == schema.n_features:
+        return None
+    if width == schema.n_features + len(schema.removed):
+        return schema.kept.tolist()
+    offered = {*schema.names, *dict(schema.left_out)}
+    header = [name for name in schema.header if name in offered]
+    return positions_of(schema.names, header, _X) if header and width == len(header) else None
+
+
 def _by_position(X: Any, schema: Schema) -> Table:
+    if len(X.shape) == 2 and (kept := _feature_positions(X.shape[1], schema)) is not None:
+        if sparse.issparse(X) or isinstance(X, np.ndarray):
+            X = (sparse.csr_array(X) if sparse.issparse(X) else X)[:, kept]
+        else:
+            X = Frame(tuple(range(len(kept))), tuple(columns_of(X, kept)), X.shape[0])
     if len(X.shape) == 1 and (schema.n_features == 1 or not X.shape[0]):  # such as a list of texts
         X = as_column(X).reshape(-1, schema.n_features)
     if len(X.shape) != 2 or X.shape[1] != schema.n_features:
@@ -158,9 +173,10 @@ def _of_table(table: Table, schema: Schema) -> Table:
     if own is schema:
         return table
     if own.index_base is not None and schema.index_base is not None:
-        return Table(
-            schema, _rebased(table.numbers, schema.index_base - own.index_base, schema), ids=table.ids
-        )
+        if (own.index_base, own.removed) == (schema.index_base, schema.removed) and own.removed:
+            return replace(table, schema=schema)
+        X = _rebased(table.numbers, schema.index_base - own.index_base, schema)
+        return Table(schema, X[:, schema.kept] if schema.removed else X, ids=table.ids)
     same_columns = own.columns and (own.columns, own.number_columns) == (
         schema.columns,
         schema.number_columns,
@@ -170,7 +186,7 @@ def _of_table(table: Table, schema: Schema) -> Table:
         return replace(table, schema=schema)
     if table.strings or same_columns or (own.named and (schema.non_numeric or more_missing)):
         columns = table.columns() | (table.ids if own.named else {})  # a feature may have passed for an id
-        X: Any = Frame(tuple(columns), tuple(columns.values()), len(table))
+        X = Frame(tuple(columns), tuple(columns.values()), len(table))
         return replace(in_schema(X, schema), ids=table.ids)
     order = _order_by_name(own.feature_names, schema)
     X = table.numbers if order is None else table.numbers[:, order]
@@ -179,10 +195,11 @@ def _of_table(table: Table, schema: Schema) -> Table:
 
 def _rebased(X: Any, shift: int, schema: Schema) -> Any:
     """Move the features of LIBSVM text to the training file's index base and width."""
-    if not shift and X.shape[1] == schema.n_features:
+    width = schema.n_features + len(schema.removed)
+    if not shift and X.shape[1] == width:
         return X
     X = sparse.csr_array(X)
-    moved, outside = shifted(X, -shift, schema.n_features)
+    moved, outside = shifted(X, -shift, width)
     if outside.size:
         warn(f"Left out {counted(len(np.unique(X.indices[outside])), 'feature')} that training did not have.")
     return moved

@@ -26,11 +26,6 @@ def column_names(table: Any) -> tuple[str, ...] | None:
     return tuple(str(column) for column in columns)
 
 
-def made_up_name(position: int) -> str:
-    """Return the name of a column that has none."""
-    return f"column {position + 1}"
-
-
 def loose_name(name: str) -> str:
     """Return a name in a form that ignores case, underscores and extra spaces."""
     return " ".join(name.casefold().replace("_", " ").split())

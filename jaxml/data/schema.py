@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jaxml.errors import listing
+from jaxml.errors import counted, listing
 from jaxml.runtime.fields import require
 
 
@@ -23,6 +23,10 @@ class Column:
         """Return the distinct values that are not among the categories, if there are categories."""
         return sorted(set(values).difference(self.categories, [None])) if self.categories else []
 
+    def describe(self) -> str:
+        """Say in a few words what the column holds."""
+        return self.kind + (f" with {counted(len(self.categories), 'value')}" if self.categories else "")
+
 
 @dataclass(frozen=True)
 class Schema:
@@ -35,6 +39,8 @@ class Schema:
     id_columns: tuple[str, ...] = ()
     # The columns that jaxml chose not to learn from, each with a reason such as "an id".
     left_out: tuple[tuple[str, str], ...] = ()
+    removed: tuple[int, ...] = ()  # where those that `without` left out were among the feature columns
+    declared: tuple[str, ...] = ()  # the columns whose type the user named
     header: tuple[str, ...] = ()  # all columns of the file, with the labels and those that were ignored
     label_columns: tuple[str, ...] = ()
     label_names: tuple[str, ...] = ()  # empty if there are no labels, or if they have no names
@@ -71,6 +77,43 @@ class Schema:
     def text_columns(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.non_numeric if column.kind == "text")
 
+    @property
+    def kept(self) -> np.ndarray:
+        """Where the feature columns are in an input that still has the removed ones."""
+        return np.delete(np.arange(self.n_features + len(self.removed)), list(self.removed))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """A name for each feature column. One that has none is called by its place, as in "column 3"."""
+        return self.columns or tuple(map(made_up_name, self.kept.tolist()))
+
+    @property
+    def number_names(self) -> tuple[str, ...]:
+        """Those of `names` that are numeric, in the order of `Table.numbers`."""
+        return self.names if self.number_columns is None else self.number_columns
+
+    def without(self, reasons: Mapping[str, str]) -> Schema:
+        """Move feature columns, called as in `names`, to `left_out`. Later input may have them or not."""
+        places = dict(zip(self.names, self.kept.tolist(), strict=True))
+        return replace(
+            self,
+            n_features=self.n_features - len(reasons),
+            columns=self.columns and tuple(name for name in self.columns if name not in reasons),
+            non_numeric=tuple(column for column in self.non_numeric if column.name not in reasons),
+            left_out=(*self.left_out, *reasons.items()),
+            removed=tuple(sorted([*self.removed, *(places[name] for name in reasons)])),
+        )
+
+    def describe_columns(self) -> dict[str, str]:
+        """Say in plain words what was made of each column of the training input, in its order."""
+        offered = map(made_up_name, range(self.n_features + len(self.removed)))
+        described = dict.fromkeys(self.header or self.columns or offered, "ignored")
+        described |= dict.fromkeys(self.names, "number")
+        described |= {column.name: column.describe() for column in self.non_numeric}
+        described |= dict.fromkeys(self.label_columns, "labels" if self.has_tag_column else "label")
+        described |= dict.fromkeys(self.id_columns, "id")
+        return described | {name: f"left out: {reason}" for name, reason in self.left_out}
+
     def describe_labels(self, indices: Sequence[int] | np.ndarray) -> str:
         """List labels for a message: by name if they have names, and else by position."""
         return listing([repr(self.label_names[i]) if self.label_names else str(i) for i in indices])
@@ -83,6 +126,9 @@ class Schema:
             "columns has the wrong length",
         )
         require(len(others) == len(self.non_numeric) and others <= set(columns or ()), "a column is unknown")
+        places = range(self.n_features + len(self.removed))
+        distinct = len(set(self.removed)) == len(self.removed)
+        require(distinct and all(j in places for j in self.removed), "removed is out of range")
         for column in self.non_numeric:
             distinct = len(set(column.categories)) == len(column.categories)
             require(distinct and column.kind in ("category", "text"), "a column's type is not valid")
@@ -90,6 +136,11 @@ class Schema:
             self.tag_separator != "" and self.decimal in (None, ".", ",") and self.index_base in (None, 0, 1)
         )
         require(known, "its way of reading a file is not valid")
+
+
+def made_up_name(position: int) -> str:
+    """Return the name of a column that has none."""
+    return f"column {position + 1}"
 
 
 def positions(count: int, first: int = 0) -> tuple[str, ...]:

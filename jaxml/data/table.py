@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -39,6 +39,13 @@ class Table:
             {name: cells[rows] for name, cells in part.items()} for part in (self.strings, self.ids)
         )
         return Table(self.schema, self.numbers[rows], strings, ids)
+
+    def without(self, reasons: Mapping[str, str]) -> Table:
+        """Leave out feature columns, called as in `Schema.names`, and record the reason for each."""
+        kept = [j for j, name in enumerate(self.schema.number_names) if name not in reasons]
+        numbers = self.numbers if len(kept) == self.numbers.shape[1] else self.numbers[:, kept]
+        strings = {name: cells for name, cells in self.strings.items() if name not in reasons}
+        return Table(self.schema.without(reasons), numbers, strings, self.ids)
 
     def columns(self) -> dict[str, np.ndarray]:
         """Return each feature column by its name, in the schema's order. Numbers are made dense."""

@@ -134,7 +134,7 @@ class Aligner:
                 ".",
             )
             raise InputError(cause, file=self._found.file)
-        width = self.schema.n_features
+        width = self.schema.n_features + len(self.schema.removed)
         aligned, outside = shifted(X, -base, width)
         if outside.size and self._own:
             index = int(X.indices[outside[0]])
@@ -150,7 +150,7 @@ class Aligner:
                 cause, file=self._found.file, row=line_of(outside[0], X.indptr, block.lines or [])
             )
         self._report("left out features that training did not have", np.unique(X.indices[outside]).tolist())
-        return aligned
+        return aligned[:, self.schema.kept] if self.schema.removed else aligned
 
     def _need_numbers(self) -> None:
         if self.schema.non_numeric:
@@ -169,7 +169,7 @@ class Aligner:
             order = [j for j, name in enumerate(found.columns) if found.kinds.get(name, "number") == "number"]
         else:
             order = positions_of(schema.columns, found.columns, found.file)
-        used = {*(found.columns[j] for j in order), *self._id_columns}
+        used = {*(found.columns[j] for j in order), *self._id_columns, *dict(schema.left_out)}
         self._report(
             "left out columns that training did not have", (n for n in found.columns if n not in used)
         )
@@ -178,6 +178,8 @@ class Aligner:
     def _numbers(self, block: Block) -> Any:
         """Return the numeric features, in the schema's order."""
         X, schema = block.numbers if self._order is None else block.numbers[:, self._order], self.schema
+        if schema.removed and X.shape[1] == schema.n_features + len(schema.removed):
+            X = X[:, schema.kept]
         if X.shape[1] != schema.n_features:
             raise InputError(
                 f"has {counted(X.shape[1], 'feature')}, but the training file had {schema.n_features:,}. "

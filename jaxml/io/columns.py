@@ -13,8 +13,7 @@ import numpy as np
 from jaxml.data import cells
 from jaxml.data.columns import CellReader, as_typed_numbers, has_typed_cells, is_number_list
 from jaxml.data.frames import objects
-from jaxml.data.names import made_up_name
-from jaxml.data.schema import Schema
+from jaxml.data.schema import Schema, made_up_name
 from jaxml.errors import quoted
 from jaxml.io import roles
 from jaxml.io.labels import LabelColumns

@@ -7,8 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 from jaxml.data.cells import as_text, tidy
-from jaxml.data.names import made_up_name
-from jaxml.data.schema import Schema, positions
+from jaxml.data.schema import Schema, made_up_name, positions
 from jaxml.errors import InputError
 from jaxml.io import roles
 from jaxml.io.columns import Converter

@@ -21,8 +21,8 @@ from jaxml.data.frames import (
     with_durations_like,
 )
 from jaxml.data.labels import Labels, is_tag_lists
-from jaxml.data.names import column_names, made_up_name
-from jaxml.data.schema import Schema, positions
+from jaxml.data.names import column_names
+from jaxml.data.schema import Schema, made_up_name, positions
 from jaxml.data.table import Table
 from jaxml.errors import ByRow, InputError, Option, counted, several
 from jaxml.io.align import assembled

@@ -34,6 +34,7 @@ class Found:
     header: tuple[str, ...] = ()  # all of a table's columns, labels and ignored ones included
     # "number", "category", "text", "id", or "words" for strings that `Survey` has yet to decide on
     kinds: dict[str, str] = field(default_factory=dict)
+    declared: set[str] = field(default_factory=set)  # the columns whose kind an option gave
     coded: set[str] = field(default_factory=set)  # declared as categorical, so their digits are codes
     categories: dict[str, tuple[str, ...]] = field(default_factory=dict)
     label_columns: tuple[str, ...] = ()

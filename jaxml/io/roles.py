@@ -36,6 +36,7 @@ def assign(found: Found, header: Sequence[str], options: Options, like: Schema |
     chosen = {name: matching(found, getattr(options, name), name) for name in COLUMN_OPTIONS}
     for name, kind in _KIND_OF_OPTION.items():
         found.kinds.update(dict.fromkeys(chosen[name], kind))
+        found.declared.update(chosen[name])
     left_out = {*found.label_columns, *chosen["ignore"]}
     if like and like.header:
         features = like.columns or ()
@@ -56,7 +57,9 @@ def _adopt_names(found: Found, like: Schema) -> None:
         return
     labels = set(like.label_columns)
     unlabelled = tuple(name for name in like.header if name not in labels)
-    for names in (like.header, unlabelled, like.columns or ()):
+    dropped = dict(like.left_out).keys() - like.id_columns
+    shorter = (tuple(name for name in names if name not in dropped) for names in (like.header, unlabelled))
+    for names in (like.header, unlabelled, like.columns or (), *shorter):
         if len(names) == len(found.header):
             found.header = names
             return

@@ -90,6 +90,8 @@ class Survey:
                 if kind in ("category", "text")
             ),
             id_columns=tuple(name for name in kinds if kinds[name] == "id"),
+            left_out=tuple((n, "an id") for n in kinds if kinds[n] == "id" and n not in found.declared),
+            declared=tuple(n for n in columns or () if n in found.declared),
             header=found.header,
             label_columns=found.label_columns,
             label_names=found.label_names or self._ordered(tags),
