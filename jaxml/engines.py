@@ -12,7 +12,8 @@ import numpy as np
 from jaxml.data.checks import Matrix
 from jaxml.elm import layer, pieces
 from jaxml.kernels.base import Kernel
-from jaxml.matrices import scoring
+from jaxml.matrices import scoring, trees
+from jaxml.model.forest import Forest
 from jaxml.model.random_layer import RandomLayer
 from jaxml.model.scorer import FEW_ROWS
 from jaxml.model.stream import State
@@ -50,6 +51,9 @@ class Tiled(scoring.KernelTiles):
 
     def layer_outputs(self, scorer: RandomLayer, X: Matrix) -> np.ndarray:
         return pieces.layer_outputs(scorer, X, self.backend.workers[0] if self.chosen else None)
+
+    def tree_sums(self, forest: Forest, X: np.ndarray) -> np.ndarray:
+        return trees.sums(forest, X, self.backend)
 
 
 class Traced:

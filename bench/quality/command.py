@@ -10,6 +10,8 @@ from bench.tables import Record
 
 PARTS = (
     "nine",
+    "keep_rows",
+    "tables",
     "tune",
     "macro",
     "rows",

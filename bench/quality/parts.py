@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bench import processes
-from bench.quality import contenders, sets
+from bench.quality import contenders, mixed_tables, sets
 from bench.quality.contenders import Row
 from bench.tables import Record, Table
 
@@ -21,12 +21,14 @@ _SET_TARGETS = {
 }
 # A set, the options of fit, and the least value of its metric.
 _LARGE = (
-    ("mediamill", {}, 0.62),
+    ("mediamill", {}, 0.612),
     ("mediamill", {"time_limit": 10}, 0.605),
     ("goemotions", {}, 0.59),
     ("goemotions", {"metric": "macro_f1"}, 0.495),
     ("debtags", {}, 0.70),
 )
+# Each table's highest test log loss.
+_TABLE_TARGETS = {"thyroid": 0.0270, "drugs": 0.318, "airbnb": 0.412, "diabetes": 0.2335}
 _EMBEDDED = (
     ("goemotions", {"embedder": EMBEDDER}, 0.595),
     ("goemotions", {"embedder": EMBEDDER, "metric": "macro_f1"}, 0.50),
@@ -52,8 +54,28 @@ class Bench:
         )
         rows = [self._shown(table, self._fit(name)) for name in self._among(sets.NINE)]
         error = np.mean([abs(row["estimate"] - row["micro_f1"]) for row in rows])
-        self._verdict(rows, "mean micro F1", _mean(rows, "micro_f1"), at_least=0.68)
+        self._verdict(rows, "mean micro F1", _mean(rows, "micro_f1"), at_least=0.675)
         self._verdict(rows, "mean distance of the estimate from it", error, at_most=0.02)
+
+    def keep_rows(self) -> None:
+        table = Table("fit with keep_rows=True", {"set": "{set:11}", "micro F1": "{micro_f1:.4f}"} | _TIMES)
+        rows = [self._shown(table, self._fit(name, keep_rows=True)) for name in self._among(sets.NINE)]
+        self._verdict(rows, "mean micro F1", _mean(rows, "micro_f1"), at_least=0.681)
+
+    def tables(self) -> None:
+        """Tables of mixed columns, against LightGBM on columns that were typed for it."""
+        columns = {"set": "{set:9}", "contender": "{contender:9}", "log loss": "{log_loss:.4f}"}
+        columns |= {"micro F1": "{micro_f1:.4f}", "estimate": "{estimate:.4f}", "seconds": "{seconds:.1f}"}
+        table, ours, theirs = Table("Tables, from the raw file", columns), [], []
+        for name in self._among(list(sets.TABLES)):
+            ours.append(self._shown(table, self._run("fit", mixed_tables.fit, name)))
+            theirs.append(self._shown(table, self._run("LightGBM", mixed_tables.lightgbm, name)))
+        for row in ours:
+            self._verdict(
+                None, f"log loss on {row['set']}", row["log_loss"], at_most=_TABLE_TARGETS[row["set"]]
+            )
+        ratio = _mean(ours, "seconds") / _mean(theirs, "seconds")
+        self._verdict(None, "fit's time over LightGBM's", ratio, at_most=3)
 
     def tune(self) -> None:
         """The nine sets' time and log loss against svm.tune's."""

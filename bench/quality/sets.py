@@ -23,6 +23,8 @@ from bench import data
 NINE = ("yeast", "scene", "emotions", "enron", "medical", "eukaryotego", "bibtex", "corel5k", "rcv1subset1")
 # Each text set, with the column that groups its rows.
 TEXTS = {"goemotions": None, "debtags": "source"}
+# Each table of mixed columns, with the column that groups its rows.
+TABLES = {"thyroid": None, "drugs": None, "airbnb": "host", "diabetes": "patient_nbr"}
 ALL = (*NINE, "rcv1subset2", "tmc2007_500", "mediamill", *TEXTS)
 
 

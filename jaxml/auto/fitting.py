@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import sys
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,9 +13,9 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from jaxml.auto import costs, inputs, stacking
+from jaxml.auto import holding_out, inputs, screening, stacking
 from jaxml.auto.blocks import BlockStore
-from jaxml.auto.costs import Clock
+from jaxml.auto.clock import Clock
 from jaxml.auto.learners import Learner, restored
 from jaxml.auto.search import Search
 from jaxml.auto.task import Task, assign_folds
@@ -23,6 +24,7 @@ from jaxml.data.dataset import Dataset
 from jaxml.data.labels import Labels
 from jaxml.datasets import parents
 from jaxml.errors import InputError, Message, Option, counted
+from jaxml.features.terms import Tokenize
 from jaxml.model.auto import AutoModel
 from jaxml.model.hierarchy import Hierarchy
 from jaxml.runtime import memory, threads
@@ -30,8 +32,10 @@ from jaxml.runtime.backend import Backend
 from jaxml.runtime.warning import warn
 from jaxml.selection import expected
 
-# Word pairs give way to words alone when preparing them would take more than this share of the limit.
-_SHARE_FOR_PAIRS = 0.25
+# Word pairs give way to words alone when merely splitting the texts took this share of the time left.
+_SHARE_FOR_TOKENS = 0.05
+# A base model that only files of earlier releases have.
+_EARLIER_SVM = "kernel_svm"
 # A longer time than this multiple of the limit earns a warning.
 _OVERRUN = 1.15
 # The fewest arrays of a score for each cell that any fit holds at once.
@@ -73,7 +77,7 @@ def fit(
     time_limit : seconds, optional
         Without one, the search ends when more time no longer helps, and a seed always gives the same model.
     groups : (rows,) array or the name of a column of X, optional
-        Rows of one group are held out together, as equal rows always are.
+        Rows of one group are held out together, as duplicates and near-duplicates are.
     seed : int
         Decides the folds, the landmarks and every other draw.
     embedder : str or path, optional
@@ -83,6 +87,9 @@ def fit(
     hierarchy : dict or path, optional
         Each child label's parent, or a list of them: a dict, a table with the columns `child` and `parent`,
         or Mulan's nested XML. A child then implies its parents. By default that of `like`.
+    keep_rows : bool
+        Whether the model may hold training rows, which can add half a point of F1. Anyone with its file can
+        then recover those rows.
     sample_weight : (rows,) array, optional
         Only the ratios count.
     dtype, memory_budget, devices
@@ -95,7 +102,8 @@ def fit(
     Returns
     -------
     Model
-        For `jaxml.predict`, `predict_proba` and `predict_tags`, with `estimate`, `held_out` and `results`.
+        For `jaxml.predict`, `predict_proba` and `predict_tags`, with `estimate`, `columns`, `held_out` and
+        `results`.
 
     Examples
     --------
@@ -175,28 +183,35 @@ class Request:
         """With `on_ctrl_c`, the first Ctrl-C after the first base model calls it and only ends the search."""
         data, hierarchy = parents.applied(self.pairs, data)
         labels = self._labels(data, sample_weight, hierarchy)
-        store = BlockStore(data._table, self.embedder)
+        store = BlockStore(screening.screened(data._table, labels), labels, self.embedder)
         analysers = self._first_analysers(store)
         held = _VALUE_BYTES * sum(X.size for X in store.blocks(analysers).values())
         memory.require("Holding the prepared features", held + held // 2, self.backend.budget)
         backend = replace(self.backend, budget=self.backend.budget - held)
-        labels = replace(labels, groups=inputs.merged_groups(store.duplicates, groups, labels))
-        folds = assign_folds(labels, self.seed)
-        task = Task(store, labels, folds, self.metric, self.seed, self.dtype, backend, hierarchy)
-        search = Search(task, self.clock, say)
         # Our own threads fill the cores, and those of BLAS would only spin beside them.
         with threads.scope(self.backend.workers[0]), threadpool_limits(1, "blas"):
+            together, equal, doubt = holding_out.grouping(store, labels, groups)
+            labels = replace(labels, groups=together)
+            folds = assign_folds(labels, self.seed)
+            task = Task(
+                store, labels, folds, self.metric, self.seed, self.dtype, backend, hierarchy, self.keep_rows
+            )
+            search = Search(task, self.clock, say, repeats=doubt is not None)
             try:
-                if self.like is None:
-                    search.explore(analysers)
+                if learners := self._usable(task):
+                    search.repeat(learners)
                 else:
-                    search.repeat(self._earlier_learners())
-                model = stacking.model(search, grouped=groups is not None)
+                    search.explore(analysers)
+                model = stacking.model(search, equal)
             except KeyboardInterrupt:
                 if on_ctrl_c is None or not search.selection.models:
                     raise
                 on_ctrl_c()
-                model = stacking.model(search, grouped=groups is not None)
+                model = stacking.model(search, equal)
+            if doubt is not None:
+                search.repeats = False
+                new = stacking.estimate_for(doubt.groups, model, search)
+                model = replace(model, _estimate=np.array(doubt.settled(model.estimate, new, self.metric)))
         say(f"{self.clock.elapsed:6.1f} s  {self.metric} {model.estimate:.4f} is the estimate for new rows.")
         _advise(model, labels, self.clock)
         return model
@@ -216,14 +231,36 @@ class Request:
         )
 
     def _earlier_learners(self) -> list[Learner]:
-        return [restored(data) for data in self.like._hyperparameters] if self.like else []
+        stored = self.like._hyperparameters if self.like else ()
+        return [restored(data) for data in stored if data.get("learner") != _EARLIER_SVM]
+
+    def _usable(self, task: Task) -> list[Learner]:
+        """Return those base models of `like` that can be trained again, and say why others cannot."""
+        learners = self._earlier_learners()
+        if self.like is not None and len(learners) < len(self.like._hyperparameters):
+            warn("The earlier model's kernel SVM is left out, as fit no longer trains one.")
+        if exposing := [one for one in learners if not self.keep_rows and one.needs_rows(task)]:
+            names = "; ".join(one.name(task) for one in exposing)
+            warn(
+                Message(
+                    f"These of the earlier base models would hold training rows, and are left out: {names}. "
+                    "To allow that, pass ",
+                    Option("keep_rows", True),
+                    ".",
+                )
+            )
+        return [one for one in learners if one not in exposing and one.is_available()]
 
     def _first_analysers(self, store: BlockStore) -> tuple[str, ...]:
-        if self.like is not None:
-            return min((learner.analysers for learner in self._earlier_learners()), key=len)
-        if not store.schema.text_columns:
+        if not store.texts:
             return ()
-        if costs.of_analyser("pairs", store.characters) < _SHARE_FOR_PAIRS * self.clock.left():
+        earlier = [one.analysers for one in self._earlier_learners() if set(one.analysers) - {"embedding"}]
+        if earlier:
+            return min(earlier, key=len)
+        started = time.monotonic()
+        for column in store.texts:
+            store.run(Tokenize(column))
+        if time.monotonic() - started < _SHARE_FOR_TOKENS * self.clock.left():
             with contextlib.suppress(InputError):  # there are no features when no word occurs in two rows
                 store.blocks(("pairs",))
                 return ("pairs",)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from jaxml.auto.costs import COMPILING, Clock, Costs
+from jaxml.auto.clock import Clock
 from jaxml.auto.learners import Learner
 from jaxml.auto.plan import Plan
 from jaxml.auto.selection import Selection
@@ -23,6 +23,8 @@ from jaxml.runtime.warning import warn
 _MOST_CELLS, _FEWEST_CELLS = 2**24, 2**20
 # Work that should take this many seconds is announced before it starts.
 _LONG_SECONDS = 10.0
+# Estimated seconds for compiling and evaluating any base model, and for stacking one's score of a cell.
+_OVERHEAD, _STACKED_CELL = 0.3, 4e-8
 
 
 @dataclass
@@ -30,13 +32,15 @@ class Search:
     task: Task
     clock: Clock
     say: Callable[[str], None]
+    repeats: bool = False  # whether time has to be left to train the kept base models once more
     seconds: dict[Learner, float] = field(default_factory=dict)  # also of those that were stopped
 
     def __post_init__(self) -> None:
-        self.selection, self.costs = Selection(self.task), Costs(self.task)
+        self.task = replace(self.task, spare=self._spare)
+        self.selection = Selection(self.task)
 
     def explore(self, analysers: tuple[str, ...]) -> None:
-        plan = Plan(self.selection, self.costs, self._spare, analysers)
+        plan = Plan(self.selection, self.clock, analysers)
         self._try_what_fits(plan.first())
         with contextlib.suppress(threads.OutOfTime):
             self._try_all(plan.others())
@@ -45,17 +49,17 @@ class Search:
 
     def repeat(self, learners: Sequence[Learner]) -> None:
         """Train and keep every one of these that there is time for."""
-        first, *others = sorted(learners, key=self.costs.of)
+        first, *others = sorted(learners, key=self._estimate)
         self._try(first)
         with contextlib.suppress(threads.OutOfTime):
             self._try_all(others, always=True)
-        if missing := [one.name(len(self.task)) for one in learners if one not in self.selection.learners]:
+        if missing := [one.name(self.task) for one in learners if one not in self.selection.learners]:
             warn(f"The time limit left no room for these of the earlier base models: {'; '.join(missing)}.")
 
     def stacked_cells(self) -> int:
         """Return the most cells that there is time to fit the stacking on."""
-        cells, models = _MOST_CELLS, len(self.selection.models)
-        while cells > _FEWEST_CELLS and self.costs.stacking(models, cells) > self.clock.left():
+        cells = _MOST_CELLS
+        while cells > _FEWEST_CELLS and self._stacking_seconds(cells) > self.clock.left():
             cells //= 2
         return cells
 
@@ -69,19 +73,32 @@ class Search:
         }
 
     def _spare(self) -> float:
-        return self.clock.left() - self.costs.stacking(len(self.selection.models) + 1, _FEWEST_CELLS)
+        left = self.clock.left() - self._stacking_seconds(_FEWEST_CELLS)
+        return (
+            (left - sum(map(self.seconds.__getitem__, self.selection.learners))) / 2 if self.repeats else left
+        )
+
+    def _stacking_seconds(self, fitted_cells: int) -> float:
+        """Estimate the time for a stack on so many cells for each fold and at the end, and for its scores."""
+        cells = math.prod(self.task.labels.shape)
+        handled = cells / 3 + 1.5 * min(cells, fitted_cells) + 10 * min(cells, 2**18)
+        return self.clock.real(_OVERHEAD + _STACKED_CELL * (len(self.selection.models) + 5) * handled)
+
+    def _estimate(self, learner: Learner) -> float:
+        return _OVERHEAD + learner.seconds(self.task)
 
     def _try_all(self, learners: Iterable[Learner], *, always: bool = False) -> None:
         """One that the limit stops is dropped whole, so all that are compared have scored every row."""
         with threads.until(lambda: self._spare() < 0):
             for learner in learners:
-                if learner not in self.seconds and self.costs.of(learner) <= self._spare():
+                has_time = self.clock.real(self._estimate(learner)) <= self._spare()
+                if learner not in self.seconds and has_time and learner.is_available():
                     try:
                         self._try(learner, always=always)
                     except memory.DoesNotFit:
                         if always:
                             raise
-                        self.say(f"The memory budget has no room for {learner.name(len(self.task))}.")
+                        self.say(f"The memory budget has no room for {learner.name(self.task)}.")
 
     def _try_what_fits(self, learner: Learner | None) -> None:
         while learner is not None:
@@ -96,14 +113,15 @@ class Search:
         )
 
     def _try(self, learner: Learner, *, always: bool = False) -> None:
-        name, estimate, started = learner.name(len(self.task)), self.costs.of(learner), time.monotonic()
+        name, estimate, started = learner.name(self.task), self._estimate(learner), time.monotonic()
         if self.clock.real(estimate) > _LONG_SECONDS:
             self.say(f"Trying {name}, for about {self.clock.real(estimate):.0f} s.")
         try:
             evaluation = self.selection.consider(learner.fit(self._within_budget()), always=always)
         finally:
             self.seconds[learner] = time.monotonic() - started
-        self.clock.record(estimate + COMPILING * (len(self.seconds) == 1), self.seconds[learner])
+        if not learner.stops_in_time:
+            self.clock.record(estimate + 3 * _OVERHEAD * (len(self.seconds) == 1), self.seconds[learner])
         self.say(
             f"{self.clock.elapsed:6.1f} s  {self.task.metric} {evaluation.together:.4f} so far; "
             f"{evaluation.score:.4f} alone for {name}"

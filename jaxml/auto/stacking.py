@@ -9,16 +9,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from jaxml.auto import duplicates
 from jaxml.auto.search import Search
 from jaxml.auto.selection import EVALUATED_CELLS
-from jaxml.auto.task import FOLDS, Task
+from jaxml.auto.task import FOLDS, Task, assign_folds
 from jaxml.model.auto import AutoModel
 from jaxml.model.ensemble import Ensemble, Stack
 from jaxml.model.rule import Rule
 from jaxml.runtime import threads
 from jaxml.runtime.devices import Device
 from jaxml.selection import expected, stacking, targets
+from jaxml.selection.stacking import BaseScores
 
 # Fitting a stack holds this many arrays of its cells, beside one for each base model.
 _ARRAYS = 20
@@ -31,47 +31,51 @@ class Stacked(NamedTuple):
     estimate: float
 
 
-def model(search: Search, *, grouped: bool) -> AutoModel:
-    """Return the ensemble of the base models kept so far. `grouped` says that the caller gave groups."""
+def model(search: Search, equal: np.ndarray) -> AutoModel:
+    """Return the ensemble of the base models kept so far. Equal rows share their number in `equal`."""
     task, models, labels = search.task, search.selection.models, search.task.labels
-    stack, rule, held_out, estimate = cross_validate(
-        [m.held_out for m in models], task, search.stacked_cells()
-    )
-    if not grouped and duplicates.dominate(labels, held_out):
-        scores = [duplicates.leave_one_out_scores(one, task) for one in models]
-        stack = stacking.fit(scores, labels, task.seed)
-        rule = expected.fit(stack.logits(scores), labels, task.metric)
+    stack, rule, held_out, estimate = cross_validate([m.scores for m in models], task, search.stacked_cells())
     analysers = {analyser for one in models for analyser in one.learner.analysers}
     return AutoModel(
         _schema=task.store.schema,
-        _features=task.store.features(analysers, [one.transform.step for one in models]),
+        _features=task.store.features(analysers, [one.step for one in models]),
         _scorer=Ensemble(tuple(one.scorer for one in models), stack),
         _rule=replace(
             rule, hierarchy=task.hierarchy, curve=targets.curve(labels.signs, held_out, labels.weights)
         ),
         _hyperparameters=tuple(one.learner.to_data() for one in models),
         _estimate=np.array(estimate),
-        _tried=tuple(learner.name(len(task)) for learner in search.seconds),
+        _tried=tuple(learner.name(task) for learner in search.seconds),
         _results=search.results(),
-        _duplicates=task.store.duplicates,
+        _duplicates=equal,
         _held_out=expit(held_out, out=held_out),
     )
 
 
-def cross_validate(scores: Sequence[np.ndarray], task: Task, most_cells: int) -> Stacked:
+def estimate_for(groups: np.ndarray, model: AutoModel, search: Search) -> float:
+    """Return the model's metric on groups that its base models, trained again, did not see."""
+    labels = replace(search.task.labels, groups=groups)
+    task = replace(search.task, labels=labels, folds=assign_folds(labels, search.task.seed))
+    logits = model._scorer.stack.logits([learner.fit(task).held_out for learner in search.selection.learners])
+    return expected.value(model._rule.labels(task.hierarchy.logits(logits)), labels, task.metric)
+
+
+def cross_validate(scores: Sequence[BaseScores], task: Task, most_cells: int) -> Stacked:
     labels, n_labels, backend = task.labels, task.labels.n_labels, task.backend
-    spare = (backend.budget - (len(scores) + 2) * scores[0].nbytes) // 2  # as for a learner
+    spare = (backend.budget - (len(scores) + 2) * scores[0].values.nbytes) // 2  # as for a learner
     affordable = spare // (len(backend.workers) * task.dtype.itemsize * (_ARRAYS + len(scores)))
     most_rows = max(min(most_cells, affordable), EVALUATED_CELLS // 8) // n_labels
-    logits, stacks = np.empty_like(scores[0]), {}
+    logits, stacks = np.empty_like(scores[0].values), {}
 
     def fit(fold: int, _: Device) -> None:
         """The fold -1 holds nothing out."""
         rows, held = task.some_rows(most_rows, task.folds != fold), np.flatnonzero(task.folds == fold)
-        stacks[fold] = stacking.fit([part[rows] for part in scores], labels.take(rows), task.seed)
+        stacks[fold] = stacking.fit([part.take(rows) for part in scores], labels.take(rows), task.seed)
         for start in range(0, len(held), max(most_rows, 1)):
             block = held[start : start + max(most_rows, 1)]
-            logits[block] = task.hierarchy.logits(stacks[fold].logits([part[block] for part in scores]))
+            logits[block] = task.hierarchy.logits(
+                stacks[fold].logits([part.values[block] for part in scores])
+            )
 
     threads.each(fit, range(-1, FOLDS), backend.workers)
     predicted = np.empty(logits.shape, bool)

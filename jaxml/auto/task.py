@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -25,9 +28,18 @@ class Task:
     dtype: np.dtype
     backend: Backend
     hierarchy: Hierarchy = field(default_factory=Hierarchy)
+    keep_rows: bool = False  # whether a base model may hold training rows
+    spare: Callable[[], float] = lambda: math.inf  # the seconds that base models may still take
 
     def __len__(self) -> int:
         return len(self.folds)
+
+    @cached_property
+    def unknown_patterns(self) -> int:
+        """The number of sets of labels that are known in the same rows, and so can share their work."""
+        if not self.labels.unknown.nnz:
+            return 1
+        return len({column.tobytes() for column in np.packbits(self.labels.signs.T == 0, axis=1)})
 
     def some_rows(self, count: int, among: np.ndarray | None = None) -> np.ndarray:
         """Return at most `count` random rows, in their order. The same count always gives the same rows."""

@@ -16,7 +16,8 @@ from jaxml.runtime.arrays import dense
 from jaxml.runtime.fields import array, require
 
 SCALES = ("auto", "standard", "range", "none")
-_QUANTILES = 129
+# A model stores at most this many quantiles of a column, and one for so many rows, lest they list its values.
+_QUANTILES, _ROWS_PER_QUANTILE = 129, 8
 
 
 @step
@@ -99,7 +100,9 @@ class Rank(MatrixStep):
 
     @classmethod
     def fit(cls, source: MatrixStep, run: Computation) -> Rank:
-        return cls(source, np.quantile(dense(run(source)), np.linspace(0, 1, _QUANTILES), axis=0))
+        X = dense(run(source))
+        levels = np.linspace(0, 1, min(max(len(X) // _ROWS_PER_QUANTILE, 2), _QUANTILES))
+        return cls(source, np.quantile(X[:: 1 + len(X) // 2**16], levels, axis=0))
 
     @property
     def width(self) -> int:

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from jaxml.errors import counted
 from jaxml.features.pipeline import Features
+from jaxml.features.tabular import NumericCodes
 from jaxml.model.ensemble import Ensemble
 from jaxml.model.model import Model
 from jaxml.runtime.fields import ArraySpec, array, arrays, require, unsaved
@@ -37,6 +39,17 @@ class AutoModel(Model):
     def estimate(self) -> float:
         """The metric to expect on new rows, or on new groups if `fit` was given groups."""
         return float(self._estimate)
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """What was made of each column of the training input, such as "date" or "left out: an id"."""
+        described = self._schema.describe_columns()
+        for block in self._features.blocks:
+            if isinstance(block, NumericCodes):
+                described[self._schema.number_names[block.position]] = (
+                    f"number and {counted(block.width, 'code')}"
+                )
+        return described
 
     @property
     def held_out(self) -> np.ndarray | None:

@@ -75,7 +75,7 @@ class Stack:
 
 @pytree
 class Ensemble(Scorer):
-    """Base models whose scores are on the scale of 0/1 targets. Each takes a feature matrix of its own."""
+    """Base models, each of which takes a feature matrix of its own."""
 
     scorers: tuple[Scorer, ...]
     stack: Stack

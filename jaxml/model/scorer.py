@@ -17,6 +17,9 @@ FEW_ROWS = 16
 class Scorer:
     """Arrays and a formula. A subclass is a `pytree` whose fields declare its arrays."""
 
+    # As a base model, whether its scores are logits. If not, they are on the scale of 0/1 targets.
+    gives_logits = False
+
     @property
     def n_labels(self) -> int:
         raise NotImplementedError

@@ -15,6 +15,7 @@ from jaxml.data.table import Table
 from jaxml.errors import InputError
 from jaxml.features import text
 from jaxml.features.steps import Concatenate, Select, UnitRows
+from jaxml.features.tabular import Clip
 from jaxml.model.ensemble import Ensemble
 from jaxml.model.expansion import Expansion
 from jaxml.model.model import Model
@@ -101,7 +102,7 @@ def _takes_as_counts(output: Any, numbers: Any) -> bool:
     """`fit` brings rows of counts to unit length, and does not rank them first."""
     match output:
         case UnitRows(source=Select(source=Concatenate(sources=sources))):
-            return numbers in sources
+            return any(numbers in (one, isinstance(one, Clip) and one.source) for one in sources)
     return False
 
 

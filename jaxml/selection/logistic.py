@@ -36,6 +36,9 @@ class Cells(NamedTuple):
     relevant: np.ndarray
     weights: np.ndarray
 
+    def take(self, chosen: np.ndarray) -> Cells:
+        return Cells(*(part[chosen] for part in self))
+
 
 def fit(
     inputs: Sequence[np.ndarray], cells: Cells, n_labels: int, rising: int, prior: np.ndarray

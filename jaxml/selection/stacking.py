@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -23,10 +23,24 @@ _MOST_FREQUENT = 256
 _LINK_REGULARISATION, _LINK_FOLDS = 5.0, 5
 
 
-def fit(scores: Sequence[np.ndarray], known: Labels, seed: int) -> Stack:
+class BaseScores(NamedTuple):
+    """One base model's held-out scores."""
+
+    values: np.ndarray  # (rows, labels)
+    are_logits: bool = False  # if not, they are on the scale of 0/1 targets
+
+    def take(self, rows: Any) -> BaseScores:
+        return self._replace(values=self.values[rows])
+
+
+def values(scores: Sequence[BaseScores]) -> list[np.ndarray]:
+    return [part.values for part in scores]
+
+
+def fit(scores: Sequence[BaseScores], known: Labels, seed: int) -> Stack:
     cells = sample(scores, known, seed)
     blend = fit_blend(scores, known, cells)
-    first = blend.logits(scores)
+    first = blend.logits(values(scores))
     frequent = np.sort(np.argsort(-blend.odds, kind="stable")[:_MOST_FREQUENT])
     means, links, residuals = _fit_links(expit(first), frequent, known)
     parts = [part[cells.rows, cells.labels] for part in (first, *ensemble.rivals(first), residuals)]
@@ -36,35 +50,45 @@ def fit(scores: Sequence[np.ndarray], known: Labels, seed: int) -> Stack:
     return Stack(blend, frequent, means, links, _without_unknown(weights, known))
 
 
-def fit_blend(scores: Sequence[np.ndarray], known: Labels, cells: Cells) -> Blend:
+def fit_blend(scores: Sequence[BaseScores], known: Labels, cells: Cells) -> Blend:
     """Fit the first layer, in which a base model's weights cannot be negative.
 
     Leaving a row out lowers its labels' means, so held-out scores that carry no signal run against the
     truth. A negative weight would read the labels from that.
     """
-    centres, variances = (np.array([f(part, axis=0) for part in scores]) for f in (np.mean, np.var))
+    centres, variances = (np.array([f(part, axis=0) for part in values(scores)]) for f in (np.mean, np.var))
     # A rare label's scores hardly vary, so it borrows some spread from the others.
     spreads = 2 * np.sqrt(variances + variances.mean(axis=1, keepdims=True) / 10) + 1e-3
     odds = known.log_odds().astype(centres.dtype)
+    # Trees may leave a label alone. Labels share their weights only with those that the same trees speak of.
+    speaks = np.zeros(centres.shape, bool)
+    for i, part in enumerate(scores):
+        if part.are_logits:
+            speaks[i] = np.ptp(part.values, axis=0) > 0
+            centres[i] = np.where(speaks[i], odds, part.values[0])
     inputs = _sampled_inputs(scores, cells, centres, spreads, odds)
     # With little evidence, a label's probability is its frequency.
-    prior = np.eye(len(inputs))[-2]
-    weights = logistic.fit(inputs, cells, len(odds), rising=len(inputs) - 2, prior=prior)
+    prior, weights = np.eye(len(inputs))[-2], np.empty((len(inputs), len(odds)), odds.dtype)
+    kinds = np.unique(speaks, axis=1, return_inverse=True)[1].ravel()
+    for kind in range(kinds.max() + 1):
+        own = kinds[cells.labels] == kind
+        some = [part[own] for part in inputs], cells.take(own)
+        weights[:, kinds == kind] = logistic.fit(*some, len(odds), len(inputs) - 2, prior)[:, kinds == kind]
     return Blend(centres, spreads, odds, _without_unknown(weights, known))
 
 
-def log_loss(blend: Blend, scores: Sequence[np.ndarray], cells: Cells) -> float:
+def log_loss(blend: Blend, scores: Sequence[BaseScores], cells: Cells) -> float:
     """Estimate the blend's total log loss from a sample of the cells."""
     inputs = _sampled_inputs(scores, cells, blend.centres, blend.spreads, blend.odds)
     logits = ensemble.weighted_sum(blend.weights[:, cells.labels], inputs)
     return float(cells.weights @ np.logaddexp(0, np.where(cells.relevant, -logits, logits))) or 1e-300
 
 
-def sample(scores: Sequence[np.ndarray], known: Labels, seed: int) -> Cells:
+def sample(scores: Sequence[BaseScores], known: Labels, seed: int) -> Cells:
     """Draw the positive cells, the negative ones that some base model scores highly, and a few others."""
     chance = np.zeros(known.signs.shape, np.float32)
     for part in scores:
-        np.maximum(chance, part, out=chance)
+        np.maximum(chance, expit(part.values) if part.are_logits else part.values, out=chance)
     chance *= _SAMPLING_SLOPE
     chance += _EASY_CELLS / max(chance.size, 1)
     np.clip(chance, known.signs > 0, known.signs != 0, out=chance)
@@ -81,9 +105,9 @@ def _without_unknown(weights: np.ndarray, known: Labels) -> np.ndarray:
     return weights
 
 
-def _sampled_inputs(scores: Sequence[np.ndarray], cells: Cells, *by_label: np.ndarray) -> list[Any]:
-    own = (values[..., cells.labels] for values in by_label)
-    return ensemble.blend_inputs([part[cells.rows, cells.labels] for part in scores], *own)
+def _sampled_inputs(scores: Sequence[BaseScores], cells: Cells, *by_label: np.ndarray) -> list[Any]:
+    own = (part[..., cells.labels] for part in by_label)
+    return ensemble.blend_inputs([part[cells.rows, cells.labels] for part in values(scores)], *own)
 
 
 def _fit_links(chance: np.ndarray, frequent: np.ndarray, known: Labels) -> tuple[Any, Any, Any]:

@@ -17,10 +17,22 @@ import numpy as np
 
 from jaxml.data.schema import Column, Schema
 from jaxml.errors import InputError
-from jaxml.features import categories, numbers, pipeline, steps, terms
+from jaxml.features import categories, numbers, pipeline, steps, tabular, terms
 from jaxml.kernels.base import Kernel
 from jaxml.kernels.centring import Centring, NoCentring
-from jaxml.model import auto, ensemble, expansion, hierarchy, linear, random_layer, ridge, rule, stream, svm
+from jaxml.model import (
+    auto,
+    ensemble,
+    expansion,
+    forest,
+    hierarchy,
+    linear,
+    random_layer,
+    ridge,
+    rule,
+    stream,
+    svm,
+)
 from jaxml.runtime.arrays import SparseParts
 from jaxml.runtime.fields import ArraySpec, Damaged, require
 from jaxml.storage import kernel
@@ -36,6 +48,12 @@ TYPES: dict[str, type] = {
     "features": pipeline.Features,
     "numbers": numbers.Numbers,
     "rank": numbers.Rank,
+    "clip": tabular.Clip,
+    "is_missing": tabular.IsMissing,
+    "numeric_codes": tabular.NumericCodes,
+    "numeric_columns": tabular.NumericColumns,
+    "centre": tabular.Centre,
+    "ordinal": tabular.Ordinal,
     "one_hot": categories.OneHot,
     "tokenize": terms.Tokenize,
     "tf_idf": terms.TfIdf,
@@ -47,6 +65,8 @@ TYPES: dict[str, type] = {
     "centring": Centring,
     "no_centring": NoCentring,
     "linear": linear.Linear,
+    "forest": forest.Forest,
+    "trees": forest.Trees,
     "ensemble": ensemble.Ensemble,
     "stack": ensemble.Stack,
     "blend": ensemble.Blend,

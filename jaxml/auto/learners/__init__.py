@@ -4,21 +4,21 @@ import math
 from typing import Any
 
 from jaxml.auto.blocks import ANALYSERS
+from jaxml.auto.learners.boosted_trees import BoostedTrees
 from jaxml.auto.learners.kernel_ridge import KernelRidge
-from jaxml.auto.learners.kernel_svm import KernelSVM
 from jaxml.auto.learners.learner import Learner
 from jaxml.auto.learners.linear_svm import LinearSVM
 from jaxml.errors import InputError, Option
 from jaxml.runtime.fields import Damaged, require
 from jaxml.storage.objects import plain, require_none_left
 
-__all__ = ["LEARNERS", "KernelRidge", "Learner", "LinearSVM", "restored"]
+__all__ = ["LEARNERS", "BoostedTrees", "KernelRidge", "Learner", "LinearSVM", "restored"]
 
 # The search tries their candidates in this order, so the quickest come first.
 LEARNERS: list[type[Learner]] = [
     LinearSVM,
+    BoostedTrees,
     KernelRidge,
-    KernelSVM,
 ]
 
 

@@ -3,69 +3,83 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from jaxml.auto import block_weights, relevance, transforms
-from jaxml.auto.costs import OPERATION
-from jaxml.auto.learners.kernel_learner import KernelLearner
+from jaxml import kernels
+from jaxml.auto import block_weights, means, relevance, transforms
 from jaxml.auto.learners.learner import BaseModel, Learner
-from jaxml.auto.task import Task
+from jaxml.auto.task import FOLDS, Task
 from jaxml.auto.transforms import Transform
 from jaxml.data.checks import Matrix
+from jaxml.features.categories import MOST_DENSE_CATEGORIES
+from jaxml.matrices.scoring import KernelTiles
 from jaxml.model.expansion import Expansion
-from jaxml.ridge import fitting
+from jaxml.ridge import fitting, search
 from jaxml.ridge.examples import Examples
+from jaxml.ridge.plan import most_landmarks
 from jaxml.ridge.settings import Settings
+from jaxml.runtime.arrays import dense
 
 if TYPE_CHECKING:
-    from jaxml.auto.costs import Costs
     from jaxml.auto.plan import Plan
 
 # Leaving a group out in closed form costs the cube of its size, so with larger ones folds are cheaper.
 _LARGEST_GROUP = 1024
 # The fit that only measures feature relevance needs no more landmarks than this.
 _RELEVANCE_LANDMARKS = 2048
-# Passing tiles between calls costs as much as this many further landmarks would.
-_TILE_OVERHEAD = 1500
 _TRIAL_LANDMARKS, _FEWEST_LANDMARKS = (128, 256, 512, 1024, 2048, 4096), 64
 # A setting is first tried at a size that takes about this long, or this share of the time left.
-_TRIAL_SECONDS, _TRIAL_SHARE = 3.0, 0.25
-# More rows in the kernel are expected to take this share off the log loss. Less than the second is no gain.
-_SIZE_GAIN, _LEAST_GAIN = 1e-2, 1e-3
-# Landmarks serve rows of up to this many columns.
-_LANDMARK_COLUMNS = 4096
+_TRIAL_SECONDS, _TRIAL_SHARE = 3.0, 0.15
+# Landmarks serve rows of up to this many columns. Wider ones are solved exactly, up to this many rows.
+_LANDMARK_COLUMNS, _EXACT_ROWS = 4096, 20_000
 # With less time than this, more landmarks come before other settings.
 _SECONDS_FOR_VARIETY = 20.0
-_BLOCK_WEIGHT_SECONDS = 2.0
-# Doubling the landmarks twice takes about this many times as long as doubling them once.
-_GROWTH = 4
-# A fit that is to take the time left has a multiple of this many landmarks, and aims at this share of it.
-_LANDMARK_STEP, _LAST_SHARE = 512, 0.75
+# Other settings cannot make up for a log loss that is this multiple of the ensemble's.
+_OUT_OF_REACH = 1.2
+# More landmarks are tried for a base model without which the log loss would rise by this share.
+_NEEDED = 3e-3
+# Operations in a second. A tile costs as much as this many further landmarks would.
+_SPEED, _TILE_OVERHEAD = 70e9, 1500
 
 
 @dataclass(frozen=True, kw_only=True)
-class KernelRidge(KernelLearner):
+class KernelRidge(Learner):
     key = "kernel_ridge"
 
-    landmarks: int = 4096  # up to twice as many rows are solved exactly, which costs no more
+    kernel: Literal["exponential", "rbf"] = "exponential"
+    gamma: float = 1.0  # for rows that are on average a distance of 1 apart
+    regularisation: float = 0.1  # alpha
+    landmarks: int = 4096  # where rows may be kept, up to twice as many are solved exactly, at no more cost
     relevance: bool = False  # whether a first fit scales the features for a second
 
-    def is_exact(self, n_rows: int) -> bool:
-        return n_rows <= 2 * self.landmarks
+    def is_exact(self, task: Task) -> bool:
+        return task.keep_rows and len(task) <= 2 * self.landmarks
 
-    def train(self, transform: Transform, task: Task) -> BaseModel:
+    def is_largest(self, task: Task) -> bool:
+        """Return whether more landmarks would change nothing."""
+        return len(task) <= self.landmarks * (2 if task.keep_rows else means.ROWS_PER_MEAN)
+
+    def needs_rows(self, task: Task) -> bool:
+        """The mean of three texts still lists their words."""
+        if self.analysers == ("embedding",):
+            return False
+        return bool(self.analysers) or transforms.is_bag(task.store.numbers)
+
+    def fit(self, task: Task) -> BaseModel:
+        transform = self._transform(task)
         X, everything = transform.matrix(), np.arange(len(task))
         if self._has_closed_form(task):
             fit = self.solve(X, everything, task, held_out=True)
             if len(fit.held_out) == len(task):  # a small budget may leave room for only a sample
-                return BaseModel(self, transform, fit.expansion, fit.held_out)
+                return BaseModel(self, transform.step, fit.expansion, fit.held_out)
         if not self.relevance:
             held_out = self._cross_validated(lambda _: X, task)
-            return BaseModel(self, transform, self.expansion(X, everything, task), held_out)
+            return BaseModel(self, transform.step, self.expansion(X, everything, task), held_out)
         shares = []
 
         def rescaled(rows: np.ndarray) -> Matrix:
@@ -76,17 +90,20 @@ class KernelRidge(KernelLearner):
 
         held_out = self._cross_validated(rescaled, task)
         transform = relevance.applied(transform, np.sum(shares, axis=0), X)
-        X = transform.matrix()
-        return BaseModel(self, transform, self.expansion(X, everything, task), held_out)
+        return BaseModel(self, transform.step, self.expansion(transform.matrix(), everything, task), held_out)
 
     def solve(self, X: Matrix, rows: np.ndarray, task: Task, *, held_out: bool) -> fitting.RidgeFit:
         X, labels = X if len(rows) == len(task) else X[rows], task.labels.take(rows)
+        family = kernels.RBF if self.kernel == "rbf" else kernels.Exponential
+        landmarks: Any = None if self.is_exact(task) else self.landmarks
+        if not task.keep_rows:
+            landmarks = means.of_near_rows(dense(X), self.landmarks, np.random.default_rng(task.seed))
         settings = Settings(
             task.dtype,
             task.backend,
-            self._kernel_for(X, labels.weights),
+            search.at_scale(family, self.gamma, search.mean_squared_distance(X, labels.weights)),
             self.regularisation,
-            None if self.is_exact(len(task)) else self.landmarks,
+            landmarks,
             task.seed,
             held_rows=len(rows) if held_out else 0,
         )
@@ -97,32 +114,42 @@ class KernelRidge(KernelLearner):
     def expansion(self, X: Matrix, rows: np.ndarray, task: Task) -> Expansion:
         return self.solve(X, rows, task, held_out=False).expansion
 
+    def _transform(self, task: Task) -> Transform:
+        """A rare category in a mean would point to one of its rows."""
+        weights = dict(self.block_weights)
+        return Transform.fit(
+            self.blocks(task), quantiles=self.quantiles, weights=weights, rare_categories=task.keep_rows
+        )
+
+    def _cross_validated(self, features: Callable[[np.ndarray], Matrix], task: Task) -> np.ndarray:
+        """Return held-out scores. `features` makes all rows' matrix from a fold's training rows."""
+        held_out, engine = np.empty(task.labels.shape, task.dtype), KernelTiles(task.backend)
+        for fold in range(FOLDS):
+            trained, held = np.flatnonzero(task.folds != fold), np.flatnonzero(task.folds == fold)
+            X = features(trained)
+            held_out[held] = self.expansion(X, trained, task).scores(X[held], engine=engine)
+        return held_out
+
     def _relevance(self, X: Matrix, rows: np.ndarray, task: Task) -> np.ndarray:
-        landmarks = self.landmarks if self.is_exact(len(task)) else min(self.landmarks, _RELEVANCE_LANDMARKS)
-        expansion = KernelRidge(landmarks=landmarks).expansion(X, rows, task)
+        """This first fit is not kept, so it may hold rows."""
+        landmarks = self.landmarks if self.is_exact(task) else min(self.landmarks, _RELEVANCE_LANDMARKS)
+        expansion = KernelRidge(landmarks=landmarks).expansion(X, rows, replace(task, keep_rows=True))
         return relevance.measure(expansion, X[rows], np.random.default_rng(task.seed))
 
     def _has_closed_form(self, task: Task) -> bool:
         return not self.relevance and bool(np.bincount(task.labels.groups).max() <= _LARGEST_GROUP)
 
-    def seconds(self, costs: Costs) -> float:
-        if self._has_closed_form(costs.task):
-            return self.fit_seconds(costs, costs.rows, held_out=True)
-        return self._cross_validation_seconds(costs, 1 + self.relevance)
+    def seconds(self, task: Task) -> float:
+        rows, labels = task.labels.shape
+        size = rows if self.is_exact(task) else min(self.landmarks, rows // 2)
+        solving = rows * 2 / 3 if self.is_exact(task) else (size + _TILE_OVERHEAD) * 4 / 3
+        values = 10 * task.store.values_in_row(self.analysers) + 2 * labels
+        fits = 1 if self._has_closed_form(task) else 2.5 + 2 * self.relevance
+        speed = _SPEED * (most_landmarks(task.backend) / _TRIAL_LANDMARKS[-1]) ** 2
+        return fits * rows * size * (task.unknown_patterns * solving + values) / speed
 
-    def fit_seconds(self, costs: Costs, rows: int, *, held_out: bool = False) -> float:
-        value, patterns, size = self._value_seconds(costs), costs.patterns, self.landmarks
-        if self.is_exact(costs.rows):
-            operations = patterns * rows**3 * (1 + held_out) / 3 + 2 * rows**2 * costs.labels
-            seconds = operations * OPERATION + patterns * (rows**2 * value / 2 + 0.01)
-        else:
-            stages = 1 + patterns * (1 + held_out)
-            operations = rows * size * (stages * (size + _TILE_OVERHEAD) / 2.2 + 2 * costs.labels) + size**3
-            seconds = operations * OPERATION + rows * size * value + patterns * 0.01
-        return seconds * costs.device_factor
-
-    def words(self, n_rows: int) -> list[str]:
-        size = "" if self.is_exact(n_rows) else f"{self.landmarks} landmarks"
+    def words(self, task: Task) -> list[str]:
+        size = "" if self.is_largest(task) else f"{self.landmarks} landmarks"
         return ["kernel ridge", f"{self.kernel} {self.gamma:g}", size, "feature relevance" * self.relevance]
 
     def smaller(self) -> KernelRidge | None:
@@ -133,76 +160,83 @@ class KernelRidge(KernelLearner):
         return replace(self, kernel="rbf", gamma=3.0, regularisation=0.3)
 
     def trial(self, plan: Plan) -> KernelRidge:
-        """Return this setting at a size for a first try. Landmarks get less time, as more will follow."""
+        """Return this setting at a size for a first try."""
         sizes = [replace(self, landmarks=count) for count in _TRIAL_LANDMARKS]
 
         def suits(one: KernelRidge) -> bool:
-            share = _TRIAL_SHARE if one.is_exact(len(plan.task)) else _TRIAL_SHARE / 2
-            extra = plan.costs.of(one) - plan.costs.of(sizes[0])
-            return extra <= min(_TRIAL_SECONDS, share * max(plan.spare(), 0))
+            seconds = one.seconds(plan.task)
+            return seconds <= _TRIAL_SECONDS and plan.has_time(one, _TRIAL_SHARE)
 
-        return list(filter(suits, sizes))[-1]
+        return [sizes[0], *filter(suits, sizes)][-1]
+
+    @classmethod
+    def plain(cls, plan: Plan) -> KernelRidge:
+        first = cls(analysers=plan.analysers).trial(plan)
+        return first if first.is_largest(plan.task) else first.narrow()
 
     @classmethod
     def candidates(cls, plan: Plan) -> Iterator[Learner]:
-        if plan.task.store.embeds:
+        task, first = plan.task, plan.tried[0]
+        plain = first if isinstance(first, cls) and first.analysers == plan.analysers else cls.plain(plan)
+        if task.keep_rows or not plain.needs_rows(task):
+            yield from plain._variations(plan)
+        if task.store.embeds:
             yield cls(analysers=("embedding",), kernel="rbf", gamma=2.0, regularisation=1.0).trial(plan)
-        plain, first, rows = cls(analysers=plan.analysers), plan.tried[0], len(plan.task)
-        same = isinstance(first, cls) and first.analysers == plain.analysers
-        plain = replace(plain, landmarks=first.landmarks) if same else plain.trial(plan)  # type: ignore[attr-defined]
-        width = plan.transform(plan.analysers).select.width
-        if width > _LANDMARK_COLUMNS and not plain.is_exact(rows):
-            # Landmarks would span little of so many columns, so it is all rows or none.
-            exact = replace(plain, landmarks=1 << (rows // 2).bit_length())
-            if plan.is_worth(exact, _SIZE_GAIN):
-                yield exact._with_block_weights(plan)
+
+    def _variations(self, plan: Plan) -> Iterator[Learner]:
+        task, numbers = plan.task, plan.task.store.numbers
+        width = sum(block.width for block in self.blocks(task))
+        if task.keep_rows and width > _LANDMARK_COLUMNS + MOST_DENSE_CATEGORIES and not self.is_exact(task):
+            if len(task) <= _EXACT_ROWS:  # landmarks would span little of so many columns
+                yield KernelRidge(analysers=self.analysers, landmarks=_EXACT_ROWS)._with_block_weights(plan)
             return
-        yield (plain := (plain if plain.is_exact(rows) else plain.narrow())._with_block_weights(plan))
-        if plan.spare() < _SECONDS_FOR_VARIETY:
-            yield from cls.refinements(plan)  # which pay more surely than other settings
-        numbers = plan.task.store.numbers
+        yield (plain := self._with_block_weights(plan) if self.analysers else self)
+        if plain not in plan.tried:
+            return
         if (
-            not plain.analysers
+            not self.analysers
             and numbers.shape[1]
             and (not transforms.is_bag(numbers) or transforms.are_uneven(numbers))
         ):
             yield (ranked := replace(plain, quantiles=True))
             plain = plan.best(plain, ranked)
+        if plan.selection.evaluations[plain].loss > _OUT_OF_REACH * plan.selection.loss:
+            return
+        if not plain.is_largest(task):
+            if plan.selection.rise_without(KernelRidge) < _NEEDED:
+                return
+            if task.spare() < _SECONDS_FOR_VARIETY:
+                yield from self.refinements(plan)  # which pay more surely than other settings
+        yield (weighted := plain if self.analysers else plain._with_block_weights(plan))
+        plain = plan.best(plain, weighted)
         smooth, narrow = replace(plain, kernel="exponential", gamma=1.0, regularisation=0.1), plain.narrow()
         yield from (smooth, narrow)
-        if width > 1:
+        if width > 1 and plain.is_largest(task):
             yield replace(smooth, relevance=True)
         wide = replace(narrow, gamma=1.0, regularisation=1.0)
         yield replace(narrow, gamma=6.0) if plan.best(smooth, narrow) == narrow else wide
 
     @classmethod
     def refinements(cls, plan: Plan) -> Iterator[Learner]:
-        """Double the landmarks of the best base models, for as long as the last gain justifies the cost."""
-        rows, evaluations = len(plan.task), plan.selection.evaluations
-        small = [one for one in plan.selection.learners if isinstance(one, cls) and not one.is_exact(rows)]
-        for learner in sorted(small, key=lambda one: evaluations[one].loss):
-            gain = _SIZE_GAIN
-            while not learner.is_exact(rows):
-                learner = learner._grown(plan)  # type: ignore[assignment]
-                if gain < _LEAST_GAIN or not plan.is_worth(learner, gain):
+        """Give the best base model of each kind of feature more landmarks, if the ensemble needs its kind."""
+        task, kept = plan.task, [one for one in plan.selection.learners if isinstance(one, cls)]
+        for analysers in dict.fromkeys(one.analysers for one in kept):
+            best = plan.best(*(one for one in kept if one.analysers == analysers))
+            while not best.is_largest(task) and plan.selection.rise_without(cls) >= _NEEDED:
+                counts = range(2 * best.landmarks, min(4 * best.landmarks, most_landmarks(task.backend)) + 1)
+                larger = [
+                    replace(best, landmarks=count) for count in counts[:: math.ceil(best.landmarks / 2)]
+                ]
+                if not (larger := [one for one in larger if plan.has_time(one, 0.8)]):
                     break
-                yield learner
-                gain = evaluations[learner].gain if learner in plan.selection.learners else 0
-
-    def _grown(self, plan: Plan) -> KernelRidge:
-        """Return twice the landmarks, or all that there is time for if they could not double again."""
-        doubled, allowed = replace(self, landmarks=2 * self.landmarks), _LAST_SHARE * plan.spare()
-        if _GROWTH * plan.costs.of(doubled) < allowed or doubled.is_exact(len(plan.task)):
-            return doubled
-        counts = range(_LANDMARK_STEP, 8 * self.landmarks + 1, _LANDMARK_STEP)
-        larger = (replace(self, landmarks=count) for count in counts if 2 * count >= 3 * self.landmarks)
-        return [doubled, *(one for one in larger if plan.costs.of(one) < allowed)][-1]
+                yield (best := larger[-1])
+                if best not in plan.selection.learners:
+                    break
 
     def _with_block_weights(self, plan: Plan) -> KernelRidge:
-        blocks = plan.transform(self.analysers).blocks
-        if len(
-            set(map(transforms.group_of, blocks))
-        ) < 2 or plan.spare() < _BLOCK_WEIGHT_SECONDS + plan.costs.of(self):
+        """The fits that choose the weights are not kept, so they may hold rows."""
+        blocks = {block: X for block, X in self.blocks(plan.task).items() if block.width}
+        if len(set(map(transforms.group_of, blocks))) < 2 or not plan.has_time(self, _TRIAL_SHARE):
             return self
-        solve = functools.partial(self.solve, held_out=True)
-        return replace(self, block_weights=block_weights.choose(blocks, plan.task, solve))
+        solve, task = functools.partial(self.solve, held_out=True), replace(plan.task, keep_rows=True)
+        return replace(self, block_weights=block_weights.choose(blocks, task, solve))

@@ -9,47 +9,54 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from jaxml.auto.blocks import Blocks
 from jaxml.auto.task import Task
-from jaxml.auto.transforms import Transform
+from jaxml.features.steps import MatrixStep
 from jaxml.model.scorer import Scorer
+from jaxml.selection.stacking import BaseScores
 
 if TYPE_CHECKING:
-    from jaxml.auto.costs import Costs
     from jaxml.auto.plan import Plan
 
 
 class BaseModel(NamedTuple):
-    """A trained base model. Its scores are on the scale of 0/1 targets."""
+    """A trained base model."""
 
     learner: Learner
-    transform: Transform
+    step: MatrixStep  # makes the scorer's matrix
     scorer: Scorer
     held_out: np.ndarray  # each training row's scores from a fit that saw neither it nor its group
+
+    @property
+    def scores(self) -> BaseScores:
+        return BaseScores(self.held_out, self.scorer.gives_logits)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Learner:
     """A base model's hyperparameters. They do not depend on the rows, so `like=` can use them again.
 
-    The fields here choose the feature transform. A subclass adds its own, and defines `key`, `train`,
-    `seconds`, `words` and `candidates`.
+    The fields here choose the features. A subclass adds its own, and defines `key`, `fit`, `seconds`,
+    `words` and `candidates`.
     """
 
     key: ClassVar[str]  # the learner's name in a model file
+    stops_in_time: ClassVar[bool] = (
+        False  # whether `fit` reads `task.spare`, so that `seconds` is only its least
+    )
 
     analysers: tuple[str, ...] = ()  # what is made of text columns
     quantiles: bool = False  # ranks for measurements, and rarity weights for counts
     block_weights: tuple[tuple[str, float], ...] = ()
 
-    def train(self, transform: Transform, task: Task) -> BaseModel:
-        """Train on `transform.matrix()`."""
+    def fit(self, task: Task) -> BaseModel:
         raise NotImplementedError
 
-    def seconds(self, costs: Costs) -> float:
-        """Estimate how long `train` takes on two CPU cores."""
+    def seconds(self, task: Task) -> float:
+        """Estimate how long `fit` takes on two CPU cores."""
         raise NotImplementedError
 
-    def words(self, n_rows: int) -> list[str]:
+    def words(self, task: Task) -> list[str]:
         """Return the learner's name and its own hyperparameters, for people."""
         raise NotImplementedError
 
@@ -67,21 +74,22 @@ class Learner:
         """Return a setting that needs less memory, if there is one."""
         return None
 
-    def fit(self, task: Task) -> BaseModel:
-        blocks = task.store.blocks(self.analysers)
-        # Embeddings make a base model of their own.
-        blocks = {block: X for block, X in blocks.items() if block.kind == "embedding"} or blocks
-        return self.train(
-            Transform.fit(blocks, quantiles=self.quantiles, weights=dict(self.block_weights)), task
-        )
+    def is_available(self) -> bool:
+        """Return whether this machine can train it, and warn if it cannot."""
+        return True
 
-    def name(self, n_rows: int) -> str:
+    def needs_rows(self, task: Task) -> bool:
+        """Return whether the base model would give training rows away, whatever is done to hide them."""
+        return False
+
+    def blocks(self, task: Task) -> Blocks:
+        """Embeddings make a base model of their own."""
+        blocks = task.store.blocks(self.analysers)
+        return {block: X for block, X in blocks.items() if block.kind == "embedding"} or blocks
+
+    def name(self, task: Task) -> str:
         options = {"quantile-transformed": self.quantiles, "weighted blocks": self.block_weights}
-        words = [
-            *self.words(n_rows),
-            " + ".join(self.analysers),
-            *(word for word, on in options.items() if on),
-        ]
+        words = [*self.words(task), " + ".join(self.analysers), *(word for word, on in options.items() if on)]
         return ", ".join(filter(None, words))
 
     def to_data(self) -> dict[str, Any]:

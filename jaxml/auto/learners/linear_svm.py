@@ -12,9 +12,10 @@ import jax
 import numpy as np
 from scipy import sparse
 
+from jaxml.auto.blocks import INDICATORS
 from jaxml.auto.learners.learner import BaseModel, Learner
 from jaxml.auto.task import FOLDS, Task
-from jaxml.auto.transforms import Transform, column_squares, keeping_lengths
+from jaxml.auto.transforms import Transform, column_squares, has_bag, keeping_lengths
 from jaxml.features.steps import squared_lengths
 from jaxml.matrices.products import CSR
 from jaxml.model.linear import Linear
@@ -25,7 +26,6 @@ from jaxml.runtime.devices import Device
 from jaxml.solvers import linear
 
 if TYPE_CHECKING:
-    from jaxml.auto.costs import Costs
     from jaxml.auto.plan import Plan
 
 # Wider blocks of labels read the rows fewer times, and stay in the cache less. A block is a multiple of 8.
@@ -34,7 +34,9 @@ _WIDEST_BLOCK = 128
 _SMALLEST_WEIGHT = 5e-3
 # In a second fit, a weight's variance is its square in the first plus this share of the labels' mean square.
 _SHARED_VARIANCE = 0.5
-_FIRST_FIT_PASSES, _FEWEST_PASSES = 2, 0.25
+_FIRST_FIT_PASSES, _FEWEST_PASSES = 2, 1.0
+# With more categories than this, a table gets a linear model, which gives each of them a weight.
+_MANY_CATEGORIES = 48
 # The solver's seconds for a visit to a non-zero, and to one label of it.
 _VISIT, _LABEL_VISIT = 2e-8, 8e-10
 
@@ -53,33 +55,40 @@ class LinearSVM(Learner):
         return cls(analysers=analysers, relevance=True, regularisation=14.0)
 
     @classmethod
+    def suits(cls, task: Task) -> bool:
+        """Return whether the rows are sparse: texts, counts, or more categories than a kernel is given."""
+        blocks = task.store.blocks()
+        categories = sum(block.width for block in blocks if block.kind in INDICATORS)
+        return bool(task.store.texts) or has_bag(blocks) or categories > _MANY_CATEGORIES
+
+    @classmethod
     def quickest(cls, plan: Plan) -> LinearSVM:
-        """Return the plain setting, with no more passes than the time limit allows."""
+        """Return the plain setting, with fewer passes if the time is short."""
         plain = cls(analysers=plan.analysers)
-        passes = (plan.spare() - plan.costs.of(replace(plain, passes=0))) / plain._pass_seconds(plan.costs)
-        return replace(plain, passes=float(np.floor(4 * np.clip(passes, _FEWEST_PASSES, plain.passes)) / 4))
+        return plain if plan.has_time(plain) else replace(plain, passes=_FEWEST_PASSES)
 
     @classmethod
     def candidates(cls, plan: Plan) -> Iterator[Learner]:
-        if plan.transform(plan.tried[0].analysers).is_sparse:
+        if cls.suits(plan.task):
             yield (scaled := cls.with_relevance(plan.analysers))
             if plan.analysers or scaled not in plan.tried:
                 yield cls(analysers=plan.analysers)
 
-    def train(self, transform: Transform, task: Task) -> BaseModel:
+    def fit(self, task: Task) -> BaseModel:
+        """Measurements are always ranked, since a linear model needs them centred."""
+        blocks = self.blocks(task)
+        quantiles = self.quantiles or not has_bag(blocks)
+        transform = Transform.fit(blocks, quantiles=quantiles, weights=dict(self.block_weights))
         X = sparse.csr_array(transform.matrix())
-        return BaseModel(self, transform, *_train(self, X, transform.group_spans(), task))
+        return BaseModel(self, transform.step, *_train(self, X, transform.group_spans(), task))
 
-    def seconds(self, costs: Costs) -> float:
-        passes = self.passes + 1 + self.relevance * (_FIRST_FIT_PASSES + self.passes / 2)
-        return self._pass_seconds(costs) * passes
+    def seconds(self, task: Task) -> float:
+        passes = self.passes + 2 + self.relevance * (_FIRST_FIT_PASSES + self.passes / 2)
+        visits = passes * (FOLDS - 1) * len(task) * (task.store.values_in_row(self.analysers) + 16)
+        return visits * (_VISIT + _LABEL_VISIT * task.labels.n_labels)
 
-    def words(self, n_rows: int) -> list[str]:
+    def words(self, task: Task) -> list[str]:
         return ["linear SVM", "feature relevance" * self.relevance]
-
-    def _pass_seconds(self, costs: Costs) -> float:
-        visits = (FOLDS - 1) * costs.rows * (costs.row_values(self.analysers)[0] + 16)
-        return visits * (_VISIT + _LABEL_VISIT * costs.labels)
 
 
 def _train(
@@ -99,6 +108,8 @@ def _train(
         {},
     )
 
+    mean_row, levels = X.mean(axis=0), np.empty((FOLDS, signs.shape[1]), task.dtype)
+
     def fit(item: tuple[int, int], device: Device) -> None:
         fold, first = item
         own, rng = signs[:, first : first + width], np.random.default_rng([task.seed, fold])
@@ -113,12 +124,15 @@ def _train(
         variances = _variances(solve(_FIRST_FIT_PASSES)[0], squares, spans) if learner.relevance else None
         weights, bias = solve(learner.passes, variances)
         held_out[held, first : first + count] = ((X[held] @ weights + bias + 1) / 2)[:, :count]
+        levels[fold, first : first + count] = ((mean_row @ weights + bias) / 2)[:count]
         kept = np.flatnonzero(np.abs(weights) >= _SMALLEST_WEIGHT)
         cells = weights.ravel()[kept], np.divmod(kept, width)
         fits[item] = sparse.csr_array(cells, shape=weights.shape), bias
 
     firsts = range(0, signs.shape[1], width)
     threads.each(fit, itertools.product(range(FOLDS), firsts), backend.workers)
+    # The last rows visited move all of a fold's scores up or down, which the stacking would take for signal.
+    held_out -= (levels - levels.mean(axis=0))[task.folds]
     weights, bias = (
         [sum(fits[fold, at][i] for fold in range(FOLDS)) / FOLDS for at in firsts] for i in (0, 1)
     )
