@@ -71,8 +71,9 @@ def jaxml() -> None:
 @section(
     "Options",
     _SAVE_TO,
-    flag("--metric", "What to optimise [micro_f1]", (*_METRICS, "exact_match")),
+    flag("--metric", "What to optimise [micro_f1]", (*_METRICS, "exact_match", "accuracy")),
     *flags.TARGETS,
+    flag("--keep-rows", "Let the model hold training rows, which can make it a little better."),
     *_FITTING,
     flags.JSON,
     flags.QUIET,

@@ -17,6 +17,7 @@ def model_facts(trained: Any) -> dict[str, Any]:
     model = trained._model
     target = {f"cut_{name}": value for name, value in model.target._asdict().items()} if model.target else {}
     shared = {
+        "holds_training_rows": model._holds_rows,
         "features": model.n_features,
         "labels": model.n_labels,
         "label_names": model._names,
@@ -70,6 +71,7 @@ def _fit(model: AutoModel) -> dict[str, Any]:
     return {
         "model": "fit",
         "tuned_for": model.metric,
+        "one_class_per_row": model._rule.decoder == "one_class",
         "estimate": model.estimate,
         "members": results["member"][results["kept"]],
         "scaling": "each base model has its own, after the preparation",

@@ -27,8 +27,8 @@ _INTERRUPTED = 130
 def run(flags: dict[str, Any], started: float) -> None:
     """The time limit counts from `started`, before the imports."""
     claim_output(flags["output"], flags["file"], flags["hierarchy"], *flags["labels"])
-    check_shares(**given(flags, "precision", "recall"))
-    _, model, stopped = fitted(flags, started)
+    check_shares(**(wanted := given(flags, "precision", "recall")))
+    _, model, stopped = fitted(flags, started, keeps_target=not wanted)
     try:
         model = models.targeted(model, flags)
     finally:  # a target that cannot be met does not cost the model
@@ -39,12 +39,17 @@ def run(flags: dict[str, Any], started: float) -> None:
         raise click.exceptions.Exit(_INTERRUPTED)
 
 
-def fitted(flags: dict[str, Any], started: float) -> tuple[Dataset, AutoModel, bool]:
-    """The file's rows, their model, and whether Ctrl-C ended the search."""
+def fitted(flags: dict[str, Any], started: float, *, keeps_target: bool) -> tuple[Dataset, AutoModel, bool]:
+    """The file's rows, their model, and whether Ctrl-C ended the search.
+
+    `keeps_target` says whether a target of the model in --like is wanted.
+    """
     options = options_of(flags)
     like = None if flags["like"] is None else files.load(flags["like"])
+    if isinstance(like, AutoModel) and not keeps_target:
+        like = replace(like, _rule=replace(like._rule, target=None))
     settings = given(flags, "metric", "time_limit", "seed", "embedder", "hierarchy", "dtype", "memory_budget")
-    request = Request.checked(**settings, like=like, devices=flags["device"])
+    request = Request.checked(**settings, **given(flags, "keep_rows"), like=like, devices=flags["device"])
     request = replace(request, clock=replace(request.clock, started=started))
     schema, implied = inputs.schema_for(like), models.added_parents(like) if like else []
     data = noted(reader.whole(flags["file"], options, schema, add_labels=True, implied=implied))

@@ -168,7 +168,11 @@ thresholding = section(
     "From scores to labels",
     *TARGETS,
     flag("--top-k", "Predict exactly the k best labels, best first.", Count()),
-    flag("--threshold", "One threshold in place of the model's.", Numbers()),
+    flag(
+        "--threshold",
+        "One threshold for all labels: a probability for a model of fit, else a score.",
+        Numbers(),
+    ),
     flag("--min-labels", "Add a row's best labels until it has this many.", Count(0)),
 )
 

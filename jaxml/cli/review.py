@@ -25,7 +25,7 @@ def run(flags: dict[str, Any], started: float) -> None:
         check_output(output, flags["file"], flags["like"], flags["hierarchy"], *flags["labels"])
         if output.lower().endswith((".xlsx", ".parquet", ".json", ".jsonl")):
             raise InputError(f"The table is CSV, so {output} would not open. Pass a name that ends in .csv.")
-    data, model, _ = fit.fitted(flags, started)
+    data, model, _ = fit.fitted(flags, started, keeps_target=False)
     found = review.doubts(model, data, **given(flags, "limit"))
     ids = [id_heading(name, _COLUMNS) for name in data.ids]
     lines: list[list[Any]] = [[_COLUMNS[0], *ids, *_COLUMNS[1:]]]

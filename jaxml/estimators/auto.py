@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import logit
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jaxml.auto import inputs
 from jaxml.auto.fitting import fit
 from jaxml.auto.task import FOLDS
-from jaxml.data.labels import is_tag_lists
+from jaxml.data.cells import as_text
+from jaxml.data.labels import Labels, is_tag_lists
 from jaxml.data.names import column_names
 from jaxml.estimators.classifier import Classifier, as_seed, placement
 from jaxml.estimators.targets import Targets
@@ -22,17 +25,19 @@ from jaxml.model import prediction
 _MATRIX: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
 # The margin of a label that reaches its threshold, but that a rule for whole rows does not give.
 _JUST_BELOW = 1e-6
+# Keeps the logit of a class's probability finite.
+_LEAST_CHANCE = 1e-15
 
 
 class AutoClassifier(Classifier):
     """`jaxml.fit` as an estimator. X may be raw: a matrix with NaN, a table, or a list of texts.
 
-    `y` is an indicator matrix, lists of tags, or a vector of classes. With classes the likeliest one is
-    predicted, whatever the metric.
+    `y` is an indicator matrix, lists of tags, or a vector of classes. With classes, `model_` has a label for
+    each, under the class's name, and exactly one is predicted.
 
     Parameters
     ----------
-    metric, time_limit, embedder, hierarchy, dtype, memory_budget, devices, progress
+    metric, time_limit, embedder, hierarchy, keep_rows, dtype, memory_budget, devices, progress
         As in `jaxml.fit`.
     random_state : int, RandomState or None
         A number is the `seed` of `jaxml.fit`.
@@ -51,6 +56,7 @@ class AutoClassifier(Classifier):
         time_limit: float | None = None,
         embedder: Any = None,
         hierarchy: Any = None,
+        keep_rows: bool = False,
         random_state: Any = 0,
         dtype: Any = "float32",
         memory_budget: int | str | None = None,
@@ -59,29 +65,32 @@ class AutoClassifier(Classifier):
     ) -> None:
         self.metric, self.time_limit, self.embedder = metric, time_limit, embedder
         self.random_state, self.dtype, self.memory_budget = random_state, dtype, memory_budget
-        self.hierarchy, self.devices, self.progress = hierarchy, devices, progress
+        self.hierarchy, self.keep_rows, self.devices, self.progress = hierarchy, keep_rows, devices, progress
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> AutoClassifier:
         options = self.get_params()
         options["seed"] = as_seed(options.pop("random_state"))
         with self._fitting(X) as rows:
             targets, y = (Targets(None, np.dtype(np.int64)), y) if is_tag_lists(y) else Targets.of(y)
+            named = targets.classes is None and (is_tag_lists(y) or column_names(y) is not None)
             if targets.classes is not None:
-                y, options["metric"] = targets.indicators(y), "hamming_loss"
+                y = _named_labels(targets.classes, y)
             self.model_ = fit(rows, y, sample_weight=sample_weight, groups=groups, **options)
-            named = is_tag_lists(y) or column_names(y) is not None
             self._remember(targets, self.model_.n_labels, self.model_.label_names if named else None)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each label's probability. Those of classes add up to 1."""
         X = self._features(X)
-        return self._targets.probabilities(prediction.predict_proba(self.model_, X, **placement(self)))
+        if self._targets.classes is None:
+            return prediction.predict_proba(self.model_, X, **placement(self))
+        logits = prediction.decision_function(self.model_, X, **placement(self))
+        return self.model_._rule.class_probabilities(logits)[:, : len(self.classes_)].astype(logits.dtype)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are wholly right. Unknown cells are skipped. Implied parents are true."""
         check_is_fitted(self)
-        if self.model_._rule.hierarchy:
+        if self._targets.classes is None and self.model_._rule.hierarchy:
             signs = inputs.signs_with_parents(self.model_, y)
             y = np.where(signs == 0, np.nan, signs)
         return super().score(X, y, sample_weight)
@@ -95,8 +104,13 @@ class AutoClassifier(Classifier):
     def _margins(self, X: Any) -> np.ndarray:
         """A rule for whole rows has no threshold, so the sign is taken from its labels."""
         logits, rule = prediction.decision_function(self.model_, X, **placement(self)), self.model_._rule
-        margins = logits - rule.thresholds
-        return np.where(rule.labels(logits), np.maximum(margins, 0), np.minimum(margins, -_JUST_BELOW))
+        if self._targets.classes is None:
+            margins, predicted = logits - rule.thresholds, rule.labels(logits)
+        else:
+            own = slice(int(self._targets.binary), len(self.classes_))
+            chances = np.clip(rule.class_probabilities(logits)[:, own], _LEAST_CHANCE, 1 - _LEAST_CHANCE)
+            margins, predicted = logit(chances).astype(logits.dtype), rule.one_class(logits)[:, own]
+        return np.where(predicted, np.maximum(margins, 0), np.minimum(margins, -_JUST_BELOW))
 
     def _labels(self, X: Any) -> np.ndarray:
         return prediction.predict(self.model_, X, **placement(self))
@@ -110,6 +124,12 @@ class AutoClassifier(Classifier):
             return validate_data(self, X, ensure_min_samples=FOLDS, **_MATRIX)
         self.__dict__.pop("n_features_in_", None)
         return validate_data(self, X, skip_check_array=True)
+
+
+def _named_labels(classes: np.ndarray, y: np.ndarray) -> Labels:
+    """Return a label for each class, in their order and under their names."""
+    labels = Labels.of_positions(np.searchsorted(classes, y)[:, None].tolist(), len(classes))
+    return replace(labels, names=tuple(map(as_text, classes.tolist())))
 
 
 def _is_raw(X: Any) -> bool:

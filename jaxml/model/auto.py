@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -32,6 +32,7 @@ class AutoModel(Model):
     )
     _held_out: Any = unsaved(default=None)
     _duplicates: Any = unsaved(default=None)  # a number for each training row, which equal rows share
+    _threshold_is_probability: ClassVar[bool] = True
 
     @property
     def estimate(self) -> float:

@@ -96,6 +96,10 @@ class Ensemble(Scorer):
     def numpy_rows(self) -> float:
         return min(scorer.numpy_rows for scorer in self.scorers)
 
+    @property
+    def holds_rows(self) -> bool:
+        return any(scorer.holds_rows for scorer in self.scorers)
+
     def checked(self, *inputs: Any) -> list[Any]:
         return [scorer.checked(X)[0] for scorer, X in zip(self.scorers, inputs, strict=True)]
 

@@ -55,6 +55,10 @@ class Expansion(Scorer):
     def training_rows(self) -> np.ndarray:
         return np.asarray(self.support if self.origins is None else self.origins)
 
+    @property
+    def holds_rows(self) -> bool:
+        return bool((self.training_rows >= 0).any())
+
     @cached_property
     def rows(self) -> Rows:
         return self.centring.restored(self.vectors, np.asarray(self.norms), np.asarray(self.support))

@@ -47,6 +47,22 @@ class Hierarchy:
                 predicted[:, parent] |= predicted[:, child]
         return predicted
 
+    def most_specific(self, relevant: np.ndarray) -> np.ndarray:
+        """Return the relevant labels that have no relevant child."""
+        own = relevant.copy()
+        for child, parent in self.pairs:
+            own[:, parent] &= ~relevant[:, child]
+        return own
+
+    def exclusive(self, probabilities: np.ndarray) -> np.ndarray:
+        """Take from each parent the probability of the classes below it, in place, for single-label data."""
+        below: dict[int, set[int]] = {}
+        for child, parent in self.pairs:
+            for label in ({child} | below.get(child, set())) - below.setdefault(parent, set()):
+                probabilities[:, parent] -= probabilities[:, label]
+                below[parent].add(label)
+        return probabilities
+
     def signs(self, signs: np.ndarray) -> np.ndarray:
         """A relevant child makes its parents relevant, and an irrelevant parent its unknown children not.
 

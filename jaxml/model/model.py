@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -75,6 +75,8 @@ class Model(TakesRows):
     _features: Features | None = static(default=None)
     _scorer: Scorer
     _rule: Rule
+    # Whether the caller's `threshold=` is a probability, and not a score.
+    _threshold_is_probability: ClassVar[bool] = False
 
     @property
     def n_labels(self) -> int:
@@ -111,6 +113,11 @@ class Model(TakesRows):
     @property
     def _model(self) -> Model:
         return self
+
+    @property
+    def _holds_rows(self) -> bool:
+        """Whether training rows can be read from the model, and so from its file."""
+        return self._scorer.holds_rows
 
     @property
     def _names(self) -> tuple[str, ...]:

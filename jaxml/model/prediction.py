@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import expit
 
 from jaxml.data.checks import as_count, as_floats
 from jaxml.data.conform import check_shape
@@ -84,7 +85,8 @@ def predict(
     top_k : int, optional
         Predicts exactly the k best labels instead. Ties go to the earlier label.
     threshold : number or (labels,) array, optional
-        Replaces the model's thresholds. A Series is matched to the labels by its index.
+        Replaces the model's rule. For a model of `fit` it is a probability, from 0 to 1, and for any other
+        model a score. A Series is matched to the labels by its index.
     sparse_output : bool
         Returns a CSR array. With very many labels, the result is then never held dense.
 
@@ -188,9 +190,11 @@ def labelling(
             *(Option("top_k"), " replaces ", Option("threshold"), " and ", Option("min_labels")),
             ". Pass either it or those.",
         )
+    threshold = None if threshold is None else _as_thresholds(threshold, model)
     return functools.partial(
         model._rule.labels,
-        threshold=None if threshold is None else _as_thresholds(threshold, model),
+        threshold=None if model._threshold_is_probability else threshold,
+        probability=threshold if model._threshold_is_probability else None,
         min_labels=None if min_labels is None else as_count(min_labels, "min_labels"),
         top_k=None if top_k is None else as_count(top_k, "top_k", at_least=1),
     )
@@ -208,7 +212,23 @@ def _as_thresholds(threshold: Any, model: Model) -> Any:
         )
     if not traced and np.isnan(threshold).any():
         raise InputError(Option("threshold"), " is NaN. Pass a number.")
+    if not traced and model._threshold_is_probability and ((threshold < 0) | (threshold > 1)).any():
+        raise _no_probability(threshold)
     return threshold
+
+
+def _no_probability(threshold: np.ndarray) -> InputError:
+    value = float(threshold[(threshold < 0) | (threshold > 1)][0])
+    remedy = f"A score (a logit) of {value:g} is the probability {expit(value):.6g}."
+    if threshold.ndim:
+        remedy += " Convert scores with scipy.special.expit."
+    elif 1 < value <= 100:
+        remedy += f" For {value:g}%, pass {value / 100:g}."
+    return InputError(
+        Option("threshold"),
+        f" {'holds' if threshold.ndim else 'is'} {value:g}, but for a model of fit it is a probability, "
+        f"from 0 to 1. {remedy}",
+    )
 
 
 def _run(model: Model, X: Any, finishing: Callable[[], Finish], memory_budget: Any, devices: Any) -> Any:

@@ -146,6 +146,11 @@ class RandomLayer(Scorer):
         """A state that is on a device, if only since its last update, is scored there."""
         return FEW_ROWS if namespace(self.layer.bias, self.regression and self.regression.coef) is np else -1
 
+    @property
+    def holds_rows(self) -> bool:
+        """A step that is held apart gives away its row's hidden output and labels."""
+        return self.regression is not None and bool(np.any(self.regression.gains))
+
     def scores(self, *inputs: Any, engine: Engine | None = None) -> Any:
         (X,) = inputs
         with np.errstate(all="ignore"):  # an overflow shows in the scores

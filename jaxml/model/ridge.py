@@ -83,6 +83,10 @@ class RidgeModel(Model):
         """Whether `ridge.update` takes the model."""
         return self._update is not None
 
+    @property
+    def _holds_rows(self) -> bool:
+        return self.updatable or self._scorer.holds_rows
+
     def __repr__(self) -> str:
         size = "exact" if self._exact else f"{self.landmarks} landmarks"
         return f"Model({self.kernel}, alpha={self._alpha}, {size}, {self.n_labels} labels)"

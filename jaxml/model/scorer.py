@@ -35,6 +35,11 @@ class Scorer:
         """The most rows for which NumPy is the better choice, or -1 if the scorer needs JAX."""
         return FEW_ROWS
 
+    @property
+    def holds_rows(self) -> bool:
+        """Whether training rows can be read from its arrays."""
+        return False
+
     def checked(self, *inputs: Any) -> list[Any]:
         """Return the results of feature steps in the form that `scores` takes."""
         return [as_features(X, self.dtype) for X in inputs]

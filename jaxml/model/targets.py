@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy.special import expit
 
 from jaxml.data.checks import as_number
 from jaxml.errors import InputError, Option
+from jaxml.runtime.warning import warn
 
-M = TypeVar("M")
+if TYPE_CHECKING:
+    from jaxml.model.model import Model
+
+M = TypeVar("M", bound="Model")
+
+_NO_CURVE = "No held-out row had a label, so no threshold can be judged. Train on more tagged rows."
 
 
 class Target(NamedTuple):
@@ -55,7 +61,7 @@ def with_target(model: M, *, precision: float | None = None, recall: float | Non
     """
     if precision is None and recall is None:
         raise InputError("There is no target. Pass ", Option("precision"), " or ", Option("recall"), ".")
-    rule = getattr(model, "_rule", None)
+    rule: Any = getattr(model, "_rule", None)
     if rule is None or rule.curve is None:
         raise InputError(
             "This model has no held-out probabilities to choose a threshold from. Train it with fit or "
@@ -63,7 +69,34 @@ def with_target(model: M, *, precision: float | None = None, recall: float | Non
             "estimator, pass the model_."
         )
     check_shares(precision=precision, recall=recall)
-    return replace(model, _rule=rule.with_target(choose(rule.curve, precision, recall)))  # type: ignore[type-var]
+    wanted = np.array([precision or 0, recall or 0], np.float64)
+    point, shortfall = _choose(rule.curve, *wanted)
+    if shortfall:
+        raise InputError(f"{shortfall} Ask for that or less, or train on more rows.")
+    return replace(model, _rule=rule.with_target(point, wanted))
+
+
+def with_target_of(earlier: Model | None, model: M) -> M:
+    """Return the refitted model with the earlier one's target, chosen on its own held-out rows.
+
+    A target that is now out of reach gives the nearest threshold, and is tried again by the next refit.
+    """
+    if earlier is None or (target := earlier.target) is None:
+        return model
+    if not np.size(model._rule.curve):
+        warn(f"The earlier model's target is dropped. {_NO_CURVE}")
+        return model
+    if (wanted := earlier._rule.wanted) is None:
+        wanted = [target.precision, 0]
+        warn(
+            "The earlier model was saved without the target that was asked for, so its precision of "
+            f"{_down(target.precision)} is kept. Set the target again if it was a recall."
+        )
+    wanted = np.asarray(wanted, np.float64)
+    point, shortfall = _choose(model._rule.curve, *wanted)
+    if shortfall:
+        warn(f"The earlier model's target is missed. {shortfall} The new model has that threshold.")
+    return replace(model, _rule=model._rule.with_target(point, wanted))
 
 
 def check_shares(**shares: Any) -> None:
@@ -72,21 +105,22 @@ def check_shares(**shares: Any) -> None:
             raise InputError(Option(name), f" is {value:g}. Pass a share of at most 1, such as 0.9 for 90%.")
 
 
-def choose(curve: Any, precision: float | None, recall: float | None) -> np.ndarray:
-    """Return the point of the curve that meets the target and is best in the other figure."""
+def _choose(curve: Any, precision: float, recall: float) -> tuple[np.ndarray, str]:
+    """Return the point of the curve that meets the target and is best in the other figure.
+
+    If there is none, return the most precise one that has the recall, with sentences that say so.
+    """
     points = np.asarray(curve, np.float64)
     if not points.size:
-        raise InputError(
-            "No held-out row had a label, so no threshold can be judged. Train on more tagged rows."
-        )
-    precise, complete = points[1] >= (precision or 0), points[2] >= (recall or 0)
+        raise InputError(_NO_CURVE)
+    precise, complete = points[1] >= precision, points[2] >= recall
     if (both := np.flatnonzero(precise & complete)).size:
-        return points[:, both[-1] if precision else both[points[1, both].argmax()]]
-    _, best, share = points[:, np.flatnonzero(complete)[points[1, complete].argmax()]]
+        return points[:, both[-1] if precision else both[points[1, both].argmax()]], ""
+    nearest = points[:, np.flatnonzero(complete)[points[1, complete].argmax()]]
     wanted = f"a precision of {precision:g}" + (f" at a recall of {recall:g}" if recall else "")
-    raise InputError(
-        f"No threshold reaches {wanted} on held-out rows. The best is a precision of {_down(best)} at a "
-        f"recall of {_down(share)}. Ask for that or less, or train on more rows."
+    return nearest, (
+        f"No threshold reaches {wanted} on held-out rows. The best is a precision of {_down(nearest[1])} at "
+        f"a recall of {_down(nearest[2])}."
     )
 
 

@@ -12,8 +12,11 @@ from scipy.special import logit
 from jaxml.data.labels import Labels
 from jaxml.metrics.sets import ratio
 from jaxml.model.rule import CONSTANT_SCORE, Metric, Rule
+from jaxml.selection.classes import Classes, macro_f1_gains
 
 METRICS = typing.get_args(Metric)
+# As in scikit-learn, accuracy is the share of rows that are wholly right.
+_WHOLE_ROWS = ("exact_match", "accuracy")
 # Exact match chooses among this many of the commonest label sets, and tunes itself on this many rows.
 _MOST_SETS, _TUNING_ROWS = 2048, 3000
 # How far a set's frequency may count beside its labels' own probabilities.
@@ -22,23 +25,31 @@ _TRUSTS = np.linspace(0, 1, 11)
 _RARE_LABEL_SHIFT = 0.5
 
 
-def fit(logits: np.ndarray, known: Labels, metric: Any) -> Rule:
-    """Return the rule for a metric, from held-out logits. A label with only one class keeps that class."""
+def fit(logits: np.ndarray, known: Labels, metric: Any, classes: Classes | None = None) -> Rule:
+    """Return the rule for a metric, from held-out logits. A label with only one class keeps that class.
+
+    With `classes`, which come from all training rows, the rule predicts exactly one of them.
+    """
     negatives, positives = known.class_weights()
-    chosen = (
-        np.zeros(1) if metric in ("hamming_loss", "exact_match") else _f1_thresholds(logits, known, metric)
-    )
-    if metric == "macro_f1":
+    tuned = classes is None and metric.endswith("_f1")
+    chosen = _f1_thresholds(logits, known, metric) if tuned else np.zeros(1)
+    if tuned and metric == "macro_f1":
         # If new rows lack a rare label its F1 is 0 anyway, so predicting it costs less than it seems to.
         chosen = chosen - _RARE_LABEL_SHIFT / np.sqrt(positives + 1)
     chosen = np.where(positives == 0, CONSTANT_SCORE, np.where(negatives == 0, -CONSTANT_SCORE, chosen))
     identity = np.repeat([[1.0], [0.0]], known.n_labels, axis=1)
     rule = Rule(chosen.astype(logits.dtype), metric=metric, calibration=identity)
+    if classes is not None:
+        gains = np.stack([classes.mask, np.zeros(known.n_labels)])
+        rule = replace(rule, decoder="one_class", gains=gains, hierarchy=classes.hierarchy)
+        if metric != "macro_f1":
+            return rule
+        return replace(rule, gains=macro_f1_gains(rule.class_probabilities(logits), known.weights, gains))
     if metric == "example_f1":
         return replace(rule, decoder="example_f1")
     complete = known.signs.all(axis=1)
     # Exact match needs enough rows whose whole set is known to choose among.
-    if metric != "exact_match" or 2 * complete.sum() <= known.labelled.sum():
+    if metric not in _WHOLE_ROWS or 2 * complete.sum() <= known.labelled.sum():
         return rule
     sets, bonuses = _label_sets(logits[complete], known.take(complete))
     return replace(rule, decoder="exact_match", sets=sets, bonuses=bonuses)
@@ -48,7 +59,7 @@ def value(predicted: np.ndarray, known: Labels, metric: str) -> float:
     """Return the metric of 0/1 labels, as `metrics.evaluate` gives it, without checking or copying them."""
     true, seen, weights, predicted = known.signs > 0, known.signs != 0, known.weights, predicted > 0
     parts = true & predicted, true, predicted & seen
-    if metric in ("example_f1", "exact_match"):
+    if metric in ("example_f1", *_WHOLE_ROWS):
         hits, relevant, chosen = (part.sum(axis=1) for part in parts)
         rows = ratio(2 * hits, relevant + chosen) if metric == "example_f1" else 2 * hits == relevant + chosen
         counted = weights * seen.any(axis=1)

@@ -5,15 +5,18 @@ from __future__ import annotations
 import contextlib
 import os
 import secrets
-import shutil
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 
 @contextlib.contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A stream whose bytes take the place of `path` once the block ends without an error."""
+def replacing(path: str | os.PathLike[str], *, private: bool = False) -> Iterator[BinaryIO]:
+    """A stream whose bytes take the place of `path` once the block ends without an error.
+
+    The file keeps the permissions of an earlier one. If `private`, nobody but its owner ever has any.
+    """
     path = Path(path).expanduser()
     if path.exists() and not path.is_file():  # a device or a pipe must be written to, never replaced
         with path.open("wb") as stream:
@@ -21,10 +24,14 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         return
     target = Path(os.path.realpath(path))
     partial = target.with_name(f".{target.name[:48]}.{secrets.token_hex(4)}.partial")
+    earlier = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
+    mode = (0o666 if earlier is None else earlier) & (0o700 if private else 0o777)
     try:
-        with partial.open("xb") as stream:
-            with contextlib.suppress(OSError):  # there is no earlier file, or the file system has no modes
-                shutil.copymode(target, partial)
+        # The mode is set as the file is made, since whoever opened it before a chmod could go on reading.
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as stream:
+            if earlier is not None:  # whatever the umask
+                with contextlib.suppress(OSError):  # the file system has no modes
+                    partial.chmod(mode)
             yield stream
             stream.flush()
             os.fsync(stream.fileno())

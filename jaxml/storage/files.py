@@ -25,7 +25,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a model or a stream state to one file, which every later release opens.
 
     The file holds numbers and names, and no code. An earlier file at `path` stays whole until the
-    new one is complete.
+    new one is complete. A file that holds training rows, as an SVM's does, is readable by its owner only.
 
     Parameters
     ----------
@@ -82,7 +82,7 @@ def write(model: Any, path: Any, mark: Bookmark | None = None) -> None:
     except Damaged as fault:
         raise InputError(f"The model cannot be saved: {fault}. Pass one as training returned it.") from None
     content = container.packed(container.VERSION, settings, writer.arrays)
-    with atomic.replacing(path) as stream:
+    with atomic.replacing(path, private=model._model._holds_rows) as stream:
         stream.write(content)
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from scipy.special import expit
 from sklearn.metrics import f1_score
 from sklearn.preprocessing import MultiLabelBinarizer
 
@@ -75,13 +76,33 @@ def test_each_metric_is_estimated_in_its_own_units_and_survives_saving(
 
 def test_the_caller_may_replace_the_rule(numbers, numbers_model):
     X, scores = numbers[0], jaxml.decision_function(numbers_model, numbers[0])
-    np.testing.assert_array_equal(jaxml.predict(numbers_model, X, threshold=1.0), scores >= 1)
+    np.testing.assert_array_equal(jaxml.predict(numbers_model, X, threshold=expit(1.0)), scores >= 1)
     np.testing.assert_array_equal(
         jaxml.predict(numbers_model, X, top_k=1).argmax(axis=1), scores.argmax(axis=1)
     )
     plain, topped = jaxml.predict(numbers_model, X), jaxml.predict(numbers_model, X, min_labels=1)
     assert plain.sum(axis=1).min() == 0
     np.testing.assert_array_equal(topped.sum(axis=1), np.maximum(plain.sum(axis=1), 1))
+
+
+@pytest.mark.parametrize("threshold", [0, 0.05, 0.5, 0.9, 1, np.float32([0.9, 0.1, 0.5])])
+def test_a_threshold_is_a_probability(numbers, numbers_model, threshold):
+    X = numbers[0] / 4
+    np.testing.assert_array_equal(
+        jaxml.predict(numbers_model, X, threshold=threshold),
+        jaxml.predict_proba(numbers_model, X) >= threshold,
+    )
+
+
+@pytest.mark.parametrize(
+    ("threshold", "conversion"),
+    [(2, "0.880797"), (-1, "0.268941"), (90, "pass 0.9"), ([0.5, -2, 0.5], "0.119203"), (np.inf, "ity 1")],
+)
+def test_a_threshold_that_is_no_probability_is_refused_with_its_conversion(
+    numbers, numbers_model, threshold, conversion
+):
+    with pytest.raises(ValueError, match=f"from 0 to 1.*{conversion}"):
+        jaxml.predict_tags(numbers_model, numbers[0], threshold=threshold)
 
 
 def test_like_repeats_the_base_models_for_new_labels_and_categories(table_model, later):

@@ -41,6 +41,35 @@ def test_the_other_commands_take_the_model_with_its_own_rule(fitted, here, comma
     assert [row["member"] for row in search] == list(model.results["member"])
 
 
+def test_a_threshold_is_a_probability(fitted, here, command, cells):
+    for row in cells(command(f"predict {fitted[0]} test.csv --probabilities --threshold 0.9").stdout):
+        likely = [tag for tag in ("big", "fast", "warm") if float(row[f"probability:{tag}"]) >= 0.9]
+        assert row["labels"] == "|".join(likely)
+    for name in "predict", "evaluate":
+        message = command(f"{name} {fitted[0]} test.csv --threshold -1", status=2).stderr
+        assert "--threshold is -1" in message
+        assert "0.268941" in message
+
+
+def test_a_column_of_classes_gives_one_class_in_each_answer(here, command, cells):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(48, 2)), columns=["x", "z"])
+    table.assign(kind=np.where(table["x"] + rng.normal(size=48) > 0, "spam", "ham")).to_csv(
+        "mail.csv", index=False
+    )
+    facts = json.loads(command("fit mail.csv --labels kind --metric accuracy --keep-rows -o m --json").stdout)
+    assert (facts["tuned_for"], facts["one_class_per_row"]) == ("accuracy", True)
+    assert {row["labels"] for row in cells(command("predict m mail.csv").stdout)} == {"spam", "ham"}
+
+
+def test_like_keeps_a_target_unless_a_new_one_is_given(fitted, here, command):
+    command(f"fit train.csv --like {fitted[0]} --recall 0.6 -o first")
+    command("fit test.csv --like first -o second")
+    assert jaxml.load("second").target == jaxml.with_target(jaxml.load("second"), recall=0.6).target
+    command("fit test.csv --like first --recall 1 -o third")
+    assert jaxml.load("third").target.recall == 1
+
+
 def test_like_needs_no_labels_flag_and_makes_no_search(fitted, here, command):
     command(f"fit test.csv --like {fitted[0]} -o again.jaxml -q")
     again, model = jaxml.load("again.jaxml"), jaxml.load(fitted[0])

@@ -29,6 +29,37 @@ def test_it_takes_a_vector_of_classes():
     )
 
 
+@pytest.mark.parametrize(
+    ("classes", "names", "options"),
+    [
+        (["spam", "ham"], ("ham", "spam"), {}),
+        ([True, False], ("False", "True"), {"metric": "accuracy"}),
+        ([10, -1, 0], ("-1", "0", "10"), {"metric": "macro_f1"}),
+        (["NA", "a|b", "c"], ("NA", "a|b", "c"), {}),
+        (["cat", "pet", "owl"], ("cat", "owl", "pet", "any"), {"hierarchy": {"cat": "pet", "pet": "any"}}),
+    ],
+)
+def test_its_model_keeps_the_names_of_the_classes(classes, names, options, tmp_path):
+    noise = np.random.default_rng(1).normal(size=(100, len(classes)))
+    y = np.array(classes)[(X[:, : len(classes)] + noise).argmax(axis=1)]
+    estimator = AutoClassifier(**options).fit(X, y)
+    jaxml.save(estimator.model_, tmp_path / "model")
+    model, predicted = jaxml.load(tmp_path / "model"), estimator.predict(-X)
+    assert (model.label_names, predicted.dtype) == (names, y.dtype)
+    parents = {"cat": ["pet", "any"], "pet": ["any"]}
+    assert jaxml.predict_tags(model, -X) == [[str(one), *parents.get(one, [])] for one in predicted]
+    np.testing.assert_allclose(estimator.predict_proba(-X).sum(axis=1), 1, atol=1e-6)
+    margins = estimator.decision_function(-X)
+    chosen = margins.argmax(axis=1) if len(classes) > 2 else (margins >= 0).astype(int)
+    np.testing.assert_array_equal(estimator.classes_[chosen], predicted)
+    assert estimator.score(X, y) == np.mean(estimator.predict(X) == y) > 0.55
+
+
+def test_keep_rows_reaches_fit():
+    with pytest.raises(ValueError, match="keep_rows is 'all'"):
+        clone(AutoClassifier(keep_rows="all")).fit(X, X[:, :2] > 0)
+
+
 def test_it_takes_texts_and_lists_of_tags():
     tags = [["cat"] * (i % 2) + ["dog"] * (i % 3 == 0) for i in range(60)]
     texts = [f"note{i} on a {' and a '.join(own)}" for i, own in enumerate(tags)]

@@ -16,6 +16,7 @@ from scipy.special import expit
 import jaxml
 from jaxml import elm, review
 from jaxml.model import prediction
+from jaxml.model.auto import AutoModel
 from jaxml.model.hierarchy import Hierarchy
 
 NAMES = ("b", "a", "d", "c")
@@ -59,16 +60,18 @@ def test_no_rows_give_empty_results(case):
 
 def test_every_option_of_predict_works(case):
     model, X, scores = case
-    middles = np.median(scores, axis=0)
+    of_fit = isinstance(model, AutoModel)
+    values = jaxml.predict_proba(model, X) if of_fit else scores
+    middles = np.median(values, axis=0)
     own = scores >= (model.threshold if isinstance(model, elm.State) else model.thresholds)
     for options, expected in [
         ({"min_labels": 0}, own),
         ({"min_labels": 4}, np.ones_like(own)),
         ({"top_k": 2}, ranks(scores) < 2),
-        ({"threshold": 0.3, "min_labels": 0}, scores >= 0.3),
-        ({"threshold": middles, "min_labels": 0}, scores >= middles),
-        ({"threshold": pd.Series(middles, NAMES).sort_index(), "min_labels": 0}, scores >= middles),
-        ({"threshold": 1e6, "min_labels": 1}, ranks(scores) < 1),
+        ({"threshold": 0.3, "min_labels": 0}, values >= 0.3),
+        ({"threshold": middles, "min_labels": 0}, values >= middles),
+        ({"threshold": pd.Series(middles, NAMES).sort_index(), "min_labels": 0}, values >= middles),
+        ({"threshold": 1 if of_fit else 1e6, "min_labels": 1}, ranks(scores) < 1),
         ({"top_k": 1, "devices": jax.devices("cpu")[:1], "memory_budget": "1GiB"}, ranks(scores) < 1),
     ]:
         assert_array_equal(jaxml.predict(model, X, **options), expected.astype(np.int32), strict=True)

@@ -38,7 +38,7 @@ def test_a_parent_that_no_row_has_is_learnt_and_saved(tagger, posts, tmp_path):
     assert jaxml.predict_tags(model, ["my old cat", "a bad storm"]) == [["pets", "home"], ["rain"]]
     chances = jaxml.predict_proba(model, posts[0])
     assert (chances[:, [at("pets"), at("food")]].max(axis=1) <= chances[:, at("home")]).all()
-    cuts = np.where(np.arange(model.n_labels) == at("home"), 99, 0)
+    cuts = np.where(np.arange(model.n_labels) == at("home"), 1, 0.5)
     assert jaxml.predict_tags(model, "my old cat", threshold=cuts) == [["pets", "home"]]
     with warnings.catch_warnings(action="ignore"):
         again = jaxml.fit(*posts, like=model)

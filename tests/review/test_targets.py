@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -75,3 +76,34 @@ def test_a_target_is_a_share(wanted, cause, tagger):
 def test_a_model_without_probabilities_is_told_how_to_get_them():
     with pytest.raises(ValueError, match="tune the SVM"):
         jaxml.with_target(svm.train(X[:120], Y[:120]), precision=0.9)
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return jaxml.fit(X[:100], Y[:100])
+
+
+@pytest.mark.parametrize("wanted", [{"precision": 0.7}, {"recall": 0.9}, {"precision": 0.5, "recall": 0.5}])
+def test_like_chooses_the_threshold_for_a_target_again(wanted, fitted, tmp_path):
+    jaxml.save(jaxml.with_target(fitted, **wanted), tmp_path / "model")
+    model = jaxml.load(tmp_path / "model")
+    for rows in slice(100, 200), slice(200, 300):
+        earlier, model = model, jaxml.fit(X[rows], Y[rows], like=model)
+        fresh = jaxml.with_target(jaxml.fit(X[rows], Y[rows], like=fitted), **wanted)
+        assert earlier.target != model.target == fresh.target
+        np.testing.assert_array_equal(jaxml.predict(model, X[-50:]), jaxml.predict(fresh, X[-50:]))
+
+
+def test_a_target_that_a_refit_misses_gives_the_nearest_and_is_tried_again(fitted):
+    careful = jaxml.with_target(fitted, precision=0.7)
+    with pytest.warns(UserWarning, match=r"target is missed.*precision of 0\.7"):
+        poor = jaxml.fit(X[:100], Y[100:200], like=careful)
+    assert poor.target.precision == poor._rule.curve[1].max() < 0.7
+    assert jaxml.fit(X[:100], Y[:100], like=poor).target.precision == pytest.approx(0.7, abs=0.02)
+
+
+def test_a_target_from_an_earlier_release_keeps_its_precision(fitted):
+    careful = jaxml.with_target(fitted, recall=0.9)
+    earlier = replace(careful, _rule=replace(careful._rule, wanted=None))
+    with pytest.warns(UserWarning, match="its precision of .* is kept"):
+        assert jaxml.fit(X[100:200], Y[100:200], like=earlier).target.precision >= careful.target.precision

@@ -23,7 +23,9 @@ def drawn():
 def test_a_value_is_that_of_the_public_metrics(drawn, metric):
     logits, known = drawn
     Y = np.where(known.signs == 0, np.nan, known.signs)
-    public = metrics.evaluate(Y, logits > -1, sample_weight=known.weights)[metric]
+    public = metrics.evaluate(Y, logits > -1, sample_weight=known.weights)[
+        metric.replace("accuracy", "exact_match")
+    ]
     assert expected.value(logits > -1, known, metric) == pytest.approx(public)
 
 
