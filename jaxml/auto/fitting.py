@@ -25,6 +25,7 @@ from jaxml.datasets import parents
 from jaxml.errors import InputError, Message, Option, counted
 from jaxml.model.auto import AutoModel
 from jaxml.model.hierarchy import Hierarchy
+from jaxml.model.targets import with_target_of
 from jaxml.runtime import memory, threads
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.warning import warn
@@ -68,7 +69,7 @@ def fit(
         and text.
     Y : indicator matrix, lists of tags, or the names of columns of X
         NaN means not known.
-    metric : {"micro_f1", "macro_f1", "example_f1", "hamming_loss", "exact_match"}
+    metric : {"micro_f1", "macro_f1", "example_f1", "hamming_loss", "exact_match", "accuracy"}
         What `predict` chooses its labels for. By default "micro_f1", or the metric of `like`.
     time_limit : seconds, optional
         Without one, the search ends when more time no longer helps, and a seed always gives the same model.
@@ -199,7 +200,7 @@ class Request:
                 model = stacking.model(search, grouped=groups is not None)
         say(f"{self.clock.elapsed:6.1f} s  {self.metric} {model.estimate:.4f} is the estimate for new rows.")
         _advise(model, labels, self.clock)
-        return model
+        return with_target_of(self.like, model)
 
     def _labels(self, data: Dataset, sample_weight: Any, hierarchy: Hierarchy) -> Labels:
         if (labels := data._labels) is None:

@@ -83,7 +83,8 @@ class Selection:
 
     def _metric(self, blend: Blend, scores: Sequence[np.ndarray]) -> float:
         logits, metric = blend.logits(scores), self.task.metric
-        return expected.value(expected.fit(logits, self._labels, metric).labels(logits), self._labels, metric)
+        rule = expected.fit(logits, self._labels, metric, self.task.classes)
+        return expected.value(rule.labels(logits), self._labels, metric)
 
 
 def _helps(without: float, loss: float) -> bool:

@@ -40,7 +40,7 @@ def model(search: Search, *, grouped: bool) -> AutoModel:
     if not grouped and duplicates.dominate(labels, held_out):
         scores = [duplicates.leave_one_out_scores(one, task) for one in models]
         stack = stacking.fit(scores, labels, task.seed)
-        rule = expected.fit(stack.logits(scores), labels, task.metric)
+        rule = expected.fit(stack.logits(scores), labels, task.metric, task.classes)
     analysers = {analyser for one in models for analyser in one.learner.analysers}
     return AutoModel(
         _schema=task.store.schema,
@@ -77,8 +77,9 @@ def cross_validate(scores: Sequence[np.ndarray], task: Task, most_cells: int) ->
     predicted = np.empty(logits.shape, bool)
     for fold in range(FOLDS):
         rows, held = task.some_rows(most_rows, task.folds != fold), task.folds == fold
-        predicted[held] = expected.fit(logits[rows], labels.take(rows), task.metric).labels(logits[held])
-    rule = expected.fit(logits, labels, task.metric)
+        rule = expected.fit(logits[rows], labels.take(rows), task.metric, task.classes)
+        predicted[held] = rule.labels(logits[held])
+    rule = expected.fit(logits, labels, task.metric, task.classes)
     return Stacked(
         stacks[-1], rule, logits, expected.value(task.hierarchy.labels(predicted), labels, task.metric)
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from jaxml.auto.blocks import BlockStore
 from jaxml.data.labels import Labels
 from jaxml.model.hierarchy import Hierarchy
 from jaxml.runtime.backend import Backend
+from jaxml.selection.classes import Classes
 
 # More folds would train on more of the rows, at a cost that gained nothing on held-out rows.
 FOLDS = 3
@@ -28,6 +30,10 @@ class Task:
 
     def __len__(self) -> int:
         return len(self.folds)
+
+    @cached_property
+    def classes(self) -> Classes | None:
+        return Classes.of(self.labels, self.hierarchy)
 
     def some_rows(self, count: int, among: np.ndarray | None = None) -> np.ndarray:
         """Return at most `count` random rows, in their order. The same count always gives the same rows."""
