@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 from jaxml.auto import costs, inputs, stacking
 from jaxml.auto.blocks import BlockStore
 from jaxml.auto.costs import Clock
+from jaxml.auto.keywords import check_keywords
 from jaxml.auto.learners import Learner, restored
 from jaxml.auto.search import Search
 from jaxml.auto.task import Task, assign_folds
@@ -104,6 +105,7 @@ def fit(
     >>> jaxml.predict_tags(model, ["I was charged twice"])
     [['billing', 'refund']]
     """
+    check_keywords(fit, options)
     shown = (sys.stderr is not None and sys.stderr.isatty()) if progress is None else progress
     say = (lambda line: print(line, file=sys.stderr, flush=True)) if shown else lambda line: None
     request = Request.checked(

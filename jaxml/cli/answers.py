@@ -1,31 +1,17 @@
-"""One line for each row of the input: CSV that is safe to open in a spreadsheet, JSON Lines or Parquet."""
+"""A model's answers as a table, with one row for each row of the input."""
 
 from __future__ import annotations
 
-import csv
 import json
-import re
 from collections.abc import Container, Iterable, Iterator, Sequence
-from types import SimpleNamespace
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
-from jaxml.cli.messages import printable
+from jaxml.cli.writers import Writer
 from jaxml.datasets import Dataset
 
-_FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
-# A spreadsheet that splits at semicolons or tabs starts a cell there, whatever the quotes.
-_INNER_FORMULA = re.compile(r'(?<=[;\t])(?=[ "]*+[=+@-])')
-_NUMBER = re.compile(r"[-+][0-9]+(\.[0-9]+)?")
 _PREFIXES = {"scores": "score:", "probabilities": "probability:"}
-Rows = list[dict[str, Any]]
-
-
-def as_text(cell: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    mark = "'" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else ""
-    return mark + _INNER_FORMULA.sub("'", cell)
 
 
 def id_heading(name: str, taken: Container[str]) -> str:
@@ -33,116 +19,47 @@ def id_heading(name: str, taken: Container[str]) -> str:
     return f"input {name}" if name in taken else name
 
 
-def write_csv(stream: BinaryIO, rows: Iterable[Iterable[Any]]) -> None:
-    """With every cell as text to a spreadsheet."""
-    _send_csv(stream, ([as_text("" if cell is None else str(cell)) for cell in row] for row in rows))
-
-
-def _send_csv(stream: BinaryIO, rows: Any) -> None:
-    if stream.isatty():
-        rows = ([printable(str(cell)) for cell in row] for row in rows)
-    # The writer quotes only the characters that end its own lines, and a spreadsheet ends one at either.
-    lines: list[str] = []
-    csv.writer(SimpleNamespace(write=lines.append), lineterminator="\r\n").writerows(rows)
-    _send(stream, "".join(line[:-2] + "\n" for line in lines))
-
-
-def _send(stream: BinaryIO, text: str) -> None:
-    """Flushes, so that a reader at the end of a pipe sees each block at once."""
-    stream.write(text.encode(errors="backslashreplace"))
-    stream.flush()
-
-
 class Answers:
-    """Turns each block into rows, which a subclass writes in its format."""
+    """Where the format allows it, a row's labels are a list and its scores are one object."""
 
-    def __init__(self, stream: BinaryIO, *, best_first: bool = False) -> None:
-        self._stream, self._best_first, self._started = stream, best_first, False
+    def __init__(self, writer: Writer, *, best_first: bool = False) -> None:
+        self._writer, self._best_first, self._started = writer, best_first, False
+        self._lists, self._dicts = list in writer.containers, dict in writer.containers
 
     def start(self, ids: Iterable[str], names: Sequence[str], shown: Iterable[str]) -> None:
-        """Writes what comes before the first row, once."""
-        if not self._started:
-            self._started = True
-            self._head(list(map(_key, ids)), [_PREFIXES[kind] + name for kind in shown for name in names])
+        """Write what comes before the first row, once."""
+        if self._started:
+            return
+        self._started = True
+        columns: list[tuple[str, type]] = [("row", int)]
+        columns += [(id_heading(name, ("row", "labels", *_PREFIXES)), str) for name in ids]
+        columns += [("labels", list if self._lists else str)]
+        for kind in shown:
+            columns += [(kind, dict)] if self._dicts else [(_PREFIXES[kind] + name, float) for name in names]
+        self._writer.start(columns)
 
     def write(
         self, first_row: int, block: Dataset, labels: np.ndarray, scores: np.ndarray, shown: dict[str, Any]
     ) -> None:
         """`first_row` counts from 0. `shown` holds the "scores" and "probabilities" to add."""
-        names, ids = block.label_names, {_key(name): cells for name, cells in block.ids.items()}
-        rows = [
-            {"row": first_row + i + 1, **{key: cells[i] for key, cells in ids.items()}, "labels": given}
-            for i, given in enumerate(self._named(labels, scores, names))
-        ]
+        names, ids = block.label_names, list(block.ids.values())
         self.start(block.ids, names, shown)
-        self._add(rows, names, shown)
 
-    def close(self) -> None:
-        """Writes what comes after the last row."""
+        def row(i: int, tags: Any) -> list[Any]:
+            cells = [first_row + i + 1, *(column[i] for column in ids), tags]
+            for values in shown.values():
+                cells += [dict(zip(names, values[i], strict=True))] if self._dicts else list(values[i])
+            return cells
 
-    def _head(self, ids: list[str], numbers: list[str]) -> None:
-        """Takes the names of the columns before and after the labels."""
+        self._writer.add(row(i, tags) for i, tags in enumerate(self._tags(labels, scores, names)))
 
-    def _add(self, rows: Rows, names: Sequence[str], shown: dict[str, Any]) -> None:
-        raise NotImplementedError
-
-    def _named(self, labels: np.ndarray, scores: np.ndarray, names: Sequence[str]) -> Iterator[list[str]]:
-        for given, row in zip(labels, scores, strict=True):
-            chosen = np.flatnonzero(given)
+    def _tags(self, labels: np.ndarray, scores: np.ndarray, names: Sequence[str]) -> Iterator[Any]:
+        joinable = not any("|" in name for name in names)
+        for predicted, row in zip(labels, scores, strict=True):
+            chosen = np.flatnonzero(predicted)
             if self._best_first:
                 chosen = chosen[np.argsort(-row[chosen], kind="stable")]
-            yield [names[j] for j in chosen.tolist()]
-
-
-class CsvAnswers(Answers):
-    def _head(self, ids: list[str], numbers: list[str]) -> None:
-        write_csv(self._stream, [["row", *ids, "labels", *numbers]])
-
-    def _add(self, rows: Rows, names: Sequence[str], shown: dict[str, Any]) -> None:
-        joinable, lines = not any("|" in name for name in names), []
-        for i, row in enumerate(rows):
-            number, *ids, given = row.values()
-            tags = "|".join(given) if joinable else json.dumps(given, ensure_ascii=False)
-            numbers = [str(value) for values in shown.values() for value in values[i]]
-            lines.append([number, *(as_text(cell or "") for cell in ids), as_text(tags), *numbers])
-        _send_csv(self._stream, lines)
-
-
-class JsonAnswers(Answers):
-    def _add(self, rows: Rows, names: Sequence[str], shown: dict[str, Any]) -> None:
-        def line(i: int, row: dict[str, Any]) -> str:
-            # Through text, a float32 keeps its shortest digits.
-            extra = {k: dict(zip(names, map(float, map(str, v[i])), strict=True)) for k, v in shown.items()}
-            return json.dumps(row | extra) + "\n"
-
-        _send(self._stream, "".join(line(i, row) for i, row in enumerate(rows)))
-
-
-class ParquetAnswers(Answers):
-    """The columns of the CSV, with each row's labels as a list."""
-
-    _writer: Any = None
-
-    def _head(self, ids: list[str], numbers: list[str]) -> None:
-        import pyarrow as pa
-        from pyarrow import parquet
-
-        self._keys = ["row", *ids, "labels"]
-        types = [pa.int64(), *[pa.string()] * len(ids), pa.list_(pa.string()), *[pa.float64()] * len(numbers)]
-        schema = pa.schema(zip(self._keys + numbers, types, strict=True))
-        self._writer = parquet.ParquetWriter(self._stream, schema)
-
-    def _add(self, rows: Rows, names: Sequence[str], shown: dict[str, Any]) -> None:
-        import pyarrow as pa
-
-        columns: list[Any] = [[row[key] for row in rows] for key in self._keys]
-        columns += [column for values in shown.values() for column in np.asarray(values, np.float64).T]
-        self._writer.write_table(pa.table(columns, schema=self._writer.schema))
-
-    def close(self) -> None:
-        if self._writer is not None:
-            self._writer.close()
-
-
-def _key(name: str) -> str:
-    return id_heading(name, ("row", "labels", *_PREFIXES))
+            tags = [names[j] for j in chosen.tolist()]
+            yield (
+                tags if self._lists else "|".join(tags) if joinable else json.dumps(tags, ensure_ascii=False)
+            )

@@ -26,6 +26,12 @@ _METRICS = ("micro_f1", "macro_f1", "example_f1", "hamming_loss")
 _PATH = click.Path(readable=False)
 _file = click.argument("file", type=_PATH)
 _SAVE_TO = flag("-o --output", "Where to save the model.", _PATH, "MODEL", required=True)
+_WRITE_TO = flag(
+    "-o --output",
+    "Write here, as .csv, .tsv, .jsonl, .json, .parquet or .xlsx. Add .gz, .bz2, .xz or .zst to compress text.",
+    _PATH,
+    "PATH",
+)
 _FITTING = (
     flag("--time-limit", "Seconds for it all. [until more time no longer helps]", Numbers(), "SECONDS"),
     flags.GROUPS,
@@ -150,14 +156,14 @@ def train(**given: Any) -> None:
 @jaxml.command()
 @section(
     "Options",
-    flag("-o --output", "Write here; a name ending in .jsonl or .parquet gives that.", _PATH, "PATH"),
+    _WRITE_TO,
     flag("--scores", "Add every label's raw score."),
     flag("--probabilities", "Add every label's probability, from fit, --tune or --ridge-regression."),
     flag("--jsonl", "Write JSON Lines in place of CSV."),
 )
 @_scoring
 def predict(**given: Any) -> None:
-    """Label each row of FILE, as CSV, JSON Lines or Parquet."""
+    """Label each row of FILE, as CSV or in the format that -o names."""
     with reporting():
         from jaxml.cli.predict import run
 
@@ -184,7 +190,7 @@ def evaluate(**given: Any) -> None:
 @_file
 @section(
     "Options",
-    flag("-o --output", "Write the table here, as CSV.", _PATH, "PATH"),
+    _WRITE_TO,
     flag("--limit", "The most doubts to rank. [2000]", Count()),
     *_FITTING,
     flags.QUIET,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import click
@@ -9,19 +10,18 @@ import numpy as np
 
 from jaxml import metrics
 from jaxml.cli import mistakes, models
-from jaxml.cli.files import check_output, name_of, need_labels, options_of
+from jaxml.cli.destinations import Destination
+from jaxml.cli.files import name_of, need_labels, options_of
 from jaxml.cli.flags import given
 from jaxml.cli.messages import say
 from jaxml.cli.tables import print_facts, print_json, print_table, records
 from jaxml.data.differences import merged
 from jaxml.errors import InputError, counted
-from jaxml.storage.atomic import replacing
 
 
 def run(flags: dict[str, Any]) -> None:
     options = options_of(flags)
-    if flags["report"]:
-        check_output(flags["report"], flags["file"], flags["model"])
+    output = flags["report"] and Destination.of_page(flags["report"], flags["file"], flags["model"])
     model = models.loaded(flags)
     Y, labels, scores, differences, worst = _gathered(model._model, flags, options)
     convention = given(flags, "convention")
@@ -33,15 +33,19 @@ def run(flags: dict[str, Any]) -> None:
             "Pass --convention mulan to count that as 1."
         )
     by_label = records(metrics.per_label(Y, labels, scores, **convention) | {"label": model._model._names})
-    if flags["report"]:
-        from jaxml.cli import report
+    show = functools.partial(_print, overall, by_label, differences, flags["as_json"])
+    if not output:
+        return show()
+    from jaxml.cli import report
 
-        evaluation = report.Evaluation(model, Y, labels, scores, overall, by_label, differences, worst)
-        page = report.page(evaluation, flags)
-        with replacing(flags["report"]) as stream:
-            stream.write(page.encode(errors="backslashreplace"))
-        say(f"Wrote {flags['report']}.")
-    if flags["as_json"]:
+    page = report.page(
+        report.Evaluation(model, Y, labels, scores, overall, by_label, differences, worst), flags
+    )
+    return output.write_page(page, show=show)
+
+
+def _print(overall: dict[str, Any], by_label: list[Any], differences: list[str], as_json: bool) -> None:
+    if as_json:
         print_json(overall | {"per_label": by_label, "warnings": differences})
     else:
         print_facts(overall, digits=".4f")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 import click
@@ -18,6 +17,7 @@ from jaxml.datasets import Dataset, reader
 from jaxml.errors import InputError, counted
 from jaxml.model import prediction
 from jaxml.review import explaining
+from jaxml.runtime.warning import muted
 
 _SHOWN, _TEXT_CHARACTERS = 5, 80
 
@@ -35,7 +35,7 @@ def run(flags: dict[str, Any]) -> None:
     if row is None:
         raise InputError(f"{name_of(flags['file'])} has {counted(seen, 'row')}. Pass a lower --row.")
     training = flags["training"] and _training(model, reader.whole(flags["training"], options, schema), flags)
-    with warnings.catch_warnings(action="ignore"):  # the explanation will give them
+    with muted():  # the explanation will give them
         labels = flags["label"] or prediction.predict_tags(model, row._table)[0]
         labels = labels or prediction.predict_tags(model, row._table, top_k=1)[0]
     found = [_facts(review.explain(model, row._table, label), training, flags) for label in labels]
@@ -52,7 +52,7 @@ def run(flags: dict[str, Any]) -> None:
 
 
 def _training(model: Any, data: Dataset, flags: dict[str, Any]) -> Dataset:
-    with warnings.catch_warnings(action="ignore"):
+    with muted():
         if not explaining.was_trained_on(model, data):
             raise InputError(
                 f"{flags['training']} lacks the model's training rows in their order. Pass that file."

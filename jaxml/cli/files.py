@@ -1,18 +1,11 @@
-"""The files that flags name: how to read the input, and whether the output can be written."""
+"""The file that a command reads: its options, and what the reader says of it."""
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import os
 import re
-import zlib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-
-import click
-import filelock
 
 from jaxml.cli.messages import say, warn
 from jaxml.data.labels import Labels
@@ -60,50 +53,3 @@ def say_size(rows: int, data: Dataset) -> None:
 def is_same(first: str, second: str | None) -> bool:
     paths = [Path(name).expanduser() for name in (first, second) if name]
     return len(paths) == 2 and all(map(Path.is_file, paths)) and paths[0].samefile(paths[1])
-
-
-def check_output(name: str, *inputs: str | None) -> None:
-    """Refuses before the work what would fail, or destroy an input, after it."""
-    path = Path(name).expanduser()
-    folder = Path(os.path.realpath(path)).parent
-    if name == "-":
-        raise InputError("This cannot go to standard output. Pass a file's name.")
-    if path.is_dir() or name.endswith(("/", os.sep)):
-        raise InputError(f"{name} is a folder. Pass a file's name.")
-    if any(is_same(name, source) for source in inputs):
-        raise InputError(f"{name} is an input of this command, and would be overwritten. Pass another name.")
-    if path.exists() and not path.is_file():
-        return
-    if not folder.is_dir():
-        raise InputError(f"{name} cannot be written: {folder} is not a folder. Create it first.")
-    if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
-        raise InputError(f"{name} cannot be written: permission is denied. Pass another path.")
-
-
-def claim_output(name: str, *inputs: str | None) -> None:
-    """`check_output` for a model, which no other command may then write until this one ends.
-
-    The system holds the lock for the process, so a kill frees it.
-    """
-    check_output(name, *inputs)
-    path = Path(os.path.realpath(Path(name).expanduser()))
-    if path.exists() and not path.is_file():
-        return
-    lock = path.with_name(f".{path.name[:48]}.{zlib.crc32(os.fsencode(path.name.casefold())):08x}.lock")
-    try:
-        click.get_current_context().with_resource(_locked(lock))
-    except filelock.Timeout:
-        raise InputError(
-            f"Another jaxml command is writing {name}. Wait for it to end, or pass another name."
-        ) from None
-
-
-@contextlib.contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    with filelock.FileLock(path, blocking=False):
-        try:
-            yield
-        finally:
-            # filelock refuses a lock on a file that has gone meanwhile. On Windows it removes the file.
-            with contextlib.suppress(OSError):
-                path.unlink()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import time
 from dataclasses import replace
 from typing import Any
@@ -11,8 +12,9 @@ import click
 from jaxml.auto import inputs
 from jaxml.auto.fitting import Request
 from jaxml.cli import models
+from jaxml.cli.destinations import claim_model, rescue_model, save_model
 from jaxml.cli.facts import model_facts
-from jaxml.cli.files import claim_output, need_labels, noted, options_of, say_size
+from jaxml.cli.files import need_labels, noted, options_of, say_size
 from jaxml.cli.flags import given
 from jaxml.cli.messages import say, warn
 from jaxml.cli.tables import print_facts
@@ -26,17 +28,20 @@ _INTERRUPTED = 130
 
 def run(flags: dict[str, Any], started: float) -> None:
     """The time limit counts from `started`, before the imports."""
-    claim_output(flags["output"], flags["file"], flags["hierarchy"], *flags["labels"])
+    claim_model(flags["output"], flags["file"], flags["hierarchy"], *flags["labels"])
     check_shares(**(wanted := given(flags, "precision", "recall")))
     _, model, stopped = fitted(flags, started, keeps_target=not wanted)
     try:
         model = models.targeted(model, flags)
-    finally:  # a target that cannot be met does not cost the model
-        files.save(model, flags["output"])
-        say(f"Fitted in {time.monotonic() - started:.1f} s and saved to {flags['output']}.")
-    print_facts(model_facts(model), flags["as_json"])
+    except BaseException:
+        rescue_model(model, flags["output"], "The model without the target")
+        raise
+    show = functools.partial(print_facts, model_facts(model), flags["as_json"])
     if stopped:
+        rescue_model(model, flags["output"], "The best model so far")
+        show()
         raise click.exceptions.Exit(_INTERRUPTED)
+    save_model(model, flags["output"], show=show, note=f"Fitted in {time.monotonic() - started:.1f} s")
 
 
 def fitted(flags: dict[str, Any], started: float, *, keeps_target: bool) -> tuple[Dataset, AutoModel, bool]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from jaxml.data.dataset import joined
 from jaxml.datasets import Dataset, Preparation, reader
 from jaxml.errors import InputError
 from jaxml.io.options import Options
+from jaxml.runtime.warning import muted
 
 # A smaller file is read once, and held.
 LARGE_BYTES = 2**26
@@ -49,6 +49,6 @@ def sampled(source: str, options: Options, seed: int) -> tuple[Dataset, int]:
 def prepared(source: str, options: Options, preparation: Preparation) -> Iterator[tuple[Any, Any]]:
     """One more pass. What the sample lacked, such as a rare category or word, is no fault of the file's."""
     for block in reader.blocks(source, options, reader.schema_of(preparation), rows=_BLOCK_ROWS):
-        with warnings.catch_warnings(action="ignore", category=BlankTexts):
+        with muted(BlankTexts):
             X = preparation.transform(block._table)
         yield X, block._labels

@@ -17,6 +17,7 @@ def main() -> None:
     signals.end_by_exception()
     cache.switch_on()
     try:
-        jaxml(prog_name="jaxml")
+        # On Windows, click would replace a pattern for columns, such as "label*", by the files that match it.
+        jaxml(prog_name="jaxml", windows_expand_args=False)
     finally:
         gc.freeze()  # spares the interpreter a last search through all of JAX's objects

@@ -15,12 +15,14 @@ import jax
 
 from jaxml import elm
 from jaxml.cli import models, signals
-from jaxml.cli.answers import CsvAnswers, JsonAnswers
-from jaxml.cli.files import claim_output, is_same, name_of, need_labels, noted, options_of
+from jaxml.cli.answers import Answers
+from jaxml.cli.destinations import claim_model
+from jaxml.cli.files import is_same, name_of, need_labels, noted, options_of
 from jaxml.cli.flags import given
 from jaxml.cli.messages import flag, say
 from jaxml.cli.stream_learner import StreamLearner, passed, quality
 from jaxml.cli.tables import print_facts, shown
+from jaxml.cli.writers import Csv, JsonLines
 from jaxml.datasets import Dataset, reader
 from jaxml.errors import InputError
 from jaxml.storage import files
@@ -55,7 +57,7 @@ def run(flags: dict[str, Any]) -> None:
 
 def _check(flags: dict[str, Any]) -> None:
     if flags["output"]:
-        claim_output(flags["output"], flags["file"], *flags["labels"])
+        claim_model(flags["output"], flags["file"], *flags["labels"])
     elif needy := given(flags, "resume", "overwrite", "checkpoint_every"):
         raise InputError(f"{flag(next(iter(needy)))} needs a file for the state. Name one with -o.")
     if flags["resume"] and flags["overwrite"]:
@@ -152,7 +154,7 @@ class _Run:
     def __init__(self, flags: dict[str, Any], learner: StreamLearner, saved: Bookmark) -> None:
         self.learner, self._flags, self._saved, self._reported = learner, flags, saved, saved
         self._saved_at = time.monotonic()
-        self._answers = (JsonAnswers if flags["jsonl"] else CsvAnswers)(sys.stdout.buffer)
+        self._answers = Answers((JsonLines if flags["jsonl"] else Csv)(sys.stdout.buffer))
 
     def take(self, piece: Dataset) -> None:
         replayed = self._saved.rows - self.learner.mark.rows

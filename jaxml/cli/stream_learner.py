@@ -7,7 +7,6 @@ learner is made anew from all of them each time their number has grown fourfold.
 from __future__ import annotations
 
 import contextlib
-import warnings
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -22,6 +21,7 @@ from jaxml.data.dataset import joined
 from jaxml.datasets import Dataset, prepare
 from jaxml.elm.threshold import REFRESH_ROWS
 from jaxml.errors import InputError, counting_rows_from
+from jaxml.runtime.warning import muted
 from jaxml.storage.bookmark import Bookmark
 
 DEFAULT_WARM_UP = 1024
@@ -60,10 +60,7 @@ class StreamLearner:
             state, scores, labels = None, np.zeros(Y.shape, np.float32), np.zeros(Y.shape, np.int32)
         else:
             before = _with_labels(self.state, piece.label_names)
-            with (
-                counting_rows_from(self.mark.rows),
-                warnings.catch_warnings(action="ignore", category=BlankTexts),
-            ):
+            with counting_rows_from(self.mark.rows), muted(BlankTexts):
                 state, scores = self._tested_and_trained(before, piece)
             labels = before._model._rule.labels(scores)
         after = replace(self, state=state, mark=_counted(passed(self.mark, piece), Y, labels))

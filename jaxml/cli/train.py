@@ -12,8 +12,9 @@ import numpy as np
 from jaxml import elm, ridge, svm
 from jaxml.auto.inputs import groups_of
 from jaxml.cli import large, models
+from jaxml.cli.destinations import claim_model, save_model
 from jaxml.cli.facts import model_facts
-from jaxml.cli.files import claim_output, need_labels, noted, options_of, say_size
+from jaxml.cli.files import need_labels, noted, options_of, say_size
 from jaxml.cli.flags import given
 from jaxml.cli.messages import flag, say, warn
 from jaxml.cli.tables import print_facts
@@ -21,7 +22,7 @@ from jaxml.datasets import prepare, reader
 from jaxml.errors import InputError, counted
 from jaxml.kernels.base import NAMED
 from jaxml.runtime import memory
-from jaxml.storage import files, kernel
+from jaxml.storage import kernel
 
 _PARAMETERS = ("gamma", "degree", "coef0")
 _COSTS = ("dec", "dec_alpha", "balanced")
@@ -37,7 +38,7 @@ _UNSCALED_KERNELS = ("chi_squared", "precomputed")
 
 def run(flags: dict[str, Any]) -> None:
     options = options_of(flags)
-    claim_output(flags["output"], flags["file"], *flags["labels"])
+    claim_model(flags["output"], flags["file"], *flags["labels"])
     models.check_device(flags)
     streams = flags["ridge_regression"] and flags["groups"] is None and large.is_large(flags["file"])
     fit: Callable[..., Any]
@@ -70,12 +71,10 @@ def run(flags: dict[str, Any]) -> None:
     del data
     model = preparation.attach(fit(*inputs))
     model = ridge.for_serving(model) if flags["for_serving"] else model
-    files.save(model, flags["output"])
-    say(f"Trained in {time.monotonic() - started:.1f} s and saved to {flags['output']}.")
-    facts = model_facts(model)
+    facts, note = model_facts(model), f"Trained in {time.monotonic() - started:.1f} s"
     if not flags["as_json"]:
         del facts["preparation"]  # it was said above
-    print_facts(facts, flags["as_json"])
+    save_model(model, flags["output"], show=lambda: print_facts(facts, flags["as_json"]), note=note)
 
 
 def _refuse(flags: dict[str, Any], names: tuple[str, ...], reason: str) -> None:

@@ -1,5 +1,5 @@
 """Sentence embeddings, computed in JAX."""
 
-from jaxml.embedding.embedder import Embedder, as_in_training
+from jaxml.embedding.embedder import as_in_training, for_training
 
-__all__ = ["Embedder", "as_in_training"]
+__all__ = ["as_in_training", "for_training"]

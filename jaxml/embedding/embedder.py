@@ -3,27 +3,25 @@
 from __future__ import annotations
 
 import collections
+import functools
 import importlib.util
 import itertools
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors.numpy
-from tqdm import tqdm
 
+from jaxml.embedding import hub
 from jaxml.embedding.transformer import ARCHITECTURES, Transformer
-from jaxml.errors import InputError, Option
+from jaxml.errors import InputError
 from jaxml.runtime import threads
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.devices import local, resolve
-from jaxml.runtime.progress import is_quiet
 
 _EXAMPLE = "sentence-transformers/all-MiniLM-L6-v2"
-_FILES = ["config.json", "tokenizer.json", "model.safetensors"]
-_OPTIONAL_FILES = ["modules.json", "sentence_bert_config.json", "1_Pooling/config.json"]
 # Saved models hold this text's embedding, so it must never change.
 _PROBE = (
     "The quick brown fox paid 12 invoices. \u00c7a co\u00fbte cher! \u0421\u0447\u0451\u0442 \u9000\u6b3e"
@@ -36,25 +34,11 @@ Window = tuple[int, list[int]]  # a text's number, and some of its tokens
 Batch = tuple[int, list[list[Window]]]  # the length of its rows, and each row's windows
 
 
-class _Bar(tqdm):
-    """Shown on a terminal, once the work has taken a second."""
-
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        options.pop("name", None)  # which the hub's client passes
-        super().__init__(*arguments, **options | {"delay": 1, "leave": False, "disable": is_quiet() or None})
-
-
 class Embedder:
     """Gives each text a vector of unit length, and a blank text zeros."""
 
-    def __init__(self, name: str) -> None:
-        if not all(map(importlib.util.find_spec, ("tokenizers", "huggingface_hub"))):
-            raise InputError(
-                f'The embedder {name} needs an extra. In a jaxml checkout: pip install ".[embeddings]"'
-            )
-        folder = Path(name).expanduser()
-        self.name = str(folder.resolve()) if folder.is_dir() else name
-        folder = folder if folder.is_dir() else _fetched(name)
+    def __init__(self, name: str, folder: Path) -> None:
+        self.name = name
         try:
             self._load(folder)
         except Exception as error:  # the libraries that read these files raise many types
@@ -65,12 +49,10 @@ class Embedder:
             ) from None
 
     def _load(self, folder: Path) -> None:
-        import tokenizers
-
-        if absent := [name for name in _FILES if not (folder / name).is_file()]:
+        if absent := [name for name in hub.FILES if not (folder / name).is_file()]:
             raise InputError(f"it has no {absent[0]}")
-        config, modules, sentences, pooling = (
-            _settings(folder / name) for name in [_FILES[0], *_OPTIONAL_FILES]
+        config, modules, sentences, pooling, tokenizer = (
+            _settings(folder / name) for name in [hub.FILES[0], *hub.OPTIONAL_FILES]
         )
         kind = (
             config["model_type"],
@@ -88,11 +70,14 @@ class Embedder:
         steps -= {"Transformer", "Pooling", "Normalize"}
         if steps - ({"cls", "cls_token"} if self._first_token else {"mean", "mean_tokens"}):
             raise InputError(f"it ends with {', '.join(sorted(steps))}, and only mean or CLS pooling is run")
-        self._tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
+        self._encode = _encoder(folder / "tokenizer.json")
         self._start, self._end = self._tokens([""], marked=True)[0]
         self._lower = bool(sentences.get("do_lower_case"))
         self._network = Transformer(config, safetensors.numpy.load_file(folder / "model.safetensors"))
-        self._longest = min(sentences.get("max_seq_length") or self._network.longest, self._network.longest)
+        self.longest, stated = self._network.longest, sentences.get("max_seq_length")
+        # The most tokens at once. Newer folders state it only with the tokenizer, which format 2 did not read.
+        self.window = int(min(stated or tokenizer.get("model_max_length") or self.longest, self.longest))
+        self.window_of_format_2 = stated or self.longest
 
     def probe(self) -> np.ndarray:
         return self([_PROBE])[0].astype(np.float64)
@@ -101,7 +86,7 @@ class Embedder:
         """A text past the model's limit is embedded in windows, whose tokens all count alike."""
         number = {text: i for i, text in enumerate(dict.fromkeys(texts))}
         distinct, sums = list(number), np.zeros((len(number), self._network.width), np.float32)
-        with _Bar(desc="Embedding", total=len(distinct), unit="text") as bar:
+        with hub.Bar(desc="Embedding", total=len(distinct), unit="text") as bar:
             for start in range(0, len(distinct), _TEXTS_AT_ONCE):
                 some = distinct[start : start + _TEXTS_AT_ONCE]
                 for i, vector in self._pooled(list(_batches(self._windows(some, start))), len(some), bar):
@@ -110,16 +95,15 @@ class Embedder:
         return sums[[number[text] for text in texts]]
 
     def _tokens(self, texts: list[str], *, marked: bool) -> list[list[int]]:
-        found = self._tokenizer.encode_batch(texts, add_special_tokens=marked, padding=None, truncation=None)
-        return [encoding.ids for encoding in found]
+        return [encoding.ids for encoding in self._encode(texts, add_special_tokens=marked)]
 
     def _windows(self, texts: list[str], first: int) -> Iterator[Window]:
         texts = [(t.lower() if self._lower else t).strip().encode(errors="replace").decode() for t in texts]
         for number, tokens in enumerate(self._tokens(texts, marked=False), first):
-            for start in range(0, len(tokens), self._longest - 2):
-                yield number, [self._start, *tokens[start : start + self._longest - 2], self._end]
+            for start in range(0, len(tokens), self.window - 2):
+                yield number, [self._start, *tokens[start : start + self.window - 2], self._end]
 
-    def _pooled(self, batches: list[Batch], n_texts: int, bar: tqdm) -> Iterator[tuple[int, np.ndarray]]:
+    def _pooled(self, batches: list[Batch], n_texts: int, bar: hub.Bar) -> Iterator[tuple[int, np.ndarray]]:
         """Each window's text and vector. Every core takes whole batches, and so never waits for another."""
         done = {}
 
@@ -144,17 +128,65 @@ class Embedder:
         return [(n, own[0] * len(own) if self._first_token else own.sum(axis=0)) for n, own in windows]
 
 
-def as_in_training(name: str, probe: np.ndarray) -> Embedder:
-    """Load and check a model's embedder. A folder that has moved is looked for in the working directory."""
+def for_training(name: str) -> Embedder:
+    """Load the user's embedder. Its `name` is then a folder's full path, or has the hub's commit."""
+    if (folder := _local_folder(name)) is not None:
+        return Embedder(str(folder), folder)
+    snapshot = hub.complete(name)
+    return Embedder(hub.pinned(name, snapshot), snapshot)
+
+
+def as_in_training(name: str, probe: np.ndarray, window: int | None) -> Embedder:
+    """Load a model's embedder, and check that it gives the numbers that it gave in training."""
+    for folder in _candidates(name):
+        embedder = Embedder(name, folder)
+        embedder.window = min(window or embedder.window_of_format_2, embedder.longest)
+        now = embedder.probe()
+        if now.shape == probe.shape and np.linalg.norm(now - probe) <= _PROBE_DISTANCE:
+            return embedder
+    raise InputError(
+        f"The embedder {name} has changed: it gives other numbers than it did in training. "
+        "Restore the version that was used then, or train again."
+    )
+
+
+def _candidates(name: str) -> Iterator[Path]:
+    """Yield the places to try in turn. A folder that has moved is looked for in the working directory."""
     moved = Path(name).is_absolute() and not Path(name).is_dir() and Path(Path(name).name).is_dir()
-    embedder = Embedder(Path(name).name if moved else name)
-    now = embedder.probe()
-    if now.shape != probe.shape or not np.linalg.norm(now - probe) <= _PROBE_DISTANCE:
+    if (folder := _local_folder(Path(name).name if moved else name)) is not None:
+        yield folder
+        return
+    if (snapshot := hub.cached(name)) is not None:
+        yield snapshot
+    yield hub.downloaded(name)
+
+
+def _local_folder(name: str) -> Path | None:
+    """Return the folder that a name means, or None if it means a model on the hub."""
+    if not all(map(importlib.util.find_spec, ("tokenizers", "huggingface_hub"))):
         raise InputError(
-            f"The embedder {embedder.name} has changed: it gives other numbers than it did in training. "
-            "Restore the version that was used then, or train again."
+            f'The embedder {name} needs an extra. In a jaxml checkout: pip install ".[embeddings]"'
         )
-    return embedder
+    if (folder := Path(name).expanduser()).is_dir():
+        return folder.resolve()
+    if folder.is_absolute() or name.startswith((".", "~")):
+        raise InputError(
+            f"The embedder's folder {name} does not exist. Check the path; "
+            "for a saved model, put the folder there or in the working directory."
+        )
+    return None
+
+
+def _encoder(path: Path) -> Callable[..., Any]:
+    """Return a tokenizer's `encode_batch`, without the padding and truncation that its file may ask for."""
+    import tokenizers
+
+    tokenizer: Any = tokenizers.Tokenizer.from_file(str(path))
+    if hasattr(tokenizer, "compile"):  # from version 1.0, which transformers does not accept
+        return functools.partial(tokenizer.compile().encode_batch, padding=None, truncation=None)
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return tokenizer.encode_batch
 
 
 def _batches(windows: Iterator[Window]) -> Iterator[Batch]:
@@ -180,25 +212,3 @@ def _batches(windows: Iterator[Window]) -> Iterator[Batch]:
 
 def _settings(path: Path) -> Any:
     return json.loads(path.read_bytes()) if path.is_file() else {}
-
-
-def _fetched(name: str) -> Path:
-    import huggingface_hub
-
-    if Path(name).is_absolute() or name.startswith((".", "~")):
-        raise InputError(
-            f"The embedder's folder {name} does not exist. Check the path; "
-            "for a saved model, put the folder there or in the working directory."
-        )
-    try:
-        return Path(
-            huggingface_hub.snapshot_download(name, allow_patterns=_FILES + _OPTIONAL_FILES, tqdm_class=_Bar)
-        )
-    except Exception as error:  # of the hub's client, and of the HTTP library under it
-        raise InputError(
-            f"The embedder {name} is no folder, and cannot be fetched from the Hugging Face hub "
-            f"({type(error).__name__}). Check its name and the network, or download it elsewhere and pass "
-            "its folder as ",
-            Option("embedder"),
-            ".",
-        ) from None

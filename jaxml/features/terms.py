@@ -109,8 +109,9 @@ class Embed(FeatureBlock):
     """A sentence-transformers model's embeddings. `probe` is what it gave for a fixed text in training."""
 
     column: str
-    embedder: str
+    embedder: str  # a folder, or a name on the hub with its commit
     probe: Any = array("float64", "width")
+    window: int | None = None  # the most tokens that are embedded at once
 
     @classmethod
     def for_each_text(cls, schema: Schema, embedder: Any) -> dict[str, Embed]:
@@ -131,8 +132,10 @@ class Embed(FeatureBlock):
                 ),
                 ".",
             )
-        loaded = _embedders().Embedder(os.fspath(embedder))
-        steps = {column: cls(column, loaded.name, loaded.probe()) for column in schema.text_columns}
+        loaded = _embedders().for_training(os.fspath(embedder))
+        steps = {
+            column: cls(column, loaded.name, loaded.probe(), loaded.window) for column in schema.text_columns
+        }
         for one in steps.values():
             vars(one)["_loaded"] = loaded
         return steps
@@ -159,10 +162,11 @@ class Embed(FeatureBlock):
 
     @cached_property
     def _loaded(self) -> Any:
-        return _embedders().as_in_training(self.embedder, self.probe)
+        return _embedders().as_in_training(self.embedder, self.probe, self.window)
 
     def _validate(self) -> None:
         require(self.embedder and self.width, "its embedder has no name or no probe")
+        require(self.window is None or self.window > 2, "its window has no room for a token")
 
 
 def _embedders() -> Any:

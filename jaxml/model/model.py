@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -18,6 +18,12 @@ from jaxml.model.scorer import Scorer
 from jaxml.model.targets import Target
 from jaxml.runtime.fields import require
 from jaxml.runtime.pytrees import pytree, static
+
+# The call that does the work of each method that a scikit-learn user may expect a model to have.
+_FUNCTIONS = {
+    name: f"jaxml.{name}(model, X)"
+    for name in ("predict", "predict_proba", "predict_tags", "decision_function", "top_labels")
+} | {"save": "jaxml.save(model, path)", "score": "jaxml.metrics.evaluate(Y, jaxml.predict(model, X))"}
 
 
 class TakesRows:
@@ -43,6 +49,16 @@ class TakesRows:
     @property
     def _model(self) -> Model:
         raise NotImplementedError
+
+    if not TYPE_CHECKING:  # which would then accept any attribute
+
+        def __getattr__(self, name: str) -> Any:
+            if name not in _FUNCTIONS:
+                return object.__getattribute__(self, name)
+            raise AttributeError(
+                f"A model has no method {name}. Call {_FUNCTIONS[name]}, or train an estimator such as "
+                "jaxml.AutoClassifier, which has scikit-learn's methods."
+            )
 
     def _table(self, X: Any, dtype: np.dtype) -> Table:
         """Match the caller's X to the training columns."""

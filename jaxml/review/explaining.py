@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numbers
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -23,6 +22,7 @@ from jaxml.model.model import Model, as_model
 from jaxml.model.prediction import decision_function
 from jaxml.model.scorer import Scorer
 from jaxml.review import omissions
+from jaxml.runtime.warning import muted
 
 # The step in a base model's score from which its weight in the stack is taken.
 _NUDGE = 0.01
@@ -66,7 +66,7 @@ def explain(model: Any, x: Any, label: str | int) -> Explanation:
     model = as_model(model, "explain")
     at, row = _position(label, model._names), omissions.of(model, x)
     scores = decision_function(model, row.table)
-    with warnings.catch_warnings(action="ignore"):  # the row has had its warnings, and variants may be blank
+    with muted():  # the row has had its warnings, and variants may be blank
         lacking = [decision_function(model, variants)[:, at] for variants in row.variants()]
         terms = list(_terms(model, row.table, at))
     effects = np.float64(scores[0, at]) - np.concatenate([np.zeros(0), *lacking])

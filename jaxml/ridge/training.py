@@ -16,6 +16,7 @@ from jaxml.errors import InputError, Option
 from jaxml.kernels.functions import as_kernel
 from jaxml.matrices.matrix import KernelMatrix
 from jaxml.matrices.training import TrainingRows
+from jaxml.model.auto import AutoModel
 from jaxml.model.ridge import RidgeModel
 from jaxml.model.rule import Rule
 from jaxml.ridge import fitting, reading, rule, sampling
@@ -187,6 +188,11 @@ def for_serving(model: RidgeModel) -> RidgeModel:
 
 
 def _as_ridge_model(model: Any) -> RidgeModel:
+    if isinstance(model, AutoModel):
+        raise InputError(
+            "This is a model of jaxml.fit, not of ridge.train. To add rows, refit it on the old and the new "
+            "ones together: jaxml.fit(X, Y, like=model). It can be served as it is."
+        )
     if not isinstance(model, RidgeModel):
         raise InputError(f"model is a {type(model).__name__}. Pass the result of ridge.train first.")
     return model

@@ -229,3 +229,14 @@ def test_light_commands_import_nothing_heavy(words, heavy, here, environment):
     imported = {entry.rpartition("|")[2].strip() for entry in listed.splitlines()}
     assert "click" in imported
     assert not imported & heavy
+
+
+def test_a_pattern_for_columns_is_not_expanded_into_file_names_on_windows(here, environment):
+    (here / "labelled.csv").write_text("x,label1,label2\n1,0,1\n2,1,0\n")
+    program = (
+        "import os, types, click.core, jaxml.cli.main as entry\n"
+        "click.core.os = types.SimpleNamespace(**vars(os) | {'name': 'nt'})\n"
+        "entry.main()"
+    )
+    line = [sys.executable, "-c", program, "info", "labelled.csv", "--labels", "label*", "--json"]
+    assert json.loads(subprocess.run(line, env=environment, capture_output=True).stdout)["labels"] == 2

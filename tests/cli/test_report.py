@@ -10,7 +10,7 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import precision_recall_curve
 
 from jaxml.cli import mistakes, models, plots
-from jaxml.cli.answers import as_text
+from jaxml.cli.writers import as_text
 
 
 class Page(HTMLParser):

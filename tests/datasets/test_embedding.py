@@ -1,7 +1,9 @@
 import json
 import pickle
 import shutil
+import socket
 import sys
+from types import SimpleNamespace
 
 import huggingface_hub
 import numpy as np
@@ -9,7 +11,9 @@ import pytest
 import safetensors.numpy
 from scipy import special
 
+import jaxml
 from jaxml.datasets import Preparation, prepare, read
+from jaxml.embedding import hub
 
 WORDS = ["[UNK]", "[CLS]", "[SEP]", "red", "fox", "blue", "bird", "the"]
 WIDTH, HEADS, LONGEST = 8, 2, 12
@@ -41,7 +45,7 @@ def build(folder, seed=0):
             "vocab": {word: i for i, word in enumerate(WORDS)},
         },
     }
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     safetensors.numpy.save_file(weights, folder / "model.safetensors")
     (folder / "config.json").write_text(json.dumps(config))
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
@@ -137,6 +141,105 @@ def test_what_keeps_an_embedder_from_running_is_named(folder, monkeypatch):
     monkeypatch.setitem(sys.modules, "tokenizers", None)
     with pytest.raises(ValueError, match=r"pip install.*embeddings"):
         prepare(data, embedder=folder)
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    """Two commits of someone/tiny in the hub's cache, and a hub on loopback that never answers."""
+    repository = tmp_path / "models--someone--tiny"
+    for seed, letter in enumerate("ab"):
+        build(repository / "snapshots" / (40 * letter), seed)
+    (repository / "refs").mkdir()
+    (repository / "refs" / "main").write_text(40 * "a")
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        for name, value in {
+            "HF_HUB_CACHE": str(tmp_path),
+            "ENDPOINT": address,
+            "HF_HUB_OFFLINE": False,
+        }.items():
+            monkeypatch.setattr(huggingface_hub.constants, name, value)
+        monkeypatch.setattr(huggingface_hub, "model_info", huggingface_hub.HfApi(address).model_info)
+        monkeypatch.setattr(hub, "_PATIENCE_SECONDS", 0.05)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        huggingface_hub.close_session()
+        silent.setblocking(False)
+        yield SimpleNamespace(repository=repository, silent=silent)
+        huggingface_hub.close_session()
+
+
+def test_a_saved_model_keeps_its_commit_and_does_not_contact_the_hub(cache, tmp_path):
+    texts = [f"{a} {b} {c}" for a in WORDS[3:] for b in WORDS[3:] for c in WORDS[3:5]]
+    tags = [["fox"] * ("fox" in text) for text in texts]
+    preparation = prepare(data := read(texts, labels=tags), terms="none", embedder="someone/tiny")
+    model = preparation.attach(jaxml.svm.train(preparation.transform(data), data.Y))
+    jaxml.save(model, tmp_path / "model")
+    cache.silent.accept()[0].close()  # training asked for the settings files, and did not wait
+    (cache.repository / "refs" / "main").write_text(40 * "b")
+    scores = jaxml.decision_function(jaxml.load(tmp_path / "model"), texts)
+    np.testing.assert_array_equal(scores, jaxml.decision_function(model, texts))
+    with pytest.raises(BlockingIOError):
+        cache.silent.accept()
+
+
+def test_a_whole_snapshot_trains_without_the_hub_at_the_commit_that_is_named(cache):
+    weights = build(snapshot := cache.repository / "snapshots" / (40 * "b"), seed=1)
+    (snapshot / "1_Pooling").mkdir()
+    for name in hub.OPTIONAL_FILES:
+        (snapshot / name).write_text("{}")
+    preparation = prepare(read(["red fox"]), terms="none", embedder=f"someone/tiny@{40 * 'b'}")
+    np.testing.assert_allclose(preparation.transform("the fox")[0], oracle(weights, "the fox"), atol=2e-5)
+    with pytest.raises(BlockingIOError):
+        cache.silent.accept()
+
+
+def test_settings_that_another_library_left_on_the_hub_are_fetched(cache, monkeypatch):
+    snapshot, fetched = cache.repository / "snapshots" / (40 * "a"), []
+
+    def downloaded(name):
+        fetched.append(name)
+        (snapshot / "1_Pooling").mkdir(exist_ok=True)
+        (snapshot / "1_Pooling" / "config.json").write_text('{"pooling_mode": "cls"}')
+        return snapshot
+
+    listing = SimpleNamespace(siblings=[SimpleNamespace(rfilename="1_Pooling/config.json")])
+    monkeypatch.setattr(huggingface_hub, "model_info", lambda *arguments, **options: listing)
+    monkeypatch.setattr(hub, "downloaded", downloaded)
+    preparation = prepare(read(["red fox"]), terms="none", embedder="someone/tiny")
+    shutil.rmtree(snapshot / "1_Pooling")  # as on a machine where transformers filled the cache
+    again = Preparation.from_data(*preparation.to_data())
+    np.testing.assert_array_equal(again.transform("fox"), preparation.transform("fox"))
+    assert fetched == 2 * [f"someone/tiny@{40 * 'a'}"]
+
+
+def test_the_window_comes_from_either_layout_and_an_earlier_model_keeps_its_own(folder, embedding):
+    def prepared():
+        return prepare(read(["red fox"]), terms="none", embedder=folder)
+
+    text, weights, (settings, arrays) = "red fox the blue bird the", build(folder), embedding.to_data()
+    (folder / "tokenizer_config.json").write_text('{"model_max_length": 1e30}')
+    np.testing.assert_allclose(prepared().transform(text)[0], oracle(weights, text), atol=2e-5)
+    (folder / "tokenizer_config.json").write_text('{"model_max_length": 5}')
+    windowed = prepared().transform(text)
+    assert np.abs(windowed - embedding.transform(text)).max() > 1e-3
+    for step in settings["steps"]:
+        step.pop("window", None)
+    np.testing.assert_array_equal(
+        Preparation.from_data(settings, arrays).transform(text), embedding.transform(text)
+    )
+    (folder / "tokenizer_config.json").write_text('{"model_max_length": 9}')
+    (folder / "sentence_bert_config.json").write_text('{"max_seq_length": 5}')
+    np.testing.assert_array_equal(prepared().transform(text), windowed)
+
+
+def test_padding_and_truncation_in_the_tokenizers_file_change_nothing(folder, embedding):
+    tokenizer = json.loads((folder / "tokenizer.json").read_text())
+    tokenizer["truncation"] = {"max_length": 3, "strategy": "LongestFirst", "stride": 0, "direction": "Right"}
+    tokenizer["padding"] = {"strategy": {"Fixed": 8}, "direction": "Right", "pad_to_multiple_of": None}
+    tokenizer["padding"] |= {"pad_id": 0, "pad_type_id": 0, "pad_token": "[UNK]"}
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    again, text = Preparation.from_data(*embedding.to_data()), "red fox the blue bird"
+    np.testing.assert_array_equal(again.transform(text), embedding.transform(text))
 
 
 def test_a_real_model_agrees_with_sentence_transformers():

@@ -1,4 +1,5 @@
 import json
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import jaxml
 from jaxml import datasets, elm, kernels, review, ridge, svm
 from jaxml.cli.commands import jaxml as command
 from jaxml.features.text import without_each_word
+from jaxml.review import explaining
 from tests.oracles import documents, tagged
 
 
@@ -100,3 +102,13 @@ def test_the_command_explains_the_labels_that_a_row_is_given(tagger, spoilt, tmp
     shown = run("--row 2 --training train.csv").stdout
     assert spoilt[0][found["rows"][0]["training_row"] - 1] in shown
     assert "has 2 rows" in run("--row 3").stderr
+
+
+def test_explaining_never_touches_the_warning_filters(tagger, monkeypatch):
+    seen, filters, score = [], list(warnings.filters), explaining.decision_function
+    monkeypatch.setattr(
+        explaining, "decision_function", lambda *given: seen.append(list(warnings.filters)) or score(*given)
+    )
+    review.explain(tagger, "cat", "pets")  # without its one word the text is blank, which earns no warning
+    assert len(seen) > 1
+    assert all(during == filters for during in seen)

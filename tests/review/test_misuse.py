@@ -12,7 +12,7 @@ from scipy import sparse
 
 import jaxml
 from jaxml import kernels, review, ridge
-from jaxml.cli.answers import write_csv
+from jaxml.cli.writers import Csv
 from jaxml.cli.commands import jaxml as command
 from jaxml.datasets.parents import pairs_in
 
@@ -22,7 +22,7 @@ FIXED = {"kernel": kernels.RBF(0.2), "alpha": 0.1}
 
 
 def test_a_carriage_return_starts_no_row_in_a_spreadsheet():
-    write_csv(stream := io.BytesIO(), [["a\r=2+2", 1], ["b", 2]])
+    Csv(stream := io.BytesIO()).add([["a\r=2+2", 1], ["b", 2]])
     assert list(csv.reader(io.StringIO(stream.getvalue().decode(), newline=""))) == [
         ["a\r=2+2", "1"],
         ["b", "2"],
