@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 from jaxml.auto import holding_out, inputs, screening, stacking
 from jaxml.auto.blocks import BlockStore
 from jaxml.auto.clock import Clock
+from jaxml.auto.keywords import check_keywords
 from jaxml.auto.learners import Learner, restored
 from jaxml.auto.search import Search
 from jaxml.auto.task import Task, assign_folds
@@ -27,6 +28,7 @@ from jaxml.errors import InputError, Message, Option, counted
 from jaxml.features.terms import Tokenize
 from jaxml.model.auto import AutoModel
 from jaxml.model.hierarchy import Hierarchy
+from jaxml.model.targets import with_target_of
 from jaxml.runtime import memory, threads
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.warning import warn
@@ -72,7 +74,7 @@ def fit(
         and text.
     Y : indicator matrix, lists of tags, or the names of columns of X
         NaN means not known.
-    metric : {"micro_f1", "macro_f1", "example_f1", "hamming_loss", "exact_match"}
+    metric : {"micro_f1", "macro_f1", "example_f1", "hamming_loss", "exact_match", "accuracy"}
         What `predict` chooses its labels for. By default "micro_f1", or the metric of `like`.
     time_limit : seconds, optional
         Without one, the search ends when more time no longer helps, and a seed always gives the same model.
@@ -111,6 +113,7 @@ def fit(
     >>> jaxml.predict_tags(model, ["I was charged twice"])
     [['billing', 'refund']]
     """
+    check_keywords(fit, options)
     shown = (sys.stderr is not None and sys.stderr.isatty()) if progress is None else progress
     say = (lambda line: print(line, file=sys.stderr, flush=True)) if shown else lambda line: None
     request = Request.checked(
@@ -214,7 +217,7 @@ class Request:
                 model = replace(model, _estimate=np.array(doubt.settled(model.estimate, new, self.metric)))
         say(f"{self.clock.elapsed:6.1f} s  {self.metric} {model.estimate:.4f} is the estimate for new rows.")
         _advise(model, labels, self.clock)
-        return model
+        return with_target_of(self.like, model)
 
     def _labels(self, data: Dataset, sample_weight: Any, hierarchy: Hierarchy) -> Labels:
         if (labels := data._labels) is None:

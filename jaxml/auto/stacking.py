@@ -81,8 +81,9 @@ def cross_validate(scores: Sequence[BaseScores], task: Task, most_cells: int) ->
     predicted = np.empty(logits.shape, bool)
     for fold in range(FOLDS):
         rows, held = task.some_rows(most_rows, task.folds != fold), task.folds == fold
-        predicted[held] = expected.fit(logits[rows], labels.take(rows), task.metric).labels(logits[held])
-    rule = expected.fit(logits, labels, task.metric)
+        rule = expected.fit(logits[rows], labels.take(rows), task.metric, task.classes)
+        predicted[held] = rule.labels(logits[held])
+    rule = expected.fit(logits, labels, task.metric, task.classes)
     return Stacked(
         stacks[-1], rule, logits, expected.value(task.hierarchy.labels(predicted), labels, task.metric)
     )

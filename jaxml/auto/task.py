@@ -13,6 +13,7 @@ from jaxml.auto.blocks import BlockStore
 from jaxml.data.labels import Labels
 from jaxml.model.hierarchy import Hierarchy
 from jaxml.runtime.backend import Backend
+from jaxml.selection.classes import Classes
 
 # More folds would train on more of the rows, at a cost that gained nothing on held-out rows.
 FOLDS = 3
@@ -33,6 +34,10 @@ class Task:
 
     def __len__(self) -> int:
         return len(self.folds)
+
+    @cached_property
+    def classes(self) -> Classes | None:
+        return Classes.of(self.labels, self.hierarchy)
 
     @cached_property
     def unknown_patterns(self) -> int:

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
+from jaxml.auto.costs import Clock
 
 import jaxml
 from jaxml.auto import costs
-from jaxml.auto.costs import Clock
 from jaxml.auto.learners import KernelRidge, kernel_ridge
 from jaxml.runtime import threads
 
