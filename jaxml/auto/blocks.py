@@ -25,6 +25,8 @@ MEASURED, INDICATORS = ("numbers", "date", "vector"), ("category", "list", "miss
 ANALYSERS = ("words", "pairs", "characters", "embedding")
 TABULAR = (*MEASURED, *INDICATORS)
 
+# A linear model and trees can use far more categories than a kernel is given.
+_MOST_CATEGORIES = 100_000
 # About how many non-zeros an analyser makes of each character of text.
 _VALUES_PER_CHARACTER = {"words": 0.12, "pairs": 0.25, "characters": 2.3, "embedding": 0.0}
 
@@ -33,7 +35,7 @@ class BlockStore:
     """Blocks only impute and encode. Each base model scales them in its own way."""
 
     def __init__(self, table: Table, labels: Labels, embedder: Any) -> None:
-        self.table, self.schema = table, with_categories(table)
+        self.table, self.schema = table, with_categories(table, _MOST_CATEGORIES)
         # Now, so that a wrong name costs no work.
         self._embeddings = Embed.for_each_text(self.schema, embedder)
         # A text that is the same in every row says nothing, and would only dilute the others.

@@ -96,7 +96,7 @@ def _entities(table: Table, groups: np.ndarray, labels: Labels) -> Doubt | None:
     """Find a column of customers or the like: by its name, or because two other columns are fixed by it."""
     numbers = dict(screening.numeric_columns(table))
     categories = [column.name for column in table.schema.non_numeric if column.kind == "category"]
-    columns = numbers | {name: table.strings[name] for name in categories}
+    columns = numbers | {name: table.non_numeric[name] for name in categories}
     named = [
         name for name in (*table.ids, *columns) if screening.is_id_name(name) or _ENTITY_NAME.search(name)
     ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -20,6 +21,8 @@ from jaxml.runtime.warning import warn
 _ID_NAME = re.compile(
     r"(^|[\W_])(?i:id|uuid|guid|key|no|nr|nbr|number|index|row)\W*$|[a-z](Id|ID)$|^(?i:id)[\W_]"
 )
+# Nobody expects a model to learn from a column of this name.
+_PLAIN_ID = re.compile(r"(?i)id|uuid|guid|#|unnamed: 0")
 _WORD = re.compile(r"[^\W_]+")
 # Fewer rows show nothing for certain, and more than the second add nothing.
 _FEWEST_ROWS, _ROWS = 20, 5000
@@ -39,7 +42,7 @@ def screened(table: Table, labels: Labels) -> Table:
     rows = np.flatnonzero(labels.labelled)
     rows = rows[:: 1 + len(rows) // _ROWS]
     some, known = table.take(rows), labels.take(rows)
-    reasons: dict[str, str] = {}
+    reasons = dict.fromkeys(_empty(table), "empty")
     if len(rows) >= _FEWEST_ROWS:
         reasons |= dict(_ids(table))
         reasons |= dict.fromkeys(_restating(some, known, table.schema.label_names), "it restates the labels")
@@ -63,8 +66,8 @@ def screened(table: Table, labels: Labels) -> Table:
 
 
 def _name_left_out(schema: Schema) -> None:
-    if schema.left_out:
-        columns = listing([f"{quoted(name)} ({reason})" for name, reason in schema.left_out])
+    if left_out := [(name, why) for name, why in schema.left_out if not _PLAIN_ID.fullmatch(name)]:
+        columns = listing([f"{quoted(name)} ({reason})" for name, reason in left_out])
         warn(
             Message(
                 f"Nothing is learnt from {columns}. To learn from such a column, name its type with ",
@@ -94,8 +97,14 @@ def numbered(cells: np.ndarray) -> np.ndarray:
     if cells.dtype.kind == "f":
         return np.where(np.isnan(cells), -1, np.unique(cells, return_inverse=True)[1])
     seen: dict[Any, int] = {None: -1}
-    keys = (tuple(cell) if isinstance(cell, list | np.ndarray) else cell for cell in cells.tolist())
-    return np.array([seen.setdefault(key, len(seen) - 1) for key in keys], np.intp)
+    return np.array([seen.setdefault(cell, len(seen) - 1) for cell in cells.tolist()], np.intp)
+
+
+def _empty(table: Table) -> Iterator[str]:
+    """Yield the columns with no value. Left in, they would refuse whatever a later file fills them with."""
+    if isinstance(table.numbers, np.ndarray):
+        return itertools.compress(table.schema.number_names, np.isnan(table.numbers).min(axis=0))
+    return iter(())
 
 
 def _ids(table: Table) -> Iterator[tuple[str, str]]:
@@ -123,7 +132,8 @@ def _restating(table: Table, labels: Labels, names: tuple[str, ...]) -> Iterator
     tagged = [i for i, own in enumerate(tags) if own]
     enough = np.minimum((signs > 0).sum(axis=0), (signs < 0).sum(axis=0)) >= _FEWEST_OF_CLASS
     numbers = dict(numeric_columns(table))
-    for name, cells in (numbers | table.strings).items():
+    named = [one.name for one in table.schema.non_numeric if one.kind not in ("date", "vector")]
+    for name, cells in (numbers | {name: table.non_numeric[name] for name in named}).items():
         spelt = (_words(f"{cells[i]:g}" if name in numbers else cells[i]) == tags[i] for i in tagged)
         if len(tagged) >= _FEWEST_OF_CLASS and _nearly_all(spelt, len(tagged)):
             yield name
@@ -159,8 +169,9 @@ def _giving_away(table: Table, labels: Labels) -> Iterator[str]:
         if (apart & (counts.min(axis=0) >= _FEWEST_OF_CLASS)).any():
             yield name
     for one in table.schema.non_numeric:
-        own = numbered(table.strings[one.name]) + 1
-        if one.kind == "category" and _FEWEST_OF_CLASS * own.max() <= len(own):
+        if one.kind != "category":
+            continue
+        if _FEWEST_OF_CLASS * (own := numbered(table.non_numeric[one.name]) + 1).max() <= len(own):
             by_value = sparse.csr_array((np.ones(len(own)), (own, np.arange(len(own)))))
             yes, no = (by_value @ rows for rows in classes)
             wrong, guessing = np.minimum(yes, no).sum(), np.minimum(yes.sum(axis=0), no.sum(axis=0)).sum()

@@ -107,6 +107,8 @@ reading = section(
     _columns("--numeric", "Columns to take as numbers."),
     _columns("--categorical", "Columns to take as categories."),
     _columns("--text", "Columns to take as text."),
+    _columns("--dates", "Columns to take as dates."),
+    flag("--date-order", "The order of day, month and year", ("dmy", "mdy", "ymd")),
     flag("--missing", "A further word that means a missing value.", str, "WORD", multiple=True),
     flag("--format", "The input's format", _FORMATS),
     flag("--sheet", "The sheet of a workbook.", str, "NAME"),

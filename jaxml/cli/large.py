@@ -34,7 +34,7 @@ def sampled(source: str, options: Options, seed: int) -> tuple[Dataset, int]:
     rng, kept, draws, share, rows = np.random.default_rng(seed), [], np.zeros(0), 1.0, 0
     for block in map(noted, reader.blocks(source, options, None, rows=_BLOCK_ROWS)):
         table, labels = block._table, need_labels(block, source)
-        cells = table.numbers.size + len(block) * (len(table.strings) + labels.n_labels)
+        cells = table.numbers.size + len(block) * (len(table.non_numeric) + labels.n_labels)
         drawn, rows = rng.random(len(block)), rows + len(block)
         kept.append(block.take(drawn < share))
         draws = np.r_[draws, drawn[drawn < share]]

@@ -1,22 +1,21 @@
-"""A cell as a number with a unit: a price, a weight, a percentage or a duration."""
+"""A cell as a number with a unit: a price, a weight, a percentage, a duration or a time of day."""
 
 from __future__ import annotations
 
+import math
 import re
-from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxml.data import cells, units
+from jaxml.data import cells, moments, units
 
 _LONGEST = 80
-_SIGN = re.compile(f"[%{cells.CURRENCY_SIGNS}]")
 _AMOUNT = re.compile(
     r"(?P<open>\(?[-+]?)(?P<before>[^\d\s().,+-]{1,4}\.?)? ?"
     r"(?P<number>[-+]?[.,]?\d(?:[\d.,' ]*\d)?(?:[eE][-+]?\d+)?) ?"
-    r"(?P<after>(?:[^\W\d_]|[^\x00-\x7f]|[$/])(?:[^\W\d_]|[^\x00-\x7f]|[$/. ]){0,15}(?:(?<=[mt])[23])?)?"
+    r"(?P<after>(?:[^\W\d_]|[^\x00-\x7f]|[$%/])(?:[^\W\d_]|[^\x00-\x7f]|[$/. ]){0,15}(?:(?<=[mt])[23])?)?"
     r"(?P<close>\)?)"
 )
 _MULTIPLE = re.compile(r"(k|K|m|M|mn|B|bn|thousand|million|billion)\b ?(.*)")
@@ -33,63 +32,72 @@ _ISO = re.compile(
 _ISO_UNITS = ("y", "mo", "w", "d", "h", "min", "s")
 _PART = re.compile(rf"({_COUNT}) ?([a-z\u00b5]+)(?:,? (?:and )?)?")
 _PARTS = re.compile(rf"-?(?:{_PART.pattern}){{2,}}")
-_AROUND_A_NUMBER = re.compile(r"([^\d().,+-]*)-?[\d.,]+([^\d().,+-]*)")
+_AROUND_DIGITS = re.compile(r"([^\d().,+-]*)(\d[\d.,]*)([^\d().,+-]*)")
 
 
 class Amount(NamedTuple):
-    value: float  # NaN if missing; a percentage is already divided by 100
-    unit: str  # empty for a bare number
+    number: str | float  # as it is written, since its decimal mark is that of the whole file
+    unit: str
+    multiple: float = 1.0  # as in $3M
 
 
-def amount(cell: Any, decimal: str) -> Amount | None:
-    """Return the cell's value and unit, or None if it is no amount with this decimal mark."""
-    if (value := cells.number(cell, decimal)) is not None:
-        if not isinstance(cell, str):
-            return Amount(value, "s" if isinstance(cell, timedelta | np.timedelta64) else "")
-        signs = _SIGN.findall(cells.with_plain_signs(cell))
-        return Amount(value, signs[-1] if signs else "")
+def split(cell: Any) -> Amount | None:
+    """Return the cell's number and unit, or None unless it has both."""
+    if isinstance(cell, timedelta | np.timedelta64):
+        return Amount(cells.typed_number(cell) or 0.0, "s")
     if not isinstance(cell, str) or len(cell) > _LONGEST:
         return None
     text = cells.with_plain_signs(cell).strip()
     if (seconds := _seconds(text)) is not None:
         return Amount(seconds, "s")
     match = _AMOUNT.fullmatch(text)
-    if not match or (value := cells.number(match["open"] + match["number"] + match["close"], decimal)) is None:
+    if not match or not (match["before"] or match["after"]):
         return None
-    return _with_unit(value, match["before"] or "", match["after"] or "")
-
-
-def in_either_notation(cell: Any) -> Amount | None:
-    """Return the amount with a decimal point, or else with a decimal comma."""
-    return amount(cell, ".") or amount(cell, ",")
-
-
-def written_like(example: str, decimal: str) -> tuple[Callable[[str], float | None], Amount] | None:
-    """Return a quick parser of the digits of cells that are written as `example` is, and what 1 is in them.
-
-    The parser gives None for any other cell.
-    """
-    around = _AROUND_A_NUMBER.fullmatch(example) if len(example) <= _LONGEST else None
-    if not around or (one := amount(f"{around[1]}1{around[2]}", decimal)) is None or around[1] == "P":
-        return None
-    group = "," if decimal == "." else "."
-    digits = rf"(-?(?:\d{{1,30}}|[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+)(?:[{decimal}]\d+)?)"
-    matches = re.compile(re.escape(around[1]) + digits + re.escape(around[2]), re.ASCII).fullmatch
-
-    def parse(cell: str) -> float | None:
-        return float(match[1].replace(group, "").replace(",", ".")) if (match := matches(cell)) else None
-
-    return parse, one
-
-
-def _with_unit(value: float, before: str, after: str) -> Amount | None:
+    number, before, after = match["open"] + match["number"] + match["close"], match["before"], match["after"]
     if before and not units.currency(before):
         return None
-    if (multiple := _MULTIPLE.fullmatch(after)) and (before or units.currency(multiple[2])):
-        value, after = value * _POWERS[multiple[1][0].lower()], multiple[2]
-    if before and after and not units.currency(after):  # such as $120/night
-        return Amount(value, f"{before} {after}")
-    return Amount(value, after or before)
+    size = 1.0
+    if (multiple := _MULTIPLE.fullmatch(after or "")) and (before or units.currency(multiple[2])):
+        size, after = _POWERS[multiple[1][0].lower()], multiple[2]
+    is_rate = before and after and not units.currency(after)  # such as $120/night
+    return Amount(number, f"{before} {after}" if is_rate else after or before, size)
+
+
+def without_unit(column: np.ndarray, unit: str) -> tuple[np.ndarray, np.ndarray]:
+    """Return each cell's bare number, and the factor that brings it to `unit`, or infinity if none does."""
+    if column.dtype.kind == "m":
+        return column / np.timedelta64(1, "s"), np.full(len(column), _factor("s", unit))
+    if column.dtype != object:
+        return column, np.ones(len(column))
+    # Most cells are written like the first, and need only lose the same letters.
+    example = _AROUND_DIGITS.fullmatch(next((c for c in column if c and isinstance(c, str)), ""))
+    is_usual = example and unit != "%" and _bare(example[0], unit) == (example[2], 1.0)
+    before, after = map(re.escape, (example[1], example[3]) if example and is_usual else ("", ""))
+    usual = re.compile(rf"{before}(\d[\d.,]*){after}").fullmatch
+
+    def bare(cell: Any) -> tuple[Any, float]:
+        match = usual(cell) if is_usual and isinstance(cell, str) else None
+        return (match[1], 1.0) if match else _bare(cell, unit)
+
+    pairs = cells.each(column.tolist(), bare)
+    return np.fromiter((p[0] for p in pairs), object, len(pairs)), np.array([p[1] for p in pairs])
+
+
+def _bare(cell: Any, unit: str) -> tuple[Any, float]:
+    if unit == units.TIME_OF_DAY and (since := moments.time_of_day(cell)) is not None:
+        return since / timedelta(hours=1), 1.0
+    if (amount := split(cell)) is None:
+        # Among percentages, 0.5 is a fraction, but 50 may have lost its sign.
+        lost_sign = unit == "%" and isinstance(cell, str) and cells.looks_numeric(cell)
+        size = abs(cells.number(cell, ".") or cells.number(cell, ",") or 0) if lost_sign else 0
+        return cell, math.inf if size > 1 else 1.0
+    if amount.unit == unit == "%":
+        return cell, 1.0
+    return amount.number, amount.multiple * _factor(amount.unit, unit)
+
+
+def _factor(unit: str, target: str) -> float:
+    return units.factor(unit, "h" if target == units.TIME_OF_DAY else target) or math.inf
 
 
 def _seconds(text: str) -> float | None:

@@ -14,11 +14,13 @@ import unicodedata
 from collections.abc import Callable, Collection, Mapping
 from datetime import timedelta
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from jaxml.errors import InputError
+
+T = TypeVar("T")
 
 MISSING = frozenset(["", "?", "na", "n/a", "#n/a", "n.a.", "<na>", "nan", "null", "\\n"])
 # These are missing values among numbers, but among words they may be a category.
@@ -51,6 +53,11 @@ def tidy(cell: str) -> str:
     if cell.isascii():
         return cell
     return unicodedata.normalize("NFC", cell.strip("\u200b").replace("\u00a0", " "))
+
+
+def with_plain_signs(text: str) -> str:
+    """Replace typographic minus signs, spaces and apostrophes, and full-width forms, by those of ASCII."""
+    return text if text.isascii() else text.translate(_PLAIN_SIGNS)
 
 
 def as_text(cell: Any) -> str:
@@ -120,7 +127,7 @@ def number(cell: Any, decimal: str) -> float | None:
     if text in TRUTHS:
         return TRUTHS[text]
     # Spreadsheets keep a number as text with a leading apostrophe or as ="12".
-    text = text.translate(_PLAIN_SIGNS).removeprefix("'").removeprefix("=").strip('"')
+    text = with_plain_signs(text).removeprefix("'").removeprefix("=").strip('"')
     if text.lstrip("+-") in ("inf", "infinity"):
         return math.inf
     match = _FORMATTED.fullmatch(text) if len(text) <= _LONGEST_NUMBER else None
@@ -156,28 +163,28 @@ def indicator(cell: Any) -> float | None:
 
 
 def distinct(cells: Collection[Any]) -> Collection[Any]:
-    """Return the cells without duplicates, or all of them if some cannot be hashed."""
+    """Return the cells without duplicates, in their order, or all of them if some cannot be hashed."""
     try:
-        return set(cells)
+        return dict.fromkeys(cells).keys()
     except TypeError:
         return cells
 
 
+def each(cells: list[Any], convert: Callable[[Any], T]) -> list[T]:
+    """Convert all cells, but each distinct one only once."""
+    unique = distinct(cells)
+    return list(map(convert if unique is cells else {c: convert(c) for c in unique}.__getitem__, cells))
+
+
 def mapped(grid: np.ndarray, convert: Callable[[Any], float | None]) -> np.ndarray:
-    """Apply `convert` once to each distinct cell. Infinity marks the cells for which it gives None."""
-
-    def converted(cell: Any) -> float:
-        return np.inf if (value := convert(cell)) is None else value
-
-    flat = grid.ravel().tolist()
-    unique = distinct(flat)
-    lookup = converted if unique is flat else {cell: converted(cell) for cell in unique}.__getitem__
-    return np.fromiter(map(lookup, flat), np.float64, len(flat)).reshape(grid.shape)
+    """Convert cells to numbers. Infinity marks those for which `convert` gives None."""
+    values = each(grid.ravel().tolist(), lambda cell: np.inf if (value := convert(cell)) is None else value)
+    return np.array(values, np.float64).reshape(grid.shape)
 
 
 def replace_missing(grid: np.ndarray, missing: Collection[str], replacement: str = "") -> np.ndarray:
     """Replace the cells that are among the user's own words for a missing value."""
-    if not missing:
+    if not missing or grid.dtype.kind in "mM":
         return grid
     found = mapped(grid, lambda cell: (word := _word(cell)) is not None and tidy(word) in missing)
     return np.where(found == 1, replacement, grid.astype(object, copy=False))

@@ -1,21 +1,29 @@
-"""Converts columns of cells to numbers and strings, for the file readers and for prediction alike."""
+"""Converts columns of cells to their types, for the file readers and for prediction alike."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from jaxml.data import cells
-from jaxml.data.frames import objects, stacked_columns
+from jaxml.data import amounts, cells, lists, units
+from jaxml.data.codes import Categories
+from jaxml.data.dates import DateReader
+from jaxml.data.frames import objects, stacked_columns, without_time_types
+from jaxml.data.schema import Column
 from jaxml.errors import InputError, Message, Option, quoted
 
 _NUMBER_TYPES = {int, float, bool, type(None)}
 _THOUSANDS_OR_DECIMALS = re.compile(r"\D*[1-9]\d{0,2}[.,]\d{3}\D*")
+# Cells that are empty or bare numbers, whose thousands may be separated.
+_GROUPED = {
+    mark: re.compile(rf"(?:(?:-?(?:[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+|\d+)(?:[{mark}]\d+)?)?\0)*+", re.ASCII)
+    for mark, group in (".,", ",.")
+}
 
 
 class CellReader:
@@ -31,59 +39,110 @@ class CellReader:
         The decimal mark. By default, the first number that can be read in only one way decides.
     usual_decimal : str, optional
         The mark to assume while every number can be read in both ways. The default is a point.
+    units : dict, optional
+        The unit of each numeric column that has one.
+    date_order : str, optional
+        The order of day, month and year, whatever it was in training.
     """
 
     def __init__(
-        self, file: str, missing: Iterable[str], decimal: str | None = None, usual_decimal: str | None = None
+        self,
+        file: str,
+        missing: Iterable[str],
+        decimal: str | None = None,
+        usual_decimal: str | None = None,
+        units: Mapping[str, str] | None = None,
+        date_order: str | None = None,
     ) -> None:
         self.file, self.missing, self.decimal = file, frozenset(missing), decimal
-        self._usual_decimal = usual_decimal or "."
+        self._usual_decimal, self._units = usual_decimal or ".", {} if units is None else units
         self._missing_numbers = [n for word in self.missing if (n := cells.number(word, ".")) is not None]
+        self.dates = functools.cache(functools.partial(DateReader, order=date_order))
 
     def numbers(
         self, columns: Sequence[np.ndarray], lines: Sequence[int], names: Sequence[str]
     ) -> np.ndarray:
-        """Return the columns as a float64 matrix, with NaN for a missing value."""
-        values, parsed = np.empty((len(lines), len(columns))), []
-        for j, column in enumerate(columns):
+        """Return the columns as a float64 matrix, each in its unit, with NaN for a missing value."""
+        values, parsed, factors = np.empty((len(lines), len(columns))), {}, {}
+        for j, (column, name) in enumerate(zip(columns, names, strict=True)):
+            if name in self._units:
+                given = cells.replace_missing(column, self.missing)
+                column, factors[j] = amounts.without_unit(given, self._units[name])
             if (floats := as_typed_numbers(column)) is None:
-                parsed.append(j)
+                parsed[j] = column
             else:
                 values[:, j] = floats
         if parsed:
-            grid = stacked_columns([columns[j] for j in parsed], len(lines))
-            values[:, parsed] = self._parsed(grid, lines, [names[j] for j in parsed])
+            grid = stacked_columns(list(parsed.values()), len(lines))
+            values[:, list(parsed)] = self._parsed(grid, lines, [names[j] for j in parsed])
+        values[np.isin(values, self._missing_numbers)] = np.nan
+        for j, factor in factors.items():
+            values[np.isinf(factor) & (values[:, j] == 0), j] = 1  # so that the product is infinite too
+            values[:, j] *= factor
         if np.isinf(values).any():
             i, j = np.argwhere(np.isinf(values))[0]
-            cause = _not_a_number(columns[j][i], names[j], self.decimal or ".")
+            cell, unit = objects(columns[j][i : i + 1])[0], self._units.get(names[j])
+            cause = _not_a_number(cell, names[j], self.decimal or ".", unit)
             raise InputError(cause, file=self.file, row=lines[i], column=names[j])
-        values[np.isin(values, self._missing_numbers)] = np.nan
         return values
 
+    def column(self, column: Column, given: np.ndarray, lines: Sequence[int]) -> np.ndarray:
+        """Return a column that is not numeric, as a `Table` holds it."""
+        if column.kind in ("category", "text"):
+            return self.strings(given, column.name, self.missing_words(column.lookup), column.lookup)
+        given = cells.replace_missing(given, self.missing)
+        if column.kind == "list":
+            return self._each(lambda cell: lists.items(cell, column.separator), given, column.name, lines)
+        if column.kind == "vector":
+            return self._each(functools.partial(lists.vector_of, column), given, column.name, lines)
+        dates = self.dates(column)
+        if (values := dates.quickly(given)) is not None:
+            return values
+        dates.see(given)
+        return self._each(dates.microseconds, given, column.name, lines).astype(np.int64).view("M8[us]")
+
     def strings(
-        self, column: np.ndarray, name: str, missing: Collection[str], categories: Sequence[str] = ()
+        self, column: np.ndarray, name: str, missing: Collection[str], known: Categories
     ) -> np.ndarray:
         """Return the column as tidy strings, with None for the words in `missing`.
 
-        A typed number takes the name of the category that has its value, so 1 matches "01".
+        A cell that is a known category in another spelling, such as 1 for "01", takes that one's name.
         """
         if column.dtype != object:
             unique, codes = np.unique(column, return_inverse=True)
-            return self.strings(objects(unique), name, missing, categories)[codes]
+            return self.strings(objects(unique), name, missing, known)[codes]
         texts = column.tolist()
         if has_typed_cells(texts):
             try:
-                texts = _as_names(texts, categories)
+                texts = list(map(known.of_typed, texts))
             except InputError as error:
                 raise InputError(error.message, file=self.file, column=name) from None
         longest = max(map(len, missing), default=0)
-        tidied = (cells.tidy(text or "") for text in texts)
-        kept = (None if len(text) <= longest and text.lower() in missing else text for text in tidied)
-        return np.fromiter(kept, object, len(texts))
 
-    def missing_words(self, categories: Iterable[str] = ()) -> frozenset[str]:
+        def tidied(text: str | None) -> str | None:
+            text = cells.tidy(text or "")
+            if len(text) <= longest and text.lower() in missing:
+                return None
+            return known.of_text(text) if known.known else text
+
+        return np.fromiter(cells.each(texts, tidied), object, len(texts))
+
+    def missing_words(self, categories: Categories) -> frozenset[str]:
         """Return the words for a missing string. A category called "NA" is not one of them."""
-        return (cells.MISSING - {category.lower() for category in categories}) | self.missing | {""}
+        return categories.missing_words | self.missing | {""}
+
+    def _each(
+        self, convert: Callable[[Any], Any], given: np.ndarray, name: str, lines: Sequence[int]
+    ) -> np.ndarray:
+        def located(cell: Any) -> Any:
+            try:
+                return convert(cell)
+            except InputError as error:
+                row = lines[next(i for i, other in enumerate(listed) if other is cell)]
+                raise InputError(error.message, file=self.file, row=row, column=name) from None
+
+        listed = given.tolist()
+        return np.fromiter(cells.each(listed, located), object, len(listed))
 
     def _parsed(self, grid: np.ndarray, lines: Sequence[int], names: Sequence[str]) -> np.ndarray:
         """Parse cells that may be strings. Infinity marks those that are no numbers."""
@@ -125,7 +184,7 @@ class CellReader:
 
 def as_typed_numbers(column: np.ndarray) -> np.ndarray | None:
     """Return a column of Python's or NumPy's numbers as an array of numbers. Other columns give None."""
-    if column.dtype != object:
+    if (column := without_time_types(column)).dtype != object:
         return column
     if len(column) and (isinstance(column[0], str) or not set(map(type, column)) <= _NUMBER_TYPES):
         return None
@@ -140,44 +199,40 @@ def has_typed_cells(column: Iterable[Any]) -> bool:
     return not set(map(type, column)) <= {str, type(None)}
 
 
-def is_number_list(cell: Any) -> bool:
-    """Return whether the cell holds a vector, which no column can take."""
-    return isinstance(cell, cells.LISTS) and len(cell) > 0 and all(isinstance(v, cells.NUMBERS) for v in cell)
-
-
-def _as_names(values: list[Any], categories: Sequence[str]) -> list[str]:
-    names, known = list(map(cells.as_text, values)), set(categories)
-    by_value = {n: name for name in categories if (n := cells.number(name, ".")) is not None}
-    for i, value in enumerate(values if by_value else ()):
-        if names[i] not in known and isinstance(value, cells.NUMBERS):
-            # An integer is compared exactly, since long codes round to the same float.
-            key: Any = value if isinstance(value, int | np.integer) else cells.typed_number(value)
-            names[i] = by_value.get(key, names[i])
-    return names
-
-
 def _plain_floats(grid: np.ndarray, decimal: str) -> np.ndarray | None:
     """Convert cells quickly if all are strings of bare numbers, and else return None."""
     try:
         text = "\0".join(grid.ravel().tolist())
         if "_" in text:  # Python would read the code 2020_01 as 202001
             return None
-        if decimal == ".":
+        if (group := "," if decimal == "." else ".") in text:
+            if not _GROUPED[decimal].fullmatch(text + "\0"):
+                return None
+            text = text.replace(group, "")
+        elif decimal == "." and all(grid.flat):
             return grid.astype(np.float64)
-        if "." in text:
-            return None
-        return np.array(text.replace(",", ".").split("\0"), np.float64).reshape(grid.shape)
+        digits = text.replace(",", ".").split("\0")
+        return np.array([cell or "nan" for cell in digits], np.float64).reshape(grid.shape)
     except (TypeError, ValueError):
         return None
 
 
-def _not_a_number(cell: Any, name: str, decimal: str) -> str:
+def _not_a_number(cell: Any, name: str, decimal: str, unit: str | None) -> str:
     """Return the cause and the remedy for a cell that a column of numbers cannot take."""
-    if is_number_list(cell):
-        return Message(
-            "holds a list of numbers. Give each its own column, or pass ", Option("ignore", name), "."
-        )
+    if isinstance(cell, cells.LISTS):
+        return "holds a list among numbers. Give every row a list of the same length, or none."
     text = cells.as_text(cell)
+    amount = amounts.split(cell)
+    if unit and amount and units.factor(amount.unit, unit) is None:
+        return Message(
+            f"{quoted(text)} is in {quoted(amount.unit)}, but the column is in {quoted(unit)}. ",
+            "Convert it, or pass ",
+            Option("ignore", name),
+            " when training.",
+        )
+    if unit == "%" and not amount and cells.looks_numeric(cell):
+        return f"{quoted(text)} has no % sign, unlike the column's other values. Add it, or write a fraction."
+    cell = amount.number if unit and amount else cell
     if cells.number(cell, decimal) is not None:
         return f"{quoted(text)} is not finite. Replace it, or leave the cell empty."
     if cells.looks_numeric(cell):

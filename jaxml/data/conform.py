@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from jaxml.data import cells
+from jaxml.data import cells, units
 from jaxml.data.checks import as_features, as_floats, as_matrix, shifted
 from jaxml.data.columns import CellReader
 from jaxml.data.differences import Difference
@@ -59,7 +59,7 @@ def conform(X: Any, schema: Schema) -> Table:
     table = in_schema(given, schema)
     was_checked = isinstance(given, Table) and (X is given or given.schema.non_numeric == schema.non_numeric)
     for column in () if was_checked else schema.non_numeric:
-        if unknown := column.unknown_values(table.strings[column.name]):
+        if unknown := column.unknown_values(table.non_numeric[column.name]):
             warn(Difference.of(f"X: values of {quoted(column.name)} that the model does not know", unknown))
     return table
 
@@ -72,9 +72,10 @@ def conform_matrix(X: Any, schema: Schema, dtype: np.dtype) -> Table:
     X = _without_labels(X)
     if not isinstance(X, Table):
         X = in_training_order(X, schema.feature_names, "X")
-    elif X.strings:
+    elif X.non_numeric:
         raise InputError(
-            f"X has text or categories in {several(X.strings)}, but the model takes only numbers. "
+            f"X has text, categories or the like in {several(X.non_numeric)}, but the model takes only "
+            "numbers. "
             "Pass the columns that it was trained on."
         )
     else:
@@ -107,15 +108,12 @@ def in_schema(X: Any, schema: Schema) -> Table:
         return _by_position(X, schema)
     if is_sparse_frame(X) and not schema.non_numeric:
         return Table(schema, as_matrix(X.iloc[:, order], "X"))
-    columns = columns_of(X, order)
-    reader = CellReader(_X, schema.missing, usual_decimal=schema.decimal)
-    named, numeric = dict(zip(schema.columns or (), columns, strict=True)), schema.number_columns or ()
-    numbers = reader.numbers([named[name] for name in numeric], range(1, X.shape[0] + 1), numeric)
-    strings = {
-        c.name: reader.strings(named[c.name], c.name, reader.missing_words(c.categories), c.categories)
-        for c in schema.non_numeric
-    }
-    return Table(schema, numbers, strings)
+    reader = CellReader(_X, schema.missing, usual_decimal=schema.decimal, units=dict(schema.units))
+    named, numeric = dict(zip(schema.columns or (), columns_of(X, order), strict=True)), schema.number_names
+    lines = range(1, X.shape[0] + 1)
+    numbers = reader.numbers([named[name] for name in numeric], lines, numeric)
+    others = {column.name: reader.column(column, named[column.name], lines) for column in schema.non_numeric}
+    return Table(schema, numbers, others)
 
 
 def _without_labels(X: Any) -> Any:
@@ -157,14 +155,21 @@ def _by_position(X: Any, schema: Schema) -> Table:
             f"X has shape {X.shape}, but the training data had {counted(schema.n_features, 'column')}"
             f"{names}. Pass the same columns; datasets.read(path, like=...) aligns a file to them."
         )
-    if not schema.non_numeric:
-        return Table(schema, as_matrix(X, "X") if sparse.issparse(X) else as_floats(X, "X"))
-    named, reader = dict(zip(schema.columns or (), columns_of(X), strict=True)), CellReader(_X, ())
-    strings = {}
+    if sparse.issparse(X) and not schema.non_numeric:
+        return Table(schema, as_matrix(X, "X"))
+    if not schema.non_numeric and not schema.units:
+        return Table(schema, as_floats(X, "X"))
+    named, lines = dict(zip(schema.names, columns_of(X), strict=True)), range(1, X.shape[0] + 1)
+    reader, others = CellReader(_X, (), usual_decimal=schema.decimal, units=dict(schema.units)), {}
     for column in schema.non_numeric:
-        missing = {""} if column.kind == "text" else reader.missing_words(column.categories)
-        strings[column.name] = reader.strings(named.pop(column.name), column.name, missing, column.categories)
-    return Table(schema, as_floats(stacked_columns(list(named.values()), X.shape[0]), "X"), strings)
+        given = named.pop(column.name)
+        if column.kind == "text":  # in a list of texts, "null" is one
+            others[column.name] = reader.strings(given, column.name, {""}, column.lookup)
+        else:
+            others[column.name] = reader.column(column, given, lines)
+    if schema.units:
+        return Table(schema, reader.numbers(list(named.values()), lines, list(named)), others)
+    return Table(schema, as_floats(stacked_columns(list(named.values()), X.shape[0]), "X"), others)
 
 
 def _of_table(table: Table, schema: Schema) -> Table:
@@ -182,15 +187,29 @@ def _of_table(table: Table, schema: Schema) -> Table:
         schema.number_columns,
     )
     more_missing = not set(schema.missing) <= set(own.missing)
-    if same_columns and not more_missing:
+    table = _in_units_of(table, schema)
+    if same_columns and not more_missing and own.non_numeric == schema.non_numeric:
         return replace(table, schema=schema)
-    if table.strings or same_columns or (own.named and (schema.non_numeric or more_missing)):
+    if table.non_numeric or same_columns or (own.named and (schema.non_numeric or more_missing)):
         columns = table.columns() | (table.ids if own.named else {})  # a feature may have passed for an id
         X = Frame(tuple(columns), tuple(columns.values()), len(table))
         return replace(in_schema(X, schema), ids=table.ids)
     order = _order_by_name(own.feature_names, schema)
     X = table.numbers if order is None else table.numbers[:, order]
     return replace(_by_position(X, schema), ids=table.ids)
+
+
+def _in_units_of(table: Table, schema: Schema) -> Table:
+    """Convert the amounts of rows that were read on their own, and so may have another unit."""
+    wanted, factors = dict(schema.units), {}
+    for name, unit in table.schema.units:
+        if (factor := units.factor(unit, wanted.get(name, unit))) is None:
+            cause = f"is in {quoted(unit)}, but training had {quoted(wanted[name])}. Convert it."
+            raise InputError(cause, file=_X, column=name)
+        factors[name] = factor
+    if set(factors.values()) <= {1}:
+        return table
+    return replace(table, numbers=table.numbers * [factors.get(n, 1) for n in table.schema.number_names])
 
 
 def _rebased(X: Any, shift: int, schema: Schema) -> Any:

@@ -154,7 +154,7 @@ def _widened(labels: Labels, width: int) -> Labels:
 
 
 def _as_X(table: Table) -> Any:
-    if not table.strings:
+    if not table.non_numeric:
         return table.numbers
     import pandas as pd
 

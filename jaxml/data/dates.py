@@ -1,11 +1,11 @@
-"""A column of dates or times of day, as datetime64 on the clock of the column's time zone."""
+"""A column of dates, as datetime64 on the clock of the column's time zone."""
 
 from __future__ import annotations
 
 import contextlib
 import re
 import zoneinfo
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import datetime, timedelta, timezone, tzinfo
 from typing import Any
 
@@ -17,6 +17,9 @@ from jaxml.errors import InputError, Message, Option, quoted
 
 _NAT, _FIRST_DAY = np.iinfo(np.int64).min, moments.EPOCH.toordinal()
 _NO_DATE = re.compile(r"(?i)nat|0000-00-00( 00:00:00)?")
+_ALL_ISO = re.compile(
+    r"(?:[1-9]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?(?:\n|$)|\n)*+", re.ASCII
+)
 _OF_ANY_ORDER = re.compile(r"(?<![\d./-])(\d\d?([-/]|\. ?)\d\d?\2(?:\d{4}|\d\d))(?!\d)")
 _OFFSET = re.compile(r"([-+])([01]\d|2[0-3]):([0-5]\d)")
 _IN_WORDS = {"dmy": "the day", "mdy": "the month", "ymd": "the year"}
@@ -60,29 +63,26 @@ class Orders:
 class DateReader:
     """Converts one column. Its order is `order`, or that of training, or the only one that its cells fit."""
 
-    def __init__(self, column: Column, file: str, order: str | None) -> None:
-        self._column, self._file, self._order = column, file, order or column.date_order
+    def __init__(self, column: Column, order: str | None) -> None:
+        self._column, self._order = column, order or column.date_order
         self._orders, self._likely = Orders(), {self._order}
 
     def see(self, column: np.ndarray) -> None:
         """Let cells help to settle the order, before any is converted."""
-        if not self._order and self._column.kind == "date" and column.dtype == object:
+        if not self._order and column.dtype == object:
             self._orders.see(column.tolist())
             self._likely = self._orders.likely
 
-    def read(self, column: np.ndarray, lines: Sequence[int]) -> np.ndarray:
-        """Return datetime64[us], with NaT for a missing value."""
-        if column.dtype.kind == "M":
-            values = column.astype("M8[us]")
-            return values if self._column.kind == "date" else _on_the_first_day(values)
-        self.see(column)
-        return cells.converted(column, self._microseconds, np.int64, self._place(lines)).view("M8[us]")
+    def quickly(self, column: np.ndarray) -> np.ndarray | None:
+        """Return datetime64[us] if the cells are that already, or all in ISO 8601 with no zone."""
+        with contextlib.suppress(TypeError, ValueError):
+            if column.dtype.kind == "M" or _ALL_ISO.fullmatch("\n".join(cell or "" for cell in column)):
+                return column.astype("M8[us]")
+        return None
 
-    def _place(self, lines: Sequence[int]) -> cells.Place:
-        return cells.Place(self._file, self._column.name, lines)
-
-    def _microseconds(self, cell: Any) -> int:
-        moment = self._date(cell) if self._column.kind == "date" else self._time(cell)
+    def microseconds(self, cell: Any) -> int:
+        """Return one cell as the integer of its datetime64[us], which is NaT for a missing value."""
+        moment = self._date(cell)
         if moment is None:
             if cells.is_missing_number(cell) or _NO_DATE.fullmatch(cells.as_text(cell).strip()):
                 return _NAT
@@ -92,11 +92,6 @@ class DateReader:
                 moment = moment.astimezone(zone_named(self._column.zone))
         seconds = ((moment.toordinal() - _FIRST_DAY) * 24 + moment.hour) * 3600 + moment.minute * 60
         return (seconds + moment.second) * 1_000_000 + moment.microsecond
-
-    def _time(self, cell: Any) -> datetime | None:
-        if (moment := moments.time_of_day(cell)) or not (dated := moments.readings(cell)):
-            return moment
-        return datetime.combine(moments.EPOCH, next(iter(dated.values())).time())
 
     def _date(self, cell: Any) -> datetime | None:
         readings = moments.readings(cell)
@@ -124,20 +119,13 @@ class DateReader:
         )
 
     def _no_date(self, text: str) -> str:
-        noun, example = ("date", "2024-12-31") if self._column.kind == "date" else ("time of day", "14:30")
         return Message(
-            f"{quoted(text)} is not a {noun}. Write it as in {example}, pass ",
+            f"{quoted(text)} is not a date. Write it as in 2024-12-31, pass ",
             Option("missing", text.strip()[:60]),
             " if it stands for a missing value, or pass ",
             Option("categorical", self._column.name),
             " when training to make a category.",
         )
-
-
-def _on_the_first_day(values: np.ndarray) -> np.ndarray:
-    """Drop the dates of timestamps. A time that was read before, such as 25:00, stays as it is."""
-    is_dated = np.abs(values - np.datetime64(0, "us")) > np.timedelta64(100, "h")
-    return np.where(is_dated, np.datetime64(0, "us") + (values - values.astype("M8[D]")), values)
 
 
 def zone_named(name: str) -> tzinfo:

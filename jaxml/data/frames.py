@@ -1,6 +1,7 @@
 """The columns of a table in memory as NumPy arrays, without importing the library that made it.
 
-A column is an array of numbers, or an array of objects with None or NaN for a missing value.
+A column is an array of numbers, datetime64 or timedelta64, or an array of objects with None or NaN for a
+missing value.
 """
 
 from __future__ import annotations
@@ -130,12 +131,12 @@ def as_column(values: Any) -> np.ndarray:
         return _of_arrow(values)
     dtype = getattr(values, "dtype", None)
     kind = dtype.kind if isinstance(dtype, np.dtype) and values.ndim == 1 else "O"
-    if kind in "biuf":
+    if kind == "M" and dtype != "M8[D]":  # `tolist` would give nanoseconds as plain integers
+        return np.asarray(values).astype("M8[us]")
+    if kind in "biufmM":
         return np.asarray(values)
     if hasattr(values, "iloc"):
         return values.astype(object).to_numpy(na_value=None)
-    if kind in "mM":  # `tolist` would give nanoseconds as plain integers
-        return values / np.timedelta64(1, "s") if kind == "m" else values.astype("M8[us]").astype(object)
     if isinstance(values, np.ndarray):
         return objects(values.tolist())
     return objects(values.to_list() if hasattr(values, "to_list") else values)
@@ -144,7 +145,10 @@ def as_column(values: Any) -> np.ndarray:
 def _of_arrow(column: Any) -> np.ndarray:
     import pyarrow as pa
 
-    if pa.types.is_duration(column.type):
+    is_moment = pa.types.is_timestamp(column.type)
+    if is_moment and column.type.tz:
+        return objects(column.cast(pa.timestamp("us", column.type.tz), safe=False).to_pylist())
+    if is_moment or pa.types.is_date(column.type) or pa.types.is_duration(column.type):
         return as_column(column.to_numpy(zero_copy_only=False))
     if pa.types.is_floating(column.type) or (pa.types.is_integer(column.type) and not column.null_count):
         return column.to_numpy(zero_copy_only=False)
@@ -157,12 +161,21 @@ def _of_arrow(column: Any) -> np.ndarray:
 
 def objects(values: Iterable[Any]) -> np.ndarray:
     """Return a one-dimensional array of objects, even of lists, with None for pandas' NA and NaT."""
-    values = list(values)
+    values = list(without_time_types(values) if isinstance(values, np.ndarray) else values)
     if nulls := tuple(kind for kind in set(map(type, values)) if kind.__name__ in _PANDAS_NULLS):
         values = [None if isinstance(value, nulls) else value for value in values]
     return np.fromiter(values, object, len(values))
 
 
+def without_time_types(column: np.ndarray) -> np.ndarray:
+    """Return timedelta64 as seconds, datetime64 as Python's objects, and any other column as it is."""
+    if column.dtype.kind == "m":
+        return column / np.timedelta64(1, "s")
+    return column.astype(object) if column.dtype.kind == "M" else column
+
+
 def stacked_columns(columns: Sequence[np.ndarray], n_rows: int) -> np.ndarray:
     """Put columns side by side. There may be none."""
-    return np.stack(columns, axis=1) if len(columns) else np.empty((n_rows, 0), object)
+    if not len(columns):
+        return np.empty((n_rows, 0), object)
+    return np.stack(list(map(without_time_types, columns)), axis=1)

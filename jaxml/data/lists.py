@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -50,24 +49,14 @@ def vector(cell: Any) -> np.ndarray | None:
     return values if values.ndim == 1 and not np.isinf(values).any() else None
 
 
-def read_lists(column: Column, given: np.ndarray, file: str, lines: Sequence[int]) -> np.ndarray:
-    """Return a tuple of names for each cell, or None where it is missing."""
-    place = cells.Place(file, column.name, lines)
-    return cells.converted(given, lambda cell: items(cell, column.separator), object, place)
-
-
-def read_vectors(column: Column, given: np.ndarray, file: str, lines: Sequence[int]) -> np.ndarray:
-    """Return a float64 array of the column's length for each cell, or None where it is missing."""
-
-    def checked(cell: Any) -> np.ndarray | None:
-        if cells.is_missing_number(cell) or ((values := vector(cell)) is not None and not len(values)):
-            return None
-        if values is not None and len(values) == column.length:
-            return values
-        wanted = counted(column.length, "finite number")
-        raise InputError(
-            f"{quoted(cells.as_text(cell))} is not a vector of {wanted}, as the column's others are. ",
-            Message("Correct it, or pass ", Option("ignore", column.name), " when training."),
-        )
-
-    return cells.converted(given, checked, object, cells.Place(file, column.name, lines))
+def vector_of(column: Column, cell: Any) -> np.ndarray | None:
+    """Return a float64 array of the column's length, or None for a missing value."""
+    if cells.is_missing_number(cell) or ((values := vector(cell)) is not None and not len(values)):
+        return None
+    if values is not None and len(values) == column.length:
+        return values
+    wanted = counted(column.length, "finite number")
+    raise InputError(
+        f"{quoted(cells.as_text(cell))} is not a vector of {wanted}, as the column's others are. ",
+        Message("Correct it, or pass ", Option("ignore", column.name), " when training."),
+    )

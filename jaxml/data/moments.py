@@ -53,12 +53,17 @@ _CLOCK = re.compile(
     re.ASCII,
 )
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:|$)|\d{8}T\d{4}")
-_YEAR_FIRST = re.compile(r"(\d{4})(?:[-/]|[.\u5e74\ub144] ?)(\d\d?)(?:[-/]|[.\u6708\uc6d4] ?)(\d\d?)[.\u65e5\uc77c]?")
+_YEAR_FIRST = re.compile(
+    r"(\d{4})(?:[-/]|[.\u5e74\ub144] ?)(\d\d?)(?:[-/]|[.\u6708\uc6d4] ?)(\d\d?)[.\u65e5\uc77c]?"
+)
 _ANY_ORDER = re.compile(r"(\d\d?)([-/]|\. ?)(\d\d?)\2(\d{4}|\d\d)\.?")
 _ONLY_MONTH = re.compile(r"((?:19|20)\d\d)[-/](\d\d)|(\d\d?)/((?:19|20)\d\d)")
 _NAMED_MONTH = re.compile(r"(\d*)[-/., ]*([a-z]+)[-/., ]*(\d+)(?:[-/., ]+(\d+))?")
 # A number in a column of dates is told apart by its size: (from, below, its value in 1970, units in a day).
-_COUNTS = [(10_000, 80_000, 25_569, 1), *((10 ** (8 + k), 10 ** (10 + k), 0, 86_400 * 10**k) for k in (0, 3, 6, 9))]
+_COUNTS = [
+    (10_000, 80_000, 25_569, 1),
+    *((10 ** (8 + k), 10 ** (10 + k), 0, 86_400 * 10**k) for k in (0, 3, 6, 9)),
+]
 
 
 def readings(cell: Any) -> dict[str, datetime]:
@@ -76,7 +81,7 @@ def readings(cell: Any) -> dict[str, datetime]:
             pass
     if len(text) > _LONGEST:
         return {}
-    text = text if text.isascii() else cells.with_plain_signs(text)
+    text = cells.with_plain_signs(text)
     if not (clock := _CLOCK.search(text)):
         return dict(_days(text))
     since, zone = _since_midnight(clock), _zone(clock)
@@ -86,10 +91,10 @@ def readings(cell: Any) -> dict[str, datetime]:
     return {order: day + since if zone is None else (day + since).replace(tzinfo=zone) for order, day in days}
 
 
-def time_of_day(cell: Any) -> datetime | None:
-    """Return a cell such as 14:30 or 2:30 PM as that time of 1 January 1970. The hours may pass 24."""
+def time_of_day(cell: Any) -> timedelta | None:
+    """Return a cell such as 14:30 or 2:30 PM as the time since midnight. The hours may pass 24."""
     clock = _CLOCK.fullmatch(cells.with_plain_signs(cells.as_text(cell)).strip())
-    return None if not clock or (since := _since_midnight(clock)) is None else EPOCH + since
+    return None if clock is None else _since_midnight(clock)
 
 
 def of_number(cell: Any) -> datetime | None:

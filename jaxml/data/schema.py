@@ -2,30 +2,56 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
+from jaxml.data import units
+from jaxml.data.codes import Categories
+from jaxml.data.moments import ORDERS
 from jaxml.errors import counted, listing
 from jaxml.runtime.fields import require
 
 
 @dataclass(frozen=True)
 class Column:
-    """A feature column of strings. `categories` is empty until they are declared or fitted."""
+    """A feature column that is not numeric. `categories` is empty until they are declared or fitted."""
 
     name: str
-    kind: str  # "category" or "text"
-    categories: tuple[str, ...] = ()
+    kind: str  # "category", "text", "date", "list" or "vector"
+    categories: tuple[str, ...] = ()  # also the items of lists
+    date_order: str = ""  # such as "dmy", if the training dates needed one
+    zone: str = ""  # the time zone that dates are brought to
+    separator: str = ""  # between the items of a list that has no brackets
+    length: int = 0  # of a vector
 
-    def unknown_values(self, values: np.ndarray) -> list[str]:
+    @cached_property
+    def lookup(self) -> Categories:
+        return Categories(self.categories)
+
+    def values_in(self, cells: np.ndarray) -> Iterator[str]:
+        """Yield the value of each filled cell of a category, or every item of a list."""
+        filled = filter(None, cells.tolist())
+        return itertools.chain.from_iterable(filled) if self.kind == "list" else filled
+
+    def unknown_values(self, cells: np.ndarray) -> list[str]:
         """Return the distinct values that are not among the categories, if there are categories."""
-        return sorted(set(values).difference(self.categories, [None])) if self.categories else []
+        return sorted(set(self.values_in(cells)) - self.lookup.known) if self.categories else []
 
     def describe(self) -> str:
         """Say in a few words what the column holds."""
+        if self.kind == "vector":
+            return f"vector of {counted(self.length, 'number')}"
         return self.kind + (f" with {counted(len(self.categories), 'value')}" if self.categories else "")
+
+    def _validate(self) -> None:
+        is_known = self.kind in ("category", "text", "date", "list", "vector")
+        fits = self.date_order in ("", *ORDERS) and bool(self.length) == (self.kind == "vector")
+        distinct = len(set(self.categories)) == len(self.categories)
+        require(is_known and fits and distinct, "a column's type is not valid")
 
 
 @dataclass(frozen=True)
@@ -36,6 +62,7 @@ class Schema:
     columns: tuple[str, ...] | None = None  # their names, or None if they have only positions
     named: bool = False  # False if the reader made those names up
     non_numeric: tuple[Column, ...] = ()  # every other feature column holds numbers
+    units: tuple[tuple[str, str], ...] = ()  # the numeric columns that have one, each with it
     id_columns: tuple[str, ...] = ()
     # The columns that jaxml chose not to learn from, each with a reason such as "an id".
     left_out: tuple[tuple[str, str], ...] = ()
@@ -109,6 +136,7 @@ class Schema:
         offered = map(made_up_name, range(self.n_features + len(self.removed)))
         described = dict.fromkeys(self.header or self.columns or offered, "ignored")
         described |= dict.fromkeys(self.names, "number")
+        described |= {name: units.describe(unit) for name, unit in self.units}
         described |= {column.name: column.describe() for column in self.non_numeric}
         described |= dict.fromkeys(self.label_columns, "labels" if self.has_tag_column else "label")
         described |= dict.fromkeys(self.id_columns, "id")
@@ -129,9 +157,6 @@ class Schema:
         places = range(self.n_features + len(self.removed))
         distinct = len(set(self.removed)) == len(self.removed)
         require(distinct and all(j in places for j in self.removed), "removed is out of range")
-        for column in self.non_numeric:
-            distinct = len(set(column.categories)) == len(column.categories)
-            require(distinct and column.kind in ("category", "text"), "a column's type is not valid")
         known = (
             self.tag_separator != "" and self.decimal in (None, ".", ",") and self.index_base in (None, 0, 1)
         )

@@ -7,11 +7,22 @@ import csv
 import json
 import re
 import warnings
+from dataclasses import dataclass
 from typing import Any
 
 from jaxml.data import cells
 from jaxml.errors import InputError, Option, quoted
-from jaxml.io.parsed import Either, Tags
+
+
+@dataclass(frozen=True)
+class Either:
+    """A cell that is one tag if the file has such a tag, and else means `otherwise`."""
+
+    tag: str
+    otherwise: tuple[str, ...] | None
+
+
+Tags = tuple[str, ...] | Either | None  # None when a row's labels are not known
 
 _BRACKETS = {"[": "]", "{": "}", "(": ")"}
 _STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""

@@ -15,6 +15,8 @@ _SIGNS = (
 _CURRENCIES = {code.lower(): code for code in _CODES.split()}
 _CURRENCIES |= {sign.lower(): code for sign, code in (pair.split("=") for pair in _SIGNS.split())}
 
+# The unit of a column of clock times, whose values are hours since midnight; and that of 950 beside 1.2k.
+TIME_OF_DAY, _ONES = "time of day", "ones"
 _DAY = 86_400
 # For each quantity, the spellings of each unit and its size.
 _SIZES: dict[str, dict[str, float]] = {
@@ -60,6 +62,7 @@ _SIZES: dict[str, dict[str, float]] = {
     "Celsius": {"\u00b0c": 1},
     "Fahrenheit": {"\u00b0f": 1},
     "share": {"%": 1},
+    "count": {_ONES: 1, "k K thousand": 1e3, "M mn million": 1e6, "B bn billion": 1e9},
 }
 _UNITS = {
     spelling: (quantity, size)
@@ -90,11 +93,16 @@ def factor(unit: str, target: str) -> float | None:
     return size / target_size if quantity == wanted else None
 
 
+def base(unit: str) -> str:
+    """Return the unit for a column that mostly has this one."""
+    return _ONES if _measure(unit)[0] == "count" else unit
+
+
 def describe(unit: str) -> str:
     """Say in a few words what a column of numbers in this unit holds."""
     if is_time(unit):
         return f"duration in {'seconds' if unit == 's' else unit}"
-    return "percentage" if unit == "%" else f"amount in {unit}"
+    return {"%": "percentage", TIME_OF_DAY: TIME_OF_DAY, _ONES: "number"}.get(unit, f"amount in {unit}")
 
 
 def _spelling(unit: str) -> str:

@@ -14,7 +14,8 @@ from jaxml.data.dataset import Dataset
 from jaxml.data.schema import Schema
 from jaxml.errors import InputError, Option
 from jaxml.features import text
-from jaxml.features.categories import MOST_DENSE_CATEGORIES, OneHot, with_categories
+from jaxml.features.categories import MOST_DENSE_CATEGORIES, with_categories
+from jaxml.features.encoding import block_for
 from jaxml.features.numbers import SCALES, Numbers
 from jaxml.features.pipeline import Features, checksum_of_texts, require_features
 from jaxml.features.steps import Computation, Concatenate, FeatureBlock, MatrixStep, UnitRows
@@ -29,7 +30,7 @@ M = TypeVar("M")
 class Preparation:
     """Turns rows like the training file's into finite features. `prepare` makes one.
 
-    Numbers come first in the result, then each category or text column in the file's order.
+    Numbers come first in the result, then each other column in the file's order.
     """
 
     _schema: Schema
@@ -137,8 +138,8 @@ def prepare(data: Dataset, *, scale: str = "auto", terms: Any = "words", embedde
     blocks: list[FeatureBlock] = [numbers]
     parts: list[MatrixStep] = [numbers]
     for column in schema.non_numeric:
-        if column.kind == "category":
-            blocks.append(OneHot(column.name, column.categories))
+        if column.kind != "text":
+            blocks.append(block_for(column, table))
             parts.append(blocks[-1])
             continue
         tokens = Tokenize(column.name)

@@ -44,10 +44,12 @@ def read(source: Any, *, labels: Any = None, like: Any = None, **options: Any) -
         The result gets the columns, kinds, index base and label order of its training data, and each
         difference is a warning. The file need not have labels.
     **options
-        tags, ids, ignore, numeric, categorical, text : str or list of str
+        tags, ids, ignore, numeric, categorical, text, dates : str or list of str
             Columns to take as such, whatever they look like.
         missing : str or list of str
             Further words that mean a missing value.
+        date_order : {"dmy", "mdy", "ymd"}
+            The order of day, month and year, for dates that do not show it.
         format : str
             "csv", "tsv", "jsonl", "json", "parquet", "xlsx", "fasttext", "arff", "libsvm", "npz" or "mat".
         sheet : str
@@ -163,9 +165,7 @@ def blocks(
             first = list(itertools.islice(raw, 1))
             schema, raw = Survey(found, options, first).schema(complete=False), itertools.chain(first, raw)
         own = like is None
-        aligner = Aligner(
-            found, schema, own=own, add_labels=add_labels or own, base=options.index_base, implied=implied
-        )
+        aligner = Aligner(found, schema, options, own=own, add_labels=add_labels or own, implied=implied)
         aligned = map(aligner.dataset, _without_first(raw, skip, found))
         shown: set[str] = set()
         width = len(schema.label_names)
@@ -182,12 +182,12 @@ def _without_first(raw: Iterable[Block], skip: int, found: Found) -> Iterator[Bl
     for block in raw:
         count = block.numbers.shape[0]
         if 0 < left < count:
-            numbers, strings, labels, lines = block
-            strings = {name: cells[left:] for name, cells in strings.items()}
+            numbers, others, labels, lines = block
+            others = {name: cells[left:] for name, cells in others.items()}
             labels = (
                 labels.take(slice(left, None)) if isinstance(labels, Labels) else labels and labels[left:]
             )
-            block = Block(numbers[left:], strings, labels, lines and lines[left:])
+            block = Block(numbers[left:], others, labels, lines and lines[left:])
         if left < count:
             yield block
         left = max(left - count, 0)

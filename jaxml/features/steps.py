@@ -85,7 +85,7 @@ class FeatureBlock(MatrixStep):
 
     @property
     def kind(self) -> str:
-        """One of "numbers", "category", "embedding" and the names of the text analysers."""
+        """The kind of its column, "numbers", "missing", "embedding" or the name of a text analyser."""
         raise NotImplementedError
 
     @property

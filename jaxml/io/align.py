@@ -12,17 +12,19 @@ from scipy import sparse
 
 from jaxml.data import cells
 from jaxml.data.checks import shifted
+from jaxml.data.columns import CellReader
 from jaxml.data.dataset import Dataset, joined
 from jaxml.data.differences import Difference
 from jaxml.data.labels import Labels
 from jaxml.data.names import positions_of
 from jaxml.data.schema import Schema, positions
 from jaxml.data.table import Table
+from jaxml.data.tags import Either, Tags
 from jaxml.errors import InputError, Message, Option, counted, place, quoted, several
 from jaxml.io.libsvm import line_of
 from jaxml.io.limits import MAX_DENSE_CELLS
 from jaxml.io.options import Options
-from jaxml.io.parsed import Block, Either, Found, Tags
+from jaxml.io.parsed import Block, Found
 from jaxml.io.survey import Survey
 from jaxml.io.tagging import check_label_count
 
@@ -47,9 +49,8 @@ def assembled(
     schema = like or Survey(found, options, blocks).schema(complete=True)
     if schema.non_numeric and sparse.issparse(blocks[0].numbers):
         _check_dense((rows, schema.n_features), found.file)
-    aligner = Aligner(
-        found, schema, own=like is None, add_labels=add_labels, base=options.index_base, implied=implied
-    )
+    aligner = Aligner(found, schema, options, own=like is None, add_labels=add_labels, implied=implied)
+    aligner.see_dates(blocks)
     blocks.reverse()
     data = joined([aligner.dataset(blocks.pop()) for _ in range(len(blocks))])
     return data._with(Y=data._labels if data.label_names else None, notes=tuple(found.notes))
@@ -65,35 +66,45 @@ class Aligner:
         self,
         found: Found,
         schema: Schema,
+        options: Options,
         *,
         own: bool,
         add_labels: bool,
-        base: int | None,
         implied: Sequence[str] = (),
     ) -> None:
         self.schema, self._found, self._own = schema, found, own
-        self._add_labels, self._base, self._implied = add_labels, base, implied
+        self._add_labels, self._base, self._implied = add_labels, options.index_base, implied
+        self._cells = CellReader(found.file, (), date_order=options.date_order)
         self._label_at = {name: j for j, name in enumerate(schema.label_names)}
         self._reported: dict[str, set[Any]] = {}
         self._differences: list[str] = []
         self._met_empty_row = False
 
+    def see_dates(self, blocks: Iterable[Block]) -> None:
+        """Let later blocks show the order of day and month, which the first may leave open."""
+        for column in self.schema.non_numeric:
+            for block in blocks if column.kind == "date" else ():
+                self._cells.dates(column).see(self._columns(block, [column.name])[column.name])
+
     def dataset(self, block: Block) -> Dataset:
         self._note_empty_row(block)
         numbers = self._indexed(block) if self._found.indexed else self._numbers(block)
-        strings = self._columns(block, [column.name for column in self.schema.non_numeric])
-        for column in () if self._own else self.schema.non_numeric:
-            unknown = column.unknown_values(strings[column.name])
+        others = self._columns(block, [column.name for column in self.schema.non_numeric])
+        lines = block.lines or range(1, numbers.shape[0] + 1)
+        for column in self.schema.non_numeric:
+            if column.kind not in ("category", "text"):
+                others[column.name] = self._cells.column(column, others[column.name], lines)
+            unknown = [] if self._own else column.unknown_values(others[column.name])
             self._report(f"values of {quoted(column.name)} that the model does not know", unknown)
         labels = self._labels(block.labels)  # which may add labels to the schema
-        table = Table(self.schema, numbers, strings, self._columns(block, self._id_columns))
+        table = Table(self.schema, numbers, others, self._columns(block, self._id_columns))
         differences, self._differences = tuple(self._differences), []
         return Dataset._of(table, labels, differences=differences)
 
     @staticmethod
     def _columns(block: Block, names: list[str]) -> dict[str, np.ndarray]:
-        """Return columns of strings. One that has had no value so far is not in the block."""
-        return {name: block.strings.get(name, np.full(block.numbers.shape[0], None)) for name in names}
+        """Return columns that are not numeric. One that has had no value so far is not in the block."""
+        return {name: block.cells.get(name, np.full(block.numbers.shape[0], None)) for name in names}
 
     def _report(self, message: str, items: Iterable[Any]) -> None:
         """Report `message` for the items that it has not been reported for."""
@@ -106,10 +117,10 @@ class Aligner:
         """Note a row without features, such as dashes under the header, which would pass for average."""
         if self._met_empty_row or not block.lines or not isinstance(block.numbers, np.ndarray):
             return
-        numeric = [name not in block.strings for name in self._found.columns or ()]
+        numeric = [name not in block.cells for name in self._found.columns or ()]
         empty = np.flatnonzero(np.isnan(block.numbers).all(axis=1, where=numeric or True)).tolist()
-        for name in block.strings.keys() - self._id_columns:
-            empty = [row for row in empty if not (block.strings[name][row] or "").strip(_DASHES)]
+        for name in block.cells.keys() - self._id_columns:
+            empty = [row for row in empty if _is_blank(block.cells[name][row])]
         if empty:
             self._met_empty_row = True
             self._found.notes.append(
@@ -190,11 +201,11 @@ class Aligner:
             )
         if not self._found.header:
             self._need_numbers()
-        if not block.strings.keys() & self._slots.keys() and not schema.non_numeric:
+        if not block.cells.keys() & self._slots.keys() and not schema.non_numeric:
             return X
         _check_dense(X.shape, self._found.file)
         X = X.toarray() if sparse.issparse(X) else X  # type: ignore[union-attr]
-        for name in (name for name in block.strings if name in self._slots):
+        for name in (name for name in block.cells if name in self._slots):
             X[:, self._slots[name]] = self._parsed(name, block, X[:, self._slots[name]])
         return X.take(list(self._slots.values()), axis=1) if schema.non_numeric else X
 
@@ -206,7 +217,7 @@ class Aligner:
 
     def _parsed(self, name: str, block: Block, typed: np.ndarray) -> list[float | None]:
         """Parse a column that began with words such as yes and no, and was settled as numbers."""
-        column, decimal = block.strings[name], self._found.decimal or "."
+        column, decimal = block.cells[name], self._found.decimal or "."
         typed = np.full(len(column), np.nan) if sparse.issparse(block.numbers) else typed
         values = [
             cells.number(cell if cell is None or np.isnan(value) else value, decimal)
@@ -290,6 +301,10 @@ class Aligner:
         return Labels.of_positions(
             [None if row is None else {at[tag] for tag in row if tag in at} for row in rows], len(at)
         )
+
+
+def _is_blank(cell: Any) -> bool:
+    return np.isnat(cell) if isinstance(cell, np.datetime64) else not cells.as_text(cell).strip(_DASHES)
 
 
 def _check_dense(shape: tuple[int, ...], file: str) -> None:

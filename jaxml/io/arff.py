@@ -116,7 +116,7 @@ def _declare(found: Found, attributes: list[Attribute]) -> None:
         if values:
             found.categories[name] = values
             kind = "number" if all(cells.number(value, ".") in (0, 1) for value in values) else kind
-        found.kinds.setdefault(name, "id" if kind == "date" else kind)
+        found.kinds.setdefault(name, kind)
 
 
 def _records(lines: Lines, width: int) -> Iterator[tuple[int, Row] | None]:
@@ -236,7 +236,7 @@ class _Rows:
         data = self._numbers(np.concatenate([values[stored], filled.ravel()]), np.array(numbers)[row], column)
         where = row.astype(np.int32), self._slot[column].astype(np.int32)
         X = sparse.csr_array((data, where), shape=(len(batch), len(converter.found.columns or ())))
-        named = {header[j]: converter.strings(header[j], strings[:, i]) for i, j in enumerate(self._strings)}
+        named = {header[j]: converter.other(header[j], strings[:, i]) for i, j in enumerate(self._strings)}
         return Block(X, named, labels, numbers)
 
     def _numbers(self, values: np.ndarray, lines: np.ndarray, columns: np.ndarray) -> np.ndarray:

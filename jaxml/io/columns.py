@@ -3,26 +3,25 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
-import re
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from jaxml.data import cells
-from jaxml.data.columns import CellReader, as_typed_numbers, has_typed_cells, is_number_list
+from jaxml.data.codes import Categories
+from jaxml.data.columns import CellReader, has_typed_cells
 from jaxml.data.frames import objects
 from jaxml.data.schema import Schema, made_up_name
 from jaxml.errors import quoted
 from jaxml.io import roles
+from jaxml.io.first_cells import kind_and_unit
+from jaxml.io.inference import ID_NAME
 from jaxml.io.labels import LabelColumns
 from jaxml.io.options import Options
 from jaxml.io.parsed import Block, Found
 
-ID_NAME = re.compile(r"(?i:id|uuid|guid|#|unnamed: 0)|(?P<suffixed>(?i:.*[ _.-]id|index|row)|.*[a-z]I[dD])")
-# This many filled cells decide whether a column holds numbers. A word after them is an error.
-_KIND_SAMPLE = 50
+_NO_CATEGORIES = Categories(())
 
 
 class Converter:
@@ -34,10 +33,13 @@ class Converter:
     def __init__(self, found: Found, options: Options, like: Schema | None) -> None:
         self.found = found
         self._features = found.columns or ()
-        self._trained = {column.name: column.categories for column in like.non_numeric} if like else {}
+        self._trained = {column.name: column.lookup for column in like.non_numeric} if like else {}
         missing = (*options.missing, *(like.missing if like else ()))
         found.decimal = found.decimal or options.decimal
-        self._cells = CellReader(found.file, missing, found.decimal, like.decimal if like else None)
+        found.units.update(like.units if like else ())
+        self._cells = CellReader(found.file, missing, found.decimal, like.decimal if like else None, found.units)
+        # The numeric columns whose unit is known, or that are known to have none.
+        self._measured = set(like.columns or ()) if like else set()
         for name in self._features:
             if name not in found.kinds and ID_NAME.fullmatch(name):
                 found.kinds[name] = "words"
@@ -48,9 +50,8 @@ class Converter:
         """Return the converter of a typed source, such as Parquet, JSON or a frame, with these columns."""
         header = [cells.tidy(str(name)) or made_up_name(j) for j, name in enumerate(names)]
         roles.assign(found, header, options, like)
-        converter = cls(found, options, like)
-        found.categories = converter._trained
-        return converter
+        found.categories = {column.name: column.categories for column in like.non_numeric} if like else {}
+        return cls(found, options, like)
 
     def block(self, lines: Sequence[int], rows: Sequence[Sequence[Any]] | np.ndarray) -> Block:
         """Convert rows that have one cell for each column of the header."""
@@ -62,23 +63,23 @@ class Converter:
         arrays = (column if isinstance(column, np.ndarray) else objects(column) for column in columns)
         named, kinds = dict(zip(self.found.header, arrays, strict=True)), self.found.kinds
         for name in self._features:
-            if name not in kinds and (kind := self._kind(name, named[name])):
-                kinds[name] = kind
+            if kinds.get(name, "number") == "number" and name not in self._measured:
+                self._decide(name, named[name])
         slots = [j for j, name in enumerate(self._features) if kinds.get(name) == "number"]
         names = [self._features[j] for j in slots]
         numbers = self.numbers([named[name] for name in names], lines, names)
         if len(slots) < len(self._features):
             numbers, only_numbers = np.full((len(lines), len(self._features)), np.nan), numbers
             numbers[:, slots] = only_numbers
-        strings = {}
+        others = {}
         for j, name in enumerate(self._features):
             if kinds.get(name, "number") != "number":
-                strings[name] = self.strings(name, named[name])
+                others[name] = self.other(name, named[name])
             if kinds.get(name) == "words" and has_typed_cells(named[name]):
                 # The column may yet be settled as numbers, and typed ones must not be parsed then.
                 numbers[:, j] = np.array(list(map(cells.typed_number, named[name])), np.float64)
         labels = self.labels.parsed([named[name] for name in self.found.label_columns], lines)
-        return Block(numbers, strings, labels, lines)
+        return Block(numbers, others, labels, lines)
 
     def numbers(
         self, columns: Sequence[np.ndarray], lines: Sequence[int], names: Sequence[str]
@@ -88,24 +89,25 @@ class Converter:
         self.found.decimal = self._cells.decimal
         return values
 
-    def strings(self, name: str, column: np.ndarray) -> np.ndarray:
-        """Return tidy strings, with None for a missing value. Only an empty id is missing."""
-        is_id, declared = self.found.kinds[name] == "id", self.found.categories.get(name, ())
-        missing = {""} if is_id else self._cells.missing_words(declared)
-        return self._cells.strings(column, name, missing, self._trained.get(name, ()))
+    def other(self, name: str, column: np.ndarray) -> np.ndarray:
+        """Return tidy strings, with None for a missing value, or else dates and lists as they are."""
+        if (kind := self.found.kinds[name]) in ("date", "lists", "list", "vector"):
+            return cells.replace_missing(column, self._cells.missing)
+        known = self._trained.get(name, _NO_CATEGORIES)
+        declared = self.found.categories.get(name, ())
+        words = known if known.names is declared else Categories(declared)
+        missing = {""} if kind == "id" else self._cells.missing_words(words)  # only an empty id is missing
+        return self._cells.strings(column, name, missing, known)
 
-    def _kind(self, name: str, column: np.ndarray) -> str | None:
-        """Return the kind of most of a column's first filled cells, or None if it has none."""
-        numeric = "category" if name in self.found.coded else "number"
-        if (values := as_typed_numbers(column)) is not None:
-            return None if np.isnan(values).all() else numeric
-        if has_typed_cells(column) and any(map(is_number_list, column)):
-            return "number"  # which gives the error that names the cell
-        given = cells.replace_missing(column, self._cells.missing)
-        filled = itertools.filterfalse(cells.is_missing_number, given)
-        if not (sample := cells.distinct(list(itertools.islice(filled, _KIND_SAMPLE)))):
-            return None
-        return numeric if sum(map(cells.looks_numeric, sample)) * 2 >= len(sample) else "words"
+    def _decide(self, name: str, column: np.ndarray) -> None:
+        """Record a column's kind and unit, once it has a filled cell."""
+        kind, unit = kind_and_unit(cells.replace_missing(column, self._cells.missing))
+        if kind is None:
+            return
+        self._measured.add(name)
+        is_code = kind == "number" and not unit and name in self.found.coded
+        if self.found.kinds.setdefault(name, "category" if is_code else kind) == "number" and unit:
+            self.found.units[name] = unit
 
 
 def note_arrow_types(schema: Any, found: Found) -> None:

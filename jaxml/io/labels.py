@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from jaxml.data import cells
+from jaxml.data import cells, tags
 from jaxml.data.frames import objects, stacked_columns
 from jaxml.data.labels import Labels
 from jaxml.data.schema import Schema, positions
+from jaxml.data.tags import Tags
 from jaxml.errors import InputError, Message, Option, quoted
-from jaxml.io import tags
 from jaxml.io.options import Options
-from jaxml.io.parsed import Found, Tags
+from jaxml.io.parsed import Found
 
 
 class LabelColumns:

@@ -14,11 +14,12 @@ import numpy as np
 from scipy import sparse
 
 from jaxml.data.schema import Schema, positions
+from jaxml.data.tags import Tags
 from jaxml.errors import InputError, Message, Option, counted, quoted
 from jaxml.io.limits import MAX_FEATURES, MAX_LABELS
 from jaxml.io.lines import Lines
 from jaxml.io.options import Options
-from jaxml.io.parsed import Block, Found, Tags
+from jaxml.io.parsed import Block, Found
 
 COUNTS_LINE = re.compile(r"\s*([0-9]{1,18})\s+([0-9]{1,18})\s+([0-9]{1,18})\s*")
 _PAIR = np.dtype([("index", np.int64), ("value", np.float64)])

@@ -24,11 +24,12 @@ from jaxml.data.labels import Labels, is_tag_lists
 from jaxml.data.names import column_names
 from jaxml.data.schema import Schema, made_up_name, positions
 from jaxml.data.table import Table
+from jaxml.data.tags import Tags
 from jaxml.errors import ByRow, InputError, Option, counted, several
 from jaxml.io.align import assembled
 from jaxml.io.columns import Converter, note_arrow_types
 from jaxml.io.options import TABLE_OPTIONS, Options
-from jaxml.io.parsed import Block, Found, Tags
+from jaxml.io.parsed import Block, Found
 
 _NAME = ByRow("X")
 
@@ -108,9 +109,7 @@ def _features(X: Any, found: Found, options: Options, like: Schema | None) -> Bl
         options = replace(options, labels=False)
     converter = Converter.for_names(found, names or list(map(made_up_name, range(X.shape[1]))), options, like)
     for name, dtype in zip(found.header, getattr(X, "dtypes", ()) if len(X.shape) == 2 else (), strict=False):
-        if str(dtype) == "category":
-            found.kinds.setdefault(name, "category")
-        elif str(dtype).startswith(("Categorical", "Enum", "dictionary")):  # of polars or Arrow
+        if str(dtype).startswith(("category", "Categorical", "Enum", "dictionary")):
             found.coded.add(name)
     return converter.block_of_columns(range(1, X.shape[0] + 1), columns)
 

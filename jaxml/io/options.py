@@ -10,6 +10,7 @@ from typing import Any
 
 from jaxml.data.cells import tidy
 from jaxml.data.checks import as_count
+from jaxml.data.moments import ORDERS
 from jaxml.errors import InputError, Message, Option
 from jaxml.io.limits import MAX_FEATURES
 
@@ -19,10 +20,11 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
     "split": ("train", "test"),
     "header": (True, False),
     "decimal": (".", ","),
+    "date_order": ORDERS,
     "index_base": (0, 1),
 }
-COLUMN_OPTIONS = ("ids", "ignore", "numeric", "categorical", "text")
-TABLE_OPTIONS = (*COLUMN_OPTIONS, "tag_separator", "missing")
+COLUMN_OPTIONS = ("ids", "ignore", "numeric", "categorical", "text", "dates")
+TABLE_OPTIONS = (*COLUMN_OPTIONS, "tag_separator", "missing", "date_order")
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Options:
     numeric: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
+    dates: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
     format: str | None = None
     split: str | None = None
@@ -43,6 +46,7 @@ class Options:
     header: bool | None = None
     delimiter: str | None = None
     decimal: str | None = None
+    date_order: str | None = None
     tag_separator: str | None = None
     encoding: str | None = None
     index_base: int | None = None

@@ -10,17 +10,7 @@ import numpy as np
 
 from jaxml.data.checks import Matrix
 from jaxml.data.labels import Labels
-
-
-@dataclass(frozen=True)
-class Either:
-    """A cell that is one tag if the file has such a tag, and else means `otherwise`."""
-
-    tag: str
-    otherwise: tuple[str, ...] | None
-
-
-Tags = tuple[str, ...] | Either | None  # None when a row's labels are not known
+from jaxml.data.tags import Tags
 
 
 @dataclass
@@ -32,8 +22,9 @@ class Found:
     columns: tuple[str, ...] | None = None  # of `Block.numbers`; None when features have only positions
     named: bool = False  # False when a table's columns have made-up names
     header: tuple[str, ...] = ()  # all of a table's columns, labels and ignored ones included
-    # "number", "category", "text", "id", or "words" for strings that `Survey` has yet to decide on
+    # A `Column`'s kind, "number" or "id"; or "words" or "lists" for cells that `Survey` has yet to decide on
     kinds: dict[str, str] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
     declared: set[str] = field(default_factory=set)  # the columns whose kind an option gave
     coded: set[str] = field(default_factory=set)  # declared as categorical, so their digits are codes
     categories: dict[str, tuple[str, ...]] = field(default_factory=dict)
@@ -53,9 +44,9 @@ class Found:
 
 
 class Block(NamedTuple):
-    """Parsed rows. A column that is in `strings` has a placeholder in `numbers`."""
+    """Parsed rows. A column in `cells` has a placeholder in `numbers`. Dates and lists are still as given."""
 
     numbers: Matrix
-    strings: dict[str, np.ndarray]
+    cells: dict[str, np.ndarray]
     labels: Labels | list[Tags] | None
     lines: Sequence[int] | None = None

@@ -13,7 +13,13 @@ from jaxml.io.limits import MAX_COLUMNS
 from jaxml.io.options import COLUMN_OPTIONS, Options
 from jaxml.io.parsed import Found
 
-_KIND_OF_OPTION = {"ids": "id", "numeric": "number", "categorical": "category", "text": "text"}
+_KIND_OF_OPTION = {
+    "ids": "id",
+    "numeric": "number",
+    "categorical": "category",
+    "text": "text",
+    "dates": "date",
+}
 
 
 def expected_names(options: Options, like: Schema | None) -> set[str]:

@@ -2,29 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import unicodedata
 from collections.abc import Iterable
+from dataclasses import replace
 
 from jaxml.data import cells
 from jaxml.data.schema import Column, Schema, positions
 from jaxml.errors import InputError, Message, Option, quoted, several
-from jaxml.features.text import length_in_words
-from jaxml.io.columns import ID_NAME
+from jaxml.io.inference import ID_NAME, Evidence
 from jaxml.io.limits import MAX_LABELS
 from jaxml.io.options import Options
 from jaxml.io.parsed import Block, Found
 from jaxml.io.tagging import TagSurvey
 
-# A column of words is judged on this many cells, which bounds memory.
-_SAMPLE = 10_000
-# With fewer rows, a category's values may all differ by chance, and so look like ids.
-_ROWS_TO_SPOT_IDS = 20
-_WORDS_IN_A_TEXT = 3
-_DATE = re.compile(
-    r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}"
-    r"|[A-Za-z]{3,9} \d\d?, \d{4})([T ]\d\d?:\d\d.*)?"
-)
 # A spreadsheet may give such a column's dates as serial numbers.
 _DATE_NAME = re.compile(r"(?i)(.*[ _])?(date|datetime|timestamp)([ _].*)?")
 # Numbered labels keep a column for each unused number, unless that makes this many times more columns.
@@ -36,8 +28,7 @@ class Survey:
 
     def __init__(self, found: Found, options: Options, blocks: Iterable[Block]) -> None:
         self._found, self._options = found, options
-        self._samples: dict[str, list[str]] = {}
-        self._not_binary: set[str] = set()
+        self._evidence = functools.cache(Evidence)
         self._tags = TagSurvey(found, options.tag_separator)
         self._width, self._has_index_zero, self._has_negative, self._has_unknown = 0, False, False, False
         for block in blocks:
@@ -47,12 +38,8 @@ class Survey:
         self._width = max(self._width, block.numbers.shape[1])
         if self._found.indexed:
             self._has_index_zero |= not block.numbers.indices.all()  # type: ignore[union-attr]
-        for name, column in block.strings.items():
-            filled = [cell for cell in column if cell is not None]
-            sample = self._samples.setdefault(name, [])
-            sample += filled[: _SAMPLE - len(sample)]
-            if name not in self._not_binary and not all(cells.number(c, ".") in (0, 1) for c in set(filled)):
-                self._not_binary.add(name)
+        for name, column in block.cells.items():
+            self._evidence(name).see(column, self._found.kinds[name])
         if isinstance(block.labels, list):
             self._tags.see(block.labels)
         elif block.labels is not None:
@@ -64,7 +51,10 @@ class Survey:
         """Return the schema. `complete` says that all rows were seen, so that the labels can be sorted."""
         found = self._found
         tags = self._tags.settled() if complete else []
-        kinds = {name: self._kind(name) for name in found.columns or ()}
+        settled = [
+            self._settled(name) for name in found.columns or () if found.kinds.get(name, "number") != "number"
+        ]
+        kinds = dict.fromkeys(found.columns or (), "number") | {one.name: one.kind for one in settled}
         columns = None if found.columns is None else tuple(n for n in kinds if kinds[n] != "id")
         base = self._index_base()
         width = len(columns) if columns is not None else max(self._width - (base or 0), 0)
@@ -84,11 +74,8 @@ class Survey:
             n_features=width,
             columns=columns,
             named=found.named,
-            non_numeric=tuple(
-                Column(name, kind, found.categories.get(name, ()))
-                for name, kind in kinds.items()
-                if kind in ("category", "text")
-            ),
+            non_numeric=tuple(column for column in settled if column.kind not in ("number", "id")),
+            units=tuple(found.units.items()),
             id_columns=tuple(name for name in kinds if kinds[name] == "id"),
             left_out=tuple((n, "an id") for n in kinds if kinds[n] == "id" and n not in found.declared),
             declared=tuple(n for n in columns or () if n in found.declared),
@@ -106,14 +93,16 @@ class Survey:
             for name in (name for name in kinds if kinds[name] == "number" and _DATE_NAME.fullmatch(name)):
                 found.notes.append(
                     Message(
-                        f"Took {quoted(name)} as a number. If it holds dates, pass ", Option("ids", name), "."
+                        f"Took {quoted(name)} as a number. If it holds dates, pass ",
+                        Option("dates", name),
+                        ".",
                     )
                 )
             self._note_near_duplicates("Tags", tags)
             for column in schema.non_numeric:
                 if column.kind == "category":
                     self._note_near_duplicates(
-                        f"Values of {quoted(column.name)}", self._samples.get(column.name, [])
+                        f"Values of {quoted(column.name)}", self._evidence(column.name).sample
                     )
         return schema
 
@@ -125,39 +114,20 @@ class Survey:
                 return stated
         return 0 if self._has_index_zero else 1
 
-    def _kind(self, name: str) -> str:
-        kind = self._found.kinds.get(name, "number")
-        if kind != "words":
-            return kind
-        sample = self._samples.get(name, [])
-        kind = self._kind_of_words(name, sample)
-        described = {"id": "an id, not a feature", "category": "a category", "text": "text"}.get(kind)
-        if described:
-            wordy = kind == "id" and not ID_NAME.fullmatch(name) and not _DATE.fullmatch(sample[0])
-            unlike = "text" if kind == "category" or wordy else "categorical"
-            other = Option("numeric" if all(map(cells.looks_numeric, sample[:10])) else unlike, name)
-            self._found.notes.append(
-                Message(f"Took {quoted(name)} as {described}. Pass ", other, " if it is not.")
+    def _settled(self, name: str) -> Column:
+        found, evidence = self._found, self._evidence(name)
+        column = evidence.settled(found.kinds[name], is_categorical=name in found.coded)
+        if found.kinds[name] in ("words", "lists") and column.kind != "number":
+            described = {"id": "an id, not a feature", "text": "text"}.get(column.kind, f"a {column.kind}")
+            wordy = column.kind in ("category", "list") or (
+                column.kind == "id" and not ID_NAME.fullmatch(name)
             )
-        return kind
-
-    def _kind_of_words(self, name: str, sample: list[str]) -> str:
-        distinct, named_as_id = len(set(sample)), ID_NAME.fullmatch(name)
-        varied = distinct * 2 > len(sample)
-        if name not in self._not_binary and not (named_as_id and distinct == len(sample)):
-            return "number"
-        if named_as_id:
-            if varied or not named_as_id["suffixed"]:
-                return "id"
-            counts = name.lower() in ("index", "row") and all(map(cells.looks_numeric, sample))
-            return "number" if counts else "category"
-        if all(map(_DATE.fullmatch, sample)):  # new rows have new dates, which no category would know
-            return "id"
-        words = sum(map(length_in_words, sample)) / len(sample)
-        if words >= _WORDS_IN_A_TEXT * (1 if varied else 2):
-            return "text"
-        unique = len(sample) >= _ROWS_TO_SPOT_IDS and distinct > 0.95 * len(sample)
-        return "id" if unique else "category"
+            is_numeric = all(map(cells.looks_numeric, evidence.sample)) and column.kind in ("category", "id")
+            other = Option("numeric" if is_numeric else "text" if wordy else "categorical", name)
+            found.notes.append(Message(f"Took {quoted(name)} as {described}. Pass ", other, " if it is not."))
+        if column.kind == "date":
+            return replace(column, date_order=self._options.date_order or column.date_order)
+        return replace(column, categories=found.categories.get(name, ()))
 
     def _ordered(self, tags: list[str]) -> tuple[str, ...]:
         if not all(tag.removeprefix("-").isdecimal() and len(tag) < 20 for tag in tags):

@@ -6,9 +6,10 @@ import collections
 import re
 from collections.abc import Iterable
 
+from jaxml.data.tags import Either, Tags
 from jaxml.errors import InputError, Message, Option, quoted, several
 from jaxml.io.limits import MAX_LABELS
-from jaxml.io.parsed import Either, Found, Tags
+from jaxml.io.parsed import Found
 
 _JOINT = re.compile(r"\s+(?:and|AND|und|et)\s+|\s*[!-/:-@[-`{-~\u00a1-\u00bf\u2010-\u205e\u30fb]+\s*|\s+")
 _PART_OF_A_NAME = ("-", "_", ".", "'", "\u2019", "::")

@@ -43,7 +43,7 @@ class Row(NamedTuple):
             rows = self.table.take(np.zeros(len(some), int))
             for i, (_, column, value) in enumerate(some):
                 if isinstance(column, str):
-                    rows.strings[column][i] = value
+                    rows.non_numeric[column][i] = value
                 else:
                     rows.numbers[i, column] = value
             yield rows
@@ -110,10 +110,14 @@ def _of_strings(table: Table) -> Iterator[Omission]:
     """A word is named with its column only where there are several texts."""
     several = len(table.schema.text_columns) > 1
     for column in table.schema.non_numeric:
-        if (value := table.strings[column.name][0]) is None:
+        if (value := table.non_numeric[column.name][0]) is None:
             continue
         if column.kind == "category":
             yield Omission(f"{column.name}={value}", column.name, None)
-            continue
-        for word, rest in text.without_each_word(value):
+        elif column.kind == "list":
+            for item in value:
+                yield Omission(f"{column.name}={item}", column.name, tuple(v for v in value if v != item))
+        elif column.kind == "vector" or (column.kind == "date" and not np.isnat(value)):
+            yield Omission(column.name, column.name, None)
+        for word, rest in text.without_each_word(value) if column.kind == "text" else ():
             yield Omission(f"{column.name}: {word}" if several else word, column.name, rest)

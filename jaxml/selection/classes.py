@@ -29,7 +29,7 @@ class Classes(NamedTuple):
             return None
         # One positive among cells that are mostly unknown does not show that the others are negative.
         evident = (counts == 1) & (2 * unknown < known.n_labels)
-        return cls(own.any(axis=0), hierarchy) if 2 * evident.sum() > known.labelled.sum() else None
+        return cls(own.sum(axis=0) > 0, hierarchy) if 2 * evident.sum() > known.labelled.sum() else None
 
 
 def macro_f1_gains(probabilities: np.ndarray, weights: np.ndarray, gains: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ import numpy as np
 
 from jaxml.data.schema import Column, Schema
 from jaxml.errors import InputError
-from jaxml.features import categories, numbers, pipeline, steps, tabular, terms
+from jaxml.features import categories, measured, numbers, pipeline, steps, tabular, terms
 from jaxml.kernels.base import Kernel
 from jaxml.kernels.centring import Centring, NoCentring
 from jaxml.model import (
@@ -55,6 +55,9 @@ TYPES: dict[str, type] = {
     "centre": tabular.Centre,
     "ordinal": tabular.Ordinal,
     "one_hot": categories.OneHot,
+    "multi_hot": categories.MultiHot,
+    "date_parts": measured.DateParts,
+    "vector": measured.Vector,
     "tokenize": terms.Tokenize,
     "tf_idf": terms.TfIdf,
     "embed": terms.Embed,
