@@ -61,7 +61,7 @@ def _path(name: str, split: str) -> Path:
 
 
 def _labels(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame["tags"].fillna("").str.get_dummies("|")
+    return frame["tags"].fillna("").str.get_dummies("|").drop(columns="", errors="ignore")
 
 
 def _typed(column: pd.Series) -> pd.Series:

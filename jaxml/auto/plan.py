@@ -13,6 +13,8 @@ from jaxml.auto.selection import Selection
 from jaxml.auto.task import Task
 
 L = TypeVar("L", bound=Learner)
+# A second of search has to be expected to take this share off the log loss. Any try costs some time.
+_GAIN_PER_SECOND, _LEAST_SECONDS = 5e-4, 0.5
 
 
 @dataclass
@@ -51,6 +53,10 @@ class Plan:
     def has_time(self, learner: Learner, share: float = 1.0) -> bool:
         """Return whether the base model should be done within this share of the time left."""
         return self.clock.real(learner.seconds(self.task)) <= share * self.task.spare()
+
+    def pays(self, learner: Learner, gain: float) -> bool:
+        """Return whether taking this share off the log loss is worth the base model's estimated time."""
+        return gain >= _GAIN_PER_SECOND * (learner.seconds(self.task) + _LEAST_SECONDS)
 
     def best(self, *learners: L) -> L:
         """Return the one with the lowest log loss, or the first if none has been evaluated."""

@@ -16,7 +16,8 @@ from jaxml.runtime.arrays import dense
 _RUNS, _SHORTEST, _LONGEST = 100, 5, 512
 _FEWEST_ROWS, _COMPARED_ROWS = 200, 4000
 # The order matters if this share of the rows are nearer to the next one than to another with its labels.
-_MOSTLY = 0.7
+# Chance gives a half, and a few rows have to show more.
+_MOSTLY = 0.58
 # A column that rises, or falls, from this share of the rows to the next is what they are sorted by.
 _SORTED = 0.95
 
@@ -64,4 +65,4 @@ def _resemble_neighbours(store: BlockStore, labels: Labels, sets: np.ndarray) ->
         Z = duplicates.measured(store)
         Z = Z[:, ~_are_sorted(np.diff(Z, axis=0))]
         nearer = np.abs(Z[rows] - Z[others]).sum(axis=1) - np.abs(Z[rows] - Z[rows + 1]).sum(axis=1)
-    return len(rows) >= _FEWEST_ROWS / 2 and (np.sign(nearer).mean() + 1) / 2 >= _MOSTLY
+    return len(rows) >= _FEWEST_ROWS / 2 and (np.sign(nearer).mean() + 1) / 2 >= _MOSTLY + 2 / len(rows) ** 0.5

@@ -28,7 +28,7 @@ _file = click.argument("file", type=_PATH)
 _SAVE_TO = flag("-o --output", "Where to save the model.", _PATH, "MODEL", required=True)
 _WRITE_TO = flag(
     "-o --output",
-    "Write here, as .csv, .tsv, .jsonl, .json, .parquet or .xlsx. Add .gz, .bz2, .xz or .zst to compress text.",
+    "Write here, as .csv, .tsv, .jsonl, .json, .parquet or .xlsx. Add .gz, .bz2, .xz or .zst to compress.",
     _PATH,
     "PATH",
 )

@@ -75,7 +75,7 @@ class Embedder:
         self._lower = bool(sentences.get("do_lower_case"))
         self._network = Transformer(config, safetensors.numpy.load_file(folder / "model.safetensors"))
         self.longest, stated = self._network.longest, sentences.get("max_seq_length")
-        # The most tokens at once. Newer folders state it only with the tokenizer, which format 2 did not read.
+        # The most tokens at once. Newer folders state it only with the tokenizer, where format 2 ignored it.
         self.window = int(min(stated or tokenizer.get("model_max_length") or self.longest, self.longest))
         self.window_of_format_2 = stated or self.longest
 

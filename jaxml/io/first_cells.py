@@ -49,7 +49,7 @@ def kind_and_unit(column: np.ndarray) -> tuple[str | None, str]:
     different = cells.distinct(first)
     is_numeric = 2 * sum(map(cells.looks_numeric, different)) >= len(different)
     sample = [*first, *column[:: 1 + len(column) // _SAMPLE].tolist()]
-    if is_numeric and all(isinstance(cell, str | cells.NUMBERS) for cell in first):
+    if is_numeric and all(isinstance(cell, (str, *cells.NUMBERS)) for cell in first):
         written = "\n".join(cell for cell in sample if isinstance(cell, str))
         if not _NOT_PLAIN.search(written):
             return "date" if _are_compact_dates(sample) else "number", ""

@@ -29,14 +29,15 @@ if TYPE_CHECKING:
 _ROUNDS_PER_READING, _PATIENCE, _MOST_ROUNDS = 5, 5, 1000
 # A fall by less than this share does not count, and nor does one of less than this amount in all.
 _LEAST_FALL, _LEAST_AMOUNT = 2e-4, 1.0
-# The rate of learning for up to this many rows. It grows with the root of any more, up to the last.
+# The rate of learning for up to this many rows. It grows with the root of any more, and for wide rows.
 _RATE, _ROWS_AT_RATE, _HIGHEST_RATE = 0.06, 10_000, 0.3
 # Trees read this many of the columns of one block at most, those that the most rows fill.
 _MOST_COLUMNS = 512
 # Up to this many columns make a table, all of whose first labels are boosted. Wider rows start with a few.
 _TABLE_COLUMNS, _FIRST_LABELS, _TRIAL_LABELS = 64, 64, 2
-# Further labels are boosted if the trees took this share off the log loss of the last ones.
-_WORTH_MORE = 0.02
+# Further labels are boosted if the trees took enough off the log loss of the last ones: this share for each
+# second that the next should take, within these bounds. Those seconds go by the rows' values and the labels.
+_GAIN_PER_SECOND, _GAINS_NEEDED, _SECONDS_PER_VALUE = 0.01, (0.03, 0.1), 1e-6
 # Trees stop early rather than take more than this share of the time left.
 _TIME_SHARE = 0.7
 # The bytes for each value of the features, with the copies that LightGBM and the folds make.
@@ -58,9 +59,12 @@ class BoostedTrees(Learner):
             return
         yield (trees := cls(last=_FIRST_LABELS if width <= _TABLE_COLUMNS else _TRIAL_LABELS))
         while trees.last < plan.task.labels.n_labels and trees in plan.selection.learners:
-            if plan.selection.rise_without(cls, trees._labels(plan.task)) < _WORTH_MORE:
+            more = cls(first=trees.last + 1, last=4 * trees.last)
+            seconds = _SECONDS_PER_VALUE * len(plan.task) * width * len(more._labels(plan.task))
+            needed = np.clip(_GAIN_PER_SECOND * seconds, *_GAINS_NEEDED)
+            if plan.selection.rise_without(cls, trees._labels(plan.task)) < needed:
                 return
-            yield (trees := cls(first=trees.last + 1, last=4 * trees.last))
+            yield (trees := more)
 
     def is_available(self) -> bool:
         try:
@@ -134,12 +138,13 @@ def _binned(X: np.ndarray, is_category: np.ndarray, seed: int) -> Any:
     import lightgbm
 
     rows, width = X.shape
+    size = rows / _ROWS_AT_RATE * (1 if width <= _TABLE_COLUMNS else 8)
     settings = {
         "objective": "binary",
         "metric": "None",
         "num_leaves": 15,
-        "learning_rate": min(_RATE * math.sqrt(max(rows / _ROWS_AT_RATE, 1)), _HIGHEST_RATE),
-        "feature_fraction": 0.7 if width > 3 else 1.0,
+        "learning_rate": min(_RATE * math.sqrt(max(size, 1)), _HIGHEST_RATE),
+        "feature_fraction": 1.0 if width <= 3 else 0.7 if width <= _TABLE_COLUMNS else 0.3,
         "lambda_l2": 3.0,
         "min_data_in_leaf": int(np.clip(rows // 50, 2, 10)),
         "min_data_per_group": int(np.clip(rows // 100, 2, 100)),

@@ -41,8 +41,9 @@ _LANDMARK_COLUMNS, _EXACT_ROWS = 4096, 20_000
 _SECONDS_FOR_VARIETY = 20.0
 # Other settings cannot make up for a log loss that is this multiple of the ensemble's.
 _OUT_OF_REACH = 1.2
-# More landmarks are tried for a base model without which the log loss would rise by this share.
-_NEEDED = 3e-3
+# Without kernel ridge the log loss would rise by some share, which counts up to the first of these. Another
+# setting is expected to gain the second times that, and more landmarks the third.
+_LARGEST_RISE, _SHARE_FROM_CHANGE, _SHARE_FROM_LANDMARKS = 0.06, 0.1, 0.4
 # Operations in a second. A tile costs as much as this many further landmarks would.
 _SPEED, _TILE_OVERHEAD = 70e9, 1500
 
@@ -159,6 +160,13 @@ class KernelRidge(Learner):
         """Return the RBF setting, which suits landmarks. The exponential kernel needs one at every row."""
         return replace(self, kernel="rbf", gamma=3.0, regularisation=0.3)
 
+    def wide(self) -> KernelRidge:
+        """Return the setting for noisy labels."""
+        return replace(self, kernel="rbf", gamma=1.0, regularisation=1.0)
+
+    def exponential(self) -> KernelRidge:
+        return replace(self, kernel="exponential", gamma=1.0, regularisation=0.1)
+
     def trial(self, plan: Plan) -> KernelRidge:
         """Return this setting at a size for a first try."""
         sizes = [replace(self, landmarks=count) for count in _TRIAL_LANDMARKS]
@@ -172,6 +180,8 @@ class KernelRidge(Learner):
     @classmethod
     def plain(cls, plan: Plan) -> KernelRidge:
         first = cls(analysers=plan.analysers).trial(plan)
+        if plan.tried and not first.needs_rows(plan.task):  # a table, with many categories
+            return replace(first.wide(), quantiles=True)
         return first if first.is_largest(plan.task) else first.narrow()
 
     @classmethod
@@ -193,28 +203,30 @@ class KernelRidge(Learner):
         yield (plain := self._with_block_weights(plan) if self.analysers else self)
         if plain not in plan.tried:
             return
-        if (
-            not self.analysers
-            and numbers.shape[1]
-            and (not transforms.is_bag(numbers) or transforms.are_uneven(numbers))
-        ):
-            yield (ranked := replace(plain, quantiles=True))
-            plain = plan.best(plain, ranked)
-        if plan.selection.evaluations[plain].loss > _OUT_OF_REACH * plan.selection.loss:
-            return
-        if not plain.is_largest(task):
-            if plan.selection.rise_without(KernelRidge) < _NEEDED:
+        if not plain.is_largest(task) and task.spare() < _SECONDS_FOR_VARIETY:
+            yield from self.refinements(plan)  # which pay more surely than other settings
+        for change in self._changes(plan):
+            own, rise = plan.selection.evaluations[plain].loss, plan.selection.rise_without(KernelRidge)
+            gain = _SHARE_FROM_CHANGE * min(rise, _LARGEST_RISE)
+            if own > _OUT_OF_REACH * plan.selection.loss or not plan.pays(plain, gain):
                 return
-            if task.spare() < _SECONDS_FOR_VARIETY:
-                yield from self.refinements(plan)  # which pay more surely than other settings
-        yield (weighted := plain if self.analysers else plain._with_block_weights(plan))
-        plain = plan.best(plain, weighted)
-        smooth, narrow = replace(plain, kernel="exponential", gamma=1.0, regularisation=0.1), plain.narrow()
-        yield from (smooth, narrow)
-        if width > 1 and plain.is_largest(task):
-            yield replace(smooth, relevance=True)
-        wide = replace(narrow, gamma=1.0, regularisation=1.0)
-        yield replace(narrow, gamma=6.0) if plan.best(smooth, narrow) == narrow else wide
+            yield (changed := change(plain))
+            plain = plan.best(plain, changed)
+
+    def _changes(self, plan: Plan) -> Iterator[Callable[[KernelRidge], KernelRidge]]:
+        """Yield changes to the best setting so far, starting with those that most often pay."""
+        task, numbers = plan.task, plan.task.store.numbers
+        can_be_ranked = not transforms.is_bag(numbers) or transforms.are_uneven(numbers)
+        if not self.analysers and numbers.shape[1] and can_be_ranked:
+            yield lambda best: replace(best, quantiles=not best.quantiles)
+        yield KernelRidge.wide
+        if not self.analysers:
+            yield lambda best: best._with_block_weights(plan)
+        yield KernelRidge.narrow
+        if self.is_largest(task):
+            yield lambda best: replace(best, gamma=6.0) if best == best.narrow() else best
+            if sum(block.width for block in self.blocks(task)) > 1:
+                yield lambda best: replace(best.exponential(), relevance=True)
 
     @classmethod
     def refinements(cls, plan: Plan) -> Iterator[Learner]:
@@ -222,12 +234,13 @@ class KernelRidge(Learner):
         task, kept = plan.task, [one for one in plan.selection.learners if isinstance(one, cls)]
         for analysers in dict.fromkeys(one.analysers for one in kept):
             best = plan.best(*(one for one in kept if one.analysers == analysers))
-            while not best.is_largest(task) and plan.selection.rise_without(cls) >= _NEEDED:
+            while not best.is_largest(task):
+                gain = _SHARE_FROM_LANDMARKS * min(plan.selection.rise_without(cls), _LARGEST_RISE)
                 counts = range(2 * best.landmarks, min(4 * best.landmarks, most_landmarks(task.backend)) + 1)
                 larger = [
                     replace(best, landmarks=count) for count in counts[:: math.ceil(best.landmarks / 2)]
                 ]
-                if not (larger := [one for one in larger if plan.has_time(one, 0.8)]):
+                if not (larger := [one for one in larger if plan.has_time(one, 0.8) and plan.pays(one, gain)]):
                     break
                 yield (best := larger[-1])
                 if best not in plan.selection.learners:
