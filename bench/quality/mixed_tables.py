@@ -1,5 +1,6 @@
 """`fit` and LightGBM on tables of mixed columns, each from the raw file and in a fresh process."""
 
+import tempfile
 import time
 import warnings
 from pathlib import Path
@@ -16,6 +17,7 @@ from bench.quality import sets
 Row = dict[str, Any]
 _LIGHTGBM = {"num_leaves": 15, "learning_rate": 0.05, "colsample_bytree": 0.7, "reg_lambda": 3}
 _MOST_ROUNDS, _PATIENCE = 2000, 50
+_TEST_ROWS = 20_000
 
 
 def fit(name: str) -> Row:
@@ -73,3 +75,47 @@ def _typed(column: pd.Series) -> pd.Series:
     if column.dropna().str.fullmatch(r"\$[\d,.]+|\d+%").all():
         return pd.to_numeric(column.str.replace(r"[$,%]", "", regex=True))
     return column.astype("category")
+
+
+def large(name: str, *, rows: int, time_limit: float) -> Row:
+    """Time `fit` on a made-up CSV file of 20 mixed columns."""
+    import jaxml
+
+    warnings.simplefilter("ignore", UserWarning)
+    frame, train = _made_up(rows + _TEST_ROWS), jaxml.fit
+    with tempfile.TemporaryDirectory() as folder:
+        frame[:rows].to_csv(path := Path(folder, f"{name}.csv"), index=False)
+        test, frame = frame[rows:].copy(), None
+        started = time.perf_counter()
+        model = train(path, "tags", time_limit=time_limit)
+    row = {"seconds": time.perf_counter() - started, "estimate": model.estimate, "results": model.results}
+    return row | sets.measured(_labels(test).to_numpy(), jaxml.predict(model, test))
+
+
+def _made_up(rows: int) -> Any:
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, 10)).round(3)
+    when = pd.Timestamp("2022-01-01") + pd.to_timedelta(rng.integers(10**8, size=rows), "s")
+    price, product = rng.lognormal(5, 1.5, rows), rng.integers(3000, size=rows)
+    frame = pd.DataFrame(np.where(rng.random(X.shape) < 0.05, np.nan, X)).add_prefix("measure_")
+    frame = frame.assign(
+        created=when,
+        due=(when + pd.to_timedelta(rng.integers(30, size=rows), "D")).date,
+        price=[f"${value:,.2f}" for value in price],
+        weight=[f"{value:.1f} kg" for value in rng.gamma(2, 3, rows)],
+        product=[f"P{code:04}" for code in product],
+        postcode=rng.choice(90_000, 500)[rng.integers(500, size=rows)] + 10_000,
+        country=rng.choice(["DE", "FR", "GB", "US", "JP", "BR"], rows),
+        channel=rng.choice(["web", "shop", "phone"], rows),
+        member=rng.choice(["yes", "no"], rows),
+        items=rng.poisson(3, rows),
+    )
+    logits = {
+        "fragile": rng.normal(0, 2, 3000)[product] - 1,
+        "large": 3 * (np.log(price) - 6),
+        "late": 4 * (when.day_of_week >= 5) - 3 + X[:, 0],
+        "mixed": 3 * X[:, 1] * X[:, 2] - 1,
+        "rare": 2 * X[:, 3] + 2 * (frame["channel"] == "phone") - 5,
+    }
+    marks = (np.where(rng.logistic(size=rows) < values, tag, "") for tag, values in logits.items())
+    return frame.assign(tags=["|".join(filter(None, own)) for own in zip(*marks, strict=True)])

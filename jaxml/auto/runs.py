@@ -65,4 +65,6 @@ def _resemble_neighbours(store: BlockStore, labels: Labels, sets: np.ndarray) ->
         Z = duplicates.measured(store)
         Z = Z[:, ~_are_sorted(np.diff(Z, axis=0))]
         nearer = np.abs(Z[rows] - Z[others]).sum(axis=1) - np.abs(Z[rows] - Z[rows + 1]).sum(axis=1)
-    return len(rows) >= _FEWEST_ROWS / 2 and (np.sign(nearer).mean() + 1) / 2 >= _MOSTLY + 2 / len(rows) ** 0.5
+    return (
+        len(rows) >= _FEWEST_ROWS / 2 and (np.sign(nearer).mean() + 1) / 2 >= _MOSTLY + 2 / len(rows) ** 0.5
+    )

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from jaxml.auto import transforms
+from jaxml.data.cells import as_text
 from jaxml.data.labels import Labels
 from jaxml.data.schema import Schema
 from jaxml.data.table import Table
@@ -45,7 +46,7 @@ def screened(table: Table, labels: Labels) -> Table:
     reasons = dict.fromkeys(_empty(table), "empty")
     if len(rows) >= _FEWEST_ROWS:
         reasons |= dict(_ids(table))
-        reasons |= dict.fromkeys(_restating(some, known, table.schema.label_names), "it restates the labels")
+        reasons |= dict.fromkeys(_restating(some, known), "it restates the labels")
     reasons = {name: reason for name, reason in reasons.items() if name not in table.schema.declared}
     if len(reasons) == table.schema.n_features:
         reasons = {}
@@ -121,30 +122,42 @@ def _ids(table: Table) -> Iterator[tuple[str, str]]:
                 yield name, "a counter"
 
 
-def _restating(table: Table, labels: Labels, names: tuple[str, ...]) -> Iterator[str]:
-    """Yield the columns that spell each row's tags, as words or as a number, or mark one label's rows."""
-    signs, positive = labels.signs, labels.positive
-    tags = (
-        [_words([names[j] for j in row]) for row in np.split(positive.indices, positive.indptr[1:-1])]
-        if names
-        else []
-    )
+def _restating(table: Table, labels: Labels) -> Iterator[str]:
+    """Yield the columns that spell each row's tags, as words or as a number, and the labels' own columns."""
+    names, positive = table.schema.label_names, labels.positive
+    tags = [_words([names[j] for j in row]) for row in np.split(positive.indices, positive.indptr[1:-1])]
     tagged = [i for i, own in enumerate(tags) if own]
-    enough = np.minimum((signs > 0).sum(axis=0), (signs < 0).sum(axis=0)) >= _FEWEST_OF_CLASS
-    numbers = dict(numeric_columns(table))
-    named = [one.name for one in table.schema.non_numeric if one.kind not in ("date", "vector")]
-    for name, cells in (numbers | {name: table.non_numeric[name] for name in named}).items():
-        spelt = (_words(f"{cells[i]:g}" if name in numbers else cells[i]) == tags[i] for i in tagged)
+    for name, cells in _plain_columns(table).items():
+        spelt = (_words(cells[i]) == tags[i] for i in tagged)
         if len(tagged) >= _FEWEST_OF_CLASS and _nearly_all(spelt, len(tagged)):
             yield name
-        elif (own := numbered(cells)).max() <= 1 and len(values := np.unique(own)) == 2:
-            agreement = np.abs(np.where(own == values[0], 1.0, -1.0) @ signs[:, enough])
-            if (agreement == np.count_nonzero(signs[:, enough], axis=0)).any():
-                yield name
+    # One switch may well decide one label. It is a copy if it has that name, or if most labels have one.
+    twins = dict(_twins(table, labels))
+    are_copies = len(set(twins.values())) > max(1, _judged(labels.signs).sum() / 2)
+    yield from (name for name, j in twins.items() if are_copies or _words(names[j]) <= _words(name))
+
+
+def _plain_columns(table: Table) -> dict[str, np.ndarray]:
+    others = (column.name for column in table.schema.non_numeric if column.kind not in ("date", "vector"))
+    return dict(numeric_columns(table)) | {name: table.non_numeric[name] for name in others}
+
+
+def _judged(signs: np.ndarray) -> np.ndarray:
+    return np.minimum((signs > 0).sum(axis=0), (signs < 0).sum(axis=0)) >= _FEWEST_OF_CLASS
+
+
+def _twins(table: Table, labels: Labels) -> Iterator[tuple[str, int]]:
+    """Yield each column of two values that marks exactly one label's rows, with that label."""
+    signs = labels.signs
+    known = np.where(_judged(signs), np.count_nonzero(signs, axis=0), -1)
+    for name, cells in _plain_columns(table).items():
+        if (own := numbered(cells)).max() <= 1 and len(values := np.unique(own)) == 2:
+            for j in np.flatnonzero(np.abs(np.where(own == values[0], 1.0, -1.0) @ signs) == known)[:1]:
+                yield name, int(j)
 
 
 def _words(cell: Any) -> set[str]:
-    return set(_WORD.findall(str("" if cell is None else cell).casefold()))
+    return set(_WORD.findall(as_text(cell).casefold()))
 
 
 def _nearly_all(answers: Iterator[bool], count: int) -> bool:
@@ -153,9 +166,9 @@ def _nearly_all(answers: Iterator[bool], count: int) -> bool:
 
 
 def _giving_away(table: Table, labels: Labels) -> Iterator[str]:
-    """Yield the numbers that set one label's rows far apart, and the categories that decide all labels."""
-    signs = labels.signs
-    signs = signs[:, np.minimum((signs > 0).sum(axis=0), (signs < 0).sum(axis=0)) >= _FEWEST_OF_CLASS]
+    """Yield the columns that set one label's rows far apart, and the categories that decide all labels."""
+    yield from dict(_twins(table, labels))
+    signs = labels.signs[:, _judged(labels.signs)]
     classes = [(signs > 0).astype(np.float64), (signs < 0).astype(np.float64)]
     for name, column in numeric_columns(table):
         known = ~np.isnan(column)

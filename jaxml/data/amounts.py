@@ -85,7 +85,7 @@ def without_unit(column: np.ndarray, unit: str) -> tuple[np.ndarray, np.ndarray]
 
 def _bare(cell: Any, unit: str) -> tuple[Any, float]:
     if unit == units.TIME_OF_DAY and (since := moments.time_of_day(cell)) is not None:
-        return since / timedelta(hours=1), 1.0
+        return since.total_seconds(), 1.0
     if (amount := split(cell)) is None:
         # Among percentages, 0.5 is a fraction, but 50 may have lost its sign.
         lost_sign = unit == "%" and isinstance(cell, str) and cells.looks_numeric(cell)
@@ -97,7 +97,7 @@ def _bare(cell: Any, unit: str) -> tuple[Any, float]:
 
 
 def _factor(unit: str, target: str) -> float:
-    return units.factor(unit, "h" if target == units.TIME_OF_DAY else target) or math.inf
+    return units.factor(unit, "s" if target == units.TIME_OF_DAY else target) or math.inf
 
 
 def _seconds(text: str) -> float | None:

@@ -93,6 +93,8 @@ def readings(cell: Any) -> dict[str, datetime]:
 
 def time_of_day(cell: Any) -> timedelta | None:
     """Return a cell such as 14:30 or 2:30 PM as the time since midnight. The hours may pass 24."""
+    if isinstance(cell, timedelta):
+        return None
     clock = _CLOCK.fullmatch(cells.with_plain_signs(cells.as_text(cell)).strip())
     return None if clock is None else _since_midnight(clock)
 

@@ -15,7 +15,7 @@ _SIGNS = (
 _CURRENCIES = {code.lower(): code for code in _CODES.split()}
 _CURRENCIES |= {sign.lower(): code for sign, code in (pair.split("=") for pair in _SIGNS.split())}
 
-# The unit of a column of clock times, whose values are hours since midnight; and that of 950 beside 1.2k.
+# The unit of a column of clock times, whose values are seconds since midnight; and that of 950 beside 1.2k.
 TIME_OF_DAY, _ONES = "time of day", "ones"
 _DAY = 86_400
 # For each quantity, the spellings of each unit and its size.

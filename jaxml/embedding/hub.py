@@ -53,7 +53,7 @@ def complete(name: str) -> Path:
 
     if (snapshot := cached(name)) is None:
         return downloaded(name)
-    if absent := {file for file in OPTIONAL_FILES if not (snapshot / file).is_file()}:
+    if "modules.json" in (absent := {file for file in OPTIONAL_FILES if not (snapshot / file).is_file()}):
         try:
             listing = huggingface_hub.model_info(
                 name.partition("@")[0], revision=snapshot.name, timeout=_PATIENCE_SECONDS

@@ -37,7 +37,9 @@ class Converter:
         missing = (*options.missing, *(like.missing if like else ()))
         found.decimal = found.decimal or options.decimal
         found.units.update(like.units if like else ())
-        self._cells = CellReader(found.file, missing, found.decimal, like.decimal if like else None, found.units)
+        self._cells = CellReader(
+            found.file, missing, found.decimal, like.decimal if like else None, found.units
+        )
         # The numeric columns whose unit is known, or that are known to have none.
         self._measured = set(like.columns or ()) if like else set()
         for name in self._features:

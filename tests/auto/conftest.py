@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import jaxml
+from jaxml.auto.learners import BoostedTrees
 
 TOPICS = {
     "billing": "invoice payment charged",
@@ -49,3 +50,9 @@ def numbers():
 @pytest.fixture(scope="session")
 def numbers_model(numbers):
     return jaxml.fit(*numbers)
+
+
+@pytest.fixture
+def without_trees(monkeypatch):
+    """Trees learn `numbers` so well that the search would try little else."""
+    monkeypatch.setattr(BoostedTrees, "is_available", lambda self: False)

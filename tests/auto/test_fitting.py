@@ -34,7 +34,8 @@ def test_one_row_scores_as_it_does_in_a_batch(table_model, later):
     assert jaxml.predict(table_model, later[:0]).shape == (0, 5)
 
 
-def test_results_list_what_was_tried_and_what_was_kept(numbers_model):
+def test_results_list_what_was_tried_and_what_was_kept(numbers, without_trees):
+    numbers_model = jaxml.fit(*numbers, keep_rows=True)
     results = pd.DataFrame(numbers_model.results)
     assert list(results) == ["member", "score", "together", "seconds", "kept"]
     assert results.member.is_unique
@@ -155,6 +156,7 @@ def awkward(X, Y):
 
 
 @pytest.mark.parametrize("case", awkward(np.ones((100, 6)), np.ones((100, 3))))
+@pytest.mark.filterwarnings("ignore:Nothing is learnt from .column 5. .empty.")
 def test_awkward_data_gives_a_model(numbers, case):
     X, Y = awkward(*numbers)[case]
     model = jaxml.fit(X, Y)

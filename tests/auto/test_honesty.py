@@ -8,7 +8,7 @@ import pytest
 import jaxml
 from jaxml.auto import stacking
 from jaxml.auto.blocks import BlockStore
-from jaxml.auto.learners import KernelRidge, KernelSVM, LinearSVM
+from jaxml.auto.learners import BoostedTrees, KernelRidge, LinearSVM, boosted_trees
 from jaxml.auto.task import Task, assign_folds
 from jaxml.data.labels import Labels
 from jaxml.datasets.reader import read
@@ -19,7 +19,8 @@ from jaxml.runtime.backend import Backend
 @pytest.fixture
 def task(numbers):
     X, Y = numbers
-    store, backend = BlockStore(read(X, labels=Y)._table, None), Backend.of()
+    data = read(X, labels=Y)
+    store, backend = BlockStore(data._table, data._labels, None), Backend.of()
     signs = (2 * Y - 1).astype(np.int8)
     signs[:2] = [[1, -1, 1], [-1, 1, -1]]
     known = Labels.of_signs(signs, groups=np.arange(100) // 2)
@@ -40,20 +41,32 @@ def flipped(task, rows):
         KernelRidge(landmarks=20, quantiles=True),
         KernelRidge(relevance=True),
         LinearSVM(relevance=True, regularisation=1.0),
-        KernelSVM(kernel="rbf"),
     ],
-    ids=lambda learner: learner.name(100),
+    ids=repr,
 )
-def test_a_groups_labels_move_every_base_models_scores_but_its_own(task, learner):
+@pytest.mark.parametrize("keep_rows", [False, True])
+def test_a_groups_labels_move_every_base_models_scores_but_its_own(task, learner, keep_rows):
     """The two rows trade their labels, since kernel ridge holds the labels' means fixed."""
+    task = replace(task, keep_rows=keep_rows)
     before, after = (learner.fit(one).held_out for one in (task, flipped(task, [0, 1])))
+    if isinstance(learner, LinearSVM):  # whose folds are all moved to one common level
+        before, after = (one - one[task.folds == task.folds[0]].mean(axis=0) + 0.4 for one in (before, after))
     np.testing.assert_allclose(before[:2], after[:2], atol=1e-4)
     assert np.abs(before - after).max() > 0.03
     assert np.mean((before > 0.5) == (task.labels.signs > 0)) > 0.8
 
 
+def test_a_folds_labels_move_none_of_its_own_trees(task, monkeypatch):
+    """The number of rounds is chosen on all folds together, so it is fixed here."""
+    monkeypatch.setattr(boosted_trees, "_MOST_ROUNDS", 5)
+    before, after = (BoostedTrees().fit(one).held_out for one in (task, flipped(task, [0, 1])))
+    own = task.folds == task.folds[0]
+    np.testing.assert_array_equal(before[own], after[own])
+    assert np.abs(before - after)[~own].max() > 0.01
+
+
 def test_a_folds_labels_move_every_probability_but_its_own(task):
-    scores, own = [KernelRidge().fit(task).held_out], task.folds == 1
+    scores, own = [KernelRidge().fit(task).scores], task.folds == 1
     before, after = (
         stacking.cross_validate(scores, one, 2**20).held_out for one in (task, flipped(task, own))
     )

@@ -8,6 +8,7 @@ from scipy import sparse
 import jaxml
 from jaxml.auto import learners
 from jaxml.auto.learners.learner import BaseModel, Learner
+from jaxml.auto.transforms import Transform
 from jaxml.model.linear import Linear
 from jaxml.runtime.arrays import SparseParts
 
@@ -18,7 +19,8 @@ class LeastSquares(Learner):
 
     alpha: float = 1.0
 
-    def train(self, transform, task):
+    def fit(self, task):
+        transform = Transform.fit(self.blocks(task))
         X = np.column_stack([transform.matrix(), np.ones(len(task))])
 
         def solve(rows):
@@ -30,13 +32,16 @@ class LeastSquares(Learner):
             held_out[task.folds == fold] = X[task.folds == fold] @ solve(task.folds != fold)
         weights = solve(slice(None))
         return BaseModel(
-            self, transform, Linear(SparseParts.of(sparse.csr_array(weights[:-1])), weights[-1]), held_out
+            self,
+            transform.step,
+            Linear(SparseParts.of(sparse.csr_array(weights[:-1])), weights[-1]),
+            held_out,
         )
 
-    def seconds(self, costs):
+    def seconds(self, task):
         return 0.01
 
-    def words(self, n_rows):
+    def words(self, task):
         return ["least squares"]
 
     @classmethod

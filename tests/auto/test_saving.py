@@ -3,13 +3,14 @@ import pytest
 from scipy.special import expit
 
 import jaxml
-from jaxml.auto.learners import KernelRidge, LinearSVM, restored
+from jaxml.auto.learners import BoostedTrees, KernelRidge, LinearSVM, restored
 from jaxml.auto.search import Search
 from jaxml.storage import container
 
 LEARNERS = [
     LinearSVM(analysers=("pairs", "characters"), block_weights=(("numbers", 2.0),), regularisation=1.0),
     KernelRidge(analysers=("pairs",), relevance=True),
+    BoostedTrees(),
 ]
 
 
@@ -18,7 +19,7 @@ def saved(table, tmp_path_factory):
     """A model with each kind of base model and of array."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Search, "explore", lambda search, analysers: search.repeat(LEARNERS))
-        model = jaxml.fit(table, "tags", groups="user", metric="exact_match")
+        model = jaxml.fit(table, "tags", groups="user", metric="exact_match", keep_rows=True)
     jaxml.save(model, path := tmp_path_factory.mktemp("saved") / "model.jaxml")
     return model, path
 
@@ -45,6 +46,8 @@ def test_every_array_is_checked_for_its_shape_and_its_values(saved, tmp_path):
     for name, array in arrays.items():
         if not name.startswith("results.") and not name.endswith(".norms"):
             refused(settings, arrays | {name: array[None]}, tmp_path / "bad.jaxml")
+            if array.dtype == bool or name.endswith((".categories", ".origins")):  # any value is valid
+                continue
             wrong = np.full_like(array, np.nan if array.dtype.kind == "f" else np.iinfo(array.dtype).max)
             refused(settings, arrays | {name: wrong}, tmp_path / "bad.jaxml")
 

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
-from jaxml.auto.costs import Clock
 
 import jaxml
-from jaxml.auto import costs
+from jaxml.auto.clock import Clock
 from jaxml.auto.learners import KernelRidge, kernel_ridge
 from jaxml.runtime import threads
 
@@ -15,7 +14,7 @@ def test_a_limit_that_nothing_can_meet_still_gives_a_model_and_says_so(numbers):
     assert model.estimate > 0.7
 
 
-def test_a_base_model_that_the_limit_ends_after_one_fold_is_left_out(numbers, monkeypatch):
+def test_a_base_model_that_the_limit_ends_after_one_fold_is_left_out(numbers, without_trees, monkeypatch):
     folds, fit_on_fold = [], KernelRidge._relevance
     monkeypatch.setattr(KernelRidge, "_relevance", lambda *given: folds.append(1) or fit_on_fold(*given))
     monkeypatch.setattr(Clock, "elapsed", property(lambda clock: 1000.0 if len(folds) > 1 else 0.0))
@@ -33,7 +32,7 @@ def test_a_deadline_reaches_the_workers_and_ends_with_its_block():
     threads.run(lambda device: None, workers)
 
 
-def test_landmarks_double_while_that_pays(numbers, monkeypatch):
+def test_landmarks_double_while_that_pays(numbers, without_trees, monkeypatch):
     monkeypatch.setattr(kernel_ridge, "_TRIAL_LANDMARKS", (4,))
     model = jaxml.fit(*numbers)
     assert "4 landmarks" in model.results["member"][0]
@@ -42,13 +41,12 @@ def test_landmarks_double_while_that_pays(numbers, monkeypatch):
 
 
 def test_a_clock_learns_the_pace_of_its_machine():
-    clock = costs.Clock(limit=1e9)
+    clock = Clock(limit=1e9)
     clock.record(estimated=99, taken=299)
     assert clock.real(10) == pytest.approx(30)
-    assert clock.left() == pytest.approx(1e9 / 3)
 
 
-def test_ctrl_c_in_python_is_not_swallowed(numbers, monkeypatch):
+def test_ctrl_c_in_python_is_not_swallowed(numbers, without_trees, monkeypatch):
     def interrupted(*given):
         raise KeyboardInterrupt
 

@@ -56,7 +56,7 @@ def test_a_bag_of_counts_is_the_same_dense_and_sparse_and_drops_unused_columns()
 
 def test_blocks_made_in_turn_are_those_of_one_preparation(table):
     data = datasets.read(table.assign(more=table.text.str[::-1]), labels="tags", ignore="user")
-    store = BlockStore(data._table, None)
+    store = BlockStore(data._table, data._labels, None)
     made = store.blocks(("pairs", "characters"))
     assert len(store.schema.text_columns) == 2
     whole = datasets.prepare(data, scale="none", terms=["pairs", "characters"])

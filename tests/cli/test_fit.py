@@ -17,7 +17,8 @@ def fitted(command, trained, tmp_path_factory):
 
 
 def test_fit_reports_in_plain_lines_and_saves_the_model_that_python_makes(fitted, here):
-    facts, model = json.loads(fitted[1].stdout), jaxml.fit("train.csv", "tags", metric="example_f1")
+    with pytest.warns(UserWarning, match='"colour" predicts labels almost perfectly'):
+        facts, model = json.loads(fitted[1].stdout), jaxml.fit("train.csv", "tags", metric="example_f1")
     assert (facts["model"], facts["tuned_for"], facts["estimate"]) == ("fit", "example_f1", model.estimate)
     assert fitted[1].stderr.count("so far") == len(model.results["member"])
     assert "\r" not in fitted[1].stderr
@@ -126,7 +127,7 @@ def test_ctrl_c_saves_the_best_so_far(here, command, monkeypatch):
 @pytest.mark.parametrize("line", ["fit", "train --tune --gamma 0.3 -C 1", "train --ridge-regression"])
 def test_a_column_of_groups_is_no_feature(here, command, line):
     command(f"{line} train.csv --labels tags --groups speed -o grouped.jaxml")
-    assert jaxml.load("grouped.jaxml").n_features == 3
+    assert jaxml.load("grouped.jaxml")._schema.columns == ("size", "colour")
 
 
 @pytest.mark.parametrize(
@@ -142,5 +143,6 @@ def test_a_column_of_groups_is_no_feature(here, command, line):
     ],
 )
 def test_a_mistake_is_one_message(here, command, line, message):
-    assert message in command(f"{line} train.csv --labels tags -o bad.jaxml", status=2).stderr
-    assert not (here / "bad.jaxml").exists()
+    output = "bad.csv" if line.startswith("review") else "bad.jaxml"
+    assert message in command(f"{line} train.csv --labels tags -o {output}", status=2).stderr
+    assert not (here / output).exists()

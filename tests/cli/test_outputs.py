@@ -97,7 +97,9 @@ def test_text_stays_text_in_a_workbook(command, here, write_table):
     write_table("odd.csv", 48, tags=("=cmd()", "#DIV/0!", "01"))
     command("train odd.csv --labels tags -o odd.jaxml")
     with open("new.csv", "w", newline="", encoding="utf-8") as stream:
-        csv.writer(stream).writerows([["id", "size", "speed", "colour"], *([i, 900, 0, "blue"] for i in ids)])
+        csv.writer(stream).writerows(
+            [["id", "size", "speed", "colour"], *([i, 620, -1, "blue"] for i in ids)]
+        )
     command("predict odd.jaxml new.csv --scores -o out.xlsx")
     head, *rows = openpyxl.load_workbook("out.xlsx").active.rows
     assert [cell.value for cell in head[3:]] == ["score:#DIV/0!", "score:01", "score:=cmd()"]

@@ -47,14 +47,14 @@ FORMS = {
 def test_every_form_of_input_gives_the_same_table(form):
     table = conform(FORMS[form](COLUMNS), SCHEMA)
     np.testing.assert_array_equal(table.numbers, [[1.5, 30], [np.nan, np.nan]])
-    strings = {name: cells.tolist() for name, cells in table.strings.items()}
+    strings = {name: cells.tolist() for name, cells in table.non_numeric.items()}
     assert strings == {"town": ["Lyon", None], "note": ["a red fox", None]}
     assert table.schema is SCHEMA
 
 
 def test_a_number_takes_the_name_of_the_category_with_its_value():
     schema = Schema(1, ("zone",), named=True, non_numeric=(Column("zone", "category", ("01", "2", "2.0")),))
-    assert conform({"zone": np.array([1, 2])}, schema).strings["zone"].tolist() == ["01", "2"]
+    assert conform({"zone": np.array([1, 2])}, schema).non_numeric["zone"].tolist() == ["01", "2"]
 
 
 def test_unknown_categories_are_reported_once():
@@ -65,7 +65,7 @@ def test_unknown_categories_are_reported_once():
         assert len(caught) == 1
     assert conform(table, SCHEMA) is table
     checked = read(table.columns(), labels=False)._with(_schema=SCHEMA)  # as `like` leaves it
-    assert conform(checked, SCHEMA).strings["town"].tolist() == ["Rome", "Lyon"]
+    assert conform(checked, SCHEMA).non_numeric["town"].tolist() == ["Rome", "Lyon"]
 
 
 def test_an_error_has_its_row_column_and_option():
@@ -93,7 +93,7 @@ def test_sparse_columns_are_matched_by_name_and_stay_sparse():
 
 
 def test_a_model_of_a_plain_matrix_does_not_drop_text_in_silence():
-    with pytest.raises(InputError, match='text or categories in "town", "note"'):
+    with pytest.raises(InputError, match='text, categories or the like in "town", "note"'):
         conform_matrix(conform(COLUMNS, SCHEMA), Schema.of_matrix(2), np.dtype("float32"))
 
 
@@ -111,7 +111,7 @@ def test_numbers_that_are_named_out_of_order_are_not_taken_by_position():
 def test_a_feature_that_passed_for_an_id_in_its_own_file_is_still_found():
     schema = replace(SCHEMA, missing=())
     data = read(COLUMNS | {"town": ["01", "Lyon"]}, labels=False, ids="town", ignore="unused")
-    assert conform(data, schema).strings["town"].tolist() == ["01", "Lyon"]
+    assert conform(data, schema).non_numeric["town"].tolist() == ["01", "Lyon"]
 
 
 def test_texts_dicts_and_arrays_need_no_pandas_jax_or_file_readers():

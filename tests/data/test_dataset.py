@@ -24,7 +24,10 @@ def data():
 
 def test_x_and_y_are_built_once_and_agree_with_the_table_and_the_labels(data):
     table, labels = data._table, data._labels
-    assert (table.strings["town"].tolist(), table.ids["id"].tolist()) == (["Lyon", None, "Oslo"], list("789"))
+    assert (table.non_numeric["town"].tolist(), table.ids["id"].tolist()) == (
+        ["Lyon", None, "Oslo"],
+        list("789"),
+    )
     assert (labels.names, labels.signs.tolist()) == (("a", "b"), [[1, 0], [-1, 1], [-1, -1]])
     expected = pd.DataFrame({"town": pd.Series(["Lyon", None, "Oslo"], dtype=object), "size": [1.5, 2, None]})
     pd.testing.assert_frame_equal(data.X, expected)
@@ -34,7 +37,7 @@ def test_x_and_y_are_built_once_and_agree_with_the_table_and_the_labels(data):
 
 def test_changes_to_x_and_y_reach_the_learners(data):
     data.Y[2, 0], data.X.loc[1, "town"] = 1, "Rome"
-    assert (data._labels.signs[2, 0], data._table.strings["town"][1]) == (1, "Rome")
+    assert (data._labels.signs[2, 0], data._table.non_numeric["town"][1]) == (1, "Rome")
     assert data.take([2])._labels.signs.tolist() == [[1, -1]]
     assert replace(data, Y=np.ones((3, 2)))._labels.positive.nnz == 6
     with pytest.raises(ValueError, match="Y has 3 columns, but the Dataset has 2 labels"):
@@ -65,7 +68,7 @@ def test_a_training_table_is_read_from_memory_with_the_readers_options():
     table = read_table(
         {"zone": [1, 2], "size": [3, -999], "key": [5, 6]}, categorical="zone", ids="key", missing=-999
     )
-    assert (table.schema.columns, table.strings["zone"].tolist()) == (("zone", "size"), ["1", "2"])
+    assert (table.schema.columns, table.non_numeric["zone"].tolist()) == (("zone", "size"), ["1", "2"])
     np.testing.assert_array_equal(table.numbers, [[3], [np.nan]])
 
 

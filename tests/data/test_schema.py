@@ -47,7 +47,7 @@ def test_later_rows_may_have_the_columns_left_out_or_not(form, lacking):
     schema = table().without(REASONS).schema
     later = conform(form(FRAME.drop(columns=["tags", "spare", *lacking])), schema)
     assert later.numbers.tolist() == [[0.5], [0.25], [2.0]]
-    assert {name: list(cells) for name, cells in later.strings.items()} == {"shop": ["7", "7", "8"]}
+    assert {name: list(cells) for name, cells in later.non_numeric.items()} == {"shop": ["7", "7", "8"]}
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, sparse.coo_matrix, pd.DataFrame])

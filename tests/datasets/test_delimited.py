@@ -163,8 +163,10 @@ def test_columns_are_sorted_into_ids_numbers_categories_and_text(file, rows):
 @pytest.mark.parametrize(
     "date", ["2024-01-31", "31.01.2024", "1/31/24", "31 Jan 2024", "2024-01-31T09:30:00Z"]
 )
-def test_dates_are_kept_aside_like_ids(file, date):
-    data = read(file(f"day,x,y\n{date},1,1\n"), labels="y")
+def test_dates_are_features_unless_named_as_ids(file, date):
+    path = file(f"day,x,y\n{date},1,1\n")
+    assert str(read(path, labels="y").X["day"][0].date()) == "2024-01-31"
+    data = read(path, labels="y", ids="day")
     assert (data.feature_names, data.ids["day"].tolist()) == (("x",), [date])
 
 

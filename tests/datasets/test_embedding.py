@@ -1,3 +1,4 @@
+import contextlib
 import json
 import pickle
 import shutil
@@ -151,6 +152,8 @@ def cache(tmp_path, monkeypatch):
         build(repository / "snapshots" / (40 * letter), seed)
     (repository / "refs").mkdir()
     (repository / "refs" / "main").write_text(40 * "a")
+    import huggingface_hub.constants
+
     with socket.create_server(("127.0.0.1", 0)) as silent:
         address = f"http://127.0.0.1:{silent.getsockname()[1]}"
         for name, value in {
@@ -174,7 +177,9 @@ def test_a_saved_model_keeps_its_commit_and_does_not_contact_the_hub(cache, tmp_
     preparation = prepare(data := read(texts, labels=tags), terms="none", embedder="someone/tiny")
     model = preparation.attach(jaxml.svm.train(preparation.transform(data), data.Y))
     jaxml.save(model, tmp_path / "model")
-    cache.silent.accept()[0].close()  # training asked for the settings files, and did not wait
+    with contextlib.suppress(BlockingIOError):  # training asked for the settings files, and did not wait
+        while True:
+            cache.silent.accept()[0].close()
     (cache.repository / "refs" / "main").write_text(40 * "b")
     scores = jaxml.decision_function(jaxml.load(tmp_path / "model"), texts)
     np.testing.assert_array_equal(scores, jaxml.decision_function(model, texts))

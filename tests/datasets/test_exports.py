@@ -218,7 +218,7 @@ def test_further_words_for_a_gap_are_named_and_remembered(file, rows):
 
 
 def test_dates_that_became_numbers_are_pointed_out(file):
-    assert 'pass ids="Due date"' in read(file("Due date,y\n45361,1\n"), labels="y").notes[0]
+    assert 'pass dates="Due date"' in read(file("Due date,y\n45361,1\n"), labels="y").notes[0]
 
 
 def test_an_arff_attribute_may_list_its_values_with_spaces(file):

@@ -135,8 +135,8 @@ def test_booleans_dates_and_durations_in_a_sheet_keep_their_meaning(file, rows):
     day, wait = datetime.datetime(2024, 1, 31), datetime.timedelta(minutes=90)
     sheet = [["day", "wait", "paid", "y"], [day, wait, True, False], [day, None, False, True]]
     data = read(file(workbook(a=sheet), "a.xlsx"), labels="y")
-    assert (rows(data.X), rows(data.Y)) == ([[5400, 1], [None, 0]], [[0], [1]])
-    assert data.ids["day"].tolist() == ["2024-01-31 00:00:00"] * 2
+    assert (rows(data.X.drop(columns="day")), rows(data.Y)) == ([[5400, 1], [None, 0]], [[0], [1]])
+    assert data.X["day"].tolist() == [day] * 2
 
 
 def test_a_sheet_may_repeat_its_header_or_have_none(file, rows):

@@ -91,7 +91,11 @@ def test_a_frame_gets_the_checks_of_a_file(clean, rows):
     )
     with pytest.warns(UserWarning, match='"town" that the model does not know: "Rome"'):
         preparation.transform(clean.X.assign(town="Rome"))
-    for value, message in (("big", '"big" is not a number'), (np.inf, "not finite"), ([1, 2], "list of num")):
+    for value, message in (
+        ("big", '"big" is not a number'),
+        (np.inf, "not finite"),
+        ([1, 2], "list among num"),
+    ):
         with pytest.raises(ValueError, match=f'row 2, column "size".*{message}'):
             preparation.transform([row, row | {"size": value}])
 

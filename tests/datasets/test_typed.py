@@ -28,8 +28,8 @@ def test_a_block_takes_typed_cells_beside_strings(rows):
         ],
     )
     assert rows(block.numbers[:, :3]) == [[2.5, 1.234, 1], [1.234, 1234, 0], [None, 5, None]]
-    assert block.strings["day"].tolist() == ["2024-05-01 00:00:00", None, "2024-05-02 00:00:00"]
-    assert block.strings["zone"].tolist() == ["7", "7", "8"]
+    assert block.cells["day"].tolist() == [datetime(2024, 5, 1), None, datetime(2024, 5, 2)]
+    assert block.cells["zone"].tolist() == ["7", "7", "8"]
     assert block.labels.signs.tolist() == [[1, -1], [1, 0], [-1, 1]]
 
 

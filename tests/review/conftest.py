@@ -41,4 +41,6 @@ def spoilt(posts):
 @pytest.fixture(scope="session")
 def tagger(spoilt):
     with warnings.catch_warnings(action="ignore"):
-        return jaxml.fit(*spoilt[:2], hierarchy={"pets": "home", "food": ["home"], "home": None})
+        return jaxml.fit(
+            *spoilt[:2], hierarchy={"pets": "home", "food": ["home"], "home": None}, keep_rows=True
+        )

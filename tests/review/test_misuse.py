@@ -57,9 +57,9 @@ def test_an_explanation_does_not_depend_on_the_rows_form(form):
 def test_added_parents_survive_a_refit_and_count_in_the_training_file(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rows, labels = pd.DataFrame(X, columns=list("wxyz")), pd.DataFrame(Y, columns=list("abc"))
-    model = jaxml.fit(rows, labels, hierarchy={"a": np.array(["p"])})
+    model = jaxml.fit(rows, labels, hierarchy={"a": np.array(["p"])}, keep_rows=True)
     for same in (Y, labels):
-        assert jaxml.fit(rows, same, like=model).label_names == ("a", "b", "c", "p")
+        assert jaxml.fit(rows, same, like=model, keep_rows=True).label_names == ("a", "b", "c", "p")
     jaxml.save(model, "model")
     rows.join(labels).to_csv("train.csv", index=False)
     pd.read_csv("train.csv")[::-1].to_csv("other.csv", index=False)

@@ -83,7 +83,7 @@ def fitted():
     return jaxml.fit(X[:100], Y[:100])
 
 
-@pytest.mark.parametrize("wanted", [{"precision": 0.7}, {"recall": 0.9}, {"precision": 0.5, "recall": 0.5}])
+@pytest.mark.parametrize("wanted", [{"precision": 0.6}, {"recall": 0.9}, {"precision": 0.5, "recall": 0.5}])
 def test_like_chooses_the_threshold_for_a_target_again(wanted, fitted, tmp_path):
     jaxml.save(jaxml.with_target(fitted, **wanted), tmp_path / "model")
     model = jaxml.load(tmp_path / "model")

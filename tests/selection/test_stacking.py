@@ -6,6 +6,7 @@ from sklearn.metrics import log_loss
 
 from jaxml.data.labels import Labels
 from jaxml.selection import logistic, stacking
+from jaxml.selection.stacking import BaseScores
 
 
 def labelled(Y):
@@ -32,7 +33,7 @@ def test_a_sample_of_cells_stands_for_all_the_known_ones():
     rng = np.random.default_rng(0)
     known = labelled(rng.random((3000, 200)) < 0.01)
     known.signs[:, :50] = 0
-    cells = stacking.sample([rng.normal(0, 0.02, (3000, 200))], known, seed=0)
+    cells = stacking.sample([BaseScores(rng.normal(0, 0.02, (3000, 200)))], known, seed=0)
     assert len(cells.rows) < 50_000
     assert cells.labels.min() == 50
     assert cells.weights.sum() == pytest.approx(3000 * 150, rel=0.02)
@@ -46,7 +47,7 @@ def test_probabilities_approach_the_true_ones_and_a_useless_member_gets_no_say()
         rng.random(truth.shape) < truth,
         np.float32([rng.random(truth.shape), np.log(truth / (1 - truth)) / 9]),
     )
-    stack = stacking.fit(list(scores[:, :4000]), labelled(Y[:4000]), seed=0)
+    stack = stacking.fit(list(map(BaseScores, scores[:, :4000])), labelled(Y[:4000]), seed=0)
     assert np.abs(expit(stack.logits(list(scores[:, 4000:]))) - truth[4000:]).mean() < 0.015
 
 
@@ -56,7 +57,7 @@ def test_a_label_without_features_learns_from_the_one_that_it_follows():
     Y[:, 1] = Y[:, 0]
     scores = np.float32(Y + rng.normal(0, 0.2, Y.shape))
     scores[:, 1] = 0.3
-    stack = stacking.fit([scores[:2000]], labelled(Y[:2000]), seed=0)
+    stack = stacking.fit([BaseScores(scores[:2000])], labelled(Y[:2000]), seed=0)
     alone, informed = (expit(part.logits([scores[2000:]]))[:, 1] for part in (stack.blend, stack))
     assert log_loss(Y[2000:, 1], alone) > 0.55
     assert log_loss(Y[2000:, 1], informed) < 0.2
@@ -65,5 +66,5 @@ def test_a_label_without_features_learns_from_the_one_that_it_follows():
 def test_labels_cannot_be_read_from_means_that_left_them_out():
     Y = np.random.default_rng(0).random((40, 4)) < 0.4
     scores = np.float32((Y.sum(axis=0) - Y) / 39)
-    logits = stacking.fit([scores], labelled(Y), seed=0).logits([scores])
+    logits = stacking.fit([BaseScores(scores)], labelled(Y), seed=0).logits([scores])
     assert np.ptp(logits, axis=0).max() < 1e-4

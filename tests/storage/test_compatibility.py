@@ -119,10 +119,14 @@ def test_an_earlier_model_still_takes_a_duration_as_a_count_of_its_unit(folder, 
 def test_a_model_of_format_2_lends_each_of_its_learners_to_a_new_fit():
     folder = HERE / "fixtures" / "release-ec2d5e5"
     earlier = jaxml.load(path := folder / "fit_every_learner.jaxml")
-    with pytest.warns(UserWarning, match="always the same"):
-        model = jaxml.fit(MAKER["source_of"](path), "tags", like=earlier)
-    assert {one["learner"] for one in model._hyperparameters} == {"linear_svm", "kernel_ridge", "kernel_svm"}
-    assert model._hyperparameters == earlier._hyperparameters
+    with pytest.warns(UserWarning, match=r"left out|the same|perfectly|target") as said:
+        model = jaxml.fit(MAKER["source_of"](path), "tags", like=earlier, keep_rows=True)
+    assert any("kernel SVM is left out" in str(one.message) for one in said)
+    assert {one["learner"] for one in model._hyperparameters} == {"linear_svm", "kernel_ridge"}
+    assert all(
+        one in model._hyperparameters for one in earlier._hyperparameters if "svm" not in one["learner"]
+    )
+    assert len(model._hyperparameters) == len(earlier._hyperparameters) - 1
 
 
 def test_every_kernel_and_each_of_its_parameters_is_saved():

@@ -194,7 +194,7 @@ class KernelRidge(Learner):
             yield cls(analysers=("embedding",), kernel="rbf", gamma=2.0, regularisation=1.0).trial(plan)
 
     def _variations(self, plan: Plan) -> Iterator[Learner]:
-        task, numbers = plan.task, plan.task.store.numbers
+        task = plan.task
         width = sum(block.width for block in self.blocks(task))
         if task.keep_rows and width > _LANDMARK_COLUMNS + MOST_DENSE_CATEGORIES and not self.is_exact(task):
             if len(task) <= _EXACT_ROWS:  # landmarks would span little of so many columns
@@ -240,7 +240,9 @@ class KernelRidge(Learner):
                 larger = [
                     replace(best, landmarks=count) for count in counts[:: math.ceil(best.landmarks / 2)]
                 ]
-                if not (larger := [one for one in larger if plan.has_time(one, 0.8) and plan.pays(one, gain)]):
+                if not (
+                    larger := [one for one in larger if plan.has_time(one, 0.8) and plan.pays(one, gain)]
+                ):
                     break
                 yield (best := larger[-1])
                 if best not in plan.selection.learners:

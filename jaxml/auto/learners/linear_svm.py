@@ -36,7 +36,7 @@ _SMALLEST_WEIGHT = 5e-3
 _SHARED_VARIANCE = 0.5
 _FIRST_FIT_PASSES, _FEWEST_PASSES = 2, 1.0
 # With more categories than this, a table gets a linear model, which gives each of them a weight.
-_MANY_CATEGORIES = 48
+_MANY_CATEGORIES = 12
 # The solver's seconds for a visit to a non-zero, and to one label of it.
 _VISIT, _LABEL_VISIT = 2e-8, 8e-10
 
@@ -56,7 +56,7 @@ class LinearSVM(Learner):
 
     @classmethod
     def suits(cls, task: Task) -> bool:
-        """Return whether the rows are sparse: texts, counts, or more categories than a kernel is given."""
+        """Return whether the rows are sparse: texts, counts, or many categories."""
         blocks = task.store.blocks()
         categories = sum(block.width for block in blocks if block.kind in INDICATORS)
         return bool(task.store.texts) or has_bag(blocks) or categories > _MANY_CATEGORIES
