@@ -12,6 +12,7 @@ PARTS = (
     "nine",
     "keep_rows",
     "tables",
+    "large_table",
     "tune",
     "macro",
     "rows",

@@ -77,7 +77,7 @@ def _typed(column: pd.Series) -> pd.Series:
     return column.astype("category")
 
 
-def large(name: str, *, rows: int, time_limit: float) -> Row:
+def large(name: str, rows: int, time_limit: float) -> Row:
     """Time `fit` on a made-up CSV file of 20 mixed columns."""
     import jaxml
 

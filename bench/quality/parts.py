@@ -77,6 +77,13 @@ class Bench:
         ratio = _mean(ours, "seconds") / _mean(theirs, "seconds")
         self._verdict(None, "fit's time over LightGBM's", ratio, at_most=3)
 
+    def large_table(self) -> None:
+        """Whether a time limit holds when reading alone takes much of it."""
+        columns = {"set": "{set:9}", "micro F1": "{micro_f1:.4f}", "seconds": "{seconds:.1f}"}
+        table = Table("A CSV file of 500,000 rows and 20 mixed columns, with time_limit=30", columns)
+        row = self._shown(table, self._run("fit", mixed_tables.large, "made-up", 500_000, 30))
+        self._verdict(None, "seconds", row["seconds"], at_most=36)
+
     def tune(self) -> None:
         """The nine sets' time and log loss against svm.tune's."""
         columns = {"set": "{set:11}", "micro F1": "{micro_f1:.4f}", "log loss": "{log_loss:.4f}"}

@@ -206,11 +206,11 @@ def _plain_floats(grid: np.ndarray, decimal: str) -> np.ndarray | None:
         if "_" in text:  # Python would read the code 2020_01 as 202001
             return None
         if (group := "," if decimal == "." else ".") in text:
-            if not _GROUPED[decimal].fullmatch(text + "\0"):
+            if grid.ndim > 1 or not _GROUPED[decimal].fullmatch(text + "\0"):
                 return None
             text = text.replace(group, "")
-        elif decimal == "." and all(grid.flat):
-            return grid.astype(np.float64)
+        elif decimal == ".":
+            return np.where(grid == "", "nan", grid).astype(np.float64)
         digits = text.replace(",", ".").split("\0")
         return np.array([cell or "nan" for cell in digits], np.float64).reshape(grid.shape)
     except (TypeError, ValueError):

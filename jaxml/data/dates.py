@@ -36,7 +36,7 @@ class Orders:
         """Rule out orders. A cell that fits none of those left is refused later, when it is converted."""
         if len(self._fitting) == 1:
             return
-        text = "\n".join(cell for cell in column if isinstance(cell, str))
+        text = "\n".join(cell for cell in column if isinstance(cell, str) and not cell[:4].isdecimal())
         for day, mark in dict.fromkeys(_OF_ANY_ORDER.findall(text)):
             if fitting := self._fitting.intersection(moments.readings(day)):
                 first, _, last = day.split(mark)

@@ -219,10 +219,8 @@ class Aligner:
         """Parse a column that began with words such as yes and no, and was settled as numbers."""
         column, decimal = block.cells[name], self._found.decimal or "."
         typed = np.full(len(column), np.nan) if sparse.issparse(block.numbers) else typed
-        values = [
-            cells.number(cell if cell is None or np.isnan(value) else value, decimal)
-            for cell, value in zip(column, typed, strict=True)
-        ]
+        given = np.where(np.isnan(typed), column, typed).tolist()
+        values = cells.each(given, functools.partial(cells.number, decimal=decimal))
         if None in values:
             at = values.index(None)
             raise InputError(
@@ -291,16 +289,18 @@ class Aligner:
             yield row
 
     def _from_tags(self, parsed: list[Tags]) -> Labels:
-        schema, rows = self.schema, list(self._settled(parsed))
+        distinct: dict[tuple[str, ...] | None, int] = {}
+        own = [distinct.setdefault(row, len(distinct)) for row in self._settled(parsed)]
+        schema, rows = self.schema, list(distinct)
         if self._found.indexed and not self._own and schema.index_base is None and not schema.has_tag_column:
             # The training file named its labels, and this one numbers them from 0.
             name_of = dict(enumerate(schema.label_names))
             rows = [tuple(name_of.get(int(tag), tag) for tag in row or ()) for row in rows]
         self._admit(tag for row in rows for tag in row or ())
         at = self._label_at
-        return Labels.of_positions(
-            [None if row is None else {at[tag] for tag in row if tag in at} for row in rows], len(at)
-        )
+        positions = [None if row is None else {at[tag] for tag in row if tag in at} for row in rows]
+        labels = Labels.of_positions(positions, len(at))
+        return labels if len(rows) == len(own) else labels.take(np.array(own))
 
 
 def _is_blank(cell: Any) -> bool:

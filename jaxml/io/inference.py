@@ -25,8 +25,8 @@ _SAMPLE, _COUNTED = 10_000, 100_000
 # With fewer rows, a category's values may all differ by chance, and so look like ids.
 _ROWS_TO_SPOT_IDS = 20
 _WORDS_IN_A_TEXT = 3
-# One cell in this many is parsed for its time zone.
-_ZONE_STRIDE = 64
+# So many cells of each block are parsed for their time zones.
+_ZONE_CELLS = 16
 
 _BRACKETED = re.compile(r"(?s)(?:array|tensor|c)?[\[({].*[])}]")
 _LIST_LITERAL = re.compile(r"(?s)\[[^][{}]*\]|\{[^][{}:]*\}|(?:c|array)?\(\[?['\"].*\)")
@@ -54,7 +54,8 @@ class Evidence:
         self.sample += filled[: (PARSED if kind == "lists" else _SAMPLE) - len(self.sample)]
         if self._has_dates:
             self._orders.see(filled)
-            dated = (moment for cell in filled[::_ZONE_STRIDE] for moment in moments.readings(cell).values())
+            some = filled[:: 1 + len(filled) // _ZONE_CELLS]
+            dated = (moment for cell in some for moment in moments.readings(cell).values())
             self._zones.update(zone_name(moment.tzinfo) for moment in dated)
         if kind == "words":
             counted = filled[: _COUNTED - self._counted]

@@ -126,7 +126,7 @@ class LabelColumns:
         return Labels.of(np.array(self._each(vector, column, lines), np.float32).reshape(len(column), length))
 
     def _tags(self, column: np.ndarray, lines: Sequence[int]) -> list[Tags]:
-        self._found.quotes_tags |= any(map(tags.is_list_of_strings, column))
+        self._found.quotes_tags |= any(map(tags.is_list_of_strings, cells.distinct(column)))
         return self._each(lambda cell: tags.parsed(cell, self._separator), column, lines)
 
     def _each(self, convert: Callable[[Any], Any], column: np.ndarray, lines: Sequence[int]) -> list[Any]:

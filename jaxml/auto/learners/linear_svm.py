@@ -37,6 +37,8 @@ _SHARED_VARIANCE = 0.5
 _FIRST_FIT_PASSES, _FEWEST_PASSES = 2, 1.0
 # With more categories than this, a table gets a linear model, which gives each of them a weight.
 _MANY_CATEGORIES = 12
+# The share of the log loss that the plain setting takes off, beside the one with feature relevance.
+_GAIN_FROM_PLAIN = 1e-3
 # The solver's seconds for a visit to a non-zero, and to one label of it.
 _VISIT, _LABEL_VISIT = 2e-8, 8e-10
 
@@ -71,8 +73,9 @@ class LinearSVM(Learner):
     def candidates(cls, plan: Plan) -> Iterator[Learner]:
         if cls.suits(plan.task):
             yield (scaled := cls.with_relevance(plan.analysers))
-            if plan.analysers or scaled not in plan.tried:
-                yield cls(analysers=plan.analysers)
+            plain = cls(analysers=plan.analysers)
+            if scaled not in plan.tried or (plan.analysers and plan.pays(plain, _GAIN_FROM_PLAIN)):
+                yield plain
 
     def fit(self, task: Task) -> BaseModel:
         """Measurements are always ranked, since a linear model needs them centred."""
