@@ -15,6 +15,8 @@ from jaxml.auto.task import Task
 L = TypeVar("L", bound=Learner)
 # A second of search has to be expected to take this share off the log loss. Any try costs some time.
 _GAIN_PER_SECOND, _LEAST_SECONDS = 5e-4, 0.5
+# The share that character n-grams are expected to take off.
+_GAIN_FROM_CHARACTERS = 0.04
 
 
 @dataclass
@@ -42,9 +44,9 @@ class Plan:
         return LinearSVM.quickest(self)
 
     def others(self) -> Iterator[Learner]:
-        richer = (*self.analysers, "characters")
-        if self.analysers and self.has_time(LinearSVM.with_relevance(richer)):
-            self.analysers = richer
+        richer = LinearSVM.with_relevance((*self.analysers, "characters"))
+        if self.analysers and self.has_time(richer) and self.pays(richer, _GAIN_FROM_CHARACTERS):
+            self.analysers = richer.analysers
         for learner in LEARNERS:
             yield from learner.candidates(self)
         for learner in LEARNERS:

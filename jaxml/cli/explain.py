@@ -10,12 +10,13 @@ import numpy as np
 from jaxml import review
 from jaxml.cli import models
 from jaxml.cli.files import name_of, noted, options_of
-from jaxml.cli.messages import printable
+from jaxml.cli.messages import printable, warn
 from jaxml.cli.rows import summary, tags
 from jaxml.cli.tables import print_json, print_table
 from jaxml.datasets import Dataset, reader
 from jaxml.errors import InputError, counted
 from jaxml.model import prediction
+from jaxml.model.auto import AutoModel
 from jaxml.review import explaining
 from jaxml.runtime.warning import muted
 
@@ -52,6 +53,8 @@ def run(flags: dict[str, Any]) -> None:
 
 
 def _training(model: Any, data: Dataset, flags: dict[str, Any]) -> Dataset:
+    if isinstance(model, AutoModel) and not model._holds_rows:
+        warn(["The model holds no training rows, so none can be shown. Fit it with --keep-rows to see them."])
     with muted():
         if not explaining.was_trained_on(model, data):
             raise InputError(

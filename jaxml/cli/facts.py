@@ -12,6 +12,9 @@ from jaxml.model.stream import State
 from jaxml.model.svm import SVMModel
 from jaxml.storage import kernel
 
+# Columns of these kinds go without saying, and there may be thousands.
+_PLAIN = ("number", "label", "labels")
+
 
 def model_facts(trained: Any) -> dict[str, Any]:
     model = trained._model
@@ -74,6 +77,7 @@ def _fit(model: AutoModel) -> dict[str, Any]:
         "one_class_per_row": model._rule.decoder == "one_class",
         "estimate": model.estimate,
         "members": results["member"][results["kept"]],
+        "columns": [f"{name}: {kind}" for name, kind in model.columns.items() if kind not in _PLAIN],
         "scaling": "each base model has its own, after the preparation",
         "probabilities": True,
         "dtype": model._scorer.dtype.name,

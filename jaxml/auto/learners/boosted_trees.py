@@ -55,14 +55,22 @@ class BoostedTrees(Learner):
 
     @classmethod
     def candidates(cls, plan: Plan) -> Iterator[Learner]:
-        if not (width := sum(step.width for step in _sources(plan.task))):
-            return
-        yield (trees := cls(last=_FIRST_LABELS if width <= _TABLE_COLUMNS else _TRIAL_LABELS))
+        if 0 < (width := _width(plan.task)) <= _TABLE_COLUMNS:
+            yield from cls(last=_FIRST_LABELS)._and_further_labels(plan, width)
+
+    @classmethod
+    def refinements(cls, plan: Plan) -> Iterator[Learner]:
+        """On wide rows trees are slow and less often needed, so they wait for the other learners."""
+        if (width := _width(plan.task)) > _TABLE_COLUMNS:
+            yield from cls(last=_TRIAL_LABELS)._and_further_labels(plan, width)
+
+    def _and_further_labels(self, plan: Plan, width: int) -> Iterator[Learner]:
+        yield (trees := self)
         while trees.last < plan.task.labels.n_labels and trees in plan.selection.learners:
-            more = cls(first=trees.last + 1, last=4 * trees.last)
+            more = replace(trees, first=trees.last + 1, last=4 * trees.last)
             seconds = _SECONDS_PER_VALUE * len(plan.task) * width * len(more._labels(plan.task))
             needed = np.clip(_GAIN_PER_SECOND * seconds, *_GAINS_NEEDED)
-            if plan.selection.rise_without(cls, trees._labels(plan.task)) < needed:
+            if plan.selection.rise_without(BoostedTrees, trees._labels(plan.task)) < needed:
                 return
             yield (trees := more)
 
@@ -105,6 +113,10 @@ class BoostedTrees(Learner):
 
     def _labels(self, task: Task) -> np.ndarray:
         return np.argsort(-task.labels.class_weights().min(axis=0), kind="stable")[self.first - 1 : self.last]
+
+
+def _width(task: Task) -> int:
+    return sum(step.width for step in _sources(task))
 
 
 def _sources(task: Task) -> list[MatrixStep]:
