@@ -43,8 +43,8 @@ class Explanation:
     features : DataFrame
         Each word's or column's `name`, and its `effect`: how much lower the score is without it.
     rows : DataFrame
-        Each training `row`, as a position, and its `effect`: its term in the score. The ELM and linear
-        base models keep no rows.
+        Each training `row`, as a position, and its `effect`: its term in the score. The ELM keeps no
+        rows, and a model of `fit` only with `keep_rows=True`.
     """
 
     label: str
