@@ -178,7 +178,7 @@ def _largest(X: sparse.csr_array) -> np.ndarray:
 def _standard_scales(X: np.ndarray) -> np.ndarray:
     """A column whose spread is only rounding is dropped. Standardising a rare 0/1 would swamp the others."""
     spread = X.std(axis=0, dtype=np.float64)
-    usable = varies(spread, X.mean(axis=0, dtype=np.float64), X.dtype)
+    usable = varies(X, spread, X.mean(axis=0, dtype=np.float64))
     two_valued = ((X.min(axis=0) == X) | (X.max(axis=0) == X)).all(axis=0)
     spread = np.where(two_valued, np.ptp(X, axis=0) / np.sqrt(2), spread)
     return np.divide(1, spread, out=np.zeros(len(spread)), where=usable)

@@ -10,7 +10,20 @@ from typing import Any
 import click
 
 Decorator = Callable[[Any], Any]
-_FORMATS = ("csv", "tsv", "jsonl", "json", "parquet", "xlsx", "fasttext", "arff", "libsvm", "npz", "mat")
+_FORMATS = (
+    "csv",
+    "tsv",
+    "jsonl",
+    "json",
+    "parquet",
+    "feather",
+    "xlsx",
+    "fasttext",
+    "arff",
+    "libsvm",
+    "npz",
+    "mat",
+)
 _ACTIVATIONS = ("relu", "fourier", "sigmoid", "sine", "hard_limit", "triangular", "radial")
 
 

@@ -13,6 +13,7 @@ from scipy import sparse
 from jaxml.data.frames import as_table, is_sparse_frame
 from jaxml.errors import Cell, InputError, Option
 from jaxml.runtime import memory
+from jaxml.runtime.arrays import dense
 from jaxml.runtime.warning import warn
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
@@ -20,6 +21,7 @@ _ENCODERS = {
     "X": " For a file's text or categories, pass datasets.prepare(data).transform(data.X).",
     "Y": " Pass a list of tags for each row, or datasets.read(source, labels=...).Y.",
 }
+_MOST_ROUNDINGS = 4
 
 
 def as_dtype(dtype: Any) -> np.dtype:
@@ -187,10 +189,15 @@ def as_observations(weights: np.ndarray) -> np.ndarray:
     return weights / min(1.0, used.mean()) if used.size else weights
 
 
-def varies(spread: np.ndarray, mean: np.ndarray, dtype: Any) -> np.ndarray:
-    """Return which columns vary by more than the rounding error of `dtype`."""
+def varies(X: Matrix, spread: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """Return which columns of X vary by more than rounding does, given their spread and their mean."""
     size = np.abs(mean)
     # Around 0 there are no digits to compare with, so other columns say what is small. A column that keeps
     # to one side of 0 may be a measurement in large units, and has to be far smaller to count as noise.
     noise = np.where(size <= spread, 1e-15, 1e-30) * min(1.0, np.fmax.reduce(size + spread, initial=0))
-    return spread > np.maximum(max(np.finfo(dtype).eps, 1e-14) * size, noise)
+    result = spread > np.maximum(max(np.finfo(X.dtype).eps, 1e-14) * size, noise)
+    # A constant that passed through float32 in some rows has a few values, all within its last digit.
+    for j in np.flatnonzero(result & (spread <= 2 * np.finfo(np.float32).eps * size)):
+        values = np.unique(dense(X[:, [j]]))
+        result[j] = np.isfinite(values).sum() > _MOST_ROUNDINGS or not (values % 1 > 0).any()
+    return result

@@ -129,6 +129,8 @@ def as_column(values: Any) -> np.ndarray:
     """Convert a list, or a NumPy, pandas, polars or Arrow column."""
     if hasattr(type(values), "to_pylist"):
         return _of_arrow(values)
+    if str(getattr(values, "dtype", "")).startswith("period["):
+        values = values.dt.start_time if hasattr(values, "dt") else values.start_time
     dtype = getattr(values, "dtype", None)
     kind = dtype.kind if isinstance(dtype, np.dtype) and values.ndim == 1 else "O"
     if kind == "M" and dtype != "M8[D]":  # `tolist` would give nanoseconds as plain integers
@@ -145,6 +147,10 @@ def as_column(values: Any) -> np.ndarray:
 def _of_arrow(column: Any) -> np.ndarray:
     import pyarrow as pa
 
+    if getattr(column.type, "extension_name", "") == "pandas.period":
+        return as_column(pa.table({"": column}).to_pandas()[""])
+    if pa.types.is_interval(column.type):  # whose parts would pass for a vector
+        return objects(None if parts is None else dict(enumerate(parts)) for parts in column.to_pylist())
     is_moment = pa.types.is_timestamp(column.type)
     if is_moment and column.type.tz:
         return objects(column.cast(pa.timestamp("us", column.type.tz), safe=False).to_pylist())

@@ -28,7 +28,7 @@ def items(cell: Any, separator: str) -> tuple[str, ...] | None:
         parts = cell.split(separator)
     else:
         found = tags.parsed(cell, separator or None)
-        return found.otherwise if isinstance(found, tags.Either) else found
+        return found.otherwise if isinstance(found, tags.Either) else tags.certain(found)
     return tuple(dict.fromkeys(filter(None, map(cells.tidy, parts))))
 
 

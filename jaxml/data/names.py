@@ -23,7 +23,7 @@ def column_names(table: Any) -> tuple[str, ...] | None:
     columns = list(getattr(table, "column_names" if is_arrow_table(table) else "columns", ()))
     if not columns or columns == list(range(len(columns))):
         return None
-    return tuple(str(column) for column in columns)
+    return check_unique([str(column) for column in columns], "The table")
 
 
 def loose_name(name: str) -> str:

@@ -72,6 +72,7 @@ class Schema:
     label_columns: tuple[str, ...] = ()
     label_names: tuple[str, ...] = ()  # empty if there are no labels, or if they have no names
     has_tag_column: bool = False
+    blank_is_negative: bool = False  # in label columns
     tag_separator: str | None = None
     decimal: str | None = None
     index_base: int | None = None  # of LIBSVM text

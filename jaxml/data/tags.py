@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import csv
+import itertools
 import json
 import re
 import warnings
@@ -22,7 +23,15 @@ class Either:
     otherwise: tuple[str, ...] | None
 
 
-Tags = tuple[str, ...] | Either | None  # None when a row's labels are not known
+@dataclass(frozen=True)
+class Marked:
+    """A cell such as {"a": true, "b": false}, which says of each label whether it applies."""
+
+    positive: tuple[str, ...]
+    negative: tuple[str, ...]
+
+
+Tags = tuple[str, ...] | Either | Marked | None  # None when a row's labels are not known
 
 _BRACKETS = {"[": "]", "{": "}", "(": ")"}
 _STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
@@ -38,6 +47,7 @@ _BULLET = re.compile(r"^\s*[-*\u2022] ")
 _NULL = re.compile(rf"({_STRING})|\b(?:nan|NA|NULL|null)\b")
 _NULL_ITEMS = ("nan", "NULL")  # in a list without quotes, where NA or null may well be a tag
 _QUOTED = re.compile(r"""\s*(?:'[^']+'|"[^"]+")\s*""")
+_ENCLOSED = re.compile(r'\([^()|\n]*\)|\[[^][|\n]*\]|(?<![^\s|;,])"[^"|\n]+"(?![^\s|;,])')
 # Each finds the tags of a cell that could also be one tag.
 _RUN_TOGETHER = [
     (re.compile(r"(?:<[^<>]++>\s*+)++"), re.compile(r"[<>]")),
@@ -58,8 +68,10 @@ _LONGEST_LIST = 1_000_000  # characters; Python's parser takes a few hundred tim
 def parsed(cell: Any, separator: str | None) -> Tags:
     """Return a cell's tags. Raise InputError if it could be read in two ways, or in none."""
     if isinstance(cell, cells.CONTAINERS):
-        return _distinct(_names(_builtin(cell), cell))
+        return _marked(value := _builtin(cell)) or _distinct(_names(value, cell))
     text = cells.tidy(cells.as_text(cell))
+    if text.startswith(('{"', "{'")) and (marked := _marked(_literal(text))):
+        return marked
     if text and text.lower() in cells.MISSING:
         return Either(text, None)
     for whole, between in () if separator or any(mark in text for mark in "|;,\n") else _RUN_TOGETHER:
@@ -67,6 +79,19 @@ def parsed(cell: Any, separator: str | None) -> Tags:
             return Either(text, _distinct(between.split(text)))
     items = _listed(text, separator)
     return _distinct(_separated(text, separator) if items is None else items)
+
+
+def joined(row: tuple[Tags, ...]) -> Tags:
+    """Return the tags of a row's several cells. A missing value beside a tag is only an unused column."""
+    names = [name for cell in row for name in certain(cell)]
+    return None if not names and any(isinstance(cell, Either) for cell in row) else _distinct(names)
+
+
+def certain(cell: Tags) -> tuple[str, ...]:
+    """Return a cell's tags where no other cell can tell how to read it."""
+    if isinstance(cell, Either):
+        return () if cell.otherwise is None else (cell.tag,)
+    return cell.positive if isinstance(cell, Marked) else cell or ()
 
 
 def indicators(cell: Any) -> tuple[float, ...] | None:
@@ -102,6 +127,18 @@ def _builtin(value: Any, depth: int = 0) -> Any:
     return value
 
 
+def _marked(value: Any) -> Marked | None:
+    value = value[0] if isinstance(value, tuple) and len(value) == 1 else value  # as `_literal` wraps it
+    if not isinstance(value, dict) or not _is_marks(value):
+        return None
+    return Marked(*(_distinct([str(k) for k, v in value.items() if v == mark]) for mark in (1, 0)))
+
+
+def _is_marks(entry: dict[Any, Any]) -> bool:
+    is_numbered = len(entry) == 1 and type(entry.get("label")) is int
+    return all(value in (0, 1, None) for value in entry.values()) and "id" not in entry and not is_numbered
+
+
 def _distinct(items: list[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, map(cells.tidy, items))))
 
@@ -109,7 +146,10 @@ def _distinct(items: list[str]) -> tuple[str, ...]:
 def _separated(text: str, separator: str | None) -> list[str]:
     if not separator and text.startswith(";#"):  # as SharePoint writes
         separator = ";#"
-    used = [separator] if separator else [mark for mark in "|;,\n" if mark in text]
+    # A separator inside brackets or quotes, as in "Fees (bank, card)", is part of a tag.
+    masked = _ENCLOSED.sub(lambda inside: "_" * len(inside[0]), text)
+    masked = text if set(masked) == {"_"} and text[0] != '"' else masked
+    used = [separator] if separator else [mark for mark in "|;,\n" if mark in masked]
     if len(used) > 1:
         raise InputError(
             f"{quoted(text)} has both {quoted(used[0])} and {quoted(used[1])}. Say which one "
@@ -117,9 +157,11 @@ def _separated(text: str, separator: str | None) -> list[str]:
             Option("tag_separator", used[0]),
             ".",
         )
-    parts = text.split(used[0]) if used else [text]
+    cuts = [match.span() for match in re.finditer(re.escape(used[0]), masked)] if used else []
+    parts = [text[start:end] for (_, start), (end, _) in itertools.pairwise([(0, 0), *cuts, (len(text), 0)])]
     if all(map(_QUOTED.fullmatch, parts)):
         return [part.strip()[1:-1] for part in parts]
+    parts = [part.strip()[1:-1] if re.fullmatch(r'\s*"[^"]+"\s*', part) else part for part in parts]
     return [_BULLET.sub("", part) for part in parts] if "\n" in text else parts
 
 
@@ -201,10 +243,12 @@ def _without_span(item: Any) -> Any:
 
 def _inside(entry: dict[Any, Any]) -> list[Any] | None:
     """Return the part of an object that holds its tags."""
-    if all(value in (0, 1, None) for value in entry.values()) and "id" not in entry:
+    if _is_marks(entry):
         return [key for key, value in entry.items() if value]
     known = {str(key).lower(): value for key, value in entry.items()}
     lists = [known[key] for key in _LIST_KEYS if isinstance(known.get(key), list | dict)]
     names = [known[key] for key in _NAME_KEYS if isinstance(known.get(key), str)]
+    if type(known.get("label")) is int:  # beside which a "text" is what was labelled, and no tag
+        names = [known[key] for key in ("name", "label") if key in known]
     only = [value for value in entry.values() if len(entry) == 1 and isinstance(value, list | dict | str)]
     return (lists or names or only)[:1] or None

@@ -5,8 +5,10 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +21,7 @@ from jaxml.datasets.like import schema_of
 from jaxml.errors import InputError
 from jaxml.io import memory
 from jaxml.io.align import Aligner, assembled
-from jaxml.io.formats import parsed
+from jaxml.io.formats import parsed, parsed_folder
 from jaxml.io.options import Options
 from jaxml.io.parsed import Block, Found
 from jaxml.io.source import opened
@@ -33,8 +35,9 @@ def read(source: Any, *, labels: Any = None, like: Any = None, **options: Any) -
     Parameters
     ----------
     source : path, "-", file or data
-        CSV, TSV, JSON Lines, JSON, Parquet, .xlsx, fastText's format, ARFF, LIBSVM, .npz or .mat; "-" is
-        standard input. In memory: a pandas or polars frame, an Arrow table, dicts, texts or a matrix.
+        CSV, TSV, JSON Lines, JSON, Parquet or a folder of it, Feather, .xlsx, fastText's format, ARFF,
+        LIBSVM, .npz or .mat; "-" is standard input.
+        In memory: a pandas or polars frame, an Arrow table, dicts, texts or a matrix.
     labels : str, list of str, int or False, optional
         The label columns: names, a pattern such as "Class*", 6 for the first six or -6 for the last six.
         One column may hold tags. For ARFF, also the path of Mulan's XML; for .npz and .mat, an array's
@@ -51,7 +54,8 @@ def read(source: Any, *, labels: Any = None, like: Any = None, **options: Any) -
         date_order : {"dmy", "mdy", "ymd"}
             The order of day, month and year, for dates that do not show it.
         format : str
-            "csv", "tsv", "jsonl", "json", "parquet", "xlsx", "fasttext", "arff", "libsvm", "npz" or "mat".
+            "csv", "tsv", "jsonl", "json", "parquet", "feather", "xlsx", "fasttext", "arff", "libsvm",
+            "npz" or "mat".
         sheet : str
             The name of a workbook's sheet.
         header : bool
@@ -119,6 +123,8 @@ def _parser(source: Any, options: Options) -> Iterator[tuple[Callable[..., Any],
     """Yield a function that parses the input from its start, and whether the input is a pipe."""
     if isinstance(source, memory.Rows):
         yield lambda like, live: memory.parse(source, options, like), False
+    elif isinstance(source, str | os.PathLike) and (folder := Path(source).expanduser()).is_dir():
+        yield functools.partial(parsed_folder, folder, options), False
     else:
         with opened(source) as stream:
             yield functools.partial(parsed, stream, options), stream.start is None

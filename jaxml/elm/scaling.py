@@ -56,7 +56,7 @@ def _standardised(sample: Matrix, shares: np.ndarray) -> Scaling:
     centre = origin + sum(shares[tile] @ (_dense(sample[tile]) - origin) for tile in tiles)
     spread = np.sqrt(sum(shares[tile] @ (_dense(sample[tile]) - centre) ** 2 for tile in tiles))
     # Such a column may vary later, and its size is the only hint of its units.
-    spread = np.where(varies(spread, centre, sample.dtype), spread, np.maximum(np.abs(centre), 1))
+    spread = np.where(varies(sample, spread, centre), spread, np.maximum(np.abs(centre), 1))
     return Scaling(1 / (spread * np.sqrt(sample.shape[1])), centre=centre)
 
 

@@ -126,7 +126,7 @@ class Rank(MatrixStep):
 
 
 def _fit_sparse(X: sparse.csr_array, scale: str) -> dict[str, np.ndarray]:
-    missing = np.isnan(X.data)
+    X, missing = X.astype(np.float64, copy=False), np.isnan(X.data)
     if scale in ("auto", "none") and not missing.any():
         return {}
     columns, values, width = X.indices[~missing], X.data[~missing].astype(np.float64), X.shape[1]
@@ -135,11 +135,11 @@ def _fit_sparse(X: sparse.csr_array, scale: str) -> dict[str, np.ndarray]:
     if scale == "standard":
         mean, zeros = fitted["fill"], known - np.bincount(columns, minlength=width)
         squares = np.bincount(columns, (values - mean[columns]) ** 2, width) + zeros * mean**2
-        fitted["divisor"] = _usable(np.sqrt(squares / known), mean)
+        fitted["divisor"] = _usable(X, np.sqrt(squares / known), mean)
     elif scale == "range":
         largest = np.zeros(width)
         np.maximum.at(largest, columns, np.abs(values))
-        fitted["divisor"] = _usable(largest, largest)
+        fitted["divisor"] = _usable(X, largest, largest)
     return fitted
 
 
@@ -152,14 +152,14 @@ def _fit_dense(X: np.ndarray, scale: str) -> dict[str, np.ndarray]:
         return {"fill": mean}
     if scale == "range":
         low = np.where(known.any(axis=0), X.min(axis=0, where=known, initial=np.inf), 0)
-        return {"fill": mean, "offset": low, "divisor": _usable(np.fmax.reduce(X, axis=0) - low, mean)}
-    offset, divisor = mean, _usable(np.sqrt(np.square(X - mean).sum(axis=0, where=known) / count), mean)
+        return {"fill": mean, "offset": low, "divisor": _usable(X, np.fmax.reduce(X, axis=0) - low, mean)}
+    offset, divisor = mean, _usable(X, np.sqrt(np.square(X - mean).sum(axis=0, where=known) / count), mean)
     if scale == "auto":  # standardising a rare 0/1 column would let it swamp every distance
         binary = ((X == 0) | (X == 1)).all(axis=0, where=known)
         offset, divisor = np.where(binary, 0.0, offset), np.where(binary, 1.0, divisor)
     return {"fill": mean, "offset": offset, "divisor": divisor}
 
 
-def _usable(spread: np.ndarray, size: np.ndarray) -> np.ndarray:
+def _usable(X: Matrix, spread: np.ndarray, size: np.ndarray) -> np.ndarray:
     """A spread that is only rounding error means a constant column, which is not divided."""
-    return np.where(varies(spread, size, np.float64), spread, 1.0)
+    return np.where(varies(X, spread, size), spread, 1.0)

@@ -19,7 +19,7 @@ from jaxml.data.labels import Labels
 from jaxml.data.names import positions_of
 from jaxml.data.schema import Schema, positions
 from jaxml.data.table import Table
-from jaxml.data.tags import Either, Tags
+from jaxml.data.tags import Either, Marked, Tags, certain
 from jaxml.errors import InputError, Message, Option, counted, place, quoted, several
 from jaxml.io.libsvm import line_of
 from jaxml.io.limits import MAX_DENSE_CELLS
@@ -279,27 +279,34 @@ class Aligner:
             header = found.header if set(found.header) == set(header) else header
             self.schema = replace(schema, header=header, label_columns=(*schema.label_columns, *new))
 
-    def _settled(self, rows: list[Tags]) -> Iterator[tuple[str, ...] | None]:
+    def _settled(self, rows: list[Tags]) -> Iterator[tuple[str, ...] | Marked | None]:
         met: set[str] = set()  # on a pipe, the rows so far are all the evidence
         for row in rows:
             if isinstance(row, Either):
                 row = (row.tag,) if row.tag in self._label_at or row.tag in met else row.otherwise
             if self._add_labels:
-                met.update(row or ())
+                met.update(certain(row))
             yield row
 
     def _from_tags(self, parsed: list[Tags]) -> Labels:
-        distinct: dict[tuple[str, ...] | None, int] = {}
+        distinct: dict[tuple[str, ...] | Marked | None, int] = {}
         own = [distinct.setdefault(row, len(distinct)) for row in self._settled(parsed)]
-        schema, rows = self.schema, list(distinct)
+        schema, rows = self.schema, [None if row is None else certain(row) for row in distinct]
+        marked = {i: row for i, row in enumerate(distinct) if isinstance(row, Marked)}
         if self._found.indexed and not self._own and schema.index_base is None and not schema.has_tag_column:
             # The training file named its labels, and this one numbers them from 0.
             name_of = dict(enumerate(schema.label_names))
             rows = [tuple(name_of.get(int(tag), tag) for tag in row or ()) for row in rows]
         self._admit(tag for row in rows for tag in row or ())
+        if self._add_labels:
+            self._admit(tag for row in marked.values() for tag in row.negative)
         at = self._label_at
         positions = [None if row is None else {at[tag] for tag in row if tag in at} for row in rows]
         labels = Labels.of_positions(positions, len(at))
+        if self._found.spells_negatives:  # then a label that a row leaves out is not known
+            said = {i: {*row.positive, *row.negative} for i, row in marked.items()}
+            unknown = [[at[n] for n in at.keys() - said[i]] if i in said else () for i in range(len(rows))]
+            labels = replace(labels, unknown=labels.unknown + Labels.of_positions(unknown, len(at)).positive)
         return labels if len(rows) == len(own) else labels.take(np.array(own))
 
 

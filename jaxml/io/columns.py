@@ -13,7 +13,7 @@ from jaxml.data.codes import Categories
 from jaxml.data.columns import CellReader, has_typed_cells
 from jaxml.data.frames import objects
 from jaxml.data.schema import Schema, made_up_name
-from jaxml.errors import quoted
+from jaxml.errors import InputError, Message, Option, quoted
 from jaxml.io import roles
 from jaxml.io.first_cells import kind_and_unit
 from jaxml.io.inference import ID_NAME
@@ -106,6 +106,13 @@ class Converter:
         kind, unit = kind_and_unit(cells.replace_missing(column, self._cells.missing))
         if kind is None:
             return
+        if kind == "objects":
+            raise InputError(
+                "holds objects with several parts. Give each part its own column, or pass ",
+                Message(Option("ignore", name), " or ", Option("text", name), "."),
+                file=self.found.file,
+                column=name,
+            )
         self._measured.add(name)
         is_code = kind == "number" and not unit and name in self.found.coded
         if self.found.kinds.setdefault(name, "category" if is_code else kind) == "number" and unit:
@@ -114,6 +121,12 @@ class Converter:
 
 def note_arrow_types(schema: Any, found: Found) -> None:
     """Record which columns of an Arrow schema are categorical, and which were a pandas index."""
+    for field in schema:
+        if (field.metadata or {}).get(
+            b"ARROW:extension:name"
+        ) == b"pandas.period":  # unknown to pyarrow so far
+            cause = "holds pandas periods, which are stored as plain counts. Save them with .dt.start_time."
+            raise InputError(cause, file=found.file, column=field.name)
     found.coded |= {cells.tidy(field.name) for field in schema if hasattr(field.type, "index_type")}
     with contextlib.suppress(ValueError, TypeError, KeyError):  # other programs write this entry too
         for name in (name for name in schema.pandas_metadata["index_columns"] if name in schema.names):

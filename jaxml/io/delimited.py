@@ -32,19 +32,24 @@ def parse(lines: Lines, found: Found, options: Options, like: Schema | None) -> 
     named = has_header(sample, lines.number + 1, found, options, like)
     header = _split(next(lines), lines, delimiter) if named else None
     layout = Layout(header, sample[named:], found, options, like)
-    records = _records(lines, delimiter, header, layout)
+    records = _records(lines, delimiter, header, layout, found.notes)
     yield from layout.blocks(lines.batches(records if lines.live else rejecting_totals(records, found.file)))
 
 
 def _records(
-    lines: Lines, delimiter: str, header: list[str] | None, layout: Layout
+    lines: Lines, delimiter: str, header: list[str] | None, layout: Layout, notes: list[str]
 ) -> Iterator[Record | None]:
     """Yield each row, and None for a comment, a blank row or a repeated header."""
-    width = layout.width
+    width, blank = layout.width, list[int]()
     for line in lines:
         start = lines.number
         row = [] if _is_comment(line, delimiter, width) else _split(line, lines, delimiter, width)
-        if row == header or not (any(map(str.strip, row)) or (width == 1 and '"' in line)):
+        is_blank = not (any(map(str.strip, row)) or (width == 1 and '"' in line))
+        if is_blank and layout.keeps_blank_rows and width == 1:
+            yield start, [""]
+        elif row == header or is_blank:
+            if is_blank and layout.keeps_blank_rows and len(row) >= width:
+                blank.append(start)  # a row only if another follows: spreadsheets write many at the end
             yield None
         elif len(row) < width or any(map(str.strip, row[width:])):
             raise lines.error(
@@ -55,7 +60,14 @@ def _records(
                 line=start,
             )
         else:
+            if blank:
+                yield from ((number, layout.without_margins([""] * width, number)) for number in blank)
+                blank.clear()
             yield start, layout.without_margins(row, start)
+    if blank:
+        notes.append(
+            f"Skipped {counted(len(blank), 'row')} of empty cells at the end, from line {blank[0]:,}."
+        )
 
 
 def _is_comment(line: str, delimiter: str, width: int) -> bool:

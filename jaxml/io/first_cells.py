@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import itertools
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import date
 from typing import Any
 
@@ -33,7 +33,7 @@ _UNPADDED_MINUTES = re.compile(r"\d:\d\d")
 
 
 def kind_and_unit(column: np.ndarray) -> tuple[str | None, str]:
-    """Return "number", "date", "lists", "words" or None for an empty column, and a number's unit if any."""
+    """Return "number", "date", "lists", "objects", "words" or None if empty, and any unit."""
     if column.dtype.kind in "mM":
         return ("date", "") if column.dtype.kind == "M" else ("number", "s")
     if (values := as_typed_numbers(column)) is not None:
@@ -42,6 +42,8 @@ def kind_and_unit(column: np.ndarray) -> tuple[str | None, str]:
     first = list(itertools.islice(itertools.filterfalse(cells.is_missing_number, column), _KIND_SAMPLE))
     if not first:
         return None, ""
+    if any(isinstance(cell, Mapping | complex) for cell in first):
+        return "objects", ""
     if any(isinstance(cell, cells.LISTS) for cell in first):
         return "lists", ""
     if 2 * sum(isinstance(cell, date) for cell in first) > len(first):

@@ -5,18 +5,20 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from jaxml.data.schema import Schema
 from jaxml.errors import ByRow, InputError
-from jaxml.io import arff, arrays, delimited, libsvm, parquet, records, xlsx
+from jaxml.io import arff, arrays, arrow, delimited, libsvm, plain_texts, records, xlsx
 from jaxml.io.limits import MAX_JSON_LINE, MAX_LINE
 from jaxml.io.lines import Lines
 from jaxml.io.options import TABLE_OPTIONS, Options
 from jaxml.io.parsed import Block, Found
 from jaxml.io.source import Source, peeked
 
-_ZIP, _PARQUET = b"PK\x03\x04", b"PAR1\x15"
+_ZIP, _PARQUET, _FEATHER = b"PK\x03\x04", b"PAR1\x15", b"ARROW1\0\0"
 _MAGICS = {_ZIP: "npz", _PARQUET: "parquet", b"MATLAB 5.0 MAT-file": "mat", b"MATLAB 7.3 MAT-file": "mat"}
+_MAGICS |= {_FEATHER: "feather"}
 _UNREADABLE = {
     b"\xd0\xcf\x11\xe0": "an old or encrypted Excel workbook",
     b"\x93NUMPY": "a single .npy array",
@@ -27,6 +29,7 @@ _SAFETENSORS_AT, _SAFETENSORS = 5, b'\0\0\0{"'
 _SUFFIXES = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".arff": "arff", ".mat": "mat", ".npz": "npz"}
 _SUFFIXES |= dict.fromkeys([".svm", ".libsvm", ".svmlight"], "libsvm")
 _SUFFIXES |= {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "json", ".parquet": "parquet", ".xlsx": "xlsx"}
+_SUFFIXES |= dict.fromkeys([".feather", ".arrow"], "feather")
 _DELIMITED = (*TABLE_OPTIONS, "header", "delimiter", "decimal")
 # Each format's parser, and the options that apply to it.
 _FORMATS: dict[str, tuple[Callable[..., Iterator[Block]], tuple[str, ...]]] = {
@@ -36,7 +39,8 @@ _FORMATS: dict[str, tuple[Callable[..., Iterator[Block]], tuple[str, ...]]] = {
     "arff": (arff.parse, TABLE_OPTIONS),
     "libsvm": (libsvm.parse, ("index_base", "n_features")),
     "fasttext": (records.parse_fasttext, ()),
-    "parquet": (parquet.parse_parquet, (*TABLE_OPTIONS, "decimal")),
+    "parquet": (arrow.parse_parquet, (*TABLE_OPTIONS, "decimal")),
+    "feather": (arrow.parse_feather, (*TABLE_OPTIONS, "decimal")),
     "xlsx": (xlsx.parse_xlsx, (*TABLE_OPTIONS, "header", "decimal", "sheet")),
 }
 _JSON_START = re.compile(r'\s*(?:\[\s*)?(?:\{\s*(?:"[^\t]*)?)?')
@@ -66,8 +70,8 @@ def parsed(
     by_name = _SUFFIXES.get(source.plain_name.suffix.lower())
     by_magic = next((kind for magic, kind in _MAGICS.items() if head.startswith(magic)), None)
     chosen = options.format or by_magic or by_name
-    if chosen in ("npz", "mat", "parquet", "xlsx"):
-        stream = source.seekable(_PARQUET if chosen == "parquet" else _ZIP, chunks)
+    if chosen in ("npz", "mat", "parquet", "feather", "xlsx"):
+        stream = source.seekable({"parquet": _PARQUET, "feather": _FEATHER}.get(chosen, _ZIP), chunks)
         if not options.format and chosen == "npz" and (by_name == "xlsx" or xlsx.is_workbook(stream)):
             chosen = "xlsx"
         stream.seek(0)
@@ -75,13 +79,24 @@ def parsed(
         return found, _parser(options, source.name)(stream, found, options, like)
     longest = MAX_JSON_LINE if chosen == "json" else MAX_LINE
     lines = Lines(chunks, source.name, options.encoding, live=live, longest=longest)
-    found = Found(source.name, lines.notes)
+    found = Found(source.name, lines.notes, live=live)
+    if like and plain_texts.are_plain(lines, options, like, by_name):
+        return found, plain_texts.parse(lines, found, options, like)
     _skip_long_preamble(lines)
     if chosen in ("csv", "tsv") and not options.format and _is_misnamed_fasttext(lines, options, like):
         chosen = "fasttext"
     options = replace(options, format=chosen or _by_content(lines, options, like))
     beside = (source,) if options.format == "arff" else ()  # where its XML may lie
     return found, _parser(options, source.name)(lines, found, options, like, *beside)
+
+
+def parsed_folder(
+    folder: Path, options: Options, like: Schema | None, *, live: bool
+) -> tuple[Found, Iterator[Block]]:
+    """Return the same for a folder of Parquet files."""
+    found = Found(ByRow(str(folder)), [])
+    options.check_only((*_FORMATS["parquet"][1], "format"), "parquet", found.file)
+    return found, arrow.parse_folder(folder, found, options, like)
 
 
 def _parser(options: Options, file: str) -> Callable[..., Iterator[Block]]:
@@ -97,11 +112,11 @@ def _skip_long_preamble(lines: Lines) -> None:
 
 
 def _is_fasttext(rows: list[str], like: Schema | None) -> bool:
-    """Return whether rows have fastText labels, or are plain lines for a model trained on that format."""
-    if records.FASTTEXT_LABEL.search(rows[0]) or any(row.startswith(records.FASTTEXT_LABELS) for row in rows):
-        return True
-    trained = like is not None and like.label_columns == (records.FASTTEXT_LABELS,)
-    return trained and "text" not in re.split(r'["\t,;|]', rows[0].strip().lower())
+    """Return whether rows have fastText labels."""
+    return bool(records.FASTTEXT_LABEL.search(rows[0])) or any(
+        row.startswith(records.FASTTEXT_LABELS) or (like and records.FASTTEXT_LABEL.search(row))
+        for row in rows
+    )
 
 
 def _is_misnamed_fasttext(lines: Lines, options: Options, like: Schema | None) -> bool:

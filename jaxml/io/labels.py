@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import itertools
 from collections.abc import Callable, Collection, Sequence
@@ -15,9 +16,12 @@ from jaxml.data.frames import objects, stacked_columns
 from jaxml.data.labels import Labels
 from jaxml.data.schema import Schema, positions
 from jaxml.data.tags import Tags
-from jaxml.errors import InputError, Message, Option, quoted
+from jaxml.errors import InputError, Message, Option, quoted, several
 from jaxml.io.options import Options
 from jaxml.io.parsed import Found
+from jaxml.io.ticks import Ticks, is_mark
+
+_ROWS_TO_SPOT_TAGS = 1000
 
 
 class LabelColumns:
@@ -30,8 +34,9 @@ class LabelColumns:
         self._pairs: set[object] | None = None if like else set()  # while all tag cells hold two of 0 and 1
         self._negatives: set[int] = set()
         self._has_lists = False
-        # One column may hold one label or many tags, which its cells show.
-        self._may_be_tags = len(found.label_columns) == 1 and not (like and like.label_columns)
+        self._ticks = Ticks(found, like, missing)
+        # A column may hold one label or tags, which its cells show.
+        self._may_be_tags = not (like and like.label_columns)
         self._may_be_tags &= not found.categories.keys() & found.label_columns
         if not found.has_tag_column:
             found.label_names = found.label_columns
@@ -42,6 +47,17 @@ class LabelColumns:
         if not columns:
             return None
         if len(columns) > 1:
+            if self._may_be_tags and len(lines):
+                found.has_tag_column, self._may_be_tags = (
+                    found.has_tag_column or self._hold_tags(columns),
+                    False,
+                )
+            if found.has_tag_column:
+                found.label_names = None
+                each = [
+                    self._tags(cells.replace_missing(objects(c), self._missing, "?"), lines) for c in columns
+                ]
+                return cells.each(list(zip(*each, strict=True)), tags.joined)
             return self._indicators(stacked_columns(columns, len(lines)), lines)
         column = self._with_unknown_marked(objects(columns[0]))
         unique = cells.distinct(column)
@@ -72,8 +88,35 @@ class LabelColumns:
         shape = len(lines), len(self._found.label_columns)
         if len(entries) < shape[0] * shape[1]:
             self._negatives.add(0)
+            self._ticks.values(np.zeros(1), 1)
         values = self._values(entries, lambda at: (lines[rows[at]], labels[at]))
         return Labels.of(sparse.csr_array((np.maximum(values, 0), (rows, labels)), shape=shape))
+
+    def _hold_tags(self, columns: Sequence[np.ndarray]) -> bool:
+        """Return whether several columns each hold tags' names. Raise if they look like separate targets."""
+        filled = []
+        for column in columns:
+            first = cells.replace_missing(column[:_ROWS_TO_SPOT_TAGS], self._missing).tolist()
+            filled.append(
+                own := [(i, cells.as_text(c)) for i, c in enumerate(first) if not cells.is_missing(c)]
+            )
+            values = (cells.indicator(c) is not None or cells.looks_numeric(c) or is_mark(c) for _, c in own)
+            if 2 * sum(values) >= len(own) > 0:
+                return False
+        counts = collections.Counter(itertools.chain.from_iterable(filled))
+        if len(twice := [tag for (_, tag), count in counts.items() if count > 1]) > len(counts) / 20:
+            cause = Message(
+                f"its label columns hold names, and some rows have {quoted(twice[0])} in several. If they "
+                "are separate targets, make their values differ. If they list each row's tags, name them in ",
+                Option("tags"),
+                ".",
+            )
+            raise InputError(cause, file=self._found.file)
+        if counts:
+            self._found.note(
+                f"Took the names in {several(self._found.label_columns)} together as a row's tags."
+            )
+        return bool(counts)
 
     def _with_unknown_marked(self, column: np.ndarray) -> np.ndarray:
         """Write "?" for missing values. Among lists, where [] means no tags, None is one of them."""
@@ -127,7 +170,11 @@ class LabelColumns:
 
     def _tags(self, column: np.ndarray, lines: Sequence[int]) -> list[Tags]:
         self._found.quotes_tags |= any(map(tags.is_list_of_strings, cells.distinct(column)))
-        return self._each(lambda cell: tags.parsed(cell, self._separator), column, lines)
+        rows = self._each(lambda cell: tags.parsed(cell, self._separator), column, lines)
+        self._found.spells_negatives |= any(
+            isinstance(row, tags.Marked) and row.negative for row in set(rows)
+        )
+        return rows
 
     def _each(self, convert: Callable[[Any], Any], column: np.ndarray, lines: Sequence[int]) -> list[Any]:
         """Convert each cell, and each distinct string only once. Errors get the cell's line."""
@@ -147,7 +194,7 @@ class LabelColumns:
     def _values(self, flat: np.ndarray, place: Callable[[int], tuple[int, int]]) -> np.ndarray:
         """Return 1, 0, -1 or NaN for each cell. `place` gives a cell's line and label, for errors."""
         flat = cells.replace_missing(flat, self._missing, "?")
-        values = cells.mapped(flat, cells.indicator) if flat.dtype == object else flat
+        values = self._ticks.values(flat, len(flat) // len(self._found.label_columns))
         if not (valid := np.isin(values, (0, 1, -1)) | np.isnan(values)).all():
             at = int(valid.argmin())
             cause = f"{quoted(cells.as_text(flat[at]))} is not a label value "

@@ -41,8 +41,19 @@ class Layout:
             found.notes.append("Took the first column, which has no heading, as an id.")
             found.kinds[found.header[0]] = "id"  # pandas and R write their row names under no heading
         self._converter = Converter(found, options, like)
+        # Answers are paired with rows by position, unless the rows have ids.
+        has_ids = any(found.kinds.get(name) == "id" for name in found.header)
+        self.keeps_blank_rows = like is not None and not (found.label_columns or has_ids)
         if not found.named and not found.has_tag_column and not (like and like.header):
             found.label_names = positions(len(found.label_columns))
+
+    def with_gaps(self, records: Iterable[Record], above: int) -> Iterator[Record]:
+        """Add a sheet's blank rows between others, if they count. `above` is the row before the first."""
+        for record in records:
+            for line in range(above + 1, record[0]) if self.keeps_blank_rows else ():
+                yield line, [None] * len(self._used)
+            above = record[0]
+            yield record
 
     def without_margins(self, row: list[Any], line: int) -> list[Any]:
         """Return one cell for each column. `row` has at least `width` cells."""

@@ -174,6 +174,8 @@ def _labels(
     chosen = Options(labels=names, tag_separator=separator, missing=options.missing)
     if like and like.has_tag_column and len(names) == 1:
         chosen = replace(chosen, labels=None, tags=names[0])
+    elif like and not like.blank_is_negative:
+        chosen = replace(chosen, missing=(*chosen.missing, ""))
     converter, lines = Converter.for_names(own, names, chosen, None), range(1, count + 1)
     if is_sparse_frame(Y) and converter.labels.takes_entries(["0"]):
         entries = Y.sparse.to_coo()
@@ -181,7 +183,8 @@ def _labels(
     else:
         labels = converter.block_of_columns(lines, [as_column(Y)] if is_column else columns_of(Y)).labels
     found.label_names, found.has_tag_column = own.label_names, own.has_tag_column
-    found.quotes_tags = own.quotes_tags
+    found.quotes_tags, found.blank_is_negative = own.quotes_tags, own.blank_is_negative
+    found.spells_negatives = own.spells_negatives
     if found.named and found.header and not set(own.header) & set(found.columns or ()):
         found.header = tuple(dict.fromkeys(found.header + own.header))
         found.label_columns = own.header

@@ -14,7 +14,20 @@ from jaxml.data.moments import ORDERS
 from jaxml.errors import InputError, Message, Option
 from jaxml.io.limits import MAX_FEATURES
 
-FORMATS = ("csv", "tsv", "arff", "libsvm", "npz", "mat", "jsonl", "json", "parquet", "xlsx", "fasttext")
+FORMATS = (
+    "csv",
+    "tsv",
+    "arff",
+    "libsvm",
+    "npz",
+    "mat",
+    "jsonl",
+    "json",
+    "parquet",
+    "feather",
+    "xlsx",
+    "fasttext",
+)
 _CHOICES: dict[str, tuple[Any, ...]] = {
     "format": FORMATS,
     "split": ("train", "test"),

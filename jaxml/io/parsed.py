@@ -19,6 +19,7 @@ class Found:
 
     file: str
     notes: list[str]
+    live: bool = False  # whether rows come from a pipe as they arrive
     columns: tuple[str, ...] | None = None  # of `Block.numbers`; None when features have only positions
     named: bool = False  # False when a table's columns have made-up names
     header: tuple[str, ...] = ()  # all of a table's columns, labels and ignored ones included
@@ -31,6 +32,8 @@ class Found:
     label_columns: tuple[str, ...] = ()
     label_names: tuple[str, ...] | None = None  # None when the labels are whichever tags occur
     has_tag_column: bool = False
+    blank_is_negative: bool = False  # in label columns that only tick what applies
+    spells_negatives: bool = False  # in objects of labels, so that a label that is left out is not known
     quotes_tags: bool = False  # in lists, which leave no doubt where a tag ends
     decimal: str | None = None
     indexed: bool = False  # features are LIBSVM indices, which still include their base

@@ -21,6 +21,8 @@ from jaxml.io.roles import expected_names
 
 FASTTEXT_LABELS = "__label__"
 FASTTEXT_LABEL = re.compile(rf"(?<!\S){FASTTEXT_LABELS}(\S+)")
+# A label that a comma or a semicolon joins to the text, or that runs into the next label.
+_GLUED = re.compile(rf"({FASTTEXT_LABELS}[^\s,;]+?)(?:[,;]|(?={FASTTEXT_LABELS}))")
 Batches = Iterable[tuple[Any, list[Any]]]
 _ROW = 'Write each row as an object, such as {"text": "...", "tags": ["a", "b"]}.'
 
@@ -155,6 +157,10 @@ def parse_fasttext(lines: Lines, found: Found, options: Options, like: Schema | 
         found, [labels, text], replace(options, tags=labels, text=(text,)), like and replace(like, named=True)
     )
     records = ((lines.number, line) if line.strip() else None for line in lines)
-    for numbers, rows in lines.batches(records):
+    whole = like is not None and any("," in name or ";" in name for name in like.label_names)
+    for numbers, given in lines.batches(records):
+        rows = given if whole else [_GLUED.sub(r"\1 ", row) for row in given]
+        if rows != given:
+            found.note("Took a comma or a semicolon as the end of a label.")
         texts = [FASTTEXT_LABEL.sub("", row).strip().removeprefix(", ") for row in rows]
         yield converter.block_of_columns(numbers, [list(map(FASTTEXT_LABEL.findall, rows)), texts])

@@ -38,7 +38,8 @@ def assign(found: Found, header: Sequence[str], options: Options, like: Schema |
         _adopt_names(found, like)
     found.label_columns = _label_columns(found, options, like)
     found.has_tag_column = options.tags is not None or bool(like and like.has_tag_column)
-    found.has_tag_column &= len(found.label_columns) == 1
+    had_several = like is not None and len(like.label_columns) > 1
+    found.has_tag_column &= len(found.label_columns) == 1 or options.tags is not None or had_several
     chosen = {name: matching(found, getattr(options, name), name) for name in COLUMN_OPTIONS}
     for name, kind in _KIND_OF_OPTION.items():
         found.kinds.update(dict.fromkeys(chosen[name], kind))
@@ -69,9 +70,12 @@ def _adopt_names(found: Found, like: Schema) -> None:
         if len(names) == len(found.header):
             found.header = names
             return
+    remedy = "With no names to match them by, the columns must be the same."
+    if like.named:
+        remedy = f"Give it a header that names {several(like.columns or ())}."
     raise InputError(
         f"has {counted(len(found.header), 'column')}, but the training file had {len(like.header)}, or "
-        f"{len(unlabelled)} without labels. With no names to match them by, the columns must be the same.",
+        f"{len(unlabelled)} without labels. {remedy}",
         file=found.file,
     )
 
@@ -79,12 +83,7 @@ def _adopt_names(found: Found, like: Schema) -> None:
 def _label_columns(found: Found, options: Options, like: Schema | None) -> tuple[str, ...]:
     labels, header = options.labels, found.header
     if options.tags is not None:
-        columns = matching(found, (options.tags,), "tags")
-        if len(columns) > 1:
-            raise InputError(
-                Option("tags"), f" matches {several(columns)}. Name one column.", file=found.file
-            )
-        return columns
+        return matching(found, (options.tags,), "tags")
     if isinstance(labels, tuple):
         return matching(found, labels, "labels")
     if labels:

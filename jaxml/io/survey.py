@@ -83,6 +83,7 @@ class Survey:
             label_columns=found.label_columns,
             label_names=found.label_names or self._ordered(tags),
             has_tag_column=found.has_tag_column,
+            blank_is_negative=found.blank_is_negative,
             tag_separator=self._options.tag_separator,
             decimal=found.decimal,
             index_base=base,

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import re
 from collections.abc import Iterable
 
-from jaxml.data.tags import Either, Tags
-from jaxml.errors import InputError, Message, Option, quoted, several
+from jaxml.data.tags import Either, Marked, Tags
+from jaxml.errors import InputError, Message, Option, counted, quoted, several
 from jaxml.io.limits import MAX_LABELS
 from jaxml.io.parsed import Found
 
@@ -16,6 +17,8 @@ _PART_OF_A_NAME = ("-", "_", ".", "'", "\u2019", "::")
 _SHARP = re.compile(r"[^#]*\b[cfCF]#[^#]*")  # a language or a note
 # One "machine learning" beside "machine" and "learning" proves nothing, but this many such tags do.
 _FEWEST_JOINED, _SHARE_JOINED = 3, 0.9
+_CODE = re.compile(r"[A-Z]{2,5}")
+_FEWEST_TOGETHER, _MOST_PAIRS = 5, 100_000
 _ODD = re.compile(r"""[{}"<>]{2}|[{}"]|</|[:=]\s*[01](\.\d+)?$|^0[01]{2,}$""")
 
 
@@ -25,20 +28,30 @@ class TagSurvey:
     def __init__(self, found: Found, separator: str | None) -> None:
         self._found, self._separator = found, separator
         self._tags: dict[str, None] = {}
-        self._doubts: dict[Either, None] = {}
+        self._doubts = collections.Counter[Either]()
+        # How often each tag occurs, and how often it directly follows another.
+        self._counts, self._pairs = collections.Counter[str](), collections.Counter[tuple[str, str]]()
         self._has_lists = False
 
     def see(self, rows: Iterable[Tags]) -> None:
-        for row in dict.fromkeys(rows):
+        for row, count in collections.Counter(rows).items():
             if isinstance(row, Either):
-                self._doubts[row] = None
+                self._doubts[row] += count
+            elif isinstance(row, Marked):
+                self._tags.update(dict.fromkeys(row.positive + row.negative))
+                self._has_lists = True
             elif row:
                 self._tags.update(dict.fromkeys(row))
                 self._has_lists |= len(row) > 1
+                if len(self._pairs) < _MOST_PAIRS and not (self._found.quotes_tags or self._found.indexed):
+                    self._counts.update(dict.fromkeys(row, count))
+                    self._pairs.update(dict.fromkeys(itertools.pairwise(row), count))
         check_label_count(len(self._tags) + len(self._doubts), self._found.file)
 
     def settled(self) -> list[str]:
         """Return the tags, once every row has been seen."""
+        self._settle_missing_words()
+        self._note_inseparable()
         doubts = {
             d.tag: d.otherwise for d in self._doubts if d.otherwise is not None and d.tag not in self._tags
         }
@@ -67,6 +80,31 @@ class TagSurvey:
         if odd := whole or hashed or list(filter(_ODD.search, tags)):
             self._found.notes.append(f"Took {quoted(odd[0])} as one tag. If it is not, write cells as a|b.")
         return tags
+
+    def _settle_missing_words(self) -> None:
+        """Among codes such as EU and APAC, NA is one more. Elsewhere it is how R writes a missing value."""
+        if not (count := self._doubts[Either("NA", None)]) or "NA" in self._tags:
+            return
+        if self._tags and all(map(_CODE.fullmatch, self._tags)):
+            self._tags["NA"] = None
+            note = Message('Took "NA" as a tag. Pass ', Option("missing", "NA"), " if it means not known.")
+        else:
+            note = Message(
+                f'Took "NA" as not known, in {counted(count, "row")}. If it is a tag, write ["NA"].'
+            )
+        self._found.notes.append(note)
+
+    def _note_inseparable(self) -> None:
+        """Note two tags that never occur apart, as the halves of "Food, drink" would not."""
+        for (first, second), count in () if self._separator else self._pairs.items():
+            if self._counts[first] == self._counts[second] == count >= _FEWEST_TOGETHER:
+                cause = (
+                    f"{quoted(first)} and {quoted(second)} always occur together. If they are one tag, pass "
+                )
+                return self._found.notes.append(
+                    Message(cause, Option("tag_separator"), " with another mark.")
+                )
+        return None
 
     def _check_joined(self, tags: list[str]) -> None:
         """Look for an unexpected separator, in a file where no row has two tags."""

@@ -8,9 +8,8 @@ from __future__ import annotations
 import contextlib
 import io
 import itertools
-import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
 from jaxml.data.cells import as_text
@@ -24,13 +23,11 @@ from jaxml.io.lines import BATCH_ROWS
 from jaxml.io.options import Options
 from jaxml.io.parsed import Block, Found
 from jaxml.io.roles import expected_names
+from jaxml.io.sheet_marks import SheetMarks
 
 _BATCH_CELLS = 2**18
 _ROWS_PER_READ = 256
 _ROWS_TO_A_HEADER = 20
-# A formula with no stored value, as programs other than spreadsheets write it.
-_UNCALCULATED = re.compile(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
-_BYTES_SEARCHED = 2**18
 
 
 def is_workbook(stream: BinaryIO) -> bool:
@@ -44,7 +41,9 @@ def parse_xlsx(stream: BinaryIO, found: Found, options: Options, like: Schema | 
     """Yield the blocks of one sheet. Its title rows, header and margins are found as in a CSV file."""
     size = stream.seek(0, io.SEEK_END)
     sheet = _chosen_sheet(_open_sheets(stream, size, found), found, options, like)
-    records = _records(sheet, size, found.file)
+    with library_errors(found.file, ".xlsx"):
+        marks = SheetMarks.of(zipfile.ZipFile(stream), sheet, found)
+    records = _records(sheet, marks, size, found.file)
     first = list(itertools.islice(records, SAMPLE_ROWS))
     if not first:
         raise InputError("has no rows. Check that it is the right file.", file=found.file)
@@ -56,12 +55,14 @@ def parse_xlsx(stream: BinaryIO, found: Found, options: Options, like: Schema | 
     layout = Layout(sample[0] if named else None, sample[named:], found, options, like)
     header = first[0][1][: layout.width] if named else None
     body = (
-        (number, layout.without_margins(row, number))
+        (number, layout.without_margins(_merged_across(row, marks.merged.get(number, ())), number))
         for number, row in itertools.chain(first, records)
         if row[: layout.width] != header  # which may be repeated further down
     )
     batch_rows = max(1, min(BATCH_ROWS, _BATCH_CELLS // layout.width))
-    batches = _batched(rejecting_totals(body, found.file), batch_rows)
+    batches = _batched(
+        rejecting_totals(layout.with_gaps(body, first[0][0] - (not named)), found.file), batch_rows
+    )
     yield from layout.blocks(
         ([number for number, _ in batch], [row for _, row in batch]) for batch in batches
     )
@@ -76,21 +77,10 @@ def _open_sheets(stream: BinaryIO, size: int, found: Found) -> list[Any]:
         sum(member.file_size for member in archive.infolist()), STREAM_ALLOWANCE, size, found.file
     )
     with library_errors(found.file, ".xlsx"):
-        _note_uncalculated_formulas(archive, found)
         sheets = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False).worksheets
     for sheet in sheets:
         sheet.reset_dimensions()  # which many programs state wrongly
     return list(sheets)
-
-
-def _note_uncalculated_formulas(archive: zipfile.ZipFile, found: Found) -> None:
-    names = (name for name in archive.namelist() if name.startswith("xl/worksheets/"))
-    heads = (archive.open(name).read(_BYTES_SEARCHED) for name in names)
-    if formula := next(filter(None, map(_UNCALCULATED.search, heads)), None):
-        found.notes.append(
-            f"Took formulas that have no value, as in {formula[1].decode()}, as empty. "
-            "Save the file from a spreadsheet to calculate them."
-        )
 
 
 def _chosen_sheet(sheets: list[Any], found: Found, options: Options, like: Schema | None) -> Any:
@@ -120,10 +110,14 @@ def _top_cells(sheet: Any) -> set[str]:
     return {as_text(value).strip().casefold() for row in top for value in row}
 
 
-def _records(sheet: Any, size: int, file: str) -> Iterator[Record]:
-    """Yield the rows that are not blank, each padded to the greatest width so far."""
+def _records(sheet: Any, marks: SheetMarks, size: int, file: str) -> Iterator[Record]:
+    """Yield the rows that are not blank, each padded to the greatest width so far.
+
+    A merged range repeats its value downwards. It is not yet repeated across, since a title is merged too.
+    """
     batches = guarded(_batched(sheet.iter_rows(values_only=True), _ROWS_PER_READ), file, ".xlsx")
     width = n_cells = n_characters = 0
+    above: dict[int, Any] = {}  # the value of each range that goes on in the next row, by its first column
     for number, values in enumerate(itertools.chain.from_iterable(batches), 1):
         width = max(width, len(values))
         n_cells += width if values else 1
@@ -131,12 +125,30 @@ def _records(sheet: Any, size: int, file: str) -> Iterator[Record]:
         check_expansion(n_cells, CELL_ALLOWANCE, size, file)
         check_expansion(n_characters, STREAM_ALLOWANCE, size, file)  # a string is stored only once
         row = [_tidy(value) if isinstance(value, str) else value for value in values]
+        row += [None] * (width - len(row))
+        for column in marks.missing.get(number, ()):
+            row[column : column + 1] = ["?"]
+        for bottom, left, right in marks.merged.get(number, ()):
+            if left < width:
+                row[left] = above.pop(left, row[left])
+                if bottom > number:
+                    above[left] = row[left]
+                    marks.merged[number + 1].append((bottom, left, right))
         if row.count(None) < len(row):
-            yield number, row + [None] * (width - len(row))
+            yield number, row
+
+
+def _merged_across(row: list[Any], merged: Iterable[tuple[int, int, int]]) -> list[Any]:
+    for _, left, right in merged:
+        row[left : right + 1] = row[left : left + 1] * len(row[left : right + 1])
+    return row
 
 
 def _tidy(text: str) -> str | None:
     """Return a text cell with plain line breaks and no byte-order mark, or None if it is blank."""
+    from openpyxl.utils.escape import unescape
+
+    text = unescape(text) if "_x" in text else text  # Excel writes a carriage return as _x000D_
     return "\n".join(text.replace("\ufeff", "").strip().splitlines()) or None
 
 
