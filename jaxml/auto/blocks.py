@@ -27,6 +27,8 @@ TABULAR = (*MEASURED, *INDICATORS)
 
 # A linear model and trees can use far more categories than a kernel is given.
 _MOST_CATEGORIES = 100_000
+# Each prepared value is held in float64 as a feature block, and at two stages of a feature transform.
+VALUE_BYTES = 40
 # About how many non-zeros an analyser makes of each character of text.
 _VALUES_PER_CHARACTER = {"words": 0.12, "pairs": 0.25, "characters": 2.3, "embedding": 0.0}
 
@@ -72,6 +74,13 @@ class BlockStore:
         if analysers or not self.texts:
             require_features(list(blocks))
         return blocks
+
+    def analysed(self, analysers: tuple[str, ...]) -> tuple[str, ...]:
+        """Return those of the analysers whose blocks exist."""
+        return tuple(analyser for analyser in analysers if analyser in self._analysed)
+
+    def held_bytes(self) -> int:
+        return VALUE_BYTES * sum(X.size for X in self._blocks.values())
 
     def made(self) -> Blocks:
         """Return every block that has been asked for so far."""

@@ -42,8 +42,6 @@ _EARLIER_SVM = "kernel_svm"
 _OVERRUN = 1.15
 # The fewest arrays of a score for each cell that any fit holds at once.
 _SCORE_COPIES = 5
-# Each prepared value is held in float64 as a feature block, and at two stages of a feature transform.
-_VALUE_BYTES = 40
 
 
 def fit(
@@ -188,16 +186,23 @@ class Request:
         labels = self._labels(data, sample_weight, hierarchy)
         store = BlockStore(screening.screened(data._table, labels), labels, self.embedder)
         analysers = self._first_analysers(store)
-        held = _VALUE_BYTES * sum(X.size for X in store.blocks(analysers).values())
-        memory.require("Holding the prepared features", held + held // 2, self.backend.budget)
-        backend = replace(self.backend, budget=self.backend.budget - held)
+        store.blocks(analysers)
+        memory.require("Holding the prepared features", store.held_bytes() * 3 // 2, self.backend.budget)
         # Our own threads fill the cores, and those of BLAS would only spin beside them.
         with threads.scope(self.backend.workers[0]), threadpool_limits(1, "blas"):
             together, equal, doubt = holding_out.grouping(store, labels, groups)
             labels = replace(labels, groups=together)
             folds = assign_folds(labels, self.seed)
             task = Task(
-                store, labels, folds, self.metric, self.seed, self.dtype, backend, hierarchy, self.keep_rows
+                store,
+                labels,
+                folds,
+                self.metric,
+                self.seed,
+                self.dtype,
+                self.backend,
+                hierarchy,
+                self.keep_rows,
             )
             search = Search(task, self.clock, say, repeats=doubt is not None)
             try:

@@ -45,7 +45,10 @@ class Plan:
 
     def others(self) -> Iterator[Learner]:
         richer = LinearSVM.with_relevance((*self.analysers, "characters"))
-        if self.analysers and self.has_time(richer) and self.pays(richer, _GAIN_FROM_CHARACTERS):
+        has_room = (
+            self.task.store.held_bytes() + 2 * richer.feature_bytes(self.task) < self.task.backend.budget
+        )
+        if self.analysers and has_room and self.has_time(richer) and self.pays(richer, _GAIN_FROM_CHARACTERS):
             self.analysers = richer.analysers
         for learner in LEARNERS:
             yield from learner.candidates(self)

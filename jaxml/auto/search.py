@@ -117,7 +117,7 @@ class Search:
         if self.clock.real(estimate) > _LONG_SECONDS:
             self.say(f"Trying {name}, for about {self.clock.real(estimate):.0f} s.")
         try:
-            evaluation = self.selection.consider(learner.fit(self._within_budget()), always=always)
+            evaluation = self.selection.consider(learner.fit(self._within_budget(learner)), always=always)
         finally:
             self.seconds[learner] = time.monotonic() - started
         if not learner.stops_in_time:
@@ -127,8 +127,10 @@ class Search:
             f"{evaluation.score:.4f} alone for {name}"
         )
 
-    def _within_budget(self) -> Task:
-        """A learner gets half of what the held-out scores leave, as the allocator is slow to reuse memory."""
-        backend, cells = self.task.backend, math.prod(self.task.labels.shape)
-        held = (len(self.selection.models) + 1) * cells * self.task.dtype.itemsize
-        return replace(self.task, backend=replace(backend, budget=max((backend.budget - held) // 2, 1)))
+    def _within_budget(self, learner: Learner) -> Task:
+        """A learner gets half of what features and scores leave, as the allocator is slow to reuse memory."""
+        task, backend = self.task, self.task.backend
+        scores = (len(self.selection.models) + 1) * math.prod(task.labels.shape) * task.dtype.itemsize
+        held = scores + task.store.held_bytes() + int(learner.feature_bytes(task))
+        memory.require(f"Holding the features of {learner.name(task)}", held, backend.budget)
+        return replace(task, backend=replace(backend, budget=max((backend.budget - held) // 2, 1)))

@@ -62,7 +62,8 @@ def estimate_for(groups: np.ndarray, model: AutoModel, search: Search) -> float:
 
 def cross_validate(scores: Sequence[BaseScores], task: Task, most_cells: int) -> Stacked:
     labels, n_labels, backend = task.labels, task.labels.n_labels, task.backend
-    spare = (backend.budget - (len(scores) + 2) * scores[0].values.nbytes) // 2  # as for a learner
+    taken = task.store.held_bytes() + (len(scores) + 2) * scores[0].values.nbytes
+    spare = (backend.budget - taken) // 2  # as for a learner
     affordable = spare // (len(backend.workers) * task.dtype.itemsize * (_ARRAYS + len(scores)))
     most_rows = max(min(most_cells, affordable), EVALUATED_CELLS // 8) // n_labels
     logits, stacks = np.empty_like(scores[0].values), {}

@@ -33,7 +33,7 @@ def parse_parquet(stream: BinaryIO, found: Found, options: Options, like: Schema
         for group in range(file.num_row_groups)
         for batch in file.iter_batches(rows, row_groups=[group], use_threads=False)
     )
-    yield from _blocks(file.schema_arrow, batches, size, "Parquet", found, options, like)
+    yield from _blocks(file.schema_arrow, _joined(batches, rows), size, "Parquet", found, options, like)
 
 
 def parse_folder(folder: Path, found: Found, options: Options, like: Schema | None) -> Iterator[Block]:
@@ -62,7 +62,7 @@ def parse_folder(folder: Path, found: Found, options: Options, like: Schema | No
     batches = (
         batch for part in parts for batch in part.to_batches(schema, batch_size=rows, use_threads=False)
     )
-    yield from _blocks(schema, batches, size, "Parquet", found, options, like)
+    yield from _blocks(schema, _joined(batches, rows), size, "Parquet", found, options, like)
 
 
 def parse_feather(stream: BinaryIO, found: Found, options: Options, like: Schema | None) -> Iterator[Block]:
@@ -76,7 +76,7 @@ def parse_feather(stream: BinaryIO, found: Found, options: Options, like: Schema
     stored = map(file.get_batch, range(file.num_record_batches)) if is_file else file
     rows = _batch_rows(len(file.schema))
     batches = (batch.slice(start, rows) for batch in stored for start in range(0, batch.num_rows, rows))
-    yield from _blocks(file.schema, batches, size, "Feather", found, options, like)
+    yield from _blocks(file.schema, _joined(batches, rows), size, "Feather", found, options, like)
 
 
 def _is_part(path: Path, folder: Path) -> bool:
@@ -84,6 +84,20 @@ def _is_part(path: Path, folder: Path) -> bool:
         return False
     with path.open("rb") as stream:
         return path.suffix == ".parquet" or stream.read(4) == b"PAR1"
+
+
+def _joined(batches: Iterable[Any], rows: int) -> Iterator[Any]:
+    """Join small batches, since the first one decides the columns' types."""
+    import pyarrow as pa
+
+    waiting, count = [], 0
+    for batch in batches:
+        waiting.append(batch)
+        if 2 * (count := count + batch.num_rows) > rows:
+            yield pa.Table.from_batches(waiting)
+            waiting, count = [], 0
+    if waiting:
+        yield pa.Table.from_batches(waiting)
 
 
 def _blocks(

@@ -12,10 +12,10 @@ from jaxml.data.schema import Schema
 from jaxml.errors import InputError, Message, Option
 from jaxml.io.parsed import Found
 
-# Check marks and filled boxes; crosses, which some people tick with; and empty boxes.
+# Check marks and filled boxes; crosses, which some people tick with; and marks that only mean no.
 _TICKS = frozenset([*"\u2713\u2714\u2611\u2705\u221a\u25cf\u2022*+", "checked", "on"])
-_CROSSES = frozenset("x\u00d7\u2717\u2718\u274c\u2612")
-_UNTICKED = frozenset(["\u2610", "unchecked", "off"])
+_CROSSES = frozenset("x\u00d7\u2612")
+_UNTICKED = frozenset([*"\u2610\u2717\u2718\u274c", "unchecked", "off"])
 # The first rows of a pipe may well lack a 0 by chance, unless there are this many.
 _ROWS_OF_A_PIPE = 20
 

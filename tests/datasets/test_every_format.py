@@ -124,7 +124,7 @@ def test_periods_are_their_first_days(tmp_path):
 )
 def test_a_type_with_no_one_value_is_refused_by_its_columns_name(column):
     rows = {"odd": column, "x": [1.0]}
-    with pytest.raises(InputError, match='column "odd".*ignore="odd"'):
+    with pytest.raises(InputError, match=r'column "odd".*ignore="odd"'):
         read(rows, labels=False)
     assert read(rows, labels=False, ignore="odd").feature_names == ("x",)
 

@@ -43,7 +43,11 @@ def tagged(file):
             "[{'id': 1, 'name': 'billing'}]",
             "refund",
         ),
-        ('{"billing": true, "refund": true}', "{'billing': 1, 'refund': 0}", '{"refund": 1.0}'),
+        (
+            '{"billing": true, "refund": true}',
+            "{'billing': 1, 'refund': 0}",
+            '{"billing": 0.0, "refund": 1.0}',
+        ),
         ("('billing', 'refund')", "('billing',)", "{'refund'}"),
         ("'billing', 'refund'", "'billing'", '"refund"'),
         ('c("billing", "refund")', "ARRAY['billing']", "frozenset({'refund'})"),

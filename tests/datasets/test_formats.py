@@ -108,7 +108,6 @@ def test_null_among_lists_is_not_known_and_a_late_key_is_pointed_out(file, rows)
         ("a.xlsx", FILES["plain.xlsx"][:-50], "cannot be read as .xlsx"),
         ("a.xlsx", workbook(a=[["x", "y"], [1, 1]], b=[["x", "y"], [2, 0]]), 'sheets "a", "b".*sheet="a"'),
         ("a.xlsx", workbook(a=[["x", "y"], [1, 1], [], [2, 0], ["big", 0]]), 'row 5, column "x"'),
-        ("a.xlsx", workbook(a=[["x", "y"], [1, 1], [2, 0], ["#DIV/0!", 0]]), 'row 4.*"#DIV/0!" is not'),
         ("a.xlsx", workbook(a=[["x", "y"], [1, 1], [2, 0], [3, 0, 7]]), "row 4.*column with no heading"),
         ("a.xlsx", workbook(a=[["x", "y"], [1, 1], ["Total", 1], [], [], [], ["End"]]), "row 3.*totals"),
     ],

@@ -13,7 +13,7 @@ from jaxml.datasets import prepare, read, read_blocks
 NAN = np.nan
 
 
-def of(text, **options):
+def of(text, /, **options):
     return read(io.StringIO(text), **options)
 
 

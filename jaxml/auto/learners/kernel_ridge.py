@@ -12,6 +12,7 @@ import numpy as np
 
 from jaxml import kernels
 from jaxml.auto import block_weights, means, relevance, transforms
+from jaxml.auto.blocks import INDICATORS
 from jaxml.auto.learners.learner import BaseModel, Learner
 from jaxml.auto.task import FOLDS, Task
 from jaxml.auto.transforms import Transform
@@ -44,6 +45,8 @@ _OUT_OF_REACH = 1.2
 # Without kernel ridge the log loss would rise by some share, which counts up to the first of these. Another
 # setting is expected to gain the second times that, and more landmarks the third.
 _LARGEST_RISE, _SHARE_FROM_CHANGE, _SHARE_FROM_LANDMARKS = 0.06, 0.1, 0.4
+# A dense value is held in float64 by the transform, the search for landmarks and the solver.
+_DENSE_BYTES = 32
 # Operations in a second. A tile costs as much as this many further landmarks would.
 _SPEED, _TILE_OVERHEAD = 70e9, 1500
 
@@ -148,6 +151,11 @@ class KernelRidge(Learner):
         fits = 1 if self._has_closed_form(task) else 2.5 + 2 * self.relevance
         speed = _SPEED * (most_landmarks(task.backend) / _TRIAL_LANDMARKS[-1]) ** 2
         return fits * rows * size * (task.unknown_patterns * solving + values) / speed
+
+    def feature_bytes(self, task: Task) -> float:
+        """Its one-hot columns are dense."""
+        one_hot = sum(block.width for block in task.store.blocks() if block.kind in INDICATORS)
+        return super().feature_bytes(task) + len(task) * _DENSE_BYTES * min(one_hot, MOST_DENSE_CATEGORIES)
 
     def words(self, task: Task) -> list[str]:
         size = "" if self.is_largest(task) else f"{self.landmarks} landmarks"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from jaxml.auto.blocks import Blocks
+from jaxml.auto.blocks import VALUE_BYTES, Blocks
 from jaxml.auto.task import Task
 from jaxml.features.steps import MatrixStep
 from jaxml.model.scorer import Scorer
@@ -69,6 +69,12 @@ class Learner:
     def refinements(cls, plan: Plan) -> Iterator[Learner]:
         """Yield costlier settings, which are tried after every learner's candidates."""
         return iter(())
+
+    def feature_bytes(self, task: Task) -> float:
+        """Estimate the memory for making its matrix, and for any blocks that have not been made yet."""
+        store = task.store
+        new = store.values_in_row(self.analysers) - store.values_in_row(store.analysed(self.analysers))
+        return len(task) * VALUE_BYTES * new
 
     def smaller(self) -> Learner | None:
         """Return a setting that needs less memory, if there is one."""
