@@ -89,6 +89,7 @@ def reporting() -> Iterator[None]:
 
     with warnings.catch_warnings(), quietly(_is_quiet()):
         warnings.filterwarnings("default", category=UserWarning)
+        warnings.filterwarnings("ignore", module="openpyxl")  # of styles and other parts that it skips
         warnings.filterwarnings("always", category=BlankTexts)
         warnings.showwarning = show
         try:

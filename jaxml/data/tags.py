@@ -7,7 +7,6 @@ import csv
 import itertools
 import json
 import re
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,6 +46,8 @@ _BULLET = re.compile(r"^\s*[-*\u2022] ")
 _NULL = re.compile(rf"({_STRING})|\b(?:nan|NA|NULL|null)\b")
 _NULL_ITEMS = ("nan", "NULL")  # in a list without quotes, where NA or null may well be a tag
 _QUOTED = re.compile(r"""\s*(?:'[^']+'|"[^"]+")\s*""")
+# An escape that Python knows, or else a lone backslash, of which it would warn.
+_ESCAPE = re.compile(r"""(\\[\n\\'"abfnrtv0-3xNuU])|\\""")
 _ENCLOSED = re.compile(r'\([^()|\n]*\)|\[[^][|\n]*\]|(?<![^\s|;,])"[^"|\n]+"(?![^\s|;,])')
 # Each finds the tags of a cell that could also be one tag.
 _RUN_TOGETHER = [
@@ -211,11 +212,10 @@ def _literal(text: str) -> Any:
     except (ValueError, RecursionError):
         code = _NULL.sub(lambda m: m[1] or "None", _TYPED.sub(r"\1", text))
         code = _BEFORE_NEXT_STRING.sub(lambda m: m[1] + ("" if m[2] is None else ","), code)
-    with warnings.catch_warnings(action="ignore"):  # of unknown escapes
-        try:
-            return ast.literal_eval(f"({code},)")
-        except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
-            return None
+    try:
+        return ast.literal_eval(f"({_ESCAPE.sub(lambda m: m[1] or 2 * m[0], code)},)")
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+        return None
 
 
 def _names(value: Any, cell: Any, depth: int = 0) -> list[str]:

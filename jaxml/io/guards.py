@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,10 +12,9 @@ from jaxml.io.limits import MAX_EXPANSION
 
 @contextlib.contextmanager
 def library_errors(file: str, kind: str) -> Iterator[None]:
-    """Turn a library's exception of any type into an `InputError`, and mute its warnings about styles."""
+    """Turn a library's exception of any type into an `InputError`."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
+        yield
     except Exception as error:
         cause = " ".join(str(error).split())[:200]
         raise InputError(f"cannot be read as {kind} ({cause}). Copy or save it again.", file=file) from None

@@ -18,7 +18,7 @@ from jaxml.io.parsed import Block, Found
 from jaxml.io.tagging import TagSurvey
 
 # A spreadsheet may give such a column's dates as serial numbers.
-_DATE_NAME = re.compile(r"(?i)(.*[ _])?(date|datetime|timestamp)([ _].*)?")
+_DATE_NAME = re.compile(r"(?i)(.*[ _])?(day|date|datetime|timestamp)([ _].*)?")
 # Numbered labels keep a column for each unused number, unless that makes this many times more columns.
 _SPARSEST_NUMBERING = 10
 
