@@ -8,7 +8,6 @@ import pickle
 import struct
 import subprocess
 import sys
-import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -55,11 +54,9 @@ def parse(stream: BinaryIO, found: Found, options: Options, like: Schema | None)
 
 @contextlib.contextmanager
 def _library_errors(kind: str) -> Iterator[None]:
-    """Convert the many exceptions and warnings that NumPy and SciPy give for a damaged file."""
+    """Convert the many exceptions that NumPy and SciPy give for a damaged file."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("error", UserWarning)
-            yield
+        yield
     except Exception as error:
         raise InputError(f"cannot be read as {kind} ({error}). Save it again, with plain arrays.") from None
 
