@@ -97,8 +97,30 @@ def posts():
     return "\n".join(lines) + "\n"
 
 
+def orders():
+    """CSV text with a column of each further type. Rules decide the tags, so that trees are kept."""
+    rng, lines = np.random.default_rng(4), ["ordered,weight,shop,town,traits,place,tags"]
+    for _ in range(5 * ROWS):
+        day, grams, shop = (
+            np.datetime64("2024-01-01") + rng.integers(300),
+            rng.integers(3000),
+            rng.integers(16),
+        )
+        town, traits = (
+            rng.choice(["Lyon", "Bath", "Graz"]),
+            rng.choice(["red", "wool", "slim"], 2, replace=False),
+        )
+        tags = {"heavy": grams > 2000 and town == "Lyon", "weekend": not np.is_busday(day), "odd": shop % 2}
+        weight, place = f"{grams} g" * int(grams % 9 > 0), rng.normal(size=2).round(2)
+        cells = [f"{day.item():%d/%m/%Y}", weight, 100 + shop, town, ";".join(traits), place]
+        lines.append(",".join(map(str, [*cells, "|".join(tag for tag, on in tags.items() if on)])))
+    return "\n".join(lines) + "\n"
+
+
 def source_of(path):
     """The file that a model of the command was trained on."""
+    if "orders" in path.stem:
+        return path.with_name("orders.csv")
     return path.with_name("posts.csv" if "text" in path.stem else "table.csv")
 
 
@@ -132,12 +154,18 @@ def main():
             model = make()
             np.savez_compressed(path.with_suffix(".npz"), X=X, **outputs(model, X))
             jaxml.save(model, path)
-    for name, make in {"table.csv": table, "posts.csv": posts, "parents.csv": parents}.items():
+    for name, make in {
+        "table.csv": table,
+        "posts.csv": posts,
+        "orders.csv": orders,
+        "parents.csv": parents,
+    }.items():
         if not (FOLDER / name).exists():
             (FOLDER / name).write_text(make(), encoding="utf-8")
     commands = {
         "svm_prepared": "train",
         "fit_prepared": "fit --metric exact_match",
+        "fit_orders": "fit",
         "fit_text": "fit --missing blank",
         "fit_target": f"fit --recall 0.8 --hierarchy {FOLDER / 'parents.csv'}",
         "elm_stream": "stream --n-hidden 12",

@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 
 # The held-out loss is read after every few rounds. Boosting ends when it has not fallen for some readings.
 _ROUNDS_PER_READING, _PATIENCE, _MOST_ROUNDS = 5, 5, 1000
-# A fall by less than this share does not count, and nor does one of less than this amount in all.
-_LEAST_FALL, _LEAST_AMOUNT = 2e-4, 1.0
+# A fall counts from this share of the summed loss plus this amount. The first one has to be larger.
+_LEAST_SHARE, _LEAST_FALL, _FIRST_FALL = 2e-4, 0.25, 1.0
 # The rate of learning for up to this many rows. It grows with the root of any more, and for wide rows.
 _RATE, _ROWS_AT_RATE, _HIGHEST_RATE = 0.06, 10_000, 0.3
 # Trees read this many of the columns of one block at most, those that the most rows fill.
@@ -194,14 +194,14 @@ def _boosted(rows: Any, task: Task, label: int, held_out: np.ndarray, deadline: 
     def loss() -> float:
         return float(counted @ np.logaddexp(0, -signs * scores))
 
-    lowest, best = loss() - _LEAST_AMOUNT, 0
+    lowest, best = loss() - _FIRST_FALL, 0
     for rounds in range(_ROUNDS_PER_READING, _MOST_ROUNDS + 1, _ROUNDS_PER_READING):
         for fold, booster in boosters.items():
             threads.checkpoint()
             for _ in range(_ROUNDS_PER_READING):
                 booster.update()
             scores[task.folds == fold] = _held_out_logits(booster)
-        if (now := loss()) < (1 - _LEAST_FALL) * lowest - _LEAST_FALL * _LEAST_AMOUNT:
+        if (now := loss()) < (1 - _LEAST_SHARE) * lowest - _LEAST_FALL:
             lowest, best, held_out[:] = now, rounds, scores
         if rounds - best >= _PATIENCE * _ROUNDS_PER_READING or time.monotonic() > deadline:
             break
