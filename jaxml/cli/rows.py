@@ -32,6 +32,8 @@ def tags(data: Dataset, row: int) -> list[str]:
 
 
 def _spelt(value: object) -> str:
+    if isinstance(value, tuple | np.ndarray):
+        return f"[{', '.join(map(_spelt, value))}]"
     if value is None or value != value:
         return ""
     return f"{value:.7g}" if isinstance(value, float | np.floating) else str(value)

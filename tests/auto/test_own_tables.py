@@ -36,6 +36,7 @@ def columns():
 
 
 @pytest.mark.filterwarnings("ignore:.*(almost perfectly|does not know)")
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", columns())
 def test_each_kind_of_column_is_learnt_from(kind, tmp_path):
     cells, label = columns()[kind]

@@ -1,4 +1,6 @@
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -146,3 +148,9 @@ def test_a_mistake_is_one_message(here, command, line, message):
     output = "bad.csv" if line.startswith("review") else "bad.jaxml"
     assert message in command(f"{line} train.csv --labels tags -o {output}", status=2).stderr
     assert not (here / output).exists()
+
+
+def test_a_row_with_dates_lists_and_vectors_is_shown(command):
+    folder = Path(__file__).parents[1] / "storage" / "fixtures" / "format-3"
+    shown = command(f"explain {folder.as_posix()}/fit_orders.jaxml {folder.as_posix()}/orders.csv").stdout
+    assert re.search(r"ordered=2024-\d\d-\d\d.*traits=\[\w+, \w+\], place=\[-?\d", shown)

@@ -71,7 +71,7 @@ def sources(arrow, folder):
     return {path.name: path for path in sorted(folder.iterdir())} | in_memory
 
 
-@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_a_model_from_any_format_predicts_the_same_from_any_other(seed, tmp_path):
     all_sources, expected = sources(table(seed), tmp_path), None
     for trained_from, source in all_sources.items():
