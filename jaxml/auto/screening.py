@@ -16,14 +16,13 @@ from jaxml.data.labels import Labels
 from jaxml.data.schema import Schema
 from jaxml.data.table import Table
 from jaxml.errors import Message, Option, listing, quoted
+from jaxml.io.inference import PLAIN_ID_NAME
 from jaxml.runtime.arrays import dense
 from jaxml.runtime.warning import warn
 
 _ID_NAME = re.compile(
     r"(^|[\W_])(?i:id|uuid|guid|key|no|nr|nbr|number|index|row)\W*$|[a-z](Id|ID)$|^(?i:id)[\W_]"
 )
-# Nobody expects a model to learn from a column of this name.
-_PLAIN_ID = re.compile(r"(?i)id|uuid|guid|#|unnamed: 0")
 _WORD = re.compile(r"[^\W_]+")
 # Fewer rows show nothing for certain, and more than the second add nothing.
 _FEWEST_ROWS, _ROWS = 20, 5000
@@ -67,7 +66,7 @@ def screened(table: Table, labels: Labels) -> Table:
 
 
 def _name_left_out(schema: Schema) -> None:
-    if left_out := [(name, why) for name, why in schema.left_out if not _PLAIN_ID.fullmatch(name)]:
+    if left_out := [(name, why) for name, why in schema.left_out if not PLAIN_ID_NAME.fullmatch(name)]:
         columns = listing([f"{quoted(name)} ({reason})" for name, reason in left_out])
         warn(
             Message(

@@ -122,9 +122,8 @@ class Converter:
 def note_arrow_types(schema: Any, found: Found) -> None:
     """Record which columns of an Arrow schema are categorical, and which were a pandas index."""
     for field in schema:
-        if (field.metadata or {}).get(
-            b"ARROW:extension:name"
-        ) == b"pandas.period":  # unknown to pyarrow so far
+        # pyarrow leaves an extension type that it does not know in the field's metadata.
+        if (field.metadata or {}).get(b"ARROW:extension:name") == b"pandas.period":
             cause = "holds pandas periods, which are stored as plain counts. Save them with .dt.start_time."
             raise InputError(cause, file=found.file, column=field.name)
     found.coded |= {cells.tidy(field.name) for field in schema if hasattr(field.type, "index_type")}

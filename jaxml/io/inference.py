@@ -17,7 +17,9 @@ from jaxml.errors import InputError
 from jaxml.features.text import length_in_words
 from jaxml.io.first_cells import FEW_VALUES, MOSTLY, PARSED, spread
 
-ID_NAME = re.compile(r"(?i:id|uuid|guid|#|unnamed: 0)|(?P<suffixed>(?i:.*[ _.-]id|index|row)|.*[a-z]I[dD])")
+# Nobody expects a model to learn from a column with one of the plain names.
+PLAIN_ID_NAME = re.compile(r"(?i:id|uuid|guid|#|unnamed: 0)")
+ID_NAME = re.compile(rf"{PLAIN_ID_NAME.pattern}|(?P<suffixed>(?i:.*[ _.-]id|index|row)|.*[a-z]I[dD])")
 
 # A column is judged on its first cells, which bounds memory. Repeats are counted on more of them, since
 # a category with many values looks like an id in few rows.
@@ -86,9 +88,8 @@ class Evidence:
             cell for cell in spread(list(dict.fromkeys(self.sample))) if not cells.is_missing_number(cell)
         ]
         is_few = len(self._hashes) <= FEW_VALUES and not self._is_varied
-        if parsed and sum(bool(moments.readings(c)) for c in parsed) >= len(parsed) * (
-            1 if is_few else MOSTLY
-        ):
+        dates = sum(bool(moments.readings(cell)) for cell in parsed)
+        if parsed and dates >= len(parsed) * (1 if is_few else MOSTLY):
             return self._dates()
         if found := self._vectors(parsed) or self._lists():
             return found

@@ -47,18 +47,7 @@ class LabelColumns:
         if not columns:
             return None
         if len(columns) > 1:
-            if self._may_be_tags and len(lines):
-                found.has_tag_column, self._may_be_tags = (
-                    found.has_tag_column or self._hold_tags(columns),
-                    False,
-                )
-            if found.has_tag_column:
-                found.label_names = None
-                each = [
-                    self._tags(cells.replace_missing(objects(c), self._missing, "?"), lines) for c in columns
-                ]
-                return cells.each(list(zip(*each, strict=True)), tags.joined)
-            return self._indicators(stacked_columns(columns, len(lines)), lines)
+            return self._of_several(columns, lines)
         column = self._with_unknown_marked(objects(columns[0]))
         unique = cells.distinct(column)
         if self._vector is None:
@@ -92,14 +81,25 @@ class LabelColumns:
         values = self._values(entries, lambda at: (lines[rows[at]], labels[at]))
         return Labels.of(sparse.csr_array((np.maximum(values, 0), (rows, labels)), shape=shape))
 
+    def _of_several(self, columns: Sequence[np.ndarray], lines: Sequence[int]) -> Labels | list[Tags]:
+        """Convert columns that are each a label, or that together list a row's tags."""
+        found = self._found
+        if self._may_be_tags and len(lines):
+            found.has_tag_column = found.has_tag_column or self._hold_tags(columns)
+            self._may_be_tags = False
+        if not found.has_tag_column:
+            return self._indicators(stacked_columns(columns, len(lines)), lines)
+        found.label_names = None
+        each = [self._tags(cells.replace_missing(objects(c), self._missing, "?"), lines) for c in columns]
+        return cells.each(list(zip(*each, strict=True)), tags.joined)
+
     def _hold_tags(self, columns: Sequence[np.ndarray]) -> bool:
         """Return whether several columns each hold tags' names. Raise if they look like separate targets."""
         filled = []
         for column in columns:
             first = cells.replace_missing(column[:_ROWS_TO_SPOT_TAGS], self._missing).tolist()
-            filled.append(
-                own := [(i, cells.as_text(c)) for i, c in enumerate(first) if not cells.is_missing(c)]
-            )
+            own = [(i, cells.as_text(c)) for i, c in enumerate(first) if not cells.is_missing(c)]
+            filled.append(own)
             values = (cells.indicator(c) is not None or cells.looks_numeric(c) or is_mark(c) for _, c in own)
             if 2 * sum(values) >= len(own) > 0:
                 return False

@@ -16,6 +16,7 @@ from jaxml.io.parsed import Found
 _TICKS = frozenset([*"\u2713\u2714\u2611\u2705\u221a\u25cf\u2022*+", "checked", "on"])
 _CROSSES = frozenset("x\u00d7\u2612")
 _UNTICKED = frozenset([*"\u2610\u2717\u2718\u274c", "unchecked", "off"])
+_MARKS = _TICKS | _CROSSES | _UNTICKED
 # The first rows of a pipe may well lack a 0 by chance, unless there are this many.
 _ROWS_OF_A_PIPE = 20
 
@@ -25,7 +26,7 @@ def _mark(cell: Any) -> str:
 
 
 def is_mark(cell: Any) -> bool:
-    return _mark(cell) in _TICKS | _CROSSES | _UNTICKED
+    return _mark(cell) in _MARKS
 
 
 class Ticks:
