@@ -12,7 +12,7 @@ import numpy as np
 from jaxml.data.checks import Matrix
 from jaxml.elm import layer, pieces
 from jaxml.kernels.base import Kernel
-from jaxml.matrices import scoring, trees
+from jaxml.matrices import scoring, traced, trees
 from jaxml.model.forest import Forest
 from jaxml.model.random_layer import RandomLayer
 from jaxml.model.scorer import FEW_ROWS
@@ -21,8 +21,9 @@ from jaxml.runtime.backend import Backend
 from jaxml.runtime.devices import Device, local, resolve
 from jaxml.runtime.processes import joint
 from jaxml.runtime.threads import precision_scope
+from jaxml.runtime.transforms import shard_by_shard
 
-__all__ = ["Tiled", "Traced", "first_device", "jnp", "joint", "pair_values", "placed"]
+__all__ = ["Tiled", "Traced", "first_device", "joint", "pair_values", "placed", "shard_by_shard"]
 
 # Asking the system what is free takes longer than scoring a row, so a few rows are taken to have this much.
 _SMALL_CALL_BUDGET = 2**30
@@ -57,7 +58,7 @@ class Tiled(scoring.KernelTiles):
 
 
 class Traced:
-    kernel_products = staticmethod(scoring.traced_products)
+    kernel_products = staticmethod(traced.kernel_products)
     layer_outputs = staticmethod(layer.traced_outputs)
 
 

@@ -10,10 +10,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from jaxml.data.frames import as_table, is_sparse_frame
+from jaxml.data.frames import as_table, is_jax_sparse, is_sparse_frame
 from jaxml.errors import Cell, InputError, Option
 from jaxml.runtime import memory
 from jaxml.runtime.arrays import dense
+from jaxml.runtime.pytrees import is_traced
 from jaxml.runtime.warning import warn
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
@@ -35,8 +36,35 @@ def as_dtype(dtype: Any) -> np.dtype:
     return resolved
 
 
+def require_concrete(**values: Any) -> None:
+    """Refuse a traced value by its name. Reading it as a number would make its gradient 0 in silence."""
+    for name, value in values.items():
+        if is_traced(value):
+            raise InputError(
+                Option(name),
+                " cannot be traced or differentiated in this call. Pass a concrete value, as static_argnames "
+                "does under jit, or make the call outside jit, vmap and grad.",
+            )
+
+
+def as_scipy(X: Any, name: str = "X") -> Any:
+    """Convert a sparse DataFrame or a sparse JAX array to SciPy's form. Other input is not changed."""
+    if is_sparse_frame(X):
+        return X.sparse.to_coo()
+    if not is_jax_sparse(X):
+        return X
+    require_concrete(**{name: X})
+    X = X.to_bcoo() if hasattr(X, "to_bcoo") else X
+    if X.ndim != 2 or getattr(X, "n_sparse", None) != 2:
+        return np.asarray(X.todense())
+    values, cells = np.asarray(X.data), np.asarray(X.indices)
+    stored = (cells < X.shape).all(axis=1)  # padding lies outside the matrix
+    return sparse.csr_array((as_floats(values[stored], name), cells[stored].T), shape=X.shape)
+
+
 def as_number(value: Any, name: str, *, above: float = -math.inf, at_least: float = -math.inf) -> float:
     """Check that an option is a finite number within its range."""
+    require_concrete(**{name: value})
     if getattr(value, "shape", None) == ():
         value = value.item()
     if isinstance(value, numbers.Real) and not isinstance(value, bool):
@@ -52,6 +80,7 @@ def as_count(value: Any, name: str, *, at_least: int = 0) -> int:
     """Check that an option is an integer within its range."""
     if isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= at_least:
         return int(value)
+    require_concrete(**{name: value})
     raise InputError(Option(name), f" is {value!r}. Pass a whole number of at least {at_least}.")
 
 
@@ -75,7 +104,7 @@ def stacked(parts: Sequence[Any]) -> Any:
 
 def as_floats(values: Any, name: str) -> np.ndarray:
     """Return a dense float32 or float64 array of any shape. It may hold NaN, and may be the caller's own."""
-    values = as_table(values)
+    values = dense(as_scipy(values, name)) if is_jax_sparse(values) else as_table(values)
     try:
         if hasattr(values, "iloc") and np.asarray(values).dtype == object:
             values = values.to_numpy(dtype=object, na_value=np.nan)  # pandas' NA has no float value
@@ -91,6 +120,7 @@ def as_floats(values: Any, name: str) -> np.ndarray:
     except memory.DoesNotFit:
         raise
     except (TypeError, ValueError) as error:
+        require_concrete(**{name: values})
         raise InputError(
             f"{name} is not a rectangular array of real numbers ({error}). Encode it as numbers first."
             + _ENCODERS.get(name, "")
@@ -110,8 +140,7 @@ def as_features(X: Any, dtype: np.dtype, name: str = "X", *, in_blocks: bool = F
     Float64 values are not cast yet, so that they can be centred first. The result may share the
     caller's memory: copy what outlives the call. Integers are kept for a caller that casts `in_blocks`.
     """
-    if is_sparse_frame(X):
-        X = X.sparse.to_coo()
+    X = as_scipy(X, name)
     matrix = X if sparse.issparse(X) else (as_reals if in_blocks else as_floats)(X, name)
     if matrix.ndim != 2:
         raise InputError(
@@ -129,7 +158,7 @@ def as_features(X: Any, dtype: np.dtype, name: str = "X", *, in_blocks: bool = F
 
 def as_matrix(X: Any, name: str) -> Matrix:
     """Return a dense or CSR matrix of floats, which may hold NaN and may share the caller's memory."""
-    X = X.sparse.to_coo() if is_sparse_frame(X) else X
+    X = as_scipy(X, name)
     return as_csr(X, name) if sparse.issparse(X) else as_floats(X, name)
 
 

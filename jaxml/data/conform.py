@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from jaxml.data import cells, units
-from jaxml.data.checks import as_features, as_floats, as_matrix, shifted
+from jaxml.data.checks import as_features, as_floats, as_matrix, as_scipy, shifted
 from jaxml.data.columns import CellReader
 from jaxml.data.differences import Difference
 from jaxml.data.frames import (
@@ -18,6 +18,7 @@ from jaxml.data.frames import (
     as_column,
     as_table,
     columns_of,
+    is_jax_sparse,
     is_sparse_frame,
     stacked_columns,
     with_durations_like,
@@ -101,6 +102,7 @@ def in_schema(X: Any, schema: Schema) -> Table:
         return _of_table(X, schema)
     if hasattr(X, "iloc") and X.ndim == 1 and schema.columns and all(n in X.index for n in schema.columns):
         X = X.to_dict()  # a row of a frame
+    X = as_scipy(X) if is_jax_sparse(X) else X
     X = with_durations_like(as_table([X] if isinstance(X, str) else X), schema)
     X = X if hasattr(X, "shape") else np.array(X, dtype=object)
     order = _order_by_name(column_names(X) if len(X.shape) == 2 else None, schema)

@@ -88,6 +88,10 @@ def is_sparse_frame(table: Any) -> bool:
     return is_frame and all(getattr(dtype, "fill_value", None) == 0 for dtype in table.dtypes)
 
 
+def is_jax_sparse(table: Any) -> bool:
+    return type(table).__module__.startswith("jax.experimental.sparse")
+
+
 def columns_of(table: Any, positions: Iterable[int] | None = None) -> list[np.ndarray]:
     """Return some or all columns of a Frame, a pandas or polars frame, an Arrow table or a matrix."""
     columns: Any

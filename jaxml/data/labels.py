@@ -12,7 +12,8 @@ import numpy as np
 from scipy import sparse
 
 from jaxml.data.cells import LISTS
-from jaxml.data.checks import as_csr, as_reals, stacked
+from jaxml.data.checks import as_csr, as_reals, as_scipy, stacked
+from jaxml.data.frames import is_jax_sparse
 from jaxml.errors import Cell, InputError
 from jaxml.runtime import memory
 
@@ -40,7 +41,7 @@ class Labels:
         if isinstance(Y, Labels):
             _check_shape(Y.shape, n_rows, name)
             return Y
-        values = _as_indicators(Y, n_rows, name)
+        values = _as_indicators(as_scipy(Y, name) if is_jax_sparse(Y) else Y, n_rows, name)
         if not isinstance(values, np.ndarray) and values.nnz < values.shape[0] * values.shape[1]:
             return cls._of_sparse(values, name)
         blocks = [cls.of_signs(signs) for signs in _signs_by_block(values, name)]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import jax.numpy as jnp
 import numpy as np
 
-from jaxml.elm.layer import require_x64
+from jaxml.data.traced import require_x64
 from jaxml.errors import InputError
 from jaxml.model.stream import State
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import jax.numpy as jnp
 import numpy as np
 
+from jaxml.runtime.arrays import namespace
 from jaxml.solvers.rls import two_sum
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ def accumulate(total: Float[Array, "2 *shape"], amount: Float[Array, " *shape"])
 
 def as_sum(value: np.ndarray, dtype: Any) -> np.ndarray:
     rounded = value.astype(dtype)
-    return np.stack([rounded, (value - rounded).astype(dtype)])
+    return namespace(value).stack([rounded, (value - rounded).astype(dtype)])
 
 
 def read_sum(total: Any) -> np.ndarray:

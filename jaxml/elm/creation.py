@@ -9,7 +9,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxml.data.checks import as_count, as_dtype, as_features, as_number, as_weights
+from jaxml.data import traced
+from jaxml.data.checks import as_count, as_dtype, as_features, as_number
 from jaxml.data.conform import check_shape
 from jaxml.data.names import column_names, in_training_order
 from jaxml.data.schema import Schema
@@ -22,7 +23,9 @@ from jaxml.errors import InputError, Message, Option
 from jaxml.model.random_layer import ACTIVATIONS
 from jaxml.model.stream import RULES, Learnt, Settings, State, columns_for
 from jaxml.runtime import compiled, memory
+from jaxml.runtime.arrays import namespace
 from jaxml.runtime.devices import local, resolve
+from jaxml.runtime.pytrees import is_traced
 from jaxml.runtime.threads import precision_scope
 from jaxml.solvers.rls import fit_of
 
@@ -102,11 +105,15 @@ def init(
         as_count(n_labels, "n_labels", at_least=1),
     )
     n_hidden, window = as_count(n_hidden, "n_hidden", at_least=1), as_count(window, "window", at_least=1)
-    ridge, paper = as_ridge(ridge, dtype), _as_choice(layer, "layer", ("normal", "paper")) == "paper"
+    if is_traced(ridge, input_scale, sample, sample_weight, threshold):
+        traced.require_x64(dtype)
+    ridge = traced.positive(ridge, "ridge")[0] if is_traced(ridge) else as_ridge(ridge, dtype)
+    paper = _as_choice(layer, "layer", ("normal", "paper")) == "paper"
     activation = _as_choice(activation, "activation", ACTIVATIONS)
     skips_unknown = _as_choice(unknown, "unknown", ("refuse", "skip")) == "skip"
     settings = _as_settings(forgetting, threshold, min_labels)
-    first_threshold = 0.0 if settings.rule else as_number(threshold, "threshold")
+    if not is_traced(threshold):
+        threshold = 0.0 if settings.rule else as_number(threshold, "threshold")
     schema = Schema.of_matrix(
         n_features,
         column_names(sample)
@@ -120,15 +127,16 @@ def init(
     with precision_scope(dtype), jax.default_device(device):
         state = State(
             _layer=draw(_as_key(key), n_hidden, scale, activation=activation, paper=paper, dtype=dtype),
-            _ridge=np.asarray(ridge, dtype),  # type: ignore[arg-type]
-            _learnt=_nothing_learnt(n_hidden, n_labels, ridge, first_threshold, window, dtype),
+            _ridge=namespace(ridge).asarray(ridge, dtype),
+            _learnt=_nothing_learnt(n_hidden, n_labels, ridge, threshold, window, dtype),
             _settings=settings,
             _schema=schema,
             _n_labels=n_labels,
             _dtype=dtype.name,
             _skips_unknown=skips_unknown,
         )
-        return jax.device_put(state, device)
+        # Unless a device was named, JAX may move the state, as it must to meet rows that are sharded.
+        return state if is_traced(state) else jax.device_put(state, None if devices is None else device)
 
 
 def _require_room(features: int, units: int, labels: int, window: int, dtype: np.dtype, device: Any) -> None:
@@ -201,14 +209,19 @@ def _input_scaling(
             )
         usual = 1.0 if paper else schema.n_features**-0.5
         factors = usual if input_scale is None else input_scale
-        scale = scaling.Scaling(as_weights(factors, schema.n_features, "input_scale", per="feature"))
+        scale = scaling.Scaling(traced.weights(factors, schema.n_features, "input_scale", per="feature")[0])
     elif input_scale is None:
-        rows = as_features(in_training_order(sample, schema.feature_names, "sample"), dtype, "sample")
+        sample, abstract = (
+            in_training_order(sample, schema.feature_names, "sample"),
+            is_traced(sample, sample_weight),
+        )
+        rows = (traced.rows if abstract else as_features)(sample, dtype, "sample")
         check_shape(rows.shape, schema)
-        scale = scaling.derived(rows, as_weights(sample_weight, rows.shape[0]))
+        weights = traced.weights(sample_weight, rows.shape[0])[0]
+        scale = (scaling.derived_traced if abstract else scaling.derived)(rows, weights)
     else:
         raise InputError("input_scale and sample both set the scale of the input. Pass one of them.")
-    if scale.scale.max() > math.sqrt(np.finfo(dtype).max):
+    if not is_traced(scale) and scale.scale.max() > math.sqrt(np.finfo(dtype).max):
         raise InputError(
             f"Feature {scale.scale.argmax()} needs a scale too large for {dtype}. Rescale it first."
         )
@@ -216,11 +229,11 @@ def _input_scaling(
 
 
 def _nothing_learnt(
-    n_hidden: int, n_labels: int, ridge: float, threshold: float, window: int, dtype: Any
+    n_hidden: int, n_labels: int, ridge: Any, threshold: Any, window: int, dtype: Any
 ) -> Learnt:
-    root = np.diag(np.full(n_hidden, ridge**-0.5, dtype))
+    root = (xp := namespace(ridge)).diag(xp.full(n_hidden, ridge**-0.5, dtype))
     rest: dict[str, Any] = {
-        "threshold": np.asarray(threshold, dtype),
+        "threshold": namespace(threshold).asarray(threshold, dtype),
         "histogram": np.zeros((2, 2, BINS), dtype),
         "totals": np.zeros((2, len(monitor.TOTALS)), dtype),
         "recent": np.zeros((window, len(monitor.ROW_FIELDS)), dtype),

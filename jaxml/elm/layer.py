@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxml.data.traced import require_x64
 from jaxml.elm.counters import as_sum
-from jaxml.errors import InputError
 from jaxml.model.random_layer import Layer, RandomLayer, outputs
-from jaxml.runtime import compiled
+from jaxml.runtime.arrays import namespace
+from jaxml.runtime.backend import jit
+from jaxml.runtime.devices import resolve
+from jaxml.runtime.pytrees import is_traced
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float
@@ -29,37 +32,48 @@ def draw(
     key: Array, n_hidden: int, scaling: Scaling, *, activation: str, paper: bool, dtype: np.dtype
 ) -> Layer:
     """A new layer: the paper's uniform one, or a normal one whose output has a norm near 1."""
-    weight_key, bias_key = jax.random.split(key)
-    if activation == "fourier":
-        bias = jax.random.uniform(bias_key, (n_hidden,), dtype, 0, 2 * math.pi)
+    arguments = key, scaling.scale.astype(dtype)
+    program = _drawing(n_hidden, activation == "fourier", paper)
+    if is_traced(arguments):
+        weights, bias = program(*arguments)
     else:
-        bias = (jax.random.uniform if paper else jax.random.normal)(bias_key, (n_hidden,), dtype)
+        with jax.core.eval_context():  # compiler options are refused within the caller's trace
+            weights, bias = jit(program, resolve()[0], quick=True)(*arguments)
     return Layer(
-        weights=_weights(weight_key, scaling.scale.astype(dtype), n_hidden, paper),
+        weights=weights,
         bias=bias,
-        centre=None if scaling.centre is None else jax.device_put(as_sum(scaling.centre, dtype)),
-        norm_weights=None
-        if scaling.norm_weights is None
-        else jax.device_put(scaling.norm_weights.astype(dtype)),
+        centre=None if scaling.centre is None else as_sum(scaling.centre, dtype),
+        norm_weights=None if scaling.norm_weights is None else scaling.norm_weights.astype(dtype),
         activation=activation,
         output_scale=1.0 if paper else n_hidden**-0.5,
         intercept=None if paper else _INTERCEPT,
     )
 
 
-@functools.partial(compiled.jit, static_argnums=(2, 3))
-def _weights(key: Array, scale: Array, units: int, paper: bool) -> Array:
-    shape, dtype = (len(scale), units), scale.dtype
-    drawn = jax.random.uniform(key, shape, dtype, -1, 1) if paper else jax.random.normal(key, shape, dtype)
-    # Fused with the draw, the product could round otherwise, and states of one seed would not merge.
-    return jax.lax.optimization_barrier(drawn) * scale[:, None]
+@functools.cache
+def _drawing(units: int, periodic: bool, paper: bool) -> Any:
+    def weights_and_bias(key: Array, scale: Array) -> tuple[Array, Array]:
+        (weight_key, bias_key), shape, dtype = jax.random.split(key), (len(scale), units), scale.dtype
+        if periodic:
+            bias = jax.random.uniform(bias_key, (units,), dtype, 0, 2 * math.pi)
+        else:
+            bias = (jax.random.uniform if paper else jax.random.normal)(bias_key, (units,), dtype)
+        drawn = (
+            jax.random.uniform(weight_key, shape, dtype, -1, 1)
+            if paper
+            else jax.random.normal(weight_key, shape, dtype)
+        )
+        # Fused with the draw, the product could round otherwise, and states of one seed would not merge.
+        return jax.lax.optimization_barrier(drawn) * scale[:, None], bias
+
+    return weights_and_bias
 
 
 def prepare_traced(layer: Layer, X: Array) -> Float[Array, "rows features"]:
     """Centre and normalise rows under tracing, as `Layer.normalised` does on the host."""
     if layer.centre is not None:
-        X = X - layer.centre[0] - layer.centre[1]
-    X = X.astype(layer.weights.dtype)
+        X = namespace(X, layer.centre).subtract(X, layer.centre[0]) - layer.centre[1]
+    X = jnp.asarray(X, layer.weights.dtype)
     if layer.norm_weights is None:
         return X
     # Dividing by the largest value first keeps the squares in range.
@@ -73,12 +87,3 @@ def prepare_traced(layer: Layer, X: Array) -> Float[Array, "rows features"]:
 def traced_outputs(scorer: RandomLayer, X: Array) -> Array:
     require_x64(scorer.precision)
     return outputs(scorer.layer, scorer.regression, prepare_traced(scorer.layer, X))[:, : scorer.width]
-
-
-def require_x64(dtype: str) -> None:
-    """Check that a state can be traced without losing its precision."""
-    if dtype == "float64" and not jax.config.read("jax_enable_x64"):
-        raise InputError(
-            "A float64 state would be cut to float32 under jit. Call the jitted function inside "
-            "`with jax.enable_x64(True):`."
-        )

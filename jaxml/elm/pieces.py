@@ -31,15 +31,18 @@ def layout_of(layer: Layer) -> Layout:
 @contextlib.contextmanager
 def eager(dtype: Any) -> Iterator[None]:
     """Concrete input gives concrete output in here, even within a function that the caller is tracing."""
-    with precision_scope(dtype), jax.core.eval_context():
+    with precision_scope(dtype), jax.core.eval_context(), jax.set_mesh(None):
         yield
 
 
-def split(n_rows: int, layout: Layout) -> Iterator[tuple[slice, int]]:
-    """Consecutive runs of rows, each with the size that it is padded to."""
+def split(n_rows: int, layout: Layout, *, one_size: bool = False) -> Iterator[tuple[slice, int]]:
+    """Consecutive runs of rows, each with the size that it is padded to.
+
+    Each size is compiled, so for a call that is made once, `one_size` is worth more than saving on padding.
+    """
     sizes, start = layout.stream_pieces, 0
     while start < n_rows:
-        left = n_rows - start
+        left = n_rows if one_size else n_rows - start
         if left <= sizes[2]:
             size = next(size for size in sizes if size >= left)
         else:

@@ -230,5 +230,6 @@ def _cast(fit: Regression, dtype: Any = np.float64) -> Regression:
 
 def _revised(state: State, **learnt: Any) -> State:
     state = dataclasses.replace(state, _learnt=dataclasses.replace(state._learnt, **learnt))
-    with jax.enable_x64(True):
-        return jax.device_put(state, device_of(state._layer))
+    device, is_pinned = device_of(state._layer), getattr(state._layer.bias, "committed", False)
+    with jax.enable_x64(True), jax.default_device(device):
+        return jax.device_put(state, device if is_pinned else None)

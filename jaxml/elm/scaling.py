@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from scipy import sparse
 
 from jaxml.data.checks import Matrix, varies
 from jaxml.errors import InputError
+from jaxml.runtime.arrays import dense
 
 # Data this wide, with at most this share of non-zero values, is treated as text. The choice rests on the
 # values, so that a matrix gives the same model whether it is stored dense or sparse.
@@ -21,9 +23,9 @@ _TILE_VALUES = 1 << 20
 
 
 class Scaling(NamedTuple):
-    scale: np.ndarray
-    centre: np.ndarray | None = None
-    norm_weights: np.ndarray | None = None
+    scale: Any
+    centre: Any = None
+    norm_weights: Any = None
 
 
 def derived(sample: Matrix, weights: np.ndarray) -> Scaling:
@@ -41,8 +43,30 @@ def derived(sample: Matrix, weights: np.ndarray) -> Scaling:
     return _standardised(sample, weights / weights.sum())
 
 
+def derived_traced(sample: Any, weights: Any) -> Scaling:
+    """`derived` for traced rows or weights. The way that does not apply is switched off by zeros."""
+    sample, counted, width = jnp.asarray(sample), (weights > 0)[:, None], sample.shape[1]
+    shares = (weights / weights.sum())[:, None]
+    density = jnp.sum(shares * (sample != 0)) / width
+    is_text = (width >= _TEXT_WIDTH) & (density > 0) & (density <= _TEXT_DENSITY)
+
+    largest = jnp.max(jnp.abs(sample) * counted, axis=0)
+    used, rising = (largest > 0).sum(), jnp.sort(largest)
+    middle = (rising[width - 1 - used // 2] + rising[width - 1 - (used - 1) // 2]) / 2
+    ceiling = _TEXT_HEADROOM * jnp.where(is_text, middle, 1)
+    text_scale = ceiling / jnp.maximum(largest, ceiling)
+
+    origin = jax.lax.stop_gradient(sample[counted.argmax()])
+    centre = origin + jnp.sum(shares * (sample - origin), axis=0)
+    variance = jnp.sum(shares * (sample - centre) ** 2, axis=0)
+    varying = variance > (jnp.finfo(sample.dtype).eps * centre) ** 2
+    spread = jnp.sqrt(jnp.where(varying, variance, jnp.maximum(centre**2, 1)))
+    scale = jnp.where(is_text, text_scale, 1 / (spread * width**0.5))
+    return Scaling(scale, jnp.where(is_text, 0, centre), jnp.where(is_text, text_scale, 0))
+
+
 def _unit_rows(sample: Matrix) -> Scaling:
-    largest = _dense(abs(sample).max(axis=0)).ravel().astype(np.float64)
+    largest = dense(abs(sample).max(axis=0)).ravel().astype(np.float64)
     ceiling = _TEXT_HEADROOM * np.median(largest[largest > 0])
     scale = ceiling / np.maximum(largest, ceiling)
     return Scaling(scale, norm_weights=scale)
@@ -52,13 +76,9 @@ def _standardised(sample: Matrix, shares: np.ndarray) -> Scaling:
     step = max(1, _TILE_VALUES // sample.shape[1])
     tiles = [slice(start, start + step) for start in range(0, len(shares), step)]
     # Measured from the first row, a constant column has a spread of exactly 0, whatever its value.
-    origin = _dense(sample[:1])[0].astype(np.float64)
-    centre = origin + sum(shares[tile] @ (_dense(sample[tile]) - origin) for tile in tiles)
-    spread = np.sqrt(sum(shares[tile] @ (_dense(sample[tile]) - centre) ** 2 for tile in tiles))
+    origin = dense(sample[:1])[0].astype(np.float64)
+    centre = origin + sum(shares[tile] @ (dense(sample[tile]) - origin) for tile in tiles)
+    spread = np.sqrt(sum(shares[tile] @ (dense(sample[tile]) - centre) ** 2 for tile in tiles))
     # Such a column may vary later, and its size is the only hint of its units.
     spread = np.where(varies(sample, spread, centre), spread, np.maximum(np.abs(centre), 1))
     return Scaling(1 / (spread * np.sqrt(sample.shape[1])), centre=centre)
-
-
-def _dense(matrix: Any) -> np.ndarray:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import functools
 import math
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxml.elm import monitor, pieces, threshold
+from jaxml.elm import monitor, threshold
 from jaxml.elm.checks import smallest_ridge
 from jaxml.elm.counters import count_up
-from jaxml.model.random_layer import Layer, Projected, Regression
+from jaxml.elm.pieces import device_of
+from jaxml.model.random_layer import Layer, Regression
 from jaxml.model.rule import decide
 from jaxml.model.stream import Learnt, Settings, State
 from jaxml.runtime import compiled
 from jaxml.runtime.backend import Layout, jit
+from jaxml.runtime.devices import Device
 from jaxml.solvers import rls
 
 if TYPE_CHECKING:
@@ -27,9 +28,7 @@ if TYPE_CHECKING:
 # The weight that marks a row as padding. Padding comes last.
 PADDING = -1.0
 
-# Apart from `learn`, which is slow to compile and so serves every layer of one size.
 _activate = compiled.jit(Layer.activate)
-_settle_when_full = compiled.jit(lambda fit: rls.settle(fit, at_least=len(fit.gains)))
 
 
 @functools.partial(compiled.jit, static_argnames=("layout", "lone_row"))
@@ -45,7 +44,7 @@ def learn(
     """Test, then train. Rows that the precision cannot carry, such as NaN, void the call, which is counted.
 
     `labels` holds a sign per column, 0 in the spare ones, and then the row's weight: one transfer for both.
-    `lone_row` belongs to `learn_concrete`.
+    With `lone_row`, it is left to the caller to settle the fit when its slots are full.
     """
     signs, weights = labels[:, :-1], labels[:, -1]
     needed = jnp.max(smallest_ridge(H, weights))
@@ -60,7 +59,6 @@ def learn(
     fit = learnt.regression if len(H) == 1 else rls.settle(learnt.regression)
     if lone_row:
         fit, scores = rls.absorb_row(fit, *(part[0] for part in data))
-        fit = replace(fit, root=None, coef=None, carry=None)  # type: ignore[arg-type]
     elif settings.restore_every is None:
         fit, scores = _absorb_all(fit, data, block)
     else:
@@ -97,31 +95,20 @@ def learn(
 
 def learn_concrete(
     state: State, learnt: Learnt, rows: Any, labels: Any, layout: Layout
-) -> tuple[Learnt, Array]:
-    """`learn` outside tracing. There a lone row's state can share its largest arrays with the one before."""
-    if len(labels) > 1 or state.restore_every is not None:
-        return learn(state._ridge, learnt, _activate(state._layer, rows), labels, state._settings, layout)
-    arguments = state._layer, state._ridge, learnt, rows, labels, state._settings
-    # One row's products are too small to repay waking a thread pool.
-    after, scores = jit(_lone_row(layout), pieces.device_of(state._layer))(*arguments)
-    fit = replace(
-        after.regression,
-        root=learnt.regression.root,
-        coef=learnt.regression.coef,
-        carry=learnt.regression.carry,
-    )
-    # With one row waiting this changes nothing, but it compiles with the first row and not in mid-stream.
-    if int(np.asarray(fit.waiting)) in (1, len(fit.gains)):
-        fit = _settle_when_full(fit)
-    return replace(after, regression=fit), scores
+) -> tuple[Learnt, Any]:
+    """`learn` outside tracing. The scores are on the host, and NaN if the rows could not be learnt."""
+    # The layer has a program of its own, so that the larger one serves every layer of one size.
+    program, H = _program(layout, device_of(state._layer)), _activate(state._layer, rows)
+    learnt, scores = program(state._ridge, learnt, H, labels, state._settings)
+    return learnt, np.asarray(scores)
 
 
 @functools.cache
-def _lone_row(layout: Layout) -> Any:
-    def learn_row(layer: Layer, ridge: Array, learnt: Learnt, row: Array | Projected, *rest: Any) -> Any:
-        return learn(ridge, learnt, layer.activate(row), *rest, layout, lone_row=True)
+def _program(layout: Layout, device: Device) -> Any:
+    def learn_rows(*arguments: Any) -> Any:
+        return learn(*arguments, layout)
 
-    return learn_row
+    return jit(learn_rows, device, library=True, quick=True)
 
 
 def _absorb_all(fit: Regression, data: tuple[Array, ...], block: int) -> tuple[Regression, Array]:

@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
-import dataclasses
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from scipy import sparse
 
-from jaxml.data.checks import Matrix, as_weights, check_same_rows
+from jaxml.data import traced
+from jaxml.data.checks import Matrix, as_weights, check_same_rows, require_concrete
 from jaxml.data.labels import as_signs
 from jaxml.data.names import column_names, in_training_order
-from jaxml.elm import monitor, pieces, step
+from jaxml.elm import monitor, one_row, pieces, step
 from jaxml.elm.checks import smallest_ridge, working_dtype
 from jaxml.elm.counters import read_sum
 from jaxml.elm.layer import prepare_traced
 from jaxml.elm.revision import add_labels
 from jaxml.errors import Advice, Cell, InputError, Option, Part
 from jaxml.model.prediction import traced_rows
-from jaxml.model.stream import State, read_counter
+from jaxml.model.random_layer import Projected
+from jaxml.model.stream import State
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.devices import resolve
 from jaxml.runtime.pytrees import is_traced
+from jaxml.runtime.transforms import replicated
 
 
 def update(state: State, X: Any, Y: Any, *, sample_weight: Any = None) -> State:
@@ -78,16 +79,19 @@ def running_metrics(state: State, *, recent: bool = False) -> dict[str, float]:
         `true_positives`, `false_positives` and `false_negatives`.
     """
     working_dtype(state, traced=False)
+    require_concrete(state=state)
     if recent:
         return monitor.summarise(monitor.sum_rows(np, np.asarray(state._learnt.recent).astype(np.float64)))
     return monitor.summarise(read_sum(state._learnt.totals))
 
 
 def _advance(state: State, X: Any, Y: Any, sample_weight: Any, *, keep_scores: bool) -> tuple[State, Any]:
-    traced = is_traced(state, X, Y, sample_weight)
-    dtype = working_dtype(state, traced)
-    if traced:
-        return _advance_traced(state, X, Y, sample_weight, dtype)
+    abstract = is_traced(state, X, Y, sample_weight)
+    dtype = working_dtype(state, abstract)
+    if abstract:
+        return _advance_traced(state, X, Y, sample_weight)
+    if sample_weight is None and (result := one_row.learn_if_plain(state, X, Y)):
+        return result
     check_same_rows(X, Y)
     features = state._matrix(X, dtype)
     state, Y = _match_labels(state, Y)
@@ -105,24 +109,29 @@ def learn_checked(
     *,
     keep_scores: bool,
     first_row: int = 0,
+    one_size: bool = False,
 ) -> tuple[State, np.ndarray]:
     """Learn input that has passed the host's checks. `first_row` numbers the rows in an error."""
     layer, learnt, n_labels = state._layer, state._learnt, state._n_labels
     layout, dtype = pieces.layout_of(layer), layer.bias.dtype
     scores = np.empty((len(signs) if keep_scores else 0, n_labels), dtype)
-    skipped = read_counter(learnt.skipped_blocks)
     with pieces.eager(dtype):
-        for run, size in pieces.split(len(signs), layout):
+        for run, size in pieces.split(len(signs), layout, one_size=one_size):
             rows = pieces.prepare(layer, X[run], size)
             labels = _pack(signs[run], weights[run], (size, learnt.regression.coef.shape[1] + 1), dtype)
-            learnt, made = step.learn_concrete(state, learnt, rows, labels, layout)
-            # Waiting here also keeps a long input from queueing up on the device, and lets Ctrl-C in.
-            if read_counter(learnt.skipped_blocks) != skipped:
+            # Each waits for its scores, which keeps a long input from queueing up and lets Ctrl-C in.
+            if size == 1 and state.restore_every is None:
+                projected = isinstance(rows, Projected)
+                packed = np.append(rows.values if projected else rows, labels)
+                learnt, made = one_row.learn(state, learnt, packed, projected=projected)
+            else:
+                learnt, made = step.learn_concrete(state, learnt, rows, labels, layout)
+            if np.isnan(made[0, 0]):
                 needed = smallest_ridge(layer.activate(rows), labels[:, -1])
                 raise _beyond_precision(state, np.asarray(needed), first_row + run.start)
             if keep_scores:
-                scores[run] = np.asarray(made)[: run.stop - run.start, :n_labels]
-    return dataclasses.replace(state, _learnt=learnt), scores
+                scores[run] = made[: run.stop - run.start, :n_labels]
+    return state._having(learnt), scores
 
 
 def _pack(signs: np.ndarray, weights: np.ndarray, shape: tuple[int, int], dtype: np.dtype) -> Any:
@@ -185,29 +194,28 @@ def _check_label_shape(state: State, shape: tuple[int, ...], n_rows: int) -> Non
         )
 
 
-def _advance_traced(state: State, X: Any, Y: Any, sample_weight: Any, dtype: np.dtype) -> tuple[State, Any]:
-    X, Y = traced_rows(state, X), in_training_order(Y, state.label_names, "Y")
-    Y = jnp.asarray(Y.toarray() if sparse.issparse(Y) else Y, dtype)
-    _check_label_shape(state, Y.shape, len(X))
-    weights = jnp.asarray(1 if sample_weight is None else sample_weight, dtype)
-    if weights.shape not in ((), (len(X),)):
-        raise InputError(
-            f"sample_weight has shape {weights.shape}. Pass one value per row: shape ({len(X)},)."
-        )
-    if not len(X):
-        return state, Y
-    # A weight of NaN makes the step skip the block. X is tested here, as a bounded activation would hide inf.
-    usable = jnp.isfinite(X).all(axis=1) & ~jnp.isinf(Y).any(axis=1) & (weights >= 0)
-    weights = jnp.where(jnp.isnan(Y).any(axis=1), 0 if state._skips_unknown else jnp.nan, weights)
-    spare = jnp.zeros((len(X), state._learnt.regression.coef.shape[1] - state._n_labels), dtype)
-    parts = jnp.where(Y > 0, 1, -1).astype(dtype), spare, jnp.where(usable, weights, jnp.nan)[:, None]
-    rows, labels = prepare_traced(state._layer, X), jnp.concatenate(parts, axis=1)
-    learnt, scores = step.learn(
-        state._ridge,
-        state._learnt,
-        state._layer.activate(rows),
-        labels,
-        state._settings,
-        Backend.layout_of(resolve()[0]),
-    )
-    return dataclasses.replace(state, _learnt=learnt), scores[:, : state._n_labels]
+def _advance_traced(state: State, X: Any, Y: Any, sample_weight: Any) -> tuple[State, Any]:
+    H, signs, weights = traced_block(state, X, Y, sample_weight)
+    return learn_traced(state, H, signs, weights) if len(H) else (state, signs)
+
+
+def traced_block(state: State, X: Any, Y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+    """Return a block's hidden output, signs and weights. A weight of NaN makes the step skip the block."""
+    X, dtype = replicated(traced_rows(state, X)), state._dtype
+    Y = in_training_order(Y, state.label_names, "Y")
+    _check_label_shape(state, np.shape(Y), len(X))
+    (signs, has_labels), (weights, has_weights) = traced.signs(Y), traced.weights(sample_weight, len(X))
+    signs, weights = replicated(signs), replicated(weights)
+    weights = jnp.where(signs.all(axis=1), weights, 0 if state._skips_unknown else jnp.nan)
+    # X is tested here, since a bounded activation would hide an infinity.
+    weights = jnp.where(has_labels & has_weights & jnp.isfinite(X).all(), weights, jnp.nan)
+    H = state._layer.activate(prepare_traced(state._layer, X))
+    return H, jnp.where(signs > 0, 1, -1).astype(dtype), weights.astype(dtype)
+
+
+def learn_traced(state: State, H: Any, signs: Any, weights: Any) -> tuple[State, Any]:
+    spare = state._learnt.regression.coef.shape[1] - state._n_labels
+    labels = jnp.concatenate([jnp.pad(signs, ((0, 0), (0, spare))), weights[:, None]], axis=1)
+    layout = Backend.layout_of(resolve()[0])
+    learnt, scores = step.learn(state._ridge, state._learnt, H, labels, state._settings, layout)
+    return state._having(learnt), scores[:, : state._n_labels]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING
 
 import jax
@@ -45,6 +46,7 @@ def _ratio(part: Array, whole: Array) -> Array:
     return part / jnp.where(whole > 0, whole, 1)
 
 
+@jax.named_scope("stream_threshold")
 def follow(
     histogram: Float[Array, "2 2 bins"],
     threshold: Float[Array, ""],
@@ -76,5 +78,10 @@ def follow(
 
     steps = added.reshape(n_intervals, 2, BINS), jnp.arange(n_intervals) < finished
     histogram, at_ends = jax.lax.scan(record, histogram, steps, unroll=unroll)
-    thresholds = jnp.concatenate([threshold[None], best_threshold(at_ends, rule)])
+    search = functools.partial(best_threshold, rule=rule)
+    if len(scores) == 1:  # most rows end no interval
+        later = jax.lax.cond(finished > 0, search, lambda _: threshold[None], at_ends)
+    else:
+        later = search(at_ends)
+    thresholds = jnp.concatenate([threshold[None], later])
     return histogram, thresholds[finished], thresholds[interval]

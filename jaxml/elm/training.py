@@ -7,20 +7,26 @@ import functools
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
+from jaxml.data import traced
 from jaxml.data.checks import Matrix, as_count, as_dtype, as_features, as_weights, check_same_rows
 from jaxml.data.labels import as_signs
 from jaxml.data.names import column_names, in_training_order
 from jaxml.elm.creation import init
 from jaxml.elm.revision import merge
-from jaxml.elm.streaming import known_rows, learn_checked
+from jaxml.elm.streaming import known_rows, learn_checked, learn_traced, traced_block
 from jaxml.errors import InputError
+from jaxml.matrices.traced import TracedData
 from jaxml.model.stream import State
 from jaxml.runtime import threads
+from jaxml.runtime.arrays import namespace
 from jaxml.runtime.devices import Device, local, resolve
 from jaxml.runtime.processes import Processes, joint
+from jaxml.runtime.pytrees import is_traced
 from jaxml.runtime.threads import precision_scope
+from jaxml.solvers import rls
 
 # The rows that each device learns between two chances for Ctrl-C.
 _ROUND_ROWS = 16384
@@ -61,31 +67,72 @@ def train(
     -------
     State
         It can go on learning with `update`.
+
+    Notes
+    -----
+    It works under `jit`, `vmap` and `grad`, with traced data, weights, `seed`, `ridge` and `input_scale`.
+    Input that would be refused then gives NaN scores and a `skipped_blocks` of 1.
+
+    Examples
+    --------
+    >>> state = elm.train(X, Y, n_hidden=500)
+    >>> ensemble = jax.vmap(lambda seed: elm.train(X, Y, n_hidden=100, seed=seed))(jnp.arange(5))
     """
-    targets, key = resolve(devices), jax.random.key(as_count(seed, "seed"))
+    key = jax.random.key(seed if is_traced(seed) else as_count(seed, "seed"))
     check_same_rows(X, Y)
     for name, table in (("feature_names", X), ("label_names", Y)):
         if settings.get(name) is None:
             settings[name] = column_names(table)
     X = in_training_order(X, _as_tuple(settings["feature_names"]), "X")
-    features = as_features(X, as_dtype(dtype))
-    n_rows, n_features = features.shape
-    if not n_rows:
+    Y = in_training_order(Y, _as_tuple(settings["label_names"]), "Y")
+    if is_traced(X, Y, seed, sample_weight, settings):
+        traced.refuse(devices=devices)
+        return _traced(key, TracedData.check(X, Y, sample_weight, as_dtype(dtype)), settings)
+    targets, features = resolve(devices), as_features(X, as_dtype(dtype))
+    if not (n_rows := features.shape[0]):
         raise InputError("X has no rows. Pass at least one, or start an empty learner with elm.init.")
-    signs = as_signs(in_training_order(Y, _as_tuple(settings["label_names"]), "Y"), n_rows)
+    signs = as_signs(Y, n_rows)
     weights = known_rows(signs, as_weights(sample_weight, n_rows), settings.get("unknown") == "skip")
-    if (
-        settings.get("input_scale") is None
-        and settings.get("sample") is None
-        and settings.get("layer") != "paper"
-    ):
-        settings |= {"sample": features, "sample_weight": weights}
-    state = init(key, n_features, signs.shape[1], dtype=dtype, devices=local(targets)[:1], **settings)
+    settings = _with_sample(settings, features, weights) | {
+        "dtype": dtype,
+        "devices": devices and local(targets)[:1],
+    }
+    state = init(key, features.shape[1], signs.shape[1], **settings)
     if len(targets) == 1 or state.restore_every is not None:
-        return learn_checked(state, features, signs, weights, keep_scores=False)[0]
+        return learn_checked(state, features, signs, weights, keep_scores=False, one_size=True)[0]
     processes = Processes(targets)
     processes.require_same({"X": features, "Y": signs, "sample_weight": weights, "the settings": state})
     return _pooled(processes, _learn_shards(state, features, signs, weights, targets))
+
+
+def _with_sample(settings: dict[str, Any], X: Any, weights: Any) -> dict[str, Any]:
+    is_scaled = any(settings.get(name) is not None for name in ("input_scale", "sample"))
+    return (
+        settings
+        if is_scaled or settings.get("layer") == "paper"
+        else settings | {"sample": X, "sample_weight": weights}
+    )
+
+
+def _traced(key: Any, data: TracedData, settings: dict[str, Any]) -> State:
+    """The recursion is not differentiated. Its result gets the derivatives of the problem that it solves."""
+    skips = settings.get("unknown") == "skip"
+    counted = data.weights * data.signs.all(axis=1) if skips else data.weights
+    state = init(
+        key, data.X.shape[1], data.signs.shape[1], dtype=data.dtype, **_with_sample(settings, data.X, counted)
+    )
+    Y = namespace(data.signs).where(data.signs == 0, np.nan, data.signs)
+    H, signs, weights = traced_block(state, data.X, Y, jnp.where(data.valid, data.weights, jnp.nan))
+    learnt = learn_traced(*jax.lax.stop_gradient((state, H, signs, weights)))[0]._learnt
+    if (period := state.restore_every) is not None:  # rows have faded up to the last whole period
+        ages = len(H) // period * period - 1 - np.arange(len(H))
+        weights *= (state._settings.forgetting**ages).astype(data.dtype)
+    fit = rls.settled(learnt.regression)
+    targets = jnp.pad(signs, ((0, 0), (0, fit.coef.shape[1] - signs.shape[1])), constant_values=-1)
+    fit = rls.attached(fit, H, targets, weights, state._ridge)
+    # A product, unlike a choice, makes the gradients NaN as well.
+    fit = dataclasses.replace(fit, coef=fit.coef * jnp.where(learnt.skipped_blocks[0] > 0, jnp.nan, 1))
+    return dataclasses.replace(state, _learnt=dataclasses.replace(learnt, regression=fit))
 
 
 def _as_tuple(names: Any) -> tuple[str, ...] | None:

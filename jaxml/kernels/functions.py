@@ -5,16 +5,19 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jaxml.data.checks import as_features
+from jaxml.data.traced import as_array
 from jaxml.errors import Advice, InputError
 from jaxml.kernels.base import Kernel, ProductKernel
-from jaxml.runtime.arrays import namespace
-from jaxml.runtime.pytrees import static
+from jaxml.runtime.arrays import imported_jax, namespace
+from jaxml.runtime.pytrees import is_traced, static
 
 if TYPE_CHECKING:
     from jaxtyping import Array
@@ -120,16 +123,43 @@ class ChiSquared(Kernel, name="chi_squared"):
 class Custom(Kernel, name="custom"):
     """Any symmetric JAX function of two vectors that returns a scalar. A bare function works too.
 
-    It is compiled once, with the values that it reads then. For other values make a new function.
+    It is compiled once, with the values that it reads then. For other values make a new function, or pass a
+    callable pytree such as `jax.tree_util.Partial(function, parameters)`, whose leaves are the parameters.
     """
 
     function: Callable[[Array, Array], Array] = static()  # noqa: RUF009
+
+    def tree_flatten(self) -> tuple[list[Any], tuple[Any, ...]]:
+        leaves, structure = imported_jax().tree.flatten(self.function)
+        fixed = tuple(leaf if callable(leaf) or isinstance(leaf, str) else None for leaf in leaves)
+        return [leaf for leaf, own in zip(leaves, fixed, strict=True) if own is None], (structure, fixed)
+
+    @classmethod
+    def tree_unflatten(cls, structure: tuple[Any, ...], leaves: Any) -> Kernel:
+        (tree, fixed), given = structure, iter(leaves)
+        return cls(tree.unflatten([next(given) if own is None else own for own in fixed]))
+
+    def _explicit(self, width: int, dtype: Any) -> Kernel:
+        import jax
+
+        vector, own = jax.ShapeDtypeStruct((width,), dtype), {id(leaf) for leaf in jax.tree.leaves(self)}
+        with jax.enable_x64(True) if dtype == np.float64 else contextlib.nullcontext():
+            program = jax.make_jaxpr(lambda x, z: self(x, z))(vector, vector)
+        jaxpr, constants = program.jaxpr, program.consts
+        if not is_traced([constant for constant in constants if id(constant) not in own]):
+            return self
+
+        def function(constants: list[Array], x: Array, z: Array) -> Array:
+            return jax.core.eval_jaxpr(jaxpr, constants, x.astype(dtype), z.astype(dtype))[0]
+
+        return Custom(jax.tree_util.Partial(function, constants))
 
     def __call__(self, x: Array, z: Array) -> Array:
         import jax
 
         try:
-            value = jax.numpy.asarray(self.function(x, z))
+            with jax.default_matmul_precision("highest"):  # a GPU's default is TF32
+                value = jax.numpy.asarray(self.function(x, z))
         except (jax.errors.TracerArrayConversionError, jax.errors.ConcretizationTypeError) as error:
             raise InputError(
                 "JAX cannot trace the kernel function. Write it with jax.numpy, and with jnp.where for "
@@ -160,3 +190,12 @@ def as_kernel(kernel: Any) -> Kernel:
             f"kernel is {kernel!r}. Pass a kernel such as kernels.RBF(), or a JAX function of two vectors."
         )
     return Custom(kernel)
+
+
+def as_kernel_for(kernel: Any, X: Any, dtype: Any) -> Kernel:
+    """Like `as_kernel`, and a traced value that the kernel closes over becomes one of its leaves."""
+    kernel = as_kernel(kernel)
+    if not isinstance(kernel, Custom):
+        return kernel
+    X = X if len(getattr(X, "shape", ())) == 2 else as_array(X) if is_traced(X) else as_features(X, dtype)
+    return kernel._explicit(X.shape[-1], dtype)

@@ -5,21 +5,21 @@ from __future__ import annotations
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from scipy import sparse
 
+from jaxml.data import traced
 from jaxml.data.checks import as_dtype, as_features
 from jaxml.data.names import column_names, in_training_order
 from jaxml.errors import InputError
 from jaxml.kernels.base import Kernel
-from jaxml.kernels.functions import Precomputed, as_kernel
+from jaxml.kernels.functions import Precomputed, as_kernel_for
 from jaxml.kernels.rows import overflow
-from jaxml.matrices import tiles
 from jaxml.matrices.matrix import KernelMatrix
+from jaxml.matrices.traced import expansion_over, kernel_values
 from jaxml.runtime import buffers, memory, threads
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.pytrees import is_traced
+from jaxml.runtime.transforms import replicated, shard_by_shard
 
 
 def matrix(kernel: Any, X: Any, Z: Any = None, *, dtype: Any = "float32") -> jax.Array:
@@ -33,18 +33,19 @@ def matrix(kernel: Any, X: Any, Z: Any = None, *, dtype: Any = "float32") -> jax
     Z : (other rows, features), optional
         X by default.
     dtype : "float32" or "float64"
-        Under the caller's `jit`, `vmap` or `grad` the input must be dense, only shapes are checked,
-        and float64 needs x64 to be on.
+        Under the caller's `jit`, `vmap` or `grad` sparse input is made dense, traced values are not
+        checked, and float64 needs x64 to be on.
 
     Returns
     -------
     (rows, other rows) JAX array
     """
-    kernel, dtype = as_kernel(kernel), as_dtype(dtype)
+    dtype = as_dtype(dtype)
+    kernel = as_kernel_for(kernel, X, dtype)
     if isinstance(kernel, Precomputed):
         raise InputError("A precomputed kernel has nothing to compute. Use the matrix itself.")
     if is_traced(kernel, X, Z):
-        return _traced(kernel, X, X if Z is None else Z, dtype)
+        return _traced(kernel, X, Z, dtype)
     left = as_features(in_training_order(X, column_names(Z), "X"), dtype)
     right = left if Z is None else as_features(Z, dtype, "Z")
     _check_shapes(left.shape, right.shape)
@@ -64,18 +65,10 @@ def matrix(kernel: Any, X: Any, Z: Any = None, *, dtype: Any = "float32") -> jax
 
 
 def _traced(kernel: Kernel, X: Any, Z: Any, dtype: np.dtype) -> jax.Array:
-    if sparse.issparse(X) or sparse.issparse(Z):
-        raise InputError(
-            "Sparse input cannot be traced. Call kernels.matrix outside jit, or pass dense rows."
-        )
-    X, Z = jnp.asarray(X, dtype), jnp.asarray(Z, dtype)
+    X = traced.rows(in_training_order(X, column_names(Z), "X"), dtype)
+    Z = X if Z is None else traced.rows(Z, dtype, "Z")
     _check_shapes(X.shape, Z.shape)
-    kernel = kernel._fitted(Z)
-    centre = jax.lax.stop_gradient(Z.mean(axis=0)) if kernel.shift_invariant else 0
-    right = tiles.dense_block(Z - centre)
-    return tiles.map_rows(
-        lambda part: tiles.traced_tile(kernel, tiles.dense_block(part - centre), right), X, len(Z)
-    )
+    return shard_by_shard(kernel_values, expansion_over(kernel, replicated(Z), dtype), X)
 
 
 def _check_shapes(left: tuple[int, ...], right: tuple[int, ...]) -> None:

@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxml.data.checks import Matrix
-from jaxml.kernels.centring import Centring
-from jaxml.matrices import products, tiles
 from jaxml.matrices.matrix import KernelMatrix, padded_size, placed
-from jaxml.matrices.tiles import Block, dense_block
+from jaxml.matrices.tiles import Block
 from jaxml.model.expansion import Expansion
 from jaxml.model.scorer import FEW_ROWS
 from jaxml.runtime import memory, threads
-from jaxml.runtime.arrays import SparseParts, dot
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.devices import Device
 
@@ -54,18 +50,6 @@ def kernel_row(expansion: Expansion, x: Matrix, backend: Backend) -> np.ndarray:
         row = matrix.block(0, 1, matrix.rows_of(x), own=False)
         values = [matrix.tile(row, block) for block in matrix.blocks(matrix.side(len(matrix)))]
     return np.hstack(values)[0, : len(matrix)]
-
-
-def traced_products(expansion: Expansion, X: jax.Array) -> jax.Array:
-    """Return the products for dense rows under the caller's `jit`, `vmap` or `grad`."""
-    coef = jnp.asarray(expansion.coef)
-    right = Block(_traced_vectors(expansion), jnp.asarray(expansion.norms), jnp.full(len(coef), -1))
-
-    def score(part: jax.Array) -> jax.Array:
-        rows = _traced_rows(expansion.centring, part, coef.dtype)
-        return dot(tiles.traced_tile(expansion.kernel, rows, right), coef)
-
-    return tiles.map_rows(score, X, len(coef))
 
 
 def _in_tiles(expansion: Expansion, X: Matrix, backend: Backend, reserved: int) -> np.ndarray:
@@ -113,26 +97,3 @@ def _terms(matrix: KernelMatrix, coef: np.ndarray, width: int, device: Device) -
         part = coef[start : start + width]
         part = np.pad(part, ((0, width - len(part)), (0, 0)))
         yield placed(matrix.block(start, width), device, right=True), jax.device_put(part, device)
-
-
-def _traced_rows(centring: Centring, X: Any, dtype: Any) -> Block:
-    used = X if centring.columns is None else X[:, centring.columns]
-    block = dense_block((used if centring.centre is None else used - centring.centre).astype(dtype))
-    if centring.columns is None:
-        return block
-    unused = dense_block(X.astype(dtype).at[:, centring.columns].set(0))
-    return replace(block, norms=block.norms + unused.norms)
-
-
-def _traced_vectors(expansion: Expansion) -> Any:
-    centring, count = expansion.centring, len(expansion.support)
-    if not centring.width:  # a precomputed kernel
-        return products.Lookup(None, expansion.support)
-    vectors = jax.tree.map(jnp.asarray, expansion.vectors)
-    if not isinstance(vectors, SparseParts):
-        return vectors
-    if centring.columns is not None:
-        return products.CSR(*vectors)
-    data, indices, starts = vectors
-    row = jnp.repeat(jnp.arange(count), jnp.diff(starts), total_repeat_length=len(data))
-    return jnp.zeros((count, centring.width), data.dtype).at[row, indices].set(data)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -13,6 +14,7 @@ from jaxml.kernels.base import Kernel, ProductKernel
 from jaxml.matrices.products import products
 from jaxml.runtime import compiled
 from jaxml.runtime.pytrees import pytree
+from jaxml.runtime.transforms import in_any_lane
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float
@@ -32,9 +34,10 @@ class Block:
 
 
 def dense_block(values: Float[Array, "rows features"]) -> Block:
-    return Block(values, jnp.sum(values * values, axis=1), jnp.full(len(values), -1))
+    return Block(values, jnp.sum(values * values, axis=1), jnp.full(values.shape[0], -1))
 
 
+@jax.named_scope("kernel_matrix")
 def evaluate(kernel: Kernel, left: Block, right: Block) -> Float[Array, "left right"]:
     if not isinstance(kernel, ProductKernel):
         return _pair_by_pair(kernel, left.values, right.values).astype(left.norms.dtype)
@@ -50,27 +53,31 @@ def traced_tile(kernel: Kernel, left: Block, right: Block) -> Array:
     if distances.has_root(kernel):
         return evaluate(distances.ByDifferences(kernel), left, right)
     return lax.cond(
-        distances.are_far(kernel, right.norms, right.values.shape[1]),
+        in_any_lane(distances.are_far(kernel, right.norms, right.values.shape[1])),
         lambda: evaluate(distances.ByDifferences(kernel), left, right),
         lambda: evaluate(kernel, left, right),
     )
 
 
 def _pair_by_pair(kernel: Kernel, left: Array, right: Array) -> Array:
-    batch = max(1, min(len(left), TERMS_AT_ONCE // max(right.size, 1)))
+    known = not jax.export.is_symbolic_dim(left.shape[0])
+    batch = max(1, min(len(left), TERMS_AT_ONCE // max(right.size, 1))) if known else None
     # Under grad the terms are computed again, since keeping them would take a tile for each feature.
     line = jax.checkpoint(lambda x: jax.vmap(lambda z: kernel(x, z))(right), prevent_cse=False)
     return lax.map(line, left, batch_size=batch)
 
 
-def map_rows(function: Any, X: Float[Array, "rows features"], width: int) -> Array:
-    """Applies `function` to blocks of X that keep a tile of `width` columns small, and stacks the results."""
-    size = max(64, 4 * TERMS_AT_ONCE // max(width, 1))
-    if len(X) <= size:
-        return function(X)
-    blocks = jnp.pad(X, ((0, -len(X) % size), (0, 0)), mode="edge").reshape(-1, size, X.shape[1])
-    results = lax.map(function, blocks)
-    return results.reshape(-1, results.shape[-1])[: len(X)]
+def map_rows(function: Callable[[Block], Array], rows: Block, width: int) -> Array:
+    """Apply `function` to parts of `rows` that keep a tile of `width` columns small, and join them."""
+    count, size = rows.ids.shape[0], max(64, 4 * TERMS_AT_ONCE // max(width, 1))
+    if jax.export.is_symbolic_dim(count) or count <= size:
+        return function(rows)
+    index = jnp.minimum(jnp.arange(count + -count % size), count - 1).reshape(-1, size)
+    # Under grad each tile is computed again, since keeping its terms would take several whole matrices.
+    results = lax.map(
+        jax.checkpoint(function, prevent_cse=False), jax.tree.map(lambda part: part[index], rows)
+    )
+    return results.reshape(-1, results.shape[-1])[:count]
 
 
 @compiled.jit

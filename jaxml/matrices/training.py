@@ -8,18 +8,17 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxml.data.checks import Matrix, as_dtype, as_features, as_weights, check_same_rows
+from jaxml.data.checks import Matrix, as_dtype, as_features, as_weights, check_same_rows, require_concrete
 from jaxml.data.labels import Labels
 from jaxml.data.names import column_names
 from jaxml.data.schema import Schema
 from jaxml.errors import InputError
 from jaxml.kernels.base import Kernel
-from jaxml.kernels.functions import Custom
+from jaxml.kernels.functions import Custom, as_kernel_for
 from jaxml.matrices import gram
 from jaxml.matrices.matrix import KernelMatrix
 from jaxml.runtime import compiled, memory
 from jaxml.runtime.backend import Backend
-from jaxml.runtime.pytrees import is_traced
 
 # The rows on which a user's kernel is tried both ways round. They fill the smallest tile.
 _PROBED_ROWS = 16
@@ -42,8 +41,7 @@ class TrainingRows:
 
     @staticmethod
     def check(X: Any, Y: Any, sample_weight: Any, dtype: Any, backend: Backend) -> TrainingRows:
-        if is_traced(X, Y, sample_weight):
-            raise InputError("Training cannot be traced. Under jit, use kernels.matrix and svm.solve_dual.")
+        require_concrete(X=X, Y=Y, sample_weight=sample_weight)
         check_same_rows(X, Y)
         dtype = as_dtype(dtype)
         features = as_features(X, dtype)
@@ -65,6 +63,7 @@ class TrainingRows:
         return KernelMatrix.of(kernel, self.X, self.dtype, self.backend, kept=self.kept, centred=centred)
 
     def check_kernel(self, kernel: Kernel | None) -> None:
+        require_concrete(kernel=kernel and as_kernel_for(kernel, self.X, self.dtype))
         if isinstance(kernel, Custom):
             probed = self.X[self.kept[:: -(-len(self.kept) // _PROBED_ROWS)]]
             with jax.default_device(self.backend.workers[0]):

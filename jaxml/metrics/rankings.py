@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from jaxml.metrics.blocks import Convention, Truth, follows_mulan
-from jaxml.metrics.sets import ratio
+from jaxml.metrics.blocks import Convention, Truth, follows_mulan, ratio, truth_of
+from jaxml.runtime.arrays import imported_jax, namespace
 
 
 def one_error(Y_true: Any, scores: Any, *, sample_weight: Any = None) -> float:
     """The share of rows whose best label is irrelevant. See `evaluate` for the parameters."""
-    return ranking_metrics(Truth(Y_true, sample_weight), scores, mulan=False)["one_error"]
+    return ranking_metrics(truth_of(Y_true, sample_weight, scores), scores, mulan=False)["one_error"]
 
 
 def coverage(Y_true: Any, scores: Any, *, sample_weight: Any = None) -> float:
@@ -20,12 +20,12 @@ def coverage(Y_true: Any, scores: Any, *, sample_weight: Any = None) -> float:
 
     On a row with labels this is one less than scikit-learn's `coverage_error`.
     """
-    return ranking_metrics(Truth(Y_true, sample_weight), scores, mulan=False)["coverage"]
+    return ranking_metrics(truth_of(Y_true, sample_weight, scores), scores, mulan=False)["coverage"]
 
 
 def ranking_loss(Y_true: Any, scores: Any, *, sample_weight: Any = None) -> float:
     """The mean share of (relevant, irrelevant) pairs out of order. See `evaluate` for the parameters."""
-    return ranking_metrics(Truth(Y_true, sample_weight), scores, mulan=False)["ranking_loss"]
+    return ranking_metrics(truth_of(Y_true, sample_weight, scores), scores, mulan=False)["ranking_loss"]
 
 
 def average_precision(
@@ -33,34 +33,31 @@ def average_precision(
 ) -> float:
     """The mean over rows of the precision at each relevant label. See `evaluate` for the parameters."""
     mulan = follows_mulan(convention)
-    return ranking_metrics(Truth(Y_true, sample_weight), scores, mulan)["average_precision"]
+    return ranking_metrics(truth_of(Y_true, sample_weight, scores), scores, mulan)["average_precision"]
 
 
 def ranking_metrics(truth: Truth, scores: Any, mulan: bool) -> dict[str, float]:
     """Every metric of this module, from one sort of each row."""
-    rows = np.zeros((6, truth.shape[0]))
-    for span, signs, values in truth.with_scores(scores):
-        rows[:, span] = _row_metrics(signs, values)
-    error, depth, disorder, precision, true, known = rows
+    blocks = [truth.xp.stack(_row_metrics(signs, values)) for _, signs, values in truth.with_scores(scores)]
+    error, depth, disorder, precision, true, known = truth.xp.concatenate(blocks, axis=1)
     weights = truth.weights * (known > 0)
     return {
-        "one_error": _mean(error, weights),
-        "coverage": _mean(depth, weights),
-        "ranking_loss": _mean(disorder, weights),
-        "average_precision": _mean(precision, weights * (true > 0) if mulan else weights),
+        "one_error": truth.mean(error, weights),
+        "coverage": truth.mean(depth, weights),
+        "ranking_loss": truth.mean(disorder, weights),
+        "average_precision": truth.mean(precision, weights * (true > 0) if mulan else weights),
     }
 
 
 def label_average_precision(truth: Truth, scores: Any, mulan: bool) -> np.ndarray:
     """How well each label ranks the rows. With no positive it is 0, or NaN for Mulan, which skips it."""
-    result = np.zeros(truth.shape[1])
-    for span, signs, values in truth.with_scores(scores, by_label=True):
+    blocks = []
+    for _, signs, values in truth.with_scores(scores, by_label=True):
         relevant, hits, rank = _ranks((signs.T > 0) * truth.weights, (signs.T != 0) * truth.weights, values.T)
         support = relevant.sum(axis=1)
-        result[span] = ratio((relevant * ratio(hits, rank)).sum(axis=1), support)
-        if mulan:
-            result[span][support == 0] = np.nan
-    return result
+        precision = ratio((relevant * ratio(hits, rank)).sum(axis=1), support)
+        blocks.append(truth.xp.where(mulan & (support == 0), np.nan, precision))
+    return truth.xp.concatenate(blocks)
 
 
 def _row_metrics(signs: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -75,15 +72,14 @@ def _row_metrics(signs: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, ...
 
 def _ranks(relevant: np.ndarray, known: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, ...]:
     """Each row best first: `relevant`, and how much that is relevant and known scores at least as high."""
-    order = np.argsort(-scores, axis=1)
-    relevant, known, scores = (np.take_along_axis(cells, order, 1) for cells in (relevant, known, scores))
-    width = scores.shape[1]
-    tie_end = np.full(scores.shape, width - 1)
-    tie_end[:, :-1] = np.where(scores[:, 1:] != scores[:, :-1], np.arange(width - 1), width - 1)
-    tie_end = np.minimum.accumulate(tie_end[:, ::-1], axis=1)[:, ::-1]
-    hits, rank = (np.take_along_axis(cells.cumsum(axis=1), tie_end, 1) for cells in (relevant, known))
+    xp = namespace(scores)
+    order = xp.argsort(-scores, axis=1)
+    relevant, known, scores = (xp.take_along_axis(cells, order, 1) for cells in (relevant, known, scores))
+    last = scores.shape[1] - 1
+    tie_end = xp.where(scores != xp.roll(scores, -1, axis=1), xp.arange(last + 1), last)
+    # JAX's own accumulation is a loop over the columns.
+    tie_end = (np.minimum.accumulate if xp is np else imported_jax().lax.cummin)(tie_end[:, ::-1], axis=1)[
+        :, ::-1
+    ]
+    hits, rank = (xp.take_along_axis(cells.cumsum(axis=1), tie_end, 1) for cells in (relevant, known))
     return relevant, hits, rank
-
-
-def _mean(values: np.ndarray, weights: np.ndarray) -> float:
-    return float(np.average(values, weights=weights)) if weights.any() else np.nan

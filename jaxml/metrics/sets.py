@@ -5,8 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from jaxml.metrics.blocks import Convention, Truth, follows_mulan
+from jaxml.data.labels import Labels
+from jaxml.metrics.blocks import Convention, Truth, follows_mulan, ratio, truth_of
+from jaxml.runtime.arrays import einsum
 
 
 def hamming_loss(Y_true: Any, Y_pred: Any, *, sample_weight: Any = None) -> float:
@@ -62,7 +65,7 @@ def macro_f1(
 
 
 def _measure(key: str, Y_true: Any, Y_pred: Any, sample_weight: Any, convention: Convention) -> float:
-    return set_metrics(Truth(Y_true, sample_weight), Y_pred, follows_mulan(convention))[key]
+    return set_metrics(truth_of(Y_true, sample_weight, Y_pred), Y_pred, follows_mulan(convention))[key]
 
 
 def set_metrics(truth: Truth, Y_pred: Any, mulan: bool) -> dict[str, float]:
@@ -73,21 +76,36 @@ def set_metrics(truth: Truth, Y_pred: Any, mulan: bool) -> dict[str, float]:
     rows = {f"example_{key}": rate for key, rate in rates(by_row, mulan).items()}
     rows["exact_match"] = wrong == 0
     return {
-        "hamming_loss": float(weights @ wrong / (weights @ known)),
-        **{key: float(np.average(rate, weights=weights)) for key, rate in rows.items()},
-        "micro_f1": float(rates(by_label.sum(axis=1), mulan)["f1"]),
-        "macro_f1": float(rates(by_label, mulan)["f1"][by_label[3] > 0].mean()),
+        "hamming_loss": truth.result((weights * wrong).sum() / (weights * known).sum()),
+        **{key: truth.mean(rate, weights) for key, rate in rows.items()},
+        "micro_f1": truth.result(rates(by_label.sum(axis=1), mulan)["f1"]),
+        "macro_f1": truth.mean(rates(by_label, mulan)["f1"], by_label[3] > 0),
     }
 
 
 def count(truth: Truth, Y_pred: Any) -> tuple[np.ndarray, np.ndarray]:
     """Hits, true, predicted and known cells: per row as (4, rows), and weighted per label as (4, labels)."""
-    by_row, by_label = np.zeros((4, truth.shape[0])), np.zeros((4, truth.shape[1]))
-    for span, signs, predicted in truth.with_predictions(Y_pred):
+    if truth.xp is np and sparse.issparse(truth.matrix) and sparse.issparse(Y_pred):
+        predicted = Labels.of(truth.aligned(Y_pred, "Y_pred"), name="Y_pred")
+        if not predicted.unknown.nnz:
+            return _count_sparse(truth, predicted.positive)
+    xp, by_row, by_label = truth.xp, [], 0
+    for span, signs, chosen in truth.with_predictions(Y_pred):
         true = signs > 0
-        cells = np.stack([true & predicted, true, predicted, signs != 0])
-        by_row[:, span] = cells.sum(axis=2)
-        by_label += np.einsum("r,krl->kl", truth.weights[span], cells)
+        cells = xp.stack([true & chosen, true, chosen, signs != 0])
+        by_row.append(cells.sum(axis=2))
+        by_label += einsum("r,krl->kl", truth.weights[span], cells)
+    return xp.concatenate(by_row, axis=1, dtype=float), xp.asarray(by_label)
+
+
+def _count_sparse(truth: Truth, predicted: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+    """`count` at a cost that follows the stored cells."""
+    true, unknown = truth.labels.positive, truth.labels.unknown
+    cells = true.multiply(predicted), true, predicted > unknown, unknown
+    by_row = np.array([part.sum(axis=1) for part in cells], float)
+    by_label = np.array([truth.weights @ part for part in cells])
+    by_row[3], by_label[3] = truth.shape[1] - by_row[3], truth.weights.sum() - by_label[3]
+    by_label[3] *= (truth.weights > 0).astype(float) @ unknown < np.count_nonzero(truth.weights)
     return by_row, by_label
 
 
@@ -101,8 +119,3 @@ def rates(counts: np.ndarray, mulan: bool) -> dict[str, np.ndarray]:
         "recall": ratio(hits, true) + empty,
         "f1": ratio(2 * hits, true + predicted) + empty,
     }
-
-
-def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    """A quotient in which 0 / 0 is 0."""
-    return part / np.where(whole > 0, whole, 1)

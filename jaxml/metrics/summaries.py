@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxml.metrics.blocks import Convention, Truth, follows_mulan
+from jaxml.metrics.blocks import Convention, follows_mulan, ratio, truth_of
 from jaxml.metrics.rankings import label_average_precision, ranking_metrics
 from jaxml.metrics.sets import count, rates, set_metrics
 
@@ -42,7 +42,7 @@ def evaluate(
         `exact_match`, `micro_f1` and `macro_f1`; with scores also `one_error`, `coverage`,
         `ranking_loss` and `average_precision`.
     """
-    truth, mulan = Truth(Y_true, sample_weight), follows_mulan(convention)
+    truth, mulan = truth_of(Y_true, sample_weight, Y_pred, scores), follows_mulan(convention)
     result = set_metrics(truth, Y_pred, mulan)
     return result if scores is None else result | ranking_metrics(truth, scores, mulan)
 
@@ -60,10 +60,10 @@ def per_label(
     Returns
     -------
     dict of arrays of shape (labels,)
-        `label` (its name in `Y_true`, or its column), `support`, `precision`, `recall`, `f1`, and with
-        scores `average_precision`. A label with no known cell has NaN rates.
+        `label` (its name in `Y_true`, or its column, as always under `jit`), `support`, `precision`,
+        `recall`, `f1`, and with scores `average_precision`. A label with no known cell has NaN rates.
     """
-    truth, mulan = Truth(Y_true, sample_weight), follows_mulan(convention)
+    truth, mulan = truth_of(Y_true, sample_weight, Y_pred, scores), follows_mulan(convention)
     _, counts = count(truth, Y_pred)
     _, support, _, known = counts
     columns = rates(counts, mulan)
@@ -71,28 +71,21 @@ def per_label(
     if scores is not None:
         columns["average_precision"] = label_average_precision(truth, scores, mulan)
     return {
-        "label": np.array(truth.label_names or range(truth.shape[1])),
-        "support": support.astype(np.int64) if sample_weight is None else support,
-        **{key: np.where(known > 0, column, np.nan) for key, column in columns.items()},
+        "label": np.array((truth.xp is np and truth.label_names) or range(truth.shape[1])),
+        "support": support.astype(int) if sample_weight is None else support,
+        **{key: truth.result(truth.xp.where(known > 0, column, np.nan)) for key, column in columns.items()},
     }
 
 
 def label_cardinality(Y: Any, *, sample_weight: Any = None) -> float:
     """The mean number of relevant labels in a row. `Y` is like `Y_true` in `evaluate`."""
-    relevant, _, rows = _totals(Truth(Y, sample_weight, "Y"))
-    return float(relevant / rows)
+    truth = truth_of(Y, sample_weight, name="Y")
+    relevant, known = truth.sizes()
+    return truth.mean(relevant, truth.weights * (known > 0))
 
 
 def label_density(Y: Any, *, sample_weight: Any = None) -> float:
     """The share of known cells that are relevant. `Y` is like `Y_true` in `evaluate`."""
-    relevant, known, _ = _totals(Truth(Y, sample_weight, "Y"))
-    return float(relevant / known)
-
-
-def _totals(truth: Truth) -> np.ndarray:
-    """The weight of relevant cells, of known cells, and of rows that have a known cell."""
-    totals = np.zeros(3)
-    for span, signs in truth.signs():
-        known = (signs != 0).sum(axis=1)
-        totals += np.stack([(signs > 0).sum(axis=1), known, known > 0]) @ truth.weights[span]
-    return totals
+    truth = truth_of(Y, sample_weight, name="Y")
+    relevant, known = truth.sizes()
+    return truth.mean(ratio(relevant, known), truth.weights * known)

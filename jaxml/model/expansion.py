@@ -15,7 +15,7 @@ from jaxml.kernels.rows import Rows, overflow
 from jaxml.model.scorer import FEW_ROWS, Engine, Scorer
 from jaxml.runtime.arrays import dense, is_jax_array, namespace
 from jaxml.runtime.fields import array, require, require_positions, require_shape
-from jaxml.runtime.pytrees import pytree
+from jaxml.runtime.pytrees import is_traced, pytree
 
 # NumPy holds about this many kernel values, or terms of them, at once. More would leave the cache.
 _VALUES_AT_ONCE = 2**19
@@ -65,8 +65,9 @@ class Expansion(Scorer):
 
     def scores(self, *inputs: Any, engine: Engine | None = None) -> Any:
         (X,) = inputs
-        if not (X.shape[0] and len(self.support)):
-            products = namespace(X).zeros((X.shape[0], self.coef.shape[1]), self.bias.dtype)
+        if X.shape[0] == 0 or not len(self.support):
+            xp = namespace(self.bias) if is_traced(self) else namespace(X)
+            products = xp.zeros((X.shape[0], self.coef.shape[1]), self.bias.dtype)
         else:
             products = self._products(X) if engine is None else engine.kernel_products(self, X)
         scores = self.widened(products) + namespace(products).asarray(self.bias)
@@ -78,7 +79,7 @@ class Expansion(Scorer):
         """Turn a column for each of `coef`'s into one for each label."""
         if self.labels is None:
             return values
-        wide = namespace(values).zeros((len(values), self.n_labels), values.dtype)
+        wide = namespace(values).zeros((values.shape[0], self.n_labels), values.dtype)
         if is_jax_array(wide):
             return wide.at[:, self.labels].set(values)
         wide[:, np.asarray(self.labels)] = values

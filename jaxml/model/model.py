@@ -17,7 +17,7 @@ from jaxml.model.rule import Rule
 from jaxml.model.scorer import Scorer
 from jaxml.model.targets import Target
 from jaxml.runtime.fields import require
-from jaxml.runtime.pytrees import pytree, static
+from jaxml.runtime.pytrees import exposed, pytree, static
 
 # The call that does the work of each method that a scikit-learn user may expect a model to have.
 _FUNCTIONS = {
@@ -101,19 +101,20 @@ class Model(TakesRows):
     @property
     def thresholds(self) -> np.ndarray:
         """The score from which `predict` predicts each label."""
-        return np.array(self._rule.thresholds)
+        self._require_rule()
+        return exposed(self._model._rule.thresholds)
 
     @property
     def min_labels(self) -> int:
         """The fewest labels that `predict` predicts for a row."""
-        return self._rule.fewest_labels
+        return self._model._rule.fewest_labels
 
     @property
     def calibration(self) -> tuple[np.ndarray, np.ndarray] | None:
         """Each label's slope and intercept: its probability is `sigmoid(slope * score + intercept)`."""
-        if self._rule.calibration is None:
+        if (calibration := self._model._rule.calibration) is None:
             return None
-        slope, intercept = np.array(self._rule.calibration)
+        slope, intercept = exposed(calibration)
         return slope, intercept
 
     @property
@@ -129,6 +130,9 @@ class Model(TakesRows):
     @property
     def _model(self) -> Model:
         return self
+
+    def _require_rule(self) -> None:
+        """Raise if the thresholds and the calibration have not been chosen yet."""
 
     @property
     def _holds_rows(self) -> bool:

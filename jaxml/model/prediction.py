@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
+from jaxml.data import traced
 from jaxml.data.checks import as_count, as_floats
 from jaxml.data.conform import check_shape
 from jaxml.data.names import by_label, in_training_order
@@ -45,7 +46,8 @@ def decision_function(
     ----------
     model : a model of any learner, or an elm.State
     X : rows like the training rows
-        Under the caller's `jit`, `vmap` or `grad`, X must be a dense array, and only its shape is checked.
+        Under the caller's `jit`, `vmap` or `grad`, a sparse X is made dense, and a traced X is checked only
+        for its shape.
     memory_budget : bytes, or a size such as "2GiB"
         The most that the call allocates on each device, not counting its result.
     devices : "cpu", "gpu" or a list of JAX devices
@@ -121,6 +123,7 @@ def predict_proba(model: Any, X: Any, *, memory_budget: int | str | None = None,
     >>> probabilities = jaxml.predict_proba(model, X)
     """
     model = as_model(model, "predict_proba")
+    model._require_rule()
     if model._rule.calibration is None:
         raise InputError(
             "This model is not calibrated, so it has scores but no probabilities. Call decision_function, "
@@ -190,6 +193,8 @@ def labelling(
             *(Option("top_k"), " replaces ", Option("threshold"), " and ", Option("min_labels")),
             ". Pass either it or those.",
         )
+    if threshold is None and top_k is None:
+        model._require_rule()
     threshold = None if threshold is None else _as_thresholds(threshold, model)
     return functools.partial(
         model._rule.labels,
@@ -201,7 +206,7 @@ def labelling(
 
 
 def _as_thresholds(threshold: Any, model: Model) -> Any:
-    if not (traced := is_traced(threshold)):
+    if not (abstract := is_traced(threshold)):
         threshold = as_floats(
             by_label(threshold, model.label_names, model.n_labels, "threshold"), "threshold"
         )
@@ -210,9 +215,9 @@ def _as_thresholds(threshold: Any, model: Model) -> Any:
             Option("threshold"),
             f" has shape {threshold.shape}. Pass one number, or {model.n_labels}: one per label.",
         )
-    if not traced and np.isnan(threshold).any():
+    if not abstract and np.isnan(threshold).any():
         raise InputError(Option("threshold"), " is NaN. Pass a number.")
-    if not traced and model._threshold_is_probability and ((threshold < 0) | (threshold > 1)).any():
+    if not abstract and model._threshold_is_probability and ((threshold < 0) | (threshold > 1)).any():
         raise _no_probability(threshold)
     return threshold
 
@@ -234,8 +239,11 @@ def _no_probability(threshold: np.ndarray) -> InputError:
 def _run(model: Model, X: Any, finishing: Callable[[], Finish], memory_budget: Any, devices: Any) -> Any:
     """`finishing` checks the caller's options, which must fail in all processes of `devices` together."""
     if is_traced(model, X):
-        rows = traced_rows(model, X)
-        return finishing()(model._scorer.scores(rows, engine=engines().Traced()))
+        finish, engine = finishing(), engines().Traced()
+        scores = engines().shard_by_shard(
+            lambda scorer, rows: scorer.scores(rows, engine=engine), model._scorer, traced_rows(model, X)
+        )
+        return finish(scores)
 
     def run(devices: Any) -> Any:
         finish, table = finishing(), model._table(X, model._scorer.dtype)
@@ -302,14 +310,13 @@ def engine_for(model: Model, n_rows: int, memory_budget: Any = None, devices: An
 
 
 def traced_rows(model: Any, X: Any) -> Any:
-    """Return X as a JAX array, with the checks that are possible when it or the model is traced."""
+    """Return X as a dense array, with the checks that are possible when it or the model is traced."""
     if model._features is not None:
         raise InputError(
             "This model prepares its input on the host, which cannot be traced. Call it outside jit."
         )
-    if sparse.issparse(X):
-        raise InputError("X is sparse, which cannot be traced. Pass a dense array, or call this outside jit.")
-    rows = engines().jnp.asarray(in_training_order(X, model.feature_names, "X"))
+    X = in_training_order(X, model.feature_names, "X")
+    rows = traced.as_array(X) if is_traced(X) else traced.rows(X, model._model._scorer.dtype)
     check_shape(rows.shape, model._schema)
     return rows
 

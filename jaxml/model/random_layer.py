@@ -57,9 +57,9 @@ class Layer:
 
     def normalised(self, X: Matrix) -> Matrix:
         """Centre and normalise concrete rows, and cast them. Sparse rows stay sparse unless centred."""
-        if sparse.issparse(X) and self.centre is None:
+        if self.centre is None and sparse.issparse(X):
             return self._normalised_sparse(sparse.csr_array(X))
-        X = as_floats(dense(X), "X")
+        X = X if type(X) is np.ndarray and X.dtype.kind == "f" else as_floats(dense(X), "X")
         # Centring comes before the cast, which would lose the digits of features with a large offset.
         if self.centre is not None:
             rounded, rest = np.asarray(self.centre)

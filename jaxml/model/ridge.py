@@ -10,9 +10,10 @@ import numpy as np
 from jaxml.kernels.base import Kernel
 from jaxml.model.expansion import Expansion
 from jaxml.model.model import Model
-from jaxml.runtime.arrays import SparseParts
+from jaxml.runtime import words
+from jaxml.runtime.arrays import SparseParts, namespace
 from jaxml.runtime.fields import ArraySpec, array, arrays, require, require_shape, unsaved
-from jaxml.runtime.pytrees import pytree, static
+from jaxml.runtime.pytrees import exposed, exposed_number, pytree, static
 
 # What `ridge.update` needs of some rows: all those of an exact model, or else the held-out sample.
 _ROWS = {
@@ -51,6 +52,10 @@ class RidgeModel(Model):
     _held_out: Any = unsaved(default=None)
     _held_out_rows: Any = unsaved(default=None)
 
+    def __post_init__(self) -> None:
+        if isinstance(self._update, dict):
+            object.__setattr__(self, "_update", {name: words.split(a) for name, a in self._update.items()})
+
     @property
     def kernel(self) -> Kernel:
         """The kernel, with the value of gamma that was used."""
@@ -58,7 +63,13 @@ class RidgeModel(Model):
 
     @property
     def alpha(self) -> float:
-        return float(self._alpha)
+        return exposed_number(self._alpha)
+
+    @property
+    def solved(self) -> Any:
+        """Whether training succeeded. Only a traced fit, which cannot raise an error, can make this False."""
+        coef = exposed(self._scorer.coef)
+        return namespace(coef).isfinite(coef).all(axis=(-2, -1))
 
     @property
     def landmarks(self) -> int | None:
@@ -71,17 +82,21 @@ class RidgeModel(Model):
 
         Each label's mean stays that of all rows. Past 8,192 rows, or 2^25 cells, they cover a sample.
         """
-        return None if self._held_out is None else np.array(self._held_out)
+        return None if self._held_out is None else exposed(self._held_out)
 
     @property
     def held_out_rows(self) -> np.ndarray | None:
         """Which training rows `held_out` covers, in increasing order. An update's rows come last."""
-        return None if self._held_out_rows is None else np.array(self._held_out_rows)
+        return None if self._held_out_rows is None else exposed(self._held_out_rows)
 
     @property
     def updatable(self) -> bool:
         """Whether `ridge.update` takes the model."""
         return self._update is not None
+
+    @property
+    def _model(self) -> RidgeModel:
+        return self
 
     @property
     def _holds_rows(self) -> bool:
@@ -96,13 +111,14 @@ class RidgeModel(Model):
         require(self._alpha > 0, "alpha is not positive")
         require(self.calibration is not None and self.metric, "its probabilities or metric are missing")
         if self._update is not None:
-            self._validate_rows(self._update)
+            kept = {name: words.whole(part) for name, part in self._update.items()}
+            self._validate_rows(kept)
             require(
                 self._update.keys() == (_ROWS if self._exact else _ROWS | _SUMS).keys(),
                 "update's sums differ",
             )
             if not self._exact:
-                self._validate_sums(self._update)
+                self._validate_sums(kept)
 
     def _validate_rows(self, kept: dict[str, Any]) -> None:
         weights, position, (rows, seed) = kept["weights"], kept["position"], kept["counts"]

@@ -13,8 +13,9 @@ from jaxml.features.pipeline import Features
 from jaxml.model.model import Model, TakesRows
 from jaxml.model.random_layer import Layer, RandomLayer, Regression
 from jaxml.model.rule import Rule
+from jaxml.runtime.arrays import dot
 from jaxml.runtime.fields import array, require
-from jaxml.runtime.pytrees import pytree, static
+from jaxml.runtime.pytrees import exposed, is_traced, pytree, static
 
 # The ways in which the threshold can follow the stream.
 RULES = ("micro_f1", "hamming", "separation")
@@ -27,10 +28,12 @@ def columns_for(n_labels: int) -> int:
     return (n_labels // _COLUMN_MULTIPLE + 1) * _COLUMN_MULTIPLE
 
 
-def read_counter(counter: Any) -> int:
-    """Return a count that is held as its low and high 32 bits."""
-    low, high = np.asarray(counter).tolist()
-    return low + high * 2**32
+def read_counter(counter: Any) -> Any:
+    """Return a count that is held as its low and high 32 bits. A traced one stops at the largest low part."""
+    if is_traced(counter):
+        return counter[0] | -(counter[1] > 0).astype(np.uint32)
+    low, high = np.moveaxis(np.asarray(counter).astype(np.int64), -1, 0)
+    return low + high * 2**32 if np.ndim(low) else int(low + high * 2**32)
 
 
 @pytree
@@ -98,8 +101,8 @@ class State(TakesRows):
     def coef(self) -> np.ndarray:
         """The output weights (n_hidden, n_labels): scores are `hidden(state, X) @ coef`."""
         fit = self._learnt.regression
-        coef, gains, errors, carry = map(np.asarray, (fit.coef, fit.gains, fit.errors, fit.carry))
-        return (coef + (gains.mT @ errors + carry))[..., : self._n_labels]
+        coef, gains, errors, carry = map(exposed, (fit.coef, fit.gains, fit.errors, fit.carry))
+        return (coef + (dot(gains.mT, errors) + carry))[..., : self._n_labels]
 
     @property
     def ridge(self) -> float:
@@ -134,6 +137,13 @@ class State(TakesRows):
             _rule=Rule(self._learnt.threshold, self._settings.min_labels),
         )
 
+    def _having(self, learnt: Learnt) -> State:
+        """Return the state after an update. `dataclasses.replace` would take a tenth of one row's time."""
+        after = object.__new__(State)
+        vars(after).update(vars(self), _learnt=learnt)
+        vars(after).pop("_model", None)
+        return after
+
     def __repr__(self) -> str:
         return f"State({self.n_features} features, {self._n_labels} labels, {self._dtype})"
 
@@ -145,6 +155,6 @@ class State(TakesRows):
         require(self._ridge.dtype == self._dtype, "its arrays have another dtype")
 
 
-def _as_written(scalar: Any) -> float:
+def _as_written(scalar: Any) -> Any:
     """Return a float32 0.001 as 0.001, not as 0.0010000000475."""
-    return float(str(np.asarray(scalar)[()]))
+    return exposed(scalar) if is_traced(scalar) or np.ndim(scalar) else float(str(np.asarray(scalar)[()]))

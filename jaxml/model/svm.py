@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from jaxml.errors import InputError
 from jaxml.kernels.base import Kernel
 from jaxml.kernels.functions import Linear
 from jaxml.model.expansion import Expansion
 from jaxml.model.model import Model
+from jaxml.runtime.arrays import SparseParts, dot
 from jaxml.runtime.fields import ArraySpec, array, arrays, require
-from jaxml.runtime.pytrees import pytree
+from jaxml.runtime.pytrees import exposed, exposed_number, is_traced, pytree
 
 # A status is held as its position here, which is also its value in `solvers.optimality.Status`.
-STATUSES = ("converged", "constant", "max_steps", "precision_limit")
+STATUSES = ("converged", "constant", "max_steps", "precision_limit", "not_finite", "invalid_input")
 # The device's name is a leaf of this many bytes, so that it plays no part in the tree's structure.
 DEVICE_BYTES = 64
 _REPORT = {"status": "int32"} | dict.fromkeys(["steps", "n_support", "n_positive", "n_rows"], "int64")
@@ -29,7 +31,7 @@ RESULT_COLUMNS = tuple(_RESULTS)
 
 
 def _column(name: str, meaning: str) -> Any:
-    return property(lambda self: np.array(self._columns[name]), doc=meaning)
+    return property(lambda self: exposed(self._columns[name]), doc=meaning)
 
 
 @pytree
@@ -51,13 +53,18 @@ class Report:
 
     @property
     def status(self) -> np.ndarray:
-        """One of "converged", "constant", "max_steps" and "precision_limit"."""
-        return np.array([STATUSES[code] for code in np.asarray(self._columns["status"])])
+        """One of "converged", "constant", "max_steps" and "precision_limit".
+
+        A traced fit cannot raise an error, so it may also report "not_finite" or "invalid_input".
+        """
+        if is_traced(self._columns["status"]):
+            raise InputError("status holds words, which cannot be traced. Read converged there.")
+        return np.array(STATUSES)[np.asarray(self._columns["status"])]
 
     @property
     def converged(self) -> np.ndarray:
         """Whether the label meets `tol` on the rows that it was solved on, as a constant label does."""
-        return np.isin(self.status, ("converged", "constant"))
+        return exposed(self._columns["status"]) <= STATUSES.index("constant")
 
     @property
     def device(self) -> str:
@@ -102,12 +109,12 @@ class SVMModel(Model):
 
     @property
     def C(self) -> float:
-        return float(self._C)
+        return exposed_number(self._C)
 
     @property
     def support(self) -> np.ndarray:
         """The training rows that are a support vector of any label, in increasing order."""
-        return np.array(self._scorer.support)
+        return exposed(self._scorer.support)
 
     @property
     def dual_coef(self) -> np.ndarray:
@@ -116,17 +123,19 @@ class SVMModel(Model):
         If equal rows with opposite labels have coefficients so large that rounding them would move
         the scores by more than `tol`, the first of those rows holds their sum and the others 0.
         """
-        return self._scorer.widened(np.array(self._scorer.coef))
+        return self._scorer.widened(exposed(self._scorer.coef))
 
     @property
     def bias(self) -> np.ndarray:
         """(labels,)"""
-        bias, centre = np.array(self._scorer.bias), self._scorer.centring.centre
+        bias, centre = exposed(self._scorer.bias), self._scorer.centring.centre
         if not isinstance(self.kernel, Linear) or centre is None:
             return bias
         # The stored bias belongs to centred rows, and only the linear kernel's values change with the centre.
-        shifts = self._scorer.rows.values @ np.asarray(centre)
-        return (bias - shifts @ self.dual_coef).astype(bias.dtype)
+        vectors = self._scorer.vectors
+        vectors = self._scorer.rows.values if isinstance(vectors, SparseParts) else exposed(vectors)
+        shifts = dot(vectors, exposed(centre)[..., None])
+        return (bias - dot(shifts.mT, self.dual_coef)[..., 0, :]).astype(bias.dtype)
 
     @property
     def report(self) -> Report:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 from scipy.special import expit
 
-from jaxml.data.checks import as_number
+from jaxml.data.checks import as_number, require_concrete
 from jaxml.errors import InputError, Option
 from jaxml.runtime.warning import warn
 
@@ -61,6 +61,8 @@ def with_target(model: M, *, precision: float | None = None, recall: float | Non
     """
     if precision is None and recall is None:
         raise InputError("There is no target. Pass ", Option("precision"), " or ", Option("recall"), ".")
+    require_concrete(model=model)
+    model = model._model if hasattr(model, "_rule") else model  # type: ignore[assignment]
     rule: Any = getattr(model, "_rule", None)
     if rule is None or rule.curve is None:
         raise InputError(

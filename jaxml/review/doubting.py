@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import expit
 
 from jaxml.auto import inputs
-from jaxml.data.checks import as_count
+from jaxml.data.checks import as_count, require_concrete
 from jaxml.datasets import Dataset
 from jaxml.errors import InputError, counted
 from jaxml.model.auto import AutoModel
@@ -54,6 +54,8 @@ def doubts(model: Any, Y: Any, *, limit: int = 2000) -> pd.DataFrame:
     UserWarning
         Names the labels that are too rare to judge. So does the result's `attrs["too_rare"]`.
     """
+    require_concrete(model=model)
+    model = model._model if isinstance(model, RidgeModel) else model
     limit, held = as_count(limit, "limit", at_least=1), _held(model)
     signs = _signs(model, Y, held.total)
     rare = np.minimum((signs > 0).sum(axis=0), (signs < 0).sum(axis=0)) < _LEAST_ROWS
@@ -97,10 +99,11 @@ def _held(model: Any) -> _Held:
         )
     rows, state = model._held_out_rows, model._update
     chances = model._rule.probabilities(model._held_out)
-    if state is None:  # a precomputed kernel
-        return _Held(chances, rows, rows, model.n_features)
-    keys = pd.Series(state["key"], state["position"]).loc[rows].to_numpy()
-    if len(rows) < (count := int(state["counts"][0])):
+    if state is None:  # a precomputed kernel, or a fit under jit
+        return _Held(chances, rows, rows, len(rows) if model._scorer.centring.width else model.n_features)
+    key, position, counts = (np.asarray(state[name]) for name in ("key", "position", "counts"))
+    keys = pd.Series(key, position).loc[rows].to_numpy()
+    if len(rows) < (count := int(counts[0])):
         warn(f"The model held out only {len(rows):,} of {count:,} rows. jaxml.fit judges them all.")
     return _Held(chances, rows, keys, count)
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxml.data.checks import Matrix
+from jaxml.data.checks import Matrix, require_concrete
 from jaxml.data.table import Table
 from jaxml.datasets import Dataset
 from jaxml.engines import Tiled
@@ -63,6 +63,7 @@ def explain(model: Any, x: Any, label: str | int) -> Explanation:
     x : one row, as `jaxml.predict` takes rows; also a vector, one string or one dict
     label : a label's name, or its position
     """
+    require_concrete(model=model, x=x)
     model = as_model(model, "explain")
     at, row = _position(label, model._names), omissions.of(model, x)
     scores = decision_function(model, row.table)

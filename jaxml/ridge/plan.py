@@ -82,6 +82,11 @@ class Size:
         work = "Exact kernel ridge" if landmarks is None else "Kernel ridge"
         raise memory.too_small(work, min(map(self._needed, plans)), self.backend.budget, remedy)
 
+    @property
+    def is_cheap_exactly(self) -> bool:
+        """Whether `landmarks="auto"` prefers the exact solution."""
+        return self._counts()[0] is None
+
     def _counts(self) -> list[int | None]:
         reach, count = _reach(self.backend), most_landmarks(self.backend)
         while count > _ENOUGH_LANDMARKS and self.rows * count**2 * self.patterns > _MOST_WORK * reach**4:

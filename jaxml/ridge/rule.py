@@ -9,10 +9,16 @@ import numpy as np
 from scipy.special import expit, logit
 
 from jaxml.data.labels import Labels
+from jaxml.data.schema import Schema
+from jaxml.matrices.matrix import KernelMatrix
 from jaxml.model.expansion import Expansion
-from jaxml.model.rule import CONSTANT_SCORE
+from jaxml.model.ridge import RidgeModel
+from jaxml.model.rule import CONSTANT_SCORE, Rule
 from jaxml.ridge.examples import mixed
 from jaxml.ridge.fitting import RidgeFit
+from jaxml.runtime import threads
+from jaxml.runtime.backend import Backend
+from jaxml.runtime.warning import warn
 from jaxml.selection import calibration
 from jaxml.selection.heldout import BYTES_PER_CELL, Goal, HeldOut
 
@@ -43,7 +49,9 @@ def tuning_rows(fit: RidgeFit, budget: int) -> HeldOut:
     return HeldOut(targets.signs, fit.held_out[rows], targets.weights)
 
 
-def thresholds(fit: RidgeFit, held: HeldOut, metric: str, min_labels: int | None) -> tuple[np.ndarray, int]:
+def thresholds_for(
+    fit: RidgeFit, held: HeldOut, metric: str, min_labels: int | None
+) -> tuple[np.ndarray, int]:
     """Return the thresholds, and the better of 0 and 1 for a `min_labels` of None."""
     chosen, least = np.full(fit.held_targets.n_labels, _MIDDLE), min_labels or 0
     # All labels' scores estimate probabilities, so one threshold is best unless each label has its own F1.
@@ -78,3 +86,34 @@ def _sigmoids(
     frequency = positives[missed] / (positives + negatives)[missed]
     intercept[missed] += np.minimum(logit(frequency) - logit(expected), 0)
     return np.stack([slope, intercept])
+
+
+def model_of(
+    fit: RidgeFit, schema: Schema, backend: Backend, metric: Any, min_labels: int | None
+) -> RidgeModel:
+    """Return the model of a fit, with its rule. It warns of constant labels and of rounding."""
+    if len(constant := np.flatnonzero(constant_labels(fit))):
+        warn(
+            f"Only one class has weight in training for {'label' if len(constant) == 1 else 'labels'} "
+            f"{schema.describe_labels(constant)}, so the scores there are constant. Add rows of the other "
+            "class, or drop such labels."
+        )
+    expansion = fit.expansion
+    matrix = KernelMatrix.over(expansion, backend)
+    matrix.warn_of_rounding(np.asarray(expansion.coef))
+    processes = backend.processes
+    held = tuning_rows(fit, processes.least(backend.budget)[0])
+    thresholds, least = thresholds_for(fit, held, metric, min_labels)
+    with threads.scope(backend.workers[0]):
+        lines = sigmoids(fit)
+    return RidgeModel(
+        _schema=schema,
+        _scorer=with_constant_scores(fit),
+        _rule=Rule(thresholds, least, metric, calibration=lines, curve=held.curve(lines)),
+        _alpha=np.array(fit.alpha),
+        _exact=fit.landmarks is None,
+        _chose_min_labels=min_labels is None,
+        _update=None if fit.state is None else fit.state.to_arrays(),
+        _held_out=fit.held_out,
+        _held_out_rows=fit.held_rows,
+    )

@@ -30,6 +30,10 @@ from jaxml.solvers.cholesky import NotPositive
 _UNWATCHED = functools.partial(bar, False)
 
 
+def is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
 @dataclass(frozen=True)
 class Settings:
     dtype: np.dtype

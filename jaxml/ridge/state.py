@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
-from jaxml.errors import InputError
 from jaxml.ridge.examples import Examples
 from jaxml.ridge.sums import Sums
+from jaxml.runtime import words
 
 
 class UpdateState(NamedTuple):
@@ -27,12 +26,7 @@ class UpdateState(NamedTuple):
 
     @classmethod
     def from_arrays(cls, leaves: Mapping[str, Any], n_features: int, n_labels: int) -> UpdateState:
-        arrays = jax.tree.map(np.asarray, leaves)
-        if arrays["key"].dtype != np.uint64:
-            raise InputError(
-                "This model cannot be updated: JAX cut what it keeps to 32 bits, as jax.device_put and jit "
-                "do. Update the model that training or jaxml.load returned."
-            )
+        arrays = {name: words.whole(part) for name, part in leaves.items()}
         sums = Sums(*(arrays[name] for name in Sums._fields)) if "factor" in arrays else None
         rows, seed = arrays["counts"].tolist()
         return cls(Examples.from_arrays(arrays, n_features, n_labels), rows, seed, sums, arrays.get("factor"))

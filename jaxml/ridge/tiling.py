@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxml.runtime import threads
+from jaxml.runtime.arrays import einsum, namespace
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.progress import Tick
 from jaxml.solvers.cholesky import NotPositive, Strip
@@ -27,17 +28,22 @@ class Solution(NamedTuple):
 
     def checked(self, diagonal: np.ndarray) -> Solution:
         """Refuses coefficients so large that the rounding of the kernel, with this diagonal, would show."""
-        spread = np.einsum("i,ij,ij->j", diagonal, self.coef, self.coef).max()
-        noise = np.finfo(self.coef.dtype).eps * np.sqrt(abs(float(spread) * diagonal.mean(dtype=np.float64)))
-        if not (noise <= _MOST_NOISE and np.isfinite(self.held_out).all()):
+        if not (is_precise(self.coef, diagonal) and np.isfinite(self.held_out).all()):
             raise NotPositive
         return self
 
 
-def label_means(class_weights: np.ndarray) -> np.ndarray:
+def is_precise(coef: Any, diagonal: Any) -> Any:
+    """Return whether the rounding of a kernel with this diagonal moves the scores by next to nothing."""
+    xp = namespace(coef)
+    spread = einsum("i,ij,ij->j", diagonal, coef, coef).max()
+    return np.finfo(coef.dtype).eps * xp.sqrt(abs(spread)) * xp.sqrt(abs(diagonal.mean())) <= _MOST_NOISE
+
+
+def label_means(class_weights: Any) -> Any:
     """Each label's mean over its known rows, or 0 if it has none."""
     total = class_weights.sum(axis=0)
-    return class_weights[1] / np.where(total > 0, total, 1)
+    return class_weights[1] / namespace(total).where(total > 0, total, 1)
 
 
 @dataclass(frozen=True)

@@ -9,27 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from jaxml.data.checks import as_count, as_dtype, as_number, check_same_rows
+from jaxml.data.checks import as_count, as_dtype, as_number, check_same_rows, require_concrete
 from jaxml.data.names import column_names
-from jaxml.data.schema import Schema
+from jaxml.data.traced import refuse
 from jaxml.errors import InputError, Option
-from jaxml.kernels.functions import as_kernel
-from jaxml.matrices.matrix import KernelMatrix
+from jaxml.kernels.functions import as_kernel, as_kernel_for
+from jaxml.matrices.traced import TracedData
 from jaxml.matrices.training import TrainingRows
 from jaxml.model.auto import AutoModel
 from jaxml.model.ridge import RidgeModel
-from jaxml.model.rule import Rule
-from jaxml.ridge import fitting, reading, rule, sampling
+from jaxml.ridge import fitting, reading, rule, sampling, traced
 from jaxml.ridge.examples import Examples
-from jaxml.ridge.fitting import RidgeFit
-from jaxml.ridge.settings import Settings
+from jaxml.ridge.settings import Settings, is_auto
 from jaxml.ridge.state import UpdateState
-from jaxml.runtime import threads
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.processes import joint
 from jaxml.runtime.progress import bar
 from jaxml.runtime.pytrees import is_traced
-from jaxml.runtime.warning import warn
 from jaxml.selection.thresholds import check_choices
 
 
@@ -81,8 +77,24 @@ def train(
     -------
     Model
         It says what was chosen: `kernel`, `alpha` and `landmarks`.
+
+    Notes
+    -----
+    It works under `jit`, `vmap` and `grad` once `kernel` and `alpha` are given. The data, the weights, alpha,
+    the kernel's parameters and landmarks that are given as rows may all be traced.
+
+    Examples
+    --------
+    >>> model = ridge.train(X, Y)
+    >>> error = lambda alpha: ((ridge.train(X, Y, kernel=model.kernel, alpha=alpha).held_out - Y) ** 2).mean()
+    >>> slope = jax.grad(error)(model.alpha)
     """
     goal = _goal(metric, min_labels)
+    kernel = kernel if is_auto(kernel) else as_kernel_for(kernel, X, as_dtype(dtype))
+    if is_traced(X, Y, kernel, alpha, landmarks, sample_weight, groups):
+        refuse(groups=groups, memory_budget=memory_budget, devices=devices, progress=progress or None)
+        data = TracedData.check(X, Y, sample_weight, as_dtype(dtype))
+        return traced.train(data, kernel, alpha, traced.as_landmarks(landmarks, X, data), *goal)
     settings = _settings(kernel, alpha, landmarks, seed, dtype, Backend.of(devices, memory_budget), progress)
     rows = TrainingRows.check(X, Y, sample_weight, dtype, settings.backend)
     rows.check_kernel(settings.kernel)
@@ -94,7 +106,7 @@ def train(
         sampling.check_groups(examples)
     settings = settings.with_features(rows.schema)
     _require_same(settings, goal, examples)
-    return _model(fitting.fit(examples, settings), rows.schema, settings, *goal)
+    return rule.model_of(fitting.fit(examples, settings), rows.schema, settings.backend, *goal)
 
 
 @joint
@@ -134,7 +146,7 @@ def train_blocks(
         return complete
 
     fit = fitting.fit_stream(read, settings, checked)
-    return _model(fit, read.schema, settings, *goal)
+    return rule.model_of(fit, read.schema, settings.backend, *goal)
 
 
 @joint
@@ -160,13 +172,12 @@ def update(
 
     The other options are as in `train`. A value in `groups` means the group that it meant before.
     """
+    require_concrete(model=model, X=X, Y=Y, sample_weight=sample_weight)
     if (leaves := _as_ridge_model(model)._update) is None:
         raise InputError(
-            "This model cannot be updated: it was kept only for serving, or has a precomputed kernel. "
-            "Update the model that training returned, or train again on all rows."
+            "This model cannot be updated: it was kept only for serving, has a precomputed kernel, or was "
+            "trained under jit. Update the model that training returned, or train again on all rows."
         )
-    if is_traced(model, X, Y, sample_weight):
-        raise InputError("Training cannot be traced. Call ridge.update outside jit.")
     check_same_rows(X, Y)
     state = UpdateState.from_arrays(leaves, model.n_features, model.n_labels)
     dtype, backend = model._scorer.dtype, Backend.of(devices, memory_budget)
@@ -178,7 +189,7 @@ def update(
     goal = model.metric, None if model._chose_min_labels else model._rule.min_labels
     _require_same(settings, goal, examples)
     fit = fitting.refit(model._scorer, state, examples, settings)
-    updated = _model(fit, replace(model._schema, label_names=names or ()), settings, *goal)
+    updated = rule.model_of(fit, replace(model._schema, label_names=names or ()), backend, *goal)
     return replace(updated, _features=model._features)
 
 
@@ -195,7 +206,7 @@ def _as_ridge_model(model: Any) -> RidgeModel:
         )
     if not isinstance(model, RidgeModel):
         raise InputError(f"model is a {type(model).__name__}. Pass the result of ridge.train first.")
-    return model
+    return model._model
 
 
 def _goal(metric: Any, min_labels: Any) -> tuple[str, int | None]:
@@ -206,9 +217,7 @@ def _goal(metric: Any, min_labels: Any) -> tuple[str, int | None]:
 def _settings(
     kernel: Any, alpha: Any, landmarks: Any, seed: Any, dtype: Any, backend: Backend, progress: bool | None
 ) -> Settings:
-    def is_auto(value: Any) -> bool:
-        return isinstance(value, str) and value == "auto"
-
+    require_concrete(kernel=kernel, landmarks=landmarks)
     for name, value, others in (
         ("alpha", alpha, "a number"),
         ("landmarks", landmarks, "a count, rows, None for exact"),
@@ -238,33 +247,3 @@ def _require_same(settings: Settings, goal: tuple[Any, ...], examples: Examples 
         values |= {"X": examples.key, "Y": (targets.positive, targets.unknown)}
         values |= {"sample_weight": targets.weights, "groups": examples.group}
     settings.backend.processes.require_same(values)
-
-
-def _model(
-    fit: RidgeFit, schema: Schema, settings: Settings, metric: Any, min_labels: int | None
-) -> RidgeModel:
-    if len(constant := np.flatnonzero(rule.constant_labels(fit))):
-        warn(
-            f"Only one class has weight in training for {'label' if len(constant) == 1 else 'labels'} "
-            f"{schema.describe_labels(constant)}, so the scores there are constant. Add rows of the other "
-            "class, or drop such labels."
-        )
-    expansion = fit.expansion
-    matrix = KernelMatrix.over(expansion, settings.backend)
-    matrix.warn_of_rounding(np.asarray(expansion.coef))
-    processes = settings.backend.processes
-    held = rule.tuning_rows(fit, processes.least(settings.backend.budget)[0])
-    thresholds, least = rule.thresholds(fit, held, metric, min_labels)
-    with threads.scope(settings.backend.workers[0]):
-        calibration = rule.sigmoids(fit)
-    return RidgeModel(
-        _schema=schema,
-        _scorer=rule.with_constant_scores(fit),
-        _rule=Rule(thresholds, least, metric, calibration=calibration, curve=held.curve(calibration)),
-        _alpha=np.array(fit.alpha),
-        _exact=fit.landmarks is None,
-        _chose_min_labels=min_labels is None,
-        _update=None if fit.state is None else fit.state.to_arrays(),
-        _held_out=fit.held_out,
-        _held_out_rows=fit.held_rows,
-    )

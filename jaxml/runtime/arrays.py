@@ -39,6 +39,16 @@ def dot(a: Any, b: Any) -> Any:
     return a @ b if xp is np else xp.matmul(a, b, precision="highest")
 
 
+def einsum(subscripts: str, *operands: Any) -> Any:
+    """`einsum` in full precision."""
+    xp = namespace(*operands)
+    return (
+        np.einsum(subscripts, *operands)
+        if xp is np
+        else xp.einsum(subscripts, *operands, precision="highest")
+    )
+
+
 def sigmoid(values: Any) -> Any:
     return imported_jax().nn.sigmoid(values) if is_jax_array(values) else expit(values)
 

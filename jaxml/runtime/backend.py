@@ -125,26 +125,40 @@ _ONE_CORE = {
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
 }
 _NO_LIBRARY = {"xla_cpu_experimental_ynn_fusion_type": ""}
+# XLA's older emitters compile a program of many small fusions in half the time.
+_QUICK_TO_COMPILE = {"xla_cpu_use_fusion_emitters": False}
 _lock = threading.Lock()
 
 
-def jit(function: Callable[..., Any], device: Device, *, library: bool = False, donate: Any = None) -> Any:
-    """`jax.jit` for a worker's calls on `device`, outside any trace. `library` lets XLA call CPU kernels."""
+def jit(
+    function: Callable[..., Any],
+    device: Device,
+    *,
+    library: bool = False,
+    quick: bool = False,
+    donate: Any = None,
+) -> Any:
+    """`jax.jit` for a worker's calls on `device`, outside any trace.
+
+    `library` lets XLA call CPU kernels, and `quick` is for programs that take longer to compile than to run.
+    """
     with _lock:  # or two threads could each make a function, and compile it
-        return _jit(function, device.platform == "cpu", library, donate)
+        return _jit(function, device.platform == "cpu", library, quick, donate)
 
 
 @functools.cache
-def _jit(function: Callable[..., Any], on_cpu: bool, library: bool, donate: Any) -> Any:
-    options = (_ONE_CORE if library else _ONE_CORE | _NO_LIBRARY) if on_cpu and _options_exist() else None
-    return compiled.jit(function, compiler_options=options, donate_argnums=donate)
+def _jit(function: Callable[..., Any], on_cpu: bool, library: bool, quick: bool, donate: Any) -> Any:
+    options = _ONE_CORE | ({} if library else _NO_LIBRARY)
+    choices = [options | _QUICK_TO_COMPILE, options] if quick else [options]
+    known = next((one for one in choices if on_cpu and _options_exist(*one.items())), None)
+    return compiled.jit(function, compiler_options=known, donate_argnums=donate)
 
 
 @functools.cache
-def _options_exist() -> bool:
+def _options_exist(*options: tuple[str, Any]) -> bool:
     """XLA renames its options from time to time. They only affect speed, so we can do without."""
     try:
-        jax.jit(lambda x: x, compiler_options=_ONE_CORE | _NO_LIBRARY).lower(np.float32(0)).compile()
+        jax.jit(lambda x: x, compiler_options=dict(options)).lower(np.float32(0)).compile()
     except jax.errors.JaxRuntimeError:
         return False
     return True

@@ -12,6 +12,8 @@ from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from typing import Any, TypeVar, dataclass_transform
 
+import numpy as np
+
 from jaxml.runtime.arrays import imported_jax, is_jax_array
 from jaxml.runtime.fields import array, arrays, unsaved
 
@@ -39,8 +41,19 @@ def pytree(cls: type[T]) -> type[T]:
 
 def is_traced(*trees: Any) -> bool:
     """Return whether any leaf is abstract, as it is under the caller's `jit`, `vmap` or `grad`."""
-    jax = imported_jax()
-    return jax is not None and any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+    if (jax := imported_jax()) is None:
+        return False
+    return any(issubclass(kind, jax.core.Tracer) for kind in set(map(type, jax.tree.leaves(trees))))
+
+
+def exposed(array: Any) -> Any:
+    """Return an array for a public attribute: a NumPy copy, or the array itself while it is traced."""
+    return array if is_traced(array) else np.array(array)
+
+
+def exposed_number(array: Any) -> Any:
+    """Like `exposed`, with a float in the place of a NumPy scalar."""
+    return exposed(array) if is_traced(array) or np.ndim(array) else float(array)
 
 
 def when_jax_is_imported(register: Callable[[Any], Any]) -> None:

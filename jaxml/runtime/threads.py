@@ -72,6 +72,7 @@ def scope(device: Device) -> Iterator[None]:
         jax.enable_x64(True),
         jax.default_device(device),
         jax.core.eval_context(),
+        jax.set_mesh(None),
         # A caller's strict rules are meant for the caller's own code.
         jax.numpy_rank_promotion("allow"),
         jax.numpy_dtype_promotion("standard"),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxml.data.labels import Labels
-from jaxml.metrics.sets import ratio
+from jaxml.metrics.blocks import ratio
 from jaxml.model.hierarchy import Hierarchy
 
 # The search for macro F1 takes this many steps, each of this share of the way. Whole steps oscillate.

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import logit
 
 from jaxml.data.labels import Labels
-from jaxml.metrics.sets import ratio
+from jaxml.metrics.blocks import ratio
 from jaxml.model.rule import CONSTANT_SCORE, Metric, Rule
 from jaxml.selection.classes import Classes, macro_f1_gains
 

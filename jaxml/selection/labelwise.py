@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from jaxml.data.checks import as_observations
-from jaxml.metrics.sets import ratio
+from jaxml.metrics.blocks import ratio
 from jaxml.selection.sweep import Descent, best_global, best_labels, marked
 
 # A label with this many positives goes half way from the shared threshold to its own. More is steadier,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxml.metrics.sets import ratio
+from jaxml.metrics.blocks import ratio
 from jaxml.model.rule import decide
 
 METRICS = ("micro_f1", "macro_f1", "example_f1", "hamming_loss")

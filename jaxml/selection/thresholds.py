@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxml.data.checks import as_count
+from jaxml.data.checks import as_count, require_concrete
 from jaxml.data.names import column_names
 from jaxml.errors import Cell, InputError, Option
 from jaxml.metrics.blocks import Truth
@@ -49,6 +49,7 @@ def tune(
         Finite float64 thresholds, in the column order of `scores`.
     """
     check_choices(metric, method)
+    require_concrete(Y_true=Y_true, scores=scores)
     least = as_count(min_labels, "min_labels")
     truth = Truth(Y_true, sample_weight)
     blocks = [(signs, values) for _, signs, values in truth.with_scores(scores)]

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -49,6 +50,7 @@ def resume(state: DualState, now: Diagnostics) -> DualState:
     return state._replace(gap=now.gap, level=now.level)
 
 
+@jax.named_scope("svm_pair_steps")
 def advance(
     K: Float[Array, "rows rows"],
     box: tuple[Array, Array],

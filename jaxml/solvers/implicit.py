@@ -6,11 +6,14 @@ sum of all at zero.
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 
+from jaxml.runtime.indexing import take
 from jaxml.solvers import optimality
 from jaxml.solvers.optimality import Problem
 
@@ -19,18 +22,15 @@ if TYPE_CHECKING:
 
 # Equal free rows make the system singular. This many roundings on its diagonal share their change evenly.
 _JITTER = 4
+# The sizes of a block of free rows, below that of the whole matrix. Each takes time to compile.
+_BLOCKS = (384, 1024, 2560, 6144, 16384)
 
 
-@jax.custom_jvp
-def attached(K: Array, problem: Problem, found: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-    """Return the coefficients, bias and objective in `found`, with derivatives in `K` and `problem`."""
-    return found
-
-
-@attached.defjvp
-def _tangents(primals: Any, tangents: Any) -> Any:
-    (K, problem, found), (dK, change, _) = primals, tangents
-    coef, bias, _ = found = attached(K, problem, found)
+@jax.named_scope("svm_implicit_gradient")
+def tangents(
+    K: Array, problem: Problem, coef: Array, bias: Array, dK: Array, change: Problem
+) -> tuple[Array, Array, Array]:
+    """Return how a solution's coefficients, bias and objective move with K and the problem."""
     K, dK = K.astype(coef.dtype), (dK + dK.T).astype(coef.dtype) / 2
     gradient = _times(K, coef) - problem.y
     above, below = coef > problem.lower, coef < problem.upper
@@ -49,17 +49,47 @@ def _tangents(primals: Any, tangents: Any) -> Any:
         return optimality.bias(moved, coef, gradient, now), now.objective
 
     d_figures = jax.jvp(figures, (coef, gradient, problem.y), (d_coef, _times(K, d_coef) - pull, change.y))[1]
-    return found, (d_coef, *d_figures)
+    return d_coef, d_figures[0], d_figures[1]
 
 
 def _free_moves(K: Array, free: Array, residual: Array, total: Array) -> Array:
-    """Return the x that is 0 off the free rows, sums to `total` and makes `K x - residual` constant there."""
-    size = jnp.abs(jnp.diagonal(K)).max() + jnp.finfo(K.dtype).tiny
-    ridge = jnp.where(free, _JITTER * jnp.finfo(K.dtype).eps * size, size)
-    border, corner = size * free, jnp.where(free.any(), 0, size)
-    inner = jnp.where(free[:, None] & free, K, 0) + jnp.diag(ridge)
-    system = jnp.block([[inner, border[:, None]], [border, corner]])
-    return jnp.linalg.solve(system, jnp.append(residual, size * total))[:-1]
+    """Return the x that is 0 off the free rows, sums to `total` and makes `K x - residual` constant there.
+
+    Its derivatives need only products with K, so under `vmap` all labels share that one matrix.
+    """
+    size = lax.stop_gradient(jnp.abs(jnp.diagonal(K)).max() + jnp.finfo(K.dtype).tiny)
+
+    def times_system(vector: Array) -> Array:
+        x, level = vector[:-1], vector[-1]
+        on_free = _times(K, free * x) + _JITTER * jnp.finfo(K.dtype).eps * size * x + size * level
+        last = jnp.where(free.any(), (free * x).sum(), level)
+        return jnp.append(jnp.where(free, on_free, size * x), size * last)
+
+    def solve(_: Any, sides: Array) -> Array:
+        return _solved_on_free_rows(K, free, size, sides)
+
+    return lax.custom_linear_solve(times_system, jnp.append(residual, size * total), solve, symmetric=True)[
+        :-1
+    ]
+
+
+@jax.custom_batching.sequential_vmap
+def _solved_on_free_rows(K: Array, free: Array, size: Array, sides: Array) -> Array:
+    """Factor the smallest of a few blocks that holds the free rows. One label's block exists at a time."""
+    first = jnp.argsort(~free, stable=True)
+
+    def solve_on(count: int) -> Array:
+        rows = first[:count]
+        kept = free[rows]
+        ridge = jnp.where(kept, _JITTER * jnp.finfo(K.dtype).eps * size, size)
+        inner = jnp.where(kept[:, None] & kept, take(K, rows[:, None], rows), 0) + jnp.diag(ridge)
+        border, corner = size * kept, jnp.where(free.any(), 0, size)
+        system, rows = jnp.block([[inner, border[:, None]], [border, corner]]), jnp.append(rows, len(K))
+        return (sides / size).at[rows].set(jnp.linalg.solve(system, sides[rows]))
+
+    counts = [count for count in _BLOCKS if count < len(K)] + [len(K)]
+    choice = (free.sum() > jnp.array(counts)).sum()
+    return lax.switch(choice, [functools.partial(solve_on, count) for count in counts])
 
 
 def _times(K: Array, vector: Array) -> Array:

@@ -29,7 +29,8 @@ class Status(IntEnum):
     MAX_STEPS = 2
     PRECISION_LIMIT = 3
     NOT_FINITE = 4
-    RUNNING = 5
+    INVALID_INPUT = 5  # under tracing, where it cannot be refused
+    RUNNING = 6
 
 
 class Problem(NamedTuple):

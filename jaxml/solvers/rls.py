@@ -37,12 +37,12 @@ def fit_of(root: Any, coef: Any) -> Regression:
 
 def settle(fit: Regression, *, at_least: int = 1) -> Regression:
     """Add the waiting steps, if there are this many."""
+    return jax.lax.cond(fit.waiting >= at_least, settled, lambda fit: fit, fit)
 
-    def add(fit: Regression) -> Regression:
-        coef, carry = two_sum(fit.coef, dot(fit.gains.T, fit.errors) + fit.carry)
-        return replace(fit_of(fit.root - dot(fit.gains.T, fit.shrinks), coef), carry=carry)
 
-    return jax.lax.cond(fit.waiting >= at_least, add, lambda fit: fit, fit)
+def settled(fit: Regression) -> Regression:
+    coef, carry = two_sum(fit.coef, dot(fit.gains.T, fit.errors) + fit.carry)
+    return replace(fit_of(fit.root - dot(fit.gains.T, fit.shrinks), coef), carry=carry)
 
 
 def two_sum(a: Any, b: Any) -> tuple[Any, Any]:
@@ -52,6 +52,7 @@ def two_sum(a: Any, b: Any) -> tuple[Any, Any]:
     return rounded, (a - (rounded - taken)) + (b - taken)
 
 
+@jax.named_scope("elm_least_squares")
 def absorb(
     fit: Regression,
     H: Float[Array, "rows units"],
@@ -156,3 +157,24 @@ def _invert_by_halves(lower: Array) -> Array:
     top, bottom = _invert_by_halves(lower[:half, :half]), _invert_by_halves(lower[half:, half:])
     corner = -dot(bottom, dot(lower[half:, :half], top))
     return jnp.block([[top, jnp.zeros_like(corner.T)], [corner, bottom]])
+
+
+@jax.custom_jvp
+def attached(fit: Regression, H: Array, targets: Array, weights: Array, ridge: Array) -> Regression:
+    """Return a settled fit of these rows, with the derivatives that its normal equations imply."""
+    return fit
+
+
+@attached.defjvp
+@jax.named_scope("elm_implicit_gradient")
+def _tangents(primals: Any, tangents: Any) -> tuple[Regression, Regression]:
+    fit = attached(*primals)
+
+    def equations(H: Array, targets: Array, weights: Array, ridge: Array) -> tuple[Array, Array]:
+        whitened = dot(H, fit.root)
+        weighted = whitened.T * weights
+        balance = dot(weighted, targets - dot(H, fit.coef)) - ridge * dot(fit.root.T, fit.coef)
+        return balance, dot(weighted, whitened) + ridge * dot(fit.root.T, fit.root)
+
+    balance, gram = jax.jvp(equations, primals[1:], tangents[1:])[1]
+    return fit, replace(tangents[0], coef=dot(fit.root, balance), root=-dot(fit.root, gram) / 2)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 
@@ -95,6 +96,10 @@ class Schedule:
         """Prepare `function` to be an entire compiled call on one device."""
         return compiled.fused(function)
 
+    def batchable(self, function: Callable[..., T]) -> Callable[..., T]:
+        """Prepare one label's `function` for a `vmap` over labels, within the caller's own program."""
+        return jax.custom_batching.sequential_vmap(function)
+
     block = staticmethod(reads.lazy_block)
     add_rows = staticmethod(reads.add_rows)
     add_passes = staticmethod(reads.add_passes)
@@ -152,6 +157,7 @@ class VmappedSchedule(Schedule):
     def whole(self, function: Callable[..., T]) -> Callable[..., T]:
         return function
 
+    batchable = whole
     block = staticmethod(reads.whole_block)
     add_rows = staticmethod(reads.add_rows_in_lanes)
     add_passes = staticmethod(reads.add_passes_together)

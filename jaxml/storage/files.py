@@ -71,6 +71,7 @@ def load(path: str | os.PathLike[str], *, kernel: Any = None, devices: Any = Non
 def write(model: Any, path: Any, mark: Bookmark | None = None) -> None:
     """`save`, with a stream's place in its input."""
     _check_savable(model)
+    model = model if isinstance(model, State) else model._model
     path, dtype = _as_path(path), model._model._scorer.dtype.name
     writer = objects.Writer(dtype)
     settings = {"written_by": jaxml.__version__, "dtype": dtype, "model": writer.value(model)}

@@ -136,8 +136,8 @@ class Writer:
             }
         elif array is not None:
             array, dtype = np.asarray(array), self._dtype if spec.dtype == "model" else spec.dtype
-            # `jax.device_put` cuts numbers to 32 bits. A hash that was cut must not pass for a whole one.
-            widens = dtype not in _FAMILIES and array.dtype.kind == np.dtype(dtype).kind != "u"
+            # `jax.device_put` cuts numbers to 32 bits.
+            widens = dtype not in _FAMILIES and array.dtype.kind == np.dtype(dtype).kind
             self.arrays[path] = array.astype(dtype, copy=False) if widens else array
 
 

@@ -31,8 +31,14 @@ def report_of(outcomes: Sequence[Outcome], data: TrainingData, n_rows: Any, resi
         "n_rows": (signs != 0).sum(axis=1, dtype=np.int64) if n_rows is None else np.array(n_rows, np.int64),
         "residual": np.zeros(len(outcomes)) if residual is None else np.array(residual, np.float64),
     }
-    device = describe(data.backend.devices).encode()[:DEVICE_BYTES].ljust(DEVICE_BYTES, b"\0")
-    return Report({name: part[data.place] for name, part in columns.items()}, np.frombuffer(device, np.uint8))
+    return Report(
+        {name: part[data.place] for name, part in columns.items()}, device_name(data.backend.devices)
+    )
+
+
+def device_name(devices: Sequence[Any]) -> np.ndarray:
+    """Return the devices' description as the bytes that a report holds."""
+    return np.frombuffer(describe(devices).encode()[:DEVICE_BYTES].ljust(DEVICE_BYTES, b"\0"), np.uint8)
 
 
 def expansion_of(matrix: KernelMatrix, outcomes: Sequence[Outcome], tol: float) -> Expansion:

@@ -8,9 +8,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from jaxml.data.checks import as_number, as_weights
+from jaxml.data import traced
 from jaxml.data.names import by_label
 from jaxml.errors import InputError, listing
+from jaxml.runtime.arrays import namespace
+from jaxml.runtime.pytrees import is_traced
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class DEC:
     counts: Literal["training", "representatives"] = "training"
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "alpha", as_number(self.alpha, "alpha", above=0))
+        object.__setattr__(self, "alpha", traced.positive(self.alpha, "alpha")[0])
         if self.counts not in ("training", "representatives"):
             raise InputError(f'counts is {self.counts!r}. Pass "training" or "representatives".')
 
@@ -63,18 +65,20 @@ def as_class_weight(class_weight: Any, n_labels: int, names: tuple[str, ...] | N
             )
         class_weight = [class_weight.get(name, 1.0) for name in names] if names else None
     class_weight = by_label(class_weight, names, n_labels, "class_weight")
-    return as_weights(class_weight, n_labels, "class_weight", per="label")
+    return traced.weights(class_weight, n_labels, "class_weight", per="label")[0]
 
 
-def class_costs(
-    class_weight: ClassWeight, label: int, negatives: float, positives: float
-) -> tuple[float, float]:
-    """The factors on C for a label's negative and positive rows, given the sizes of those classes."""
-    if isinstance(class_weight, np.ndarray):
-        return 1.0, float(class_weight[label])
-    if not (negatives and positives):
-        return 1.0, 1.0
+def is_traced_weight(class_weight: Any) -> bool:
+    return is_traced(class_weight.alpha if isinstance(class_weight, DEC) else class_weight)
+
+
+def class_costs(class_weight: ClassWeight, label: Any, negatives: Any, positives: Any) -> tuple[Any, Any]:
+    """Return the factors on C for the negative and positive rows of labels with these class sizes."""
+    if not isinstance(class_weight, DEC | str):
+        return 1.0, class_weight[label]
+    xp, both = namespace(positives), (negatives > 0) & (positives > 0)
+    negatives, positives = xp.where(both, negatives, 1), xp.where(both, positives, 1)
     if isinstance(class_weight, DEC):
-        return 1.0, max(1.0, negatives / (positives * class_weight.alpha))
+        return 1.0, xp.where(both, xp.maximum(1, negatives / (positives * class_weight.alpha)), 1)[()]
     half = (negatives + positives) / 2  # scikit-learn's "balanced"
     return half / negatives, half / positives

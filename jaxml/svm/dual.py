@@ -12,13 +12,14 @@ import numpy as np
 
 from jaxml.data.checks import as_features, as_floats
 from jaxml.data.schema import Schema
+from jaxml.data.traced import as_array
 from jaxml.errors import InputError
 from jaxml.kernels.functions import Precomputed
 from jaxml.matrices.matrix import KernelMatrix
-from jaxml.runtime import devices
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.pytrees import is_traced, pytree
-from jaxml.solvers import schedule, traced
+from jaxml.runtime.transforms import replicated
+from jaxml.solvers import traced
 from jaxml.solvers.optimality import Problem, Status
 from jaxml.solvers.plan import plan
 from jaxml.solvers.runs import Stop, Task
@@ -100,22 +101,12 @@ def solve_dual(
 
 
 def _traced(K: Any, y: Any, lower: Any, upper: Any, tol: Any, max_steps: Any) -> DualSolution:
-    K, y, lower, upper = map(jnp.asarray, (K, y, lower, upper))
+    K, y, lower, upper = (replicated(as_array(part)) for part in (K, y, lower, upper))
     _check_shapes(K, y, lower, upper)
-    stop = Stop.check(1 if is_traced(tol) else tol, None if is_traced(max_steps) else max_steps, len(y))
-    limit = jnp.asarray(max_steps if is_traced(max_steps) else stop.max_steps, jnp.int32)
-    wide = jax.dtypes.canonicalize_dtype(np.float64)
-    K = K if K.dtype in (np.float32, np.float64) else K.astype(wide)
-    problem = Problem(*(jnp.broadcast_to(part, y.shape).astype(wide) for part in (y, lower, upper)))
-    layout = schedule.of(Backend.layout_of(devices.resolve()[0]))
-
-    def solve(problem: Problem) -> DualSolution:
-        return DualSolution(*traced.solve(K, problem, jnp.asarray(tol, wide), limit, layout))
-
-    if y.ndim == 1:
-        return solve(problem)
-    solution = jax.vmap(solve, in_axes=1)(problem)
-    return jax.tree.map(jnp.transpose, solution)
+    K = K if K.dtype in (np.float32, np.float64) else K.astype(float)
+    columns = Problem(*(jnp.broadcast_to(part, y.shape).reshape(len(y), -1).T for part in (y, lower, upper)))
+    solution = DualSolution(*traced.solve(K, columns, tol, max_steps))
+    return jax.tree.map(lambda leaf: leaf.T if y.ndim == 2 else leaf[0], solution)
 
 
 def _check_shapes(K: Any, y: Any, lower: Any, upper: Any) -> None:

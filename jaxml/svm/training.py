@@ -7,17 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from jaxml.data.checks import as_count, as_number
-from jaxml.kernels.functions import RBF, as_kernel
+from jaxml.data.checks import as_count, as_dtype, as_number
+from jaxml.data.traced import refuse
+from jaxml.kernels.functions import RBF, as_kernel_for
+from jaxml.matrices.traced import TracedData
 from jaxml.matrices.training import TrainingData
 from jaxml.model.rule import Rule
 from jaxml.model.svm import SVMModel
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.processes import joint
 from jaxml.runtime.progress import bar
-from jaxml.svm import advice
+from jaxml.runtime.pytrees import is_traced
+from jaxml.svm import advice, traced
 from jaxml.svm.assembly import expansion_of, for_all_labels, report_of
-from jaxml.svm.costs import as_class_weight
+from jaxml.svm.costs import as_class_weight, is_traced_weight
 from jaxml.svm.extreme_points import ExtremePoints, as_reduction
 from jaxml.svm.fitters import Fit, Fitter, Setting
 from jaxml.svm.labels import as_stop
@@ -76,9 +79,24 @@ def train(
     -----
     ConvergenceWarning
         Names the labels that stopped at `max_steps` or at the precision limit.
+
+    Notes
+    -----
+    It works under `jit`, `vmap` and `grad`, with traced data, weights, costs, C and kernel parameters.
+    Nothing warns there, and traced values cannot be refused: read `model.report.converged`.
+
+    Examples
+    --------
+    >>> model = svm.train(X, Y, kernel=kernels.RBF(0.1), C=4.0)
+    >>> slope = jax.grad(lambda C: svm.decision_function(svm.train(X, Y, C=C), X_new).sum())(4.0)
     """
-    kernel, C, min_labels = as_kernel(kernel), as_number(C, "C", above=0), as_count(min_labels, "min_labels")
-    reduction = as_reduction(reduction)
+    dtype, min_labels = as_dtype(dtype), as_count(min_labels, "min_labels")
+    kernel = as_kernel_for(kernel, X, dtype)
+    if is_traced(X, Y, kernel, C, tol, sample_weight, max_steps) or is_traced_weight(class_weight):
+        refuse(reduction=reduction, memory_budget=memory_budget, devices=devices, progress=progress or None)
+        rows = TracedData.check(X, Y, sample_weight, dtype)
+        return traced.train(rows, kernel, C, class_weight, tol, max_steps, min_labels)
+    C, reduction = as_number(C, "C", above=0), as_reduction(reduction)
     data = TrainingData.check(
         X, Y, sample_weight, dtype, Backend.of(devices, memory_budget), share_empty=True
     )

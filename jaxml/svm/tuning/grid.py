@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxml.data.checks import as_number
+from jaxml.data.checks import as_number, require_concrete
 from jaxml.errors import InputError, Option
 from jaxml.kernels.base import Kernel
 from jaxml.matrices.training import TrainingData
@@ -33,6 +33,8 @@ class Grid(NamedTuple):
 
     @classmethod
     def check(cls, data: TrainingData, kernel: Kernel, gamma: Any, C: Any, class_weight: Any) -> Grid:
+        numbers = [getattr(entry, "alpha", entry) for entry in candidates(class_weight)]
+        require_concrete(kernel=kernel, gamma=gamma, class_weight=numbers)
         Cs = None if C is None else [as_number(value, "C", above=0) for value in _listed(C, "C")]
         names = data.schema.label_names or None
         weights = [as_class_weight(entry, len(data.signs), names) for entry in candidates(class_weight)]
