@@ -1,13 +1,15 @@
 """The functions that an accelerator spends its time in, with the shapes that a problem gives them."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
+from unittest import mock
 
 import jax
 import numpy as np
 
-from jaxml import elm, kernels
+from jaxml import elm, kernels, ridge, svm
 from jaxml.elm import pieces, step
 from jaxml.kernels.centring import Centring
 from jaxml.kernels.rows import Rows
@@ -17,7 +19,7 @@ from jaxml.matrices.products import CSR, Wide
 from jaxml.reduction import batches, hull
 from jaxml.runtime import buffers
 from jaxml.runtime.backend import VMAPPED, Backend
-from jaxml.solvers import programs
+from jaxml.solvers import cholesky, programs
 from jaxml.solvers.plan import SolverPlan, plan
 from jaxml.svm.labels import held_bytes
 
@@ -97,7 +99,7 @@ def update(layout: SolverPlan) -> Call:
 
 
 def others(shape: Shape, side: int, hidden: int) -> dict[str, Call]:
-    """Sparse and pairwise tiles, prediction, reduction and the stream learner."""
+    """Sparse and pairwise tiles, prediction, reduction, and the other learners."""
     dense, index = _block(array(np.float32, side, shape.features)), array(np.int32, 64 * side)
     text = replace(
         dense,
@@ -109,13 +111,45 @@ def others(shape: Shape, side: int, hidden: int) -> dict[str, Call]:
     number = array(np.int32, 128)
     goals = hull.HullProblem(number, array(bool, 128, 304), number, number, array(np.float32, 128))
     hulls = array(np.float32, 4, 304, 304), array(np.float32, 4, 304), goals
+    return (
+        {
+            "sparse tile": Call(evaluate, (KERNEL, text, text)),
+            "pairwise tile": Call(evaluate, (kernels.Laplacian(gamma=1.0), dense, dense)),
+            "prediction tile": Call(jax.jit(tiles.add_product), (scores, scores, KERNEL, dense, dense)),
+            "hulls by quota": Call(jax.jit(hull.grower(batches.WIDTH, False)), hulls),
+            "hulls by epsilon": Call(jax.jit(hull.grower(batches.WIDTH, True)), hulls),
+        }
+        | _streaming(shape, hidden)
+        | _ridge(side)
+        | _differentiated(shape._replace(rows=side))
+    )
+
+
+def _ridge(side: int) -> dict[str, Call]:
+    tile = array(np.float32, side // 2, side // 2)
     return {
-        "sparse tile": Call(evaluate, (KERNEL, text, text)),
-        "pairwise tile": Call(evaluate, (kernels.Laplacian(gamma=1.0), dense, dense)),
-        "prediction tile": Call(jax.jit(tiles.add_product), (scores, scores, KERNEL, dense, dense)),
-        "hulls by quota": Call(jax.jit(hull.grower(batches.WIDTH, False)), hulls),
-        "hulls by epsilon": Call(jax.jit(hull.grower(batches.WIDTH, True)), hulls),
-    } | _streaming(shape, hidden)
+        "ridge product": Call(jax.jit(cholesky.product), (tile, tile)),
+        "ridge factor": Call(cholesky._inverse_factor, (tile, tile, array(np.float32, side // 2))),
+    }
+
+
+def _differentiated(shape: Shape) -> dict[str, Call]:
+    """The gradient of each learner's scores by its rows."""
+    learners = {
+        "svm": functools.partial(svm.train, kernel=KERNEL),
+        "ridge": functools.partial(ridge.train, kernel=KERNEL, alpha=0.3, landmarks=None),
+        "elm": functools.partial(elm.train, n_hidden=256),
+    }
+
+    def total(train: Any, X: Any, Y: Any) -> Any:
+        with mock.patch.object(Backend, "forced_layout", VMAPPED):
+            return svm.decision_function(train(X, Y), X).sum()
+
+    arguments = array(np.float32, shape.rows, shape.features), array(np.int8, shape.rows, shape.labels)
+    return {
+        f"{name} gradient": Call(jax.jit(jax.grad(functools.partial(total, train))), arguments)
+        for name, train in learners.items()
+    }
 
 
 def _streaming(shape: Shape, hidden: int) -> dict[str, Call]:

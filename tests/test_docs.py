@@ -46,7 +46,7 @@ def readers_own(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, marks=[pytest.mark.slow] if page.name == "streams.md" else [])
+        pytest.param(page, marks=[pytest.mark.slow] if page.name in ("streams.md", "jax.md") else [])
         for page in PAGES
         if code_of(page)
     ],
@@ -65,7 +65,6 @@ def test_a_pages_code_runs(page, readers_own):
         ("demo", r"micro_f1 +0\.65"),
         ("tune", r"test macro F1 0\.\d"),
         pytest.param("drift", r"\.png", marks=pytest.mark.slow),
-        pytest.param("learn_kernel", r"0\.[5-7]\d before, 0\.9\d after", marks=pytest.mark.slow),
     ],
 )
 def test_an_example_runs(name, printed, tmp_path, monkeypatch, capsys):
@@ -103,3 +102,11 @@ def test_the_taggers_example_runs_on_a_part_of_debtags(shared, tmp_path, monkeyp
     monkeypatch.setattr(sys, "argv", ["tagger", "train.csv", "test.csv", "1"])
     runpy.run_path(str(ROOT / "examples" / "tagger.py"), run_name="__main__")
     assert re.search(r"on new packages: precision 0\.[89].*\nwhy \S+::", capsys.readouterr().out)
+
+
+@pytest.mark.slow
+def test_the_network_of_the_example_beats_the_fixed_kernel(shared, monkeypatch, capsys):
+    monkeypatch.setenv("JAXML_DATA", str(shared))
+    runpy.run_path(str(ROOT / "examples" / "deep_kernel.py"), run_name="__main__")
+    fixed, network = map(float, re.findall(r"micro F1 (0\.\d+)", capsys.readouterr().out))
+    assert network > fixed > 0.49

@@ -133,7 +133,8 @@ class Request:
     embedder: Any
     like: AutoModel | None
     dtype: np.dtype
-    backend: Backend
+    backend: Backend  # the host
+    accelerator: Backend | None
     pairs: parents.Pairs
     keep_rows: bool
 
@@ -171,7 +172,11 @@ class Request:
         if not isinstance(keep_rows, bool | np.bool_):
             raise InputError(Option("keep_rows"), f" is {keep_rows!r}. Pass True or False.")
         seed = as_count(seed, "seed")
-        return cls(metric, clock, seed, embedder, like, as_dtype(dtype), backend, pairs, bool(keep_rows))
+        accelerator = None if backend.devices[0].platform == "cpu" else backend
+        host = backend if accelerator is None else Backend.of("cpu", memory_budget)
+        return cls(
+            metric, clock, seed, embedder, like, as_dtype(dtype), host, accelerator, pairs, bool(keep_rows)
+        )
 
     def fit(
         self,
@@ -189,7 +194,7 @@ class Request:
         store.blocks(analysers)
         memory.require("Holding the prepared features", store.held_bytes() * 3 // 2, self.backend.budget)
         # Our own threads fill the cores, and those of BLAS would only spin beside them.
-        with threads.scope(self.backend.workers[0]), threadpool_limits(1, "blas"):
+        with threads.scope((self.accelerator or self.backend).workers[0]), threadpool_limits(1, "blas"):
             together, equal, doubt = holding_out.grouping(store, labels, groups)
             labels = replace(labels, groups=together)
             folds = assign_folds(labels, self.seed)
@@ -203,6 +208,7 @@ class Request:
                 self.backend,
                 hierarchy,
                 self.keep_rows,
+                self.accelerator,
             )
             search = Search(task, self.clock, say, repeats=doubt is not None)
             try:

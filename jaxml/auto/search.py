@@ -118,6 +118,10 @@ class Search:
             self.say(f"Trying {name}, for about {self.clock.real(estimate):.0f} s.")
         try:
             evaluation = self.selection.consider(learner.fit(self._within_budget(learner)), always=always)
+        except (ValueError, RuntimeError) as error:
+            if not memory.is_exhausted(error):
+                raise
+            raise memory.DoesNotFit(f"The device ran out of memory for {name}. Free some.") from None
         finally:
             self.seconds[learner] = time.monotonic() - started
         if not learner.stops_in_time:

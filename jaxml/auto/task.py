@@ -27,13 +27,19 @@ class Task:
     metric: str
     seed: int
     dtype: np.dtype
-    backend: Backend
+    backend: Backend  # the host, which holds the features and the scores
     hierarchy: Hierarchy = field(default_factory=Hierarchy)
     keep_rows: bool = False  # whether a base model may hold training rows
+    accelerator: Backend | None = None
     spare: Callable[[], float] = lambda: math.inf  # the seconds that base models may still take
 
     def __len__(self) -> int:
         return len(self.folds)
+
+    @property
+    def device(self) -> Backend:
+        """Where the dense algebra runs. An accelerator has a memory budget of its own."""
+        return self.accelerator or self.backend
 
     @cached_property
     def classes(self) -> Classes | None:

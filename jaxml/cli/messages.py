@@ -13,6 +13,7 @@ import click
 
 from jaxml.cli import cache
 from jaxml.errors import Advice, Cell, Option, Wording, message_of
+from jaxml.runtime.memory import is_exhausted
 
 _MISTAKES = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
 # Options whose flag is not their own name.
@@ -98,7 +99,7 @@ def reporting() -> Iterator[None]:
         except ValueError as error:
             raise UserError(printable(worded(error))) from None
         except (MemoryError, RuntimeError) as error:
-            if isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" not in str(error):  # as XLA says it
+            if isinstance(error, RuntimeError) and not is_exhausted(error):
                 raise
             raise click.ClickException("Out of memory. Free some, or use fewer rows or units.") from None
         except KeyboardInterrupt:

@@ -84,6 +84,7 @@ def prepare_traced(layer: Layer, X: Array) -> Float[Array, "rows features"]:
     return X / largest * jax.lax.rsqrt(jnp.where(squares > 0, squares, 1))
 
 
+@jax.named_scope("elm_scores")
 def traced_outputs(scorer: RandomLayer, X: Array) -> Array:
     require_x64(scorer.precision)
     return outputs(scorer.layer, scorer.regression, prepare_traced(scorer.layer, X))[:, : scorer.width]

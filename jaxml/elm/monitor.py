@@ -19,6 +19,7 @@ ROW_MEANS = ("example_accuracy", "example_precision", "example_recall", "example
 TOTALS = ("rows", *ROW_FIELDS, *ROW_MEANS)
 
 
+@jax.named_scope("stream_metrics")
 def record(
     totals: Float[Array, "2 totals"],
     recent: Float[Array, "window fields"],

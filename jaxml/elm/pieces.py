@@ -77,4 +77,4 @@ def layer_outputs(scorer: RandomLayer, X: Matrix, device: Any = None) -> np.ndar
     return result
 
 
-compiled_outputs = compiled.jit(outputs)
+compiled_outputs = compiled.jit(jax.named_scope("elm_scores")(outputs))

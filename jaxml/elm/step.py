@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 # The weight that marks a row as padding. Padding comes last.
 PADDING = -1.0
 
-_activate = compiled.jit(Layer.activate)
+_activate = compiled.jit(jax.named_scope("elm_hidden_layer")(Layer.activate))
 
 
 @functools.partial(compiled.jit, static_argnames=("layout", "lone_row"))
@@ -158,7 +158,7 @@ def _absorb_forgetting(
 
 def _in_blocks(rows: Array, offset: Array | int, n_blocks: int, block: int) -> Array:
     """The rows from position `offset` on, with zeros around them, as equal blocks."""
-    zeros = jnp.zeros((n_blocks * block, *rows.shape[1:]), rows.dtype)
+    zeros = jnp.zeros_like(rows, shape=(n_blocks * block, *rows.shape[1:]))
     return jax.lax.dynamic_update_slice_in_dim(zeros, rows, offset, 0).reshape(
         n_blocks, block, *rows.shape[1:]
     )

@@ -132,7 +132,8 @@ def _traced(key: Any, data: TracedData, settings: dict[str, Any]) -> State:
     fit = rls.attached(fit, H, targets, weights, state._ridge)
     # A product, unlike a choice, makes the gradients NaN as well.
     fit = dataclasses.replace(fit, coef=fit.coef * jnp.where(learnt.skipped_blocks[0] > 0, jnp.nan, 1))
-    return dataclasses.replace(state, _learnt=dataclasses.replace(learnt, regression=fit))
+    threshold = learnt.threshold if state._settings.rule else state._learnt.threshold
+    return state._having(dataclasses.replace(learnt, regression=fit, threshold=threshold))
 
 
 def _as_tuple(names: Any) -> tuple[str, ...] | None:

@@ -78,6 +78,7 @@ def _normed(x: Any, weights: Any, epsilon: float) -> jax.Array:
     return x * jax.lax.rsqrt(jnp.square(x).mean(axis=-1, keepdims=True) + epsilon) * weights[0] + weights[1]
 
 
+@jax.named_scope("embedding")
 def _layer(x: jax.Array, layer: Any, bias: jax.Array, epsilon: float, scales: jax.Array) -> jax.Array:
     def dense(name: str, values: jax.Array) -> jax.Array:
         return jnp.matmul(values, layer[name][0], precision="highest") + layer[name][1]

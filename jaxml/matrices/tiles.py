@@ -85,6 +85,7 @@ def diagonal(kernel: Kernel, values: Float[Array, "rows features"]) -> Float[Arr
     return jax.vmap(lambda x: kernel(x, x))(values).astype(values.dtype)
 
 
+@jax.named_scope("kernel_scores")
 def add_product(
     total: Float[Array, "left labels"], coef: Float[Array, "right labels"], kernel: Kernel, *operands: Any
 ) -> Float[Array, "left labels"]:

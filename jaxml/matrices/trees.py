@@ -43,6 +43,7 @@ def sums(forest: Forest, X: np.ndarray, backend: Backend) -> np.ndarray:
 
 
 @functools.partial(compiled.jit, static_argnums=3)
+@jax.named_scope("tree_scores")
 def _tile_sums(
     tiled: Trees, categories: Array, columns: Float[Array, "features rows"], n_labels: int
 ) -> Float[Array, "labels rows"]:

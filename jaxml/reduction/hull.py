@@ -51,6 +51,7 @@ def grower(width: int, settle: bool) -> Callable[..., Hull]:
     return functools.partial(grow, width=width, settle=settle)
 
 
+@jax.named_scope("reduction_hulls")
 def grow(
     K: Float[Array, "blocks rows rows"],
     diagonals: Float[Array, "blocks rows"],

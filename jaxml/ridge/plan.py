@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from jaxml.data.checks import Matrix
 from jaxml.errors import Advice
+from jaxml.kernels.centring import Centring
+from jaxml.kernels.functions import RBF
+from jaxml.matrices.products import wide_scratch
 from jaxml.ridge.landmarks import STRIPS_AT_ONCE
 from jaxml.runtime import memory
 from jaxml.runtime.backend import Backend
@@ -29,8 +33,6 @@ _MOST_WORK, _ENOUGH_LANDMARKS = 2**42, 1024
 _MOST_COEFFICIENTS, _FEWEST_LANDMARKS = 2**26, 64
 # Freed tiles leave gaps in the allocator's memory, which measured up to a sixth of the plan.
 _SLACK = 1.25
-# A sparse row wider than this is never made dense.
-_DENSE_FEATURES = 4096
 
 
 class SizePlan(NamedTuple):
@@ -87,6 +89,11 @@ class Size:
         """Whether `landmarks="auto"` prefers the exact solution."""
         return self._counts()[0] is None
 
+    @cached_property
+    def _is_wide(self) -> bool:
+        X = self.example
+        return not isinstance(X, np.ndarray) and Centring.fit(RBF(), X, self.dtype, False).columns is not None
+
     def _counts(self) -> list[int | None]:
         reach, count = _reach(self.backend), most_landmarks(self.backend)
         while count > _ENOUGH_LANDMARKS and self.rows * count**2 * self.patterns > _MOST_WORK * reach**4:
@@ -118,7 +125,9 @@ class Size:
         stored = (
             X.shape[1] * X.dtype.itemsize if isinstance(X, np.ndarray) else 16 * (X.size // X.shape[0] + 1)
         )
-        block = max(stored, item * min(X.shape[1], _DENSE_FEATURES))
+        block = max(stored, item * X.shape[1])
+        if self._is_wide:  # each of 4 blocks stays sparse, and a tile has scratch of its own
+            block = stored + item * wide_scratch(X, side, self.backend.layout) // (4 * side)
         vectors, threads = plan.landmarks or self.rows, self.backend.sharing
         count, held = -(-vectors // side), -(-plan.held_rows // side) + 1
         triangle, scores = tile_number(count, 0), item * self.labels * (vectors + 2 * plan.held_rows)
@@ -132,5 +141,9 @@ class Size:
             return item * side**2 * tiles + threads * 4 * side * block + 3 * self.rows * stored + 2 * scores
         tiles = 3 * triangle + 2 * held * (count + 1) + threads * (2 * STRIPS_AT_ONCE * count + 8)
         sums = 8 * side * (side * triangle * (self.patterns + 1) + (count + 1) * self.labels)
-        rows = (vectors + threads * 4 * side) * block + 3 * plan.held_rows * stored
+        rows = (
+            vectors * (stored if self._is_wide else block)
+            + threads * 4 * side * block
+            + 3 * plan.held_rows * stored
+        )
         return item * side**2 * tiles + sums + rows + scores

@@ -98,6 +98,7 @@ def _penalised(inputs: Sequence[np.ndarray], cells: Cells, prior: np.ndarray) ->
 
 
 @compiled.jit
+@jax.named_scope("stacking")
 def _terms(block: Float[Array, "inputs+2 cells"], weights: Float[Array, " inputs"]) -> Array:
     """The curvature, bordered by the gradient, with the loss in the corner."""
     inputs, relevant, counts = block[:-2], block[-2], block[-1]

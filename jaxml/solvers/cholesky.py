@@ -36,6 +36,7 @@ class NotPositive(ArithmeticError):
 
 
 @functools.partial(compiled.jit, static_argnames="transposed")
+@jax.named_scope("ridge_products")
 def product(left: Array, right: Array, transposed: bool = True) -> Array:
     """Return left @ right.T if `transposed`, and else left @ right."""
     return jnp.matmul(left, right.T if transposed else right, precision="highest")
@@ -71,6 +72,7 @@ def _solved(tile: Any, known: Any, inverse: Any, transposed: bool = True) -> Any
 
 
 @compiled.jit
+@jax.named_scope("ridge_factor")
 def _inverse_factor(tile: Array, known: Array, ridge: Float[Array, " side"]) -> tuple[Array, Array]:
     """Return the inverse factor of tile - known + diag(ridge), and the smallest ratio of pivot to ridge."""
     factor = lax.linalg.cholesky(tile - known + jnp.diag(ridge), symmetrize_input=False)

@@ -131,6 +131,7 @@ def _pool_lanes(lanes: int, batched: list[bool], K: Array, *parts: Array) -> tup
 
 
 @_on_shards
+@jax.named_scope("svm_gradient_sweep")
 def add_passes(
     K: Float[Array, "rows columns"], totals: Float[Array, "labels columns"], passes: Passes, count: Any
 ) -> Float[Array, "labels columns"]:
@@ -152,6 +153,7 @@ def passes_at_once(labels: int) -> int:
 
 
 @_on_shards
+@jax.named_scope("svm_gradient_sweep")
 def add_passes_together(
     K: Float[Array, "rows columns"], totals: Float[Array, "labels columns"], passes: Passes, count: Any
 ) -> Float[Array, "labels columns"]:
@@ -171,6 +173,7 @@ def add_passes_together(
     return lax.fori_loop(jnp.int32(0), -(-count // size), add, totals)
 
 
+@jax.named_scope("svm_gradient_sweep")
 def times(K: Float[Array, "rows columns"], coef: Float[Array, " rows"]) -> Float[Array, " columns"]:
     """Return coef @ K by compensated summation. Under vmap the labels share one pass over the matrix."""
     most = _MOST_PER_PART if coef.dtype == jnp.float64 else _FEWEST_PER_PART

@@ -80,6 +80,7 @@ def absorb(
     return learnt, scores + dot(jnp.tril(influence, -1), news)
 
 
+@jax.named_scope("elm_least_squares")
 def absorb_row(fit: Regression, h: Array, target: Array, weight: Array) -> tuple[Regression, Array]:
     """Potter's update: the block update with scalars in place of its factorisations.
 

@@ -58,7 +58,7 @@ class Solver:
                 self.plan = replace(self.plan, size=padded_size(len(matrix)))
                 self._work(tasks, hard, stop, tick, solved)
         except (ValueError, jax.errors.JaxRuntimeError) as error:  # the first comes from a warm call
-            if "RESOURCE_EXHAUSTED" not in str(error) or processes.size > 1 or self._lent:
+            if not memory.is_exhausted(error) or processes.size > 1 or self._lent:
                 raise
             self._shrink(error)
             rest = [number for number in mine if number not in solved]

@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 
@@ -5,6 +6,7 @@ import jaxml
 from jaxml.auto.clock import Clock
 from jaxml.auto.learners import KernelRidge, kernel_ridge
 from jaxml.runtime import threads
+from tests.oracles import documents
 
 
 def test_a_limit_that_nothing_can_meet_still_gives_a_model_and_says_so(numbers):
@@ -53,3 +55,15 @@ def test_ctrl_c_in_python_is_not_swallowed(numbers, without_trees, monkeypatch):
     monkeypatch.setattr(KernelRidge, "_relevance", interrupted)
     with pytest.raises(KeyboardInterrupt):
         jaxml.fit(*numbers)
+
+
+def test_a_base_model_that_exhausts_the_device_is_skipped(monkeypatch):
+    def exhausted(self, task):
+        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory while trying to allocate 9 GiB")
+
+    X, Y = documents(400, 300)
+    monkeypatch.setattr(KernelRidge, "fit", exhausted)
+    monkeypatch.setattr(KernelRidge, "is_exact", lambda self, task: False)  # so it is not tried first
+    results = jaxml.fit(X, Y, keep_rows=True).results
+    assert any("ridge" in name for name in results["member"])
+    assert not any("ridge" in name for name in results["member"][results["kept"]])

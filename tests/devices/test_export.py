@@ -89,3 +89,19 @@ def test_launches_are_counted_through_loops_and_branches():
     body = hlo.launches(jax.jit(program).lower(hot.array(np.float32, 4096)).compile().as_text())
     assert ([loop.trips for loop in body.loops], body.branches) == ([5, None], 1)
     assert body.loops[0].kernels >= 3  # the counter, the sort and the product
+
+
+@pytest.mark.parametrize(
+    ("name", "phases"),
+    [
+        ("kernel tile", ["kernel_matrix"]),
+        ("solver chunk", ["svm_pair_steps"]),
+        ("gradient check", ["svm_gradient_sweep"]),
+        ("hulls by quota", ["reduction_hulls"]),
+        ("ridge factor", ["ridge_factor"]),
+        ("stream blocks", ["elm_least_squares", "stream_threshold", "stream_metrics"]),
+    ],
+)
+def test_a_profile_can_name_each_phase(name, phases):
+    module = exported(calls()[name])
+    assert [phase for phase in phases if phase not in module] == []

@@ -1,11 +1,16 @@
 import pickle
+from dataclasses import replace
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 import jaxml
 from bench import loopback
 from jaxml import ridge
+from jaxml.ridge.plan import Size
+from jaxml.runtime.backend import VMAPPED, Backend
 from tests.ridge import several
 from tests.ridge.several import FIXED, X_NEW, X, Y
 
@@ -26,3 +31,10 @@ def test_two_processes_of_two_devices_give_the_model_of_one(tmp_path, small_samp
     shares = [sum(weight for _, weight in theirs["summed"]) for theirs in found]
     assert shares == [250, 150]  # the first also has the 100 held-out rows
     assert len({device for theirs in found for device, _ in theirs["summed"]}) == 4
+
+
+def test_the_plan_for_a_card_counts_the_dense_tile_of_wide_sparse_rows():
+    rows = sparse.random_array((4096, 200_000), density=5e-4, format="csr", dtype=np.float32, rng=0)
+    card = replace(Backend.of(), budget=2**30, layout=VMAPPED)
+    side = Size(4096, 10, 1, 4096, rows, np.dtype(np.float32), card).plan(None).side
+    assert 4 * side * len(np.unique(rows[:side].indices)) < card.budget / 2

@@ -1,6 +1,5 @@
 import itertools
 
-import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -103,12 +102,6 @@ def test_bad_blocks_are_refused(problem, fixed, landmarks):
     for message, blocks in cases.items():
         with pytest.raises(ValueError, match=message):
             ridge.train_blocks(blocks, **fixed, landmarks=landmarks)
-
-
-def test_a_model_cut_to_32_bits_is_not_updated(problem, fixed):
-    model = jax.device_put(ridge.train(problem.X, problem.Y, **fixed | {"dtype": "float32"}))
-    with pytest.raises(ValueError, match="32 bits"):
-        ridge.update(model, problem.X, problem.Y)
 
 
 @pytest.mark.parametrize("form", [int, float])

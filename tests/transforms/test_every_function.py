@@ -34,6 +34,7 @@ WITHOUT_REALS = {
     elm.merge,
     elm.running_metrics,
     datasets.prepare,
+    datasets.fetch,
 }
 
 

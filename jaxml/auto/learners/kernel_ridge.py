@@ -104,7 +104,7 @@ class KernelRidge(Learner):
             landmarks = means.of_near_rows(dense(X), self.landmarks, np.random.default_rng(task.seed))
         settings = Settings(
             task.dtype,
-            task.backend,
+            task.device,
             search.at_scale(family, self.gamma, search.mean_squared_distance(X, labels.weights)),
             self.regularisation,
             landmarks,
@@ -127,7 +127,7 @@ class KernelRidge(Learner):
 
     def _cross_validated(self, features: Callable[[np.ndarray], Matrix], task: Task) -> np.ndarray:
         """Return held-out scores. `features` makes all rows' matrix from a fold's training rows."""
-        held_out, engine = np.empty(task.labels.shape, task.dtype), KernelTiles(task.backend)
+        held_out, engine = np.empty(task.labels.shape, task.dtype), KernelTiles(task.device)
         for fold in range(FOLDS):
             trained, held = np.flatnonzero(task.folds != fold), np.flatnonzero(task.folds == fold)
             X = features(trained)
@@ -149,7 +149,7 @@ class KernelRidge(Learner):
         solving = rows * 2 / 3 if self.is_exact(task) else (size + _TILE_OVERHEAD) * 4 / 3
         values = 10 * task.store.values_in_row(self.analysers) + 2 * labels
         fits = 1 if self._has_closed_form(task) else 2.5 + 2 * self.relevance
-        speed = _SPEED * (most_landmarks(task.backend) / _TRIAL_LANDMARKS[-1]) ** 2
+        speed = _SPEED * (most_landmarks(task.device) / _TRIAL_LANDMARKS[-1]) ** 2
         return fits * rows * size * (task.unknown_patterns * solving + values) / speed
 
     def feature_bytes(self, task: Task) -> float:
@@ -244,7 +244,7 @@ class KernelRidge(Learner):
             best = plan.best(*(one for one in kept if one.analysers == analysers))
             while not best.is_largest(task):
                 gain = _SHARE_FROM_LANDMARKS * min(plan.selection.rise_without(cls), _LARGEST_RISE)
-                counts = range(2 * best.landmarks, min(4 * best.landmarks, most_landmarks(task.backend)) + 1)
+                counts = range(2 * best.landmarks, min(4 * best.landmarks, most_landmarks(task.device)) + 1)
                 larger = [
                     replace(best, landmarks=count) for count in counts[:: math.ceil(best.landmarks / 2)]
                 ]

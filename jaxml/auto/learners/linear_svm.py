@@ -101,8 +101,7 @@ def _train(
     length = math.sqrt(squared_lengths(X).mean()) or 1.0
     X, signs = (X / length).astype(task.dtype), task.labels.signs
     squares = column_squares(X)
-    # A step on one row at a time is too little work for an accelerator.
-    backend = Backend.of("cpu", task.backend.budget)
+    backend = task.backend
     width = _block_width(X, signs.shape[1], backend)
     rows = jax.device_put(CSR.of(X), backend.workers[0])
     costs, held_out, fits = (
