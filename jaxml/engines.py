@@ -59,6 +59,7 @@ class Tiled(scoring.KernelTiles):
 
 class Traced:
     kernel_products = staticmethod(traced.kernel_products)
+    sparse_products = staticmethod(traced.sparse_products)
     layer_outputs = staticmethod(layer.traced_outputs)
 
 

@@ -22,7 +22,7 @@ from jaxml.runtime import threads
 Blocks: TypeAlias = dict[FeatureBlock, Matrix]
 # The kinds of block: values that need scaling, values of 0 or 1, and what is made of a text.
 MEASURED, INDICATORS = ("numbers", "date", "vector"), ("category", "list", "missing")
-ANALYSERS = ("words", "pairs", "characters", "embedding")
+ANALYSERS = ("words", "vocabulary", "pairs", "characters", "embedding")
 TABULAR = (*MEASURED, *INDICATORS)
 
 # A linear model and trees can use far more categories than a kernel is given.
@@ -30,7 +30,13 @@ _MOST_CATEGORIES = 100_000
 # Each prepared value is held in float64 as a feature block, and at two stages of a feature transform.
 VALUE_BYTES = 40
 # About how many non-zeros an analyser makes of each character of text.
-_VALUES_PER_CHARACTER = {"words": 0.12, "pairs": 0.25, "characters": 2.3, "embedding": 0.0}
+_VALUES_PER_CHARACTER = {
+    "words": 0.12,
+    "vocabulary": 0.12,
+    "pairs": 0.25,
+    "characters": 2.3,
+    "embedding": 0.0,
+}
 
 
 class BlockStore:

@@ -27,7 +27,7 @@ def among(numbers: Matrix, labels: Labels) -> Iterator[NumericCodes]:
     if numbers.shape[1] > _MOST_COLUMNS:
         return
     rows = slice(None, None, 1 + len(labels) // _ROWS)
-    signs = labels.signs[rows][:, np.argsort(-labels.positive.sum(axis=0), kind="stable")[:_LABELS]]
+    signs = labels.commonest(_LABELS).signs[rows]
     for position, column in enumerate(dense(numbers).T):
         known = ~np.isnan(column)
         if (column[known] % 1 == 0).all() and _is_jagged(column[rows][known[rows]], signs[known[rows]]):

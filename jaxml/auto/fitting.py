@@ -11,11 +11,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from jaxml.auto import holding_out, inputs, screening, stacking
+from jaxml.auto import holding_out, inputs, many_labels, screening, stacking
 from jaxml.auto.blocks import BlockStore
 from jaxml.auto.clock import Clock
+from jaxml.auto.descriptions import Descriptions
 from jaxml.auto.keywords import check_keywords
 from jaxml.auto.learners import Learner, restored
 from jaxml.auto.search import Search
@@ -23,16 +25,18 @@ from jaxml.auto.task import Task, assign_folds
 from jaxml.data.checks import as_count, as_dtype, as_number, as_weights, check_same_rows
 from jaxml.data.dataset import Dataset
 from jaxml.data.labels import Labels
+from jaxml.data.table import Table
 from jaxml.datasets import parents
 from jaxml.errors import InputError, Message, Option, counted
 from jaxml.features.terms import Tokenize
 from jaxml.model.auto import AutoModel
 from jaxml.model.hierarchy import Hierarchy
+from jaxml.model.rule import METRICS, RANKING_METRIC
 from jaxml.model.targets import with_target_of
 from jaxml.runtime import memory, threads
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.warning import warn
-from jaxml.selection import expected
+from jaxml.selection.folds import as_groups
 
 # Word pairs give way to words alone when merely splitting the texts took this share of the time left.
 _SHARE_FOR_TOKENS = 0.05
@@ -55,6 +59,7 @@ def fit(
     embedder: Any = None,
     like: AutoModel | None = None,
     hierarchy: Any = None,
+    label_descriptions: Any = None,
     keep_rows: bool = False,
     sample_weight: Any = None,
     dtype: Any = "float32",
@@ -73,7 +78,9 @@ def fit(
     Y : indicator matrix, lists of tags, or the names of columns of X
         NaN means not known.
     metric : {"micro_f1", "macro_f1", "example_f1", "hamming_loss", "exact_match", "accuracy"}
-        What `predict` chooses its labels for. By default "micro_f1", or the metric of `like`.
+        What `predict` chooses its labels for. By default "micro_f1", or the metric of `like`. It may also be
+        "ranking_loss", or "precision@K" or "ndcg@K" with a number for K. `estimate` is then that metric, and
+        `predict` chooses its labels for micro F1.
     time_limit : seconds, optional
         Without one, the search ends when more time no longer helps, and a seed always gives the same model.
     groups : (rows,) array or the name of a column of X, optional
@@ -87,6 +94,9 @@ def fit(
     hierarchy : dict or path, optional
         Each child label's parent, or a list of them: a dict, a table with the columns `child` and `parent`,
         or Mulan's nested XML. A child then implies its parents. By default that of `like`.
+    label_descriptions : dict or path, optional
+        Each label's name in words, or a description: a dict, or a table of those two columns. The linear
+        models learn each as one more text, which helps rare labels.
     keep_rows : bool
         Whether the model may hold training rows, which can add half a point of F1. Anyone with its file can
         then recover those rows.
@@ -120,7 +130,7 @@ def fit(
     check_same_rows(X, groups, "groups")
     check_same_rows(X, sample_weight, "sample_weight")
     data, groups = inputs.rows(X, Y, groups, like, options)
-    return request.fit(data, groups, sample_weight, say)
+    return request.fit(data, groups, sample_weight, say, descriptions=label_descriptions)
 
 
 @dataclass(frozen=True)
@@ -160,10 +170,9 @@ class Request:
                 raise InputError(Option("like"), " has made the choices. Leave out ", Option("embedder"), ".")
             embedder = like._features.embedder
         metric = (like.metric if like else "micro_f1") if metric is None else metric
-        if not isinstance(metric, str) or metric not in expected.METRICS:
-            raise InputError(
-                Option("metric"), f" is {metric!r}. Pass one of {', '.join(map(repr, expected.METRICS))}."
-            )
+        if not isinstance(metric, str) or not (metric in METRICS or RANKING_METRIC.fullmatch(metric)):
+            known = ", ".join(map(repr, (*METRICS, "ranking_loss", "precision@5", "ndcg@5")))
+            raise InputError(Option("metric"), f" is {metric!r}. Pass one of {known}, with any k up to 999.")
         backend = Backend.of(devices, memory_budget)
         if backend.processes.size > 1:
             raise InputError("fit runs in one process. Pass devices=jax.local_devices().")
@@ -185,11 +194,69 @@ class Request:
         sample_weight: Any,
         say: Callable[[str], None],
         on_ctrl_c: Any = None,
+        descriptions: Any = None,
     ) -> AutoModel:
         """With `on_ctrl_c`, the first Ctrl-C after the first base model calls it and only ends the search."""
         data, hierarchy = parents.applied(self.pairs, data)
-        labels = self._labels(data, sample_weight, hierarchy)
-        store = BlockStore(screening.screened(data._table, labels), labels, self.embedder)
+        labels = _weighted(data, sample_weight)
+        needed = _SCORE_COPIES * math.prod(labels.shape) * self.dtype.itemsize
+        arguments = data._table, labels, hierarchy, groups, descriptions, say, on_ctrl_c
+        if many_labels.suits(labels, self.like, needed <= self.backend.budget):
+            model, labels = self._with_trees(*arguments)
+        else:
+            memory.require("Scoring every row and label", needed, self.backend.budget)
+            model, labels = self._stacked(*arguments)
+        say(f"{self.clock.elapsed:6.1f} s  {self.metric} {model.estimate:.4f} is the estimate for new rows.")
+        _advise(model, labels, self.clock)
+        return with_target_of(self.like, model)
+
+    def _with_trees(
+        self,
+        table: Table,
+        labels: Labels,
+        hierarchy: Hierarchy,
+        groups: Any,
+        descriptions: Any,
+        say: Any,
+        on_ctrl_c: Any,
+    ) -> tuple[AutoModel, Labels]:
+        if self.embedder is not None:
+            raise InputError(
+                f"A model of {labels.n_labels:,} labels learns only from words. Leave out ",
+                Option("embedder"),
+                ".",
+            )
+        if hierarchy:  # a parent that is known in no row stands for its children alone
+            is_absent = (labels.unknown.sum(axis=0) == len(labels)) & np.isin(
+                np.arange(labels.n_labels), hierarchy.parents
+            )
+            positive = hierarchy.closed(labels.positive)
+            unknown = sparse.csr_array(labels.unknown.multiply(~is_absent)) > positive
+            labels = replace(labels, positive=positive, unknown=unknown)
+        if (rows := many_labels.affordable_rows(table, self.clock, self.seed)) is not None:
+            groups = None if groups is None else as_groups(groups, len(table))[rows]
+            table, labels = table.take(rows), labels.take(rows)
+        backend = self.accelerator or self.backend
+        search = many_labels.TreeSearch(
+            self.metric, hierarchy, self.seed, self.dtype, backend, self.clock, say
+        )
+        with threads.scope(self.backend.workers[0]), threadpool_limits(1, "blas"):
+            return search.fit(table, labels, groups, descriptions, self.like, on_ctrl_c), labels
+
+    def _stacked(
+        self,
+        table: Table,
+        labels: Labels,
+        hierarchy: Hierarchy,
+        groups: Any,
+        descriptions: Any,
+        say: Any,
+        on_ctrl_c: Any,
+    ) -> tuple[AutoModel, Labels]:
+        signs = labels.signs * (labels.weights > 0)[:, None]
+        labels = Labels.of_signs(hierarchy.signs(signs) if hierarchy else signs, labels.weights)
+        store = BlockStore(screening.screened(table, labels), labels, self.embedder)
+        described = Descriptions.of(descriptions, store.schema)
         analysers = self._first_analysers(store)
         store.blocks(analysers)
         memory.require("Holding the prepared features", store.held_bytes() * 3 // 2, self.backend.budget)
@@ -209,6 +276,7 @@ class Request:
                 hierarchy,
                 self.keep_rows,
                 self.accelerator,
+                described,
             )
             search = Search(task, self.clock, say, repeats=doubt is not None)
             try:
@@ -226,23 +294,7 @@ class Request:
                 search.repeats = False
                 new = stacking.estimate_for(doubt.groups, model, search)
                 model = replace(model, _estimate=np.array(doubt.settled(model.estimate, new, self.metric)))
-        say(f"{self.clock.elapsed:6.1f} s  {self.metric} {model.estimate:.4f} is the estimate for new rows.")
-        _advise(model, labels, self.clock)
-        return with_target_of(self.like, model)
-
-    def _labels(self, data: Dataset, sample_weight: Any, hierarchy: Hierarchy) -> Labels:
-        if (labels := data._labels) is None:
-            raise InputError("There are no labels. Pass them as Y, or pass the names of their columns.")
-        needed = _SCORE_COPIES * math.prod(labels.shape) * self.dtype.itemsize
-        memory.require("Scoring every row and label", needed, self.backend.budget)
-        weights = as_weights(sample_weight, len(data))
-        signs = labels.signs * (weights > 0)[:, None]
-        if not signs.any():
-            raise InputError("No row has both a known label and a weight above zero. Check those.")
-        # The regularisation strengths are set for weights of about 1.
-        return Labels.of_signs(
-            hierarchy.signs(signs) if hierarchy else signs, weights / weights[weights > 0].mean()
-        )
+        return model, labels
 
     def _earlier_learners(self) -> list[Learner]:
         stored = self.like._hyperparameters if self.like else ()
@@ -279,6 +331,16 @@ class Request:
                 store.blocks(("pairs",))
                 return ("pairs",)
         return ("words",)
+
+
+def _weighted(data: Dataset, sample_weight: Any) -> Labels:
+    if (labels := data._labels) is None:
+        raise InputError("There are no labels. Pass them as Y, or pass the names of their columns.")
+    weights = as_weights(sample_weight, len(data))
+    if not weights[labels.labelled].any():
+        raise InputError("No row has both a known label and a weight above zero. Check those.")
+    # The regularisation strengths are set for weights of about 1.
+    return Labels(labels.positive, labels.unknown, weights / weights[weights > 0].mean())
 
 
 def _advise(model: AutoModel, labels: Labels, clock: Clock) -> None:

@@ -14,6 +14,7 @@ from jaxml.data.labels import Labels
 from jaxml.data.table import Table
 from jaxml.errors import Message, Option, quoted
 from jaxml.runtime.warning import warn
+from jaxml.selection.expected import is_loss
 from jaxml.selection.groups import merged
 
 # So many duplicates of the average row are no accident.
@@ -37,7 +38,7 @@ class Doubt(NamedTuple):
 
     def settled(self, familiar: float, new: float, metric: str) -> float:
         """Return the worse of the two estimates, and give both in a warning if they differ."""
-        worse = max(familiar, new) if metric == "hamming_loss" else min(familiar, new)
+        worse = max(familiar, new) if is_loss(metric) else min(familiar, new)
         figures = f"{familiar:.3f} on those that it has seen, and {new:.3f} on new ones"
         if self.column is None:
             cause = f"The rows are duplicates of only {self.groups.max() + 1:,}, so the model expects more."

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ def screened(table: Table, labels: Labels) -> Table:
     """Return the table without such columns, unless the user declared them or no other is left."""
     rows = np.flatnonzero(labels.labelled)
     rows = rows[:: 1 + len(rows) // _ROWS]
-    some, known = table.take(rows), labels.take(rows)
+    some, known = table.take(rows), replace(labels.take(rows), names=table.schema.label_names)
     reasons = dict.fromkeys(_empty(table), "empty")
     if len(rows) >= _FEWEST_ROWS:
         reasons |= dict(_ids(table))
@@ -50,7 +51,7 @@ def screened(table: Table, labels: Labels) -> Table:
     if len(reasons) == table.schema.n_features:
         reasons = {}
     if len(rows) >= _FEWEST_ROWS and table.schema.n_features - len(reasons) > 1:
-        for name in dict.fromkeys(_giving_away(some, known)):
+        for name in dict.fromkeys(_giving_away(some, _judged(known))):
             if name not in (*reasons, *table.schema.declared):
                 warn(
                     Message(
@@ -131,8 +132,8 @@ def _restating(table: Table, labels: Labels) -> Iterator[str]:
         if len(tagged) >= _FEWEST_OF_CLASS and _nearly_all(spelt, len(tagged)):
             yield name
     # One switch may well decide one label. It is a copy if it has that name, or if most labels have one.
-    twins = dict(_twins(table, labels))
-    are_copies = len(set(twins.values())) > max(1, _judged(labels.signs).sum() / 2)
+    twins, names = dict(_twins(table, judged := _judged(labels))), judged.names or ()
+    are_copies = len(set(twins.values())) > max(1, judged.n_labels / 2)
     yield from (name for name, j in twins.items() if are_copies or _words(names[j]) <= _words(name))
 
 
@@ -141,14 +142,15 @@ def _plain_columns(table: Table) -> dict[str, np.ndarray]:
     return dict(numeric_columns(table)) | {name: table.non_numeric[name] for name in others}
 
 
-def _judged(signs: np.ndarray) -> np.ndarray:
-    return np.minimum((signs > 0).sum(axis=0), (signs < 0).sum(axis=0)) >= _FEWEST_OF_CLASS
+def _judged(labels: Labels) -> Labels:
+    counts = replace(labels, weights=np.ones(len(labels))).class_weights()
+    return labels.select(np.flatnonzero(counts.min(axis=0) >= _FEWEST_OF_CLASS))
 
 
 def _twins(table: Table, labels: Labels) -> Iterator[tuple[str, int]]:
     """Yield each column of two values that marks exactly one label's rows, with that label."""
     signs = labels.signs
-    known = np.where(_judged(signs), np.count_nonzero(signs, axis=0), -1)
+    known = np.count_nonzero(signs, axis=0)
     for name, cells in _plain_columns(table).items():
         if (own := numbered(cells)).max() <= 1 and len(values := np.unique(own)) == 2:
             for j in np.flatnonzero(np.abs(np.where(own == values[0], 1.0, -1.0) @ signs) == known)[:1]:
@@ -167,7 +169,7 @@ def _nearly_all(answers: Iterator[bool], count: int) -> bool:
 def _giving_away(table: Table, labels: Labels) -> Iterator[str]:
     """Yield the columns that set one label's rows far apart, and the categories that decide all labels."""
     yield from dict(_twins(table, labels))
-    signs = labels.signs[:, _judged(labels.signs)]
+    signs = labels.signs
     classes = [(signs > 0).astype(np.float64), (signs < 0).astype(np.float64)]
     for name, column in numeric_columns(table):
         known = ~np.isnan(column)

@@ -92,7 +92,7 @@ class Selection:
     def _metric(self, blend: Blend, scores: Sequence[BaseScores]) -> float:
         logits, metric = blend.logits(stacking.values(scores)), self.task.metric
         rule = expected.fit(logits, self._labels, metric, self.task.classes)
-        return expected.value(rule.labels(logits), self._labels, metric)
+        return expected.value(logits, rule.labels(logits), self._labels, metric)
 
 
 def _helps(without: float, loss: float) -> bool:

@@ -56,8 +56,10 @@ def estimate_for(groups: np.ndarray, model: AutoModel, search: Search) -> float:
     """Return the model's metric on groups that its base models, trained again, did not see."""
     labels = replace(search.task.labels, groups=groups)
     task = replace(search.task, labels=labels, folds=assign_folds(labels, search.task.seed))
+    assert isinstance(model._scorer, Ensemble)
     logits = model._scorer.stack.logits([learner.fit(task).held_out for learner in search.selection.learners])
-    return expected.value(model._rule.labels(task.hierarchy.logits(logits)), labels, task.metric)
+    logits = task.hierarchy.logits(logits)
+    return expected.value(logits, model._rule.labels(logits), labels, task.metric)
 
 
 def cross_validate(scores: Sequence[BaseScores], task: Task, most_cells: int) -> Stacked:
@@ -86,5 +88,8 @@ def cross_validate(scores: Sequence[BaseScores], task: Task, most_cells: int) ->
         predicted[held] = rule.labels(logits[held])
     rule = expected.fit(logits, labels, task.metric, task.classes)
     return Stacked(
-        stacks[-1], rule, logits, expected.value(task.hierarchy.labels(predicted), labels, task.metric)
+        stacks[-1],
+        rule,
+        logits,
+        expected.value(logits, task.hierarchy.labels(predicted), labels, task.metric),
     )

@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from jaxml.auto.blocks import BlockStore
+from jaxml.auto.descriptions import Descriptions
 from jaxml.data.labels import Labels
 from jaxml.model.hierarchy import Hierarchy
 from jaxml.runtime.backend import Backend
@@ -31,6 +32,7 @@ class Task:
     hierarchy: Hierarchy = field(default_factory=Hierarchy)
     keep_rows: bool = False  # whether a base model may hold training rows
     accelerator: Backend | None = None
+    descriptions: Descriptions | None = None
     spare: Callable[[], float] = lambda: math.inf  # the seconds that base models may still take
 
     def __len__(self) -> int:

@@ -96,6 +96,12 @@ class Transform:
         edges = [0, *(end for i, end in enumerate(ends) if groups[i] != groups[i + 1])]
         return [slice(*span) for span in itertools.pairwise(edges)]
 
+    def replacing(self, steps: Mapping[MatrixStep, tuple[MatrixStep, Matrix]]) -> Transform:
+        """Return the transform with other steps of the same width, and their values, for some sources."""
+        sources = dict(steps.get(source, (source, X)) for source, X in self.sources.items())
+        joined = Concatenate(tuple(sources), self.is_sparse)
+        return replace(self, sources=sources, select=replace(self.select, source=joined))
+
     def rescaled(self, factors: np.ndarray) -> Transform:
         return replace(self, select=replace(self.select, scales=self.select.scales * factors))
 

@@ -19,10 +19,10 @@ from jaxml import elm
 from jaxml.data.blank import BlankTexts
 from jaxml.data.dataset import joined
 from jaxml.datasets import Dataset, prepare
-from jaxml.elm.threshold import REFRESH_ROWS
 from jaxml.errors import InputError, counting_rows_from
 from jaxml.runtime.warning import muted
 from jaxml.storage.bookmark import Bookmark
+from jaxml.streams.threshold import REFRESH_ROWS
 
 DEFAULT_WARM_UP = 1024
 # Smaller steps would answer better during the warm-up, and each may cost a compilation.

@@ -128,6 +128,14 @@ class Labels:
         Y[_true_cells(self.positive)], Y[_true_cells(self.unknown)] = 1, np.nan
         return Y
 
+    def as_matrix(self) -> sparse.csr_array:
+        """Return `indicators` as a sparse matrix."""
+        return self.positive.astype(np.float32) + self.unknown.astype(np.float32) * np.nan
+
+    def commonest(self, count: int) -> Labels:
+        """Return the labels that have the most positives."""
+        return self.select(np.argsort(-self.positive.sum(axis=0), kind="stable")[:count])
+
     def take(self, rows: Any) -> Labels:
         """Return the rows chosen by a slice, a mask or indices."""
         groups = None if self.groups is None else self.groups[rows]

@@ -3,9 +3,10 @@
 from jaxml.elm.creation import init
 from jaxml.elm.revision import add_labels, choose_ridge, merge, with_ridge
 from jaxml.elm.scoring import decision_function, hidden, predict
-from jaxml.elm.streaming import prequential, running_metrics, update
+from jaxml.elm.streaming import prequential, update
 from jaxml.elm.training import train
 from jaxml.model.stream import State
+from jaxml.streams.monitor import running_metrics
 
 __all__ = [
     "State",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -14,11 +14,9 @@ from jaxml.data.checks import as_count, as_dtype, as_features, as_number
 from jaxml.data.conform import check_shape
 from jaxml.data.names import column_names, in_training_order
 from jaxml.data.schema import Schema
-from jaxml.elm import monitor, scaling
+from jaxml.elm import scaling
 from jaxml.elm.checks import restoring_period
-from jaxml.elm.counters import as_counter
 from jaxml.elm.layer import draw
-from jaxml.elm.threshold import BINS
 from jaxml.errors import InputError, Message, Option
 from jaxml.model.random_layer import ACTIVATIONS
 from jaxml.model.stream import RULES, Learnt, Settings, State, columns_for
@@ -28,6 +26,9 @@ from jaxml.runtime.devices import local, resolve
 from jaxml.runtime.pytrees import is_traced
 from jaxml.runtime.threads import precision_scope
 from jaxml.solvers.rls import fit_of
+from jaxml.streams.counters import as_counter
+from jaxml.streams.inputs import as_choice, as_names
+from jaxml.streams.tracking import untracked
 
 # Below this a state remembers about two rows, and the caller more likely meant 1 minus the value.
 _LEAST_FORGETTING = 0.5
@@ -108,9 +109,9 @@ def init(
     if is_traced(ridge, input_scale, sample, sample_weight, threshold):
         traced.require_x64(dtype)
     ridge = traced.positive(ridge, "ridge")[0] if is_traced(ridge) else as_ridge(ridge, dtype)
-    paper = _as_choice(layer, "layer", ("normal", "paper")) == "paper"
-    activation = _as_choice(activation, "activation", ACTIVATIONS)
-    skips_unknown = _as_choice(unknown, "unknown", ("refuse", "skip")) == "skip"
+    paper = as_choice(layer, "layer", ("normal", "paper")) == "paper"
+    activation = as_choice(activation, "activation", ACTIVATIONS)
+    skips_unknown = as_choice(unknown, "unknown", ("refuse", "skip")) == "skip"
     settings = _as_settings(forgetting, threshold, min_labels)
     if not is_traced(threshold):
         threshold = 0.0 if settings.rule else as_number(threshold, "threshold")
@@ -160,22 +161,6 @@ def as_ridge(value: Any, dtype: np.dtype) -> float:
     return ridge
 
 
-def as_names(names: Any, count: int, what: str) -> tuple[str, ...]:
-    """`count` distinct names."""
-    listed = (names,) if isinstance(names, str) else tuple(str(name) for name in names)
-    if not len(listed) == len(set(listed)) == count:
-        raise InputError(
-            f"{what} has {len(set(listed))} distinct names in {len(listed)}. Pass {count}, each once."
-        )
-    return listed
-
-
-def _as_choice(value: Any, name: str, choices: Collection[str]) -> str:
-    if not isinstance(value, str) or value not in choices:
-        raise InputError(Option(name), f" is {value!r}. Pass one of {', '.join(map(repr, choices))}.")
-    return value
-
-
 def _as_key(key: Any) -> Any:
     dtype = getattr(key, "dtype", None)
     if dtype is None or not (jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key) or dtype == np.uint32):
@@ -194,7 +179,7 @@ def _as_settings(forgetting: Any, threshold: Any, min_labels: Any) -> Settings:
     return Settings(
         forgetting=forgetting,
         restore_every=restoring_period(forgetting),
-        rule=_as_choice(threshold, "threshold", RULES) if isinstance(threshold, str) else None,
+        rule=as_choice(threshold, "threshold", RULES) if isinstance(threshold, str) else None,
         min_labels=as_count(min_labels, "min_labels"),
     )
 
@@ -232,12 +217,7 @@ def _nothing_learnt(
     n_hidden: int, n_labels: int, ridge: Any, threshold: Any, window: int, dtype: Any
 ) -> Learnt:
     root = (xp := namespace(ridge)).diag(xp.full(n_hidden, ridge**-0.5, dtype))
-    rest: dict[str, Any] = {
-        "threshold": namespace(threshold).asarray(threshold, dtype),
-        "histogram": np.zeros((2, 2, BINS), dtype),
-        "totals": np.zeros((2, len(monitor.TOTALS)), dtype),
-        "recent": np.zeros((window, len(monitor.ROW_FIELDS)), dtype),
-        "rows_seen": as_counter(0),
+    rest = untracked(threshold, window, dtype) | {
         "skipped_blocks": as_counter(0),
         "ridge_floor": np.zeros((), dtype),
     }

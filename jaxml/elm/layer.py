@@ -11,12 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxml.data.traced import require_x64
-from jaxml.elm.counters import as_sum
 from jaxml.model.random_layer import Layer, RandomLayer, outputs
 from jaxml.runtime.arrays import namespace
 from jaxml.runtime.backend import jit
 from jaxml.runtime.devices import resolve
 from jaxml.runtime.pytrees import is_traced
+from jaxml.streams.counters import as_sum
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float

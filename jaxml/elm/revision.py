@@ -9,19 +9,20 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxml.data.checks import as_count, as_floats
-from jaxml.elm import monitor
+from jaxml.data.checks import as_floats
 from jaxml.elm.checks import working_dtype
-from jaxml.elm.counters import as_counter, as_sum, read_sum
-from jaxml.elm.creation import as_names, as_ridge
+from jaxml.elm.creation import as_ridge
 from jaxml.elm.pieces import device_of
-from jaxml.elm.threshold import best_threshold
 from jaxml.errors import InputError
 from jaxml.model.random_layer import Regression
 from jaxml.model.stream import State, columns_for
 from jaxml.runtime import compiled
 from jaxml.runtime.pytrees import is_traced
 from jaxml.solvers import rls, rls_algebra
+from jaxml.streams import monitor
+from jaxml.streams.counters import as_counter, as_sum, read_sum
+from jaxml.streams.inputs import with_more_labels
+from jaxml.streams.threshold import best_threshold
 
 # Lowering the ridge by some factor multiplies the fit's rounding error by it. Eps may grow to this.
 _LOWERING_ERROR = 2e-5
@@ -47,18 +48,9 @@ def add_labels(state: State, count: int, *, names: Sequence[str] | None = None) 
     State
     """
     _concrete_dtype(state, "add_labels")
-    n_labels, schema = state.n_labels + as_count(count, "count"), state._schema
-    if count and (names is None) != (state.label_names is None):
-        remedy = "have names, so pass names too" if names is None else "have no names, so leave names out"
-        raise InputError(f"The state's labels {remedy}.")
-    if names is not None and schema.label_names:
-        all_names = schema.label_names + as_names(names, count, "names")
-        schema = dataclasses.replace(
-            schema, label_names=as_names(all_names, n_labels, "The list of all labels")
-        )
-    state = dataclasses.replace(state, _schema=schema, _n_labels=n_labels)
+    state = with_more_labels(state, count, names)
     fit = state._learnt.regression
-    if missing := columns_for(n_labels) - fit.coef.shape[1]:
+    if missing := columns_for(state.n_labels) - fit.coef.shape[1]:
         names = "coef", "carry", "errors"
         wider: Any = {name: np.pad(getattr(fit, name), ((0, 0), (0, missing)), mode="edge") for name in names}
         return _revised(state, regression=dataclasses.replace(fit, **wider))

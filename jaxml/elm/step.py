@@ -10,23 +10,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxml.elm import monitor, threshold
 from jaxml.elm.checks import smallest_ridge
-from jaxml.elm.counters import count_up
 from jaxml.elm.pieces import device_of
 from jaxml.model.random_layer import Layer, Regression
-from jaxml.model.rule import decide
 from jaxml.model.stream import Learnt, Settings, State
 from jaxml.runtime import compiled
 from jaxml.runtime.backend import Layout, jit
 from jaxml.runtime.devices import Device
 from jaxml.solvers import rls
+from jaxml.streams.counters import count_up
+from jaxml.streams.inputs import PADDING
+from jaxml.streams.tracking import track
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float, Int
-
-# The weight that marks a row as padding. Padding comes last.
-PADDING = -1.0
 
 _activate = compiled.jit(jax.named_scope("elm_hidden_layer")(Layer.activate))
 
@@ -64,29 +61,9 @@ def learn(
     else:
         fit, scores = _absorb_forgetting(fit, data, block, seen, count, ridge, settings)
 
-    histogram, latest, by_row = learnt.histogram, learnt.threshold, learnt.threshold[None]
-    if settings.rule is not None:
-        histogram, latest, by_row = threshold.follow(
-            histogram,
-            latest,
-            scores,
-            signs,
-            weights,
-            seen=seen,
-            count=count,
-            rule=settings.rule,
-            forgetting=settings.forgetting,
-            unroll=layout.stream_unroll,
-        )
-    predicted = decide(jnp.where(signs != 0, scores, -jnp.inf), by_row[:, None], settings.min_labels)
-    totals, recent = monitor.record(learnt.totals, learnt.recent, predicted, signs, weights, count)
     after = Learnt(
         regression=fit,
-        threshold=latest,
-        histogram=histogram,
-        totals=totals,
-        recent=recent,
-        rows_seen=count_up(learnt.rows_seen, count),
+        **track(learnt, scores, signs, weights, count, settings, layout.stream_unroll),
         skipped_blocks=count_up(learnt.skipped_blocks, ~usable),
         ridge_floor=jnp.maximum(learnt.ridge_floor, jnp.where(usable, needed, 0)),
     )
@@ -158,7 +135,7 @@ def _absorb_forgetting(
 
 def _in_blocks(rows: Array, offset: Array | int, n_blocks: int, block: int) -> Array:
     """The rows from position `offset` on, with zeros around them, as equal blocks."""
-    zeros = jnp.zeros_like(rows, shape=(n_blocks * block, *rows.shape[1:]))
+    zeros = jnp.zeros_like(jnp.pad(rows, [(0, n_blocks * block - len(rows))] + [(0, 0)] * (rows.ndim - 1)))
     return jax.lax.dynamic_update_slice_in_dim(zeros, rows, offset, 0).reshape(
         n_blocks, block, *rows.shape[1:]
     )

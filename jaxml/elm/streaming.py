@@ -8,12 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxml.data import traced
-from jaxml.data.checks import Matrix, as_weights, check_same_rows, require_concrete
+from jaxml.data.checks import Matrix, as_weights, check_same_rows
 from jaxml.data.labels import as_signs
-from jaxml.data.names import column_names, in_training_order
-from jaxml.elm import monitor, one_row, pieces, step
+from jaxml.data.names import in_training_order
+from jaxml.elm import one_row, pieces, step
 from jaxml.elm.checks import smallest_ridge, working_dtype
-from jaxml.elm.counters import read_sum
 from jaxml.elm.layer import prepare_traced
 from jaxml.elm.revision import add_labels
 from jaxml.errors import Advice, Cell, InputError, Option, Part
@@ -24,6 +23,7 @@ from jaxml.runtime.backend import Backend
 from jaxml.runtime.devices import resolve
 from jaxml.runtime.pytrees import is_traced
 from jaxml.runtime.transforms import replicated
+from jaxml.streams.inputs import check_label_shape, match_labels, packed_labels
 
 
 def update(state: State, X: Any, Y: Any, *, sample_weight: Any = None) -> State:
@@ -62,29 +62,6 @@ def prequential(state: State, X: Any, Y: Any, *, sample_weight: Any = None) -> t
     return _advance(state, X, Y, sample_weight, keep_scores=True)
 
 
-def running_metrics(state: State, *, recent: bool = False) -> dict[str, float]:
-    """The quality of the labels that `predict` would have given each row just before it was learnt.
-
-    Parameters
-    ----------
-    state : State
-    recent : bool
-        Cover only the latest `window` rows, in place of the whole stream.
-
-    Returns
-    -------
-    dict
-        `hamming_loss`, `micro_f1`, `exact_match` and the four `example_` metrics of `metrics.evaluate`,
-        which are NaN before the first row; `rows`, the number of rows of positive weight; and the weighted
-        `true_positives`, `false_positives` and `false_negatives`.
-    """
-    working_dtype(state, traced=False)
-    require_concrete(state=state)
-    if recent:
-        return monitor.summarise(monitor.sum_rows(np, np.asarray(state._learnt.recent).astype(np.float64)))
-    return monitor.summarise(read_sum(state._learnt.totals))
-
-
 def _advance(state: State, X: Any, Y: Any, sample_weight: Any, *, keep_scores: bool) -> tuple[State, Any]:
     abstract = is_traced(state, X, Y, sample_weight)
     dtype = working_dtype(state, abstract)
@@ -94,9 +71,9 @@ def _advance(state: State, X: Any, Y: Any, sample_weight: Any, *, keep_scores: b
         return result
     check_same_rows(X, Y)
     features = state._matrix(X, dtype)
-    state, Y = _match_labels(state, Y)
+    state, Y = match_labels(state, Y, add_labels)
     signs = as_signs(Y, features.shape[0])
-    _check_label_shape(state, signs.shape, len(signs))
+    check_label_shape(state, signs.shape, len(signs))
     weights = known_rows(signs, as_weights(sample_weight, len(signs)), state._skips_unknown)
     return learn_checked(state, features, signs, weights, keep_scores=keep_scores)
 
@@ -118,7 +95,9 @@ def learn_checked(
     with pieces.eager(dtype):
         for run, size in pieces.split(len(signs), layout, one_size=one_size):
             rows = pieces.prepare(layer, X[run], size)
-            labels = _pack(signs[run], weights[run], (size, learnt.regression.coef.shape[1] + 1), dtype)
+            labels = packed_labels(
+                signs[run], weights[run], (size, learnt.regression.coef.shape[1] + 1), dtype
+            )
             # Each waits for its scores, which keeps a long input from queueing up and lets Ctrl-C in.
             if size == 1 and state.restore_every is None:
                 projected = isinstance(rows, Projected)
@@ -132,14 +111,6 @@ def learn_checked(
             if keep_scores:
                 scores[run] = made[: run.stop - run.start, :n_labels]
     return state._having(learnt), scores
-
-
-def _pack(signs: np.ndarray, weights: np.ndarray, shape: tuple[int, int], dtype: np.dtype) -> Any:
-    labels = np.zeros(shape, dtype)
-    labels[: len(signs), : signs.shape[1]] = signs
-    labels[: len(signs), -1] = np.minimum(weights, np.finfo(dtype).max)
-    labels[len(signs) :, -1] = step.PADDING
-    return labels
 
 
 def _beyond_precision(state: State, needed: np.ndarray, first_row: int) -> InputError:
@@ -175,25 +146,6 @@ def known_rows(signs: np.ndarray, weights: np.ndarray, skip: bool) -> np.ndarray
     )
 
 
-def _match_labels(state: State, Y: Any) -> tuple[State, Any]:
-    known, given = state.label_names, column_names(Y)
-    if known is None or given is None:
-        return state, Y
-    # With a known column missing, a new one is more likely a misspelling, and is refused below.
-    if set(known) < set(given):
-        new = list(dict.fromkeys(name for name in given if name not in known))
-        state = add_labels(state, len(new), names=new)
-    return state, in_training_order(Y, state.label_names, "Y")
-
-
-def _check_label_shape(state: State, shape: tuple[int, ...], n_rows: int) -> None:
-    if shape != (n_rows, state._n_labels):
-        raise InputError(
-            f"Y has shape {shape}, but must be ({n_rows} rows, {state._n_labels} labels). "
-            "Pass every label's column, and announce new labels with elm.add_labels."
-        )
-
-
 def _advance_traced(state: State, X: Any, Y: Any, sample_weight: Any) -> tuple[State, Any]:
     H, signs, weights = traced_block(state, X, Y, sample_weight)
     return learn_traced(state, H, signs, weights) if len(H) else (state, signs)
@@ -203,7 +155,7 @@ def traced_block(state: State, X: Any, Y: Any, sample_weight: Any) -> tuple[Any,
     """Return a block's hidden output, signs and weights. A weight of NaN makes the step skip the block."""
     X, dtype = replicated(traced_rows(state, X)), state._dtype
     Y = in_training_order(Y, state.label_names, "Y")
-    _check_label_shape(state, np.shape(Y), len(X))
+    check_label_shape(state, np.shape(Y), len(X))
     (signs, has_labels), (weights, has_weights) = traced.signs(Y), traced.weights(sample_weight, len(X))
     signs, weights = replicated(signs), replicated(weights)
     weights = jnp.where(signs.all(axis=1), weights, 0 if state._skips_unknown else jnp.nan)

@@ -37,7 +37,8 @@ class AutoClassifier(Classifier):
 
     Parameters
     ----------
-    metric, time_limit, embedder, hierarchy, keep_rows, dtype, memory_budget, devices, progress
+    metric, time_limit, embedder, hierarchy, label_descriptions, keep_rows, dtype, memory_budget, devices,
+    progress
         As in `jaxml.fit`.
     random_state : int, RandomState or None
         A number is the `seed` of `jaxml.fit`.
@@ -56,6 +57,7 @@ class AutoClassifier(Classifier):
         time_limit: float | None = None,
         embedder: Any = None,
         hierarchy: Any = None,
+        label_descriptions: Any = None,
         keep_rows: bool = False,
         random_state: Any = 0,
         dtype: Any = "float32",
@@ -63,6 +65,7 @@ class AutoClassifier(Classifier):
         devices: Any = None,
         progress: bool | None = None,
     ) -> None:
+        self.label_descriptions = label_descriptions
         self.metric, self.time_limit, self.embedder = metric, time_limit, embedder
         self.random_state, self.dtype, self.memory_budget = random_state, dtype, memory_budget
         self.hierarchy, self.keep_rows, self.devices, self.progress = hierarchy, keep_rows, devices, progress

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from jaxml.data.checks import Matrix
 from jaxml.data.schema import Schema
 from jaxml.errors import InputError, Option, counted, quoted
 from jaxml.features import text
-from jaxml.features.steps import Computation, FeatureBlock, Step, step, unit_rows
+from jaxml.features.steps import Computation, FeatureBlock, MatrixStep, Step, step, unit_rows
 from jaxml.runtime.fields import array, require
 
 # In fewer rows than this, most useful terms occur only once.
@@ -71,7 +72,10 @@ class TfIdf(FeatureBlock):
         return len(self.vocabulary)
 
     def compute(self, run: Computation) -> sparse.csr_array:
-        counts, terms = text.count_terms(run(self.tokens), self.analyser)
+        return self.of_tokens(run(self.tokens))
+
+    def of_tokens(self, tokens: text.Tokens) -> sparse.csr_array:
+        counts, terms = text.count_terms(tokens, self.analyser)
         position = self._positions
         columns = np.array([position.get(term, -1) for term in terms], np.int32)
         known = np.argsort(columns)[np.count_nonzero(columns < 0) :]
@@ -102,6 +106,27 @@ class TfIdf(FeatureBlock):
         require(self.analyser in text.ANALYSERS, "analyser is not known")
         require(len(self._positions) == self.width, "vocabulary repeats a term")
         require(len(self.idf) == self.width and (self.idf > 0).all(), "idf does not suit its vocabulary")
+
+
+@step
+class FirstWords(MatrixStep):
+    """TF-IDF with extra weight on a text's first words, which are often its title, in rows of unit length."""
+
+    source: TfIdf
+    count: int
+    weight: float
+
+    @property
+    def inputs(self) -> Iterator[Step]:
+        return iter((self.source, self.source.tokens))
+
+    @property
+    def width(self) -> int:
+        return self.source.width
+
+    def compute(self, run: Computation) -> Matrix:
+        first = self.source.of_tokens(run(self.source.tokens).first(self.count))
+        return unit_rows(run(self.source) + self.weight * first)
 
 
 @step

@@ -91,6 +91,16 @@ class Tokens(NamedTuple):
             starts.append(len(ids))
         return cls(list(number), np.asarray(ids), np.array(starts, sparse.get_index_dtype(maxval=len(ids))))
 
+    def first(self, count: int) -> Tokens:
+        """Return the first strings of each list."""
+        lengths = np.minimum(np.diff(self.starts), count)
+        starts = np.r_[0, np.cumsum(lengths)].astype(self.starts.dtype)
+        used, ids = np.unique(
+            self.ids[np.repeat(self.starts[:-1] - starts[:-1], lengths) + np.arange(starts[-1])],
+            return_inverse=True,
+        )
+        return Tokens([self.strings[i] for i in used.tolist()], ids.astype(self.ids.dtype), starts)
+
     def counts(self) -> sparse.csr_array:
         """Return (lists, strings), with one entry for each occurrence."""
         shape = len(self.starts) - 1, len(self.strings)
@@ -139,6 +149,7 @@ ANALYSERS = {
     "characters": Analyser(
         "character n-gram", "~", _n_grams, sublinear=True, fewest_rows=3, most_terms=500_000
     ),
+    "vocabulary": Analyser("word", ":", _words, sublinear=True, fewest_rows=2, most_terms=1_000_000),
     "unmarked words": Analyser("word", ":", _PLAIN_WORD.findall),
 }
 

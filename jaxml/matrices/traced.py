@@ -93,6 +93,18 @@ def kernel_products(expansion: Expansion, X: Any) -> Float[Array, "rows columns"
     return kernel_values(expansion, X, lambda values: dot(values, jnp.asarray(expansion.coef)))
 
 
+def sparse_products(X: Any, weights: SparseParts, width: int) -> Float[Array, "rows width"]:
+    """Return `X @ weights`."""
+    matrix = _dense(weights, width)
+    return dot(jnp.asarray(X, matrix.dtype), matrix)
+
+
+def _dense(matrix: SparseParts, width: int) -> Array:
+    data, indices, starts = map(jnp.asarray, matrix)
+    row = jnp.repeat(jnp.arange(len(starts) - 1), jnp.diff(starts), total_repeat_length=len(data))
+    return jnp.zeros((len(starts) - 1, width), data.dtype).at[row, indices].set(data)
+
+
 def _block(centring: Centring, X: Any) -> Block:
     used = X if centring.columns is None else X[:, centring.columns]
     centred = (
@@ -108,7 +120,7 @@ def _block(centring: Centring, X: Any) -> Block:
 
 
 def _vectors(expansion: Expansion) -> Any:
-    centring, count = expansion.centring, len(expansion.support)
+    centring = expansion.centring
     if not centring.width:  # a precomputed kernel
         return products.Lookup(None, expansion.support)
     vectors = jax.tree.map(jnp.asarray, expansion.vectors)
@@ -116,6 +128,4 @@ def _vectors(expansion: Expansion) -> Any:
         return vectors
     if centring.columns is not None:
         return products.CSR(*vectors)
-    data, indices, starts = vectors
-    row = jnp.repeat(jnp.arange(count), jnp.diff(starts), total_repeat_length=len(data))
-    return jnp.zeros((count, centring.width), data.dtype).at[row, indices].set(data)
+    return _dense(vectors, centring.width)

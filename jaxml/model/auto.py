@@ -12,6 +12,7 @@ from jaxml.features.pipeline import Features
 from jaxml.features.tabular import NumericCodes
 from jaxml.model.ensemble import Ensemble
 from jaxml.model.model import Model
+from jaxml.model.tree_ensemble import TreeEnsemble
 from jaxml.runtime.fields import ArraySpec, array, arrays, require, unsaved
 from jaxml.runtime.pytrees import pytree, static
 
@@ -24,7 +25,7 @@ class AutoModel(Model):
 
     _: KW_ONLY
     _features: Features = static()
-    _scorer: Ensemble
+    _scorer: Ensemble | TreeEnsemble
     # Each base model's learner and hyperparameters. They are plain data, since only `like=` reads them.
     _hyperparameters: tuple[dict[str, Any], ...] = static()
     _estimate: Any = array("float64")
@@ -56,7 +57,7 @@ class AutoModel(Model):
     def held_out(self) -> np.ndarray | None:
         """(rows, labels) probabilities of the training rows from models that did not see them.
 
-        They are not saved, so a loaded model has None.
+        They are not saved, so a loaded model has None. So has a model of label trees.
         """
         return None if self._held_out is None else np.array(self._held_out)
 

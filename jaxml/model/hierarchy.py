@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from jaxml.errors import InputError
 from jaxml.runtime.arrays import is_jax_array
@@ -46,6 +47,14 @@ class Hierarchy:
             else:
                 predicted[:, parent] |= predicted[:, child]
         return predicted
+
+    def closed(self, labels: sparse.csr_array) -> sparse.csr_array:
+        """`labels` for a sparse matrix."""
+        pairs, side = np.array(self.pairs, int).reshape(-1, 2).T, labels.shape[1]
+        links, found = sparse.csr_array((np.ones(len(self.pairs), bool), pairs), (side, side)), labels > 0
+        while (more := found + found @ links).nnz > found.nnz:
+            found = more
+        return found.astype(labels.dtype).sorted_indices()
 
     def most_specific(self, relevant: np.ndarray) -> np.ndarray:
         """Return the relevant labels that have no relevant child."""

@@ -50,6 +50,10 @@ class TakesRows:
     def _model(self) -> Model:
         raise NotImplementedError
 
+    @property
+    def _to_save(self) -> TakesRows:
+        return self
+
     if not TYPE_CHECKING:  # which would then accept any attribute
 
         def __getattr__(self, name: str) -> Any:
@@ -130,6 +134,10 @@ class Model(TakesRows):
     @property
     def _model(self) -> Model:
         return self
+
+    @property
+    def _to_save(self) -> Model:
+        return self._model
 
     def _require_rule(self) -> None:
         """Raise if the thresholds and the calibration have not been chosen yet."""

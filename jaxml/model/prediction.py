@@ -5,8 +5,9 @@ from __future__ import annotations
 import functools
 import importlib
 import itertools
+import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -19,14 +20,24 @@ from jaxml.data.names import by_label, in_training_order
 from jaxml.data.table import Table
 from jaxml.errors import InputError, Option, counting_rows_from
 from jaxml.model.model import Model, as_model
+from jaxml.model.scorer import SearchingScorer
 from jaxml.model.scores import Scores
 from jaxml.runtime import forks, memory
 from jaxml.runtime.arrays import namespace
 from jaxml.runtime.pytrees import is_traced
 
-# Turns the scores of a block into its part of the result: one or more matrices with a line for each row.
-Finish = Callable[[Any], tuple[Any, ...]]
 
+class Finish(NamedTuple):
+    """Turns the scores of a block into its part of the result: matrices with a line for each row."""
+
+    parts: Callable[[Scores], tuple[Any, ...]]
+    best: int | None = None  # how many of each row's best labels are enough, if not all are needed
+
+
+# A model that searches for a row's labels predicts at most this many, unless it is asked for more.
+MOST_PREDICTED = 128
+# A search shares the work on a node among the rows of a block, so its blocks have this many scores.
+_SEARCH_CELLS = 2**23
 # A block has at most this many rows and this many scores. More would gain no speed.
 _BLOCK_ROWS, _BLOCK_CELLS = 2**16, 2**20
 # Choosing a block's labels holds its scores this many times over, beside those of any base models.
@@ -35,6 +46,7 @@ _SCORE_COPIES = 8
 _BLOCK_SHARE = 0.25
 # Asking the system what is free takes longer than scoring a row, so NumPy is taken to have this much.
 _NUMPY_BUDGET = 2**30
+_SMALLER_RESULT = ", or pass fewer rows at a time, or use top_labels or predict with sparse_output=True"
 
 
 def decision_function(
@@ -62,7 +74,7 @@ def decision_function(
     >>> scores = jaxml.decision_function(model, X)
     """
     model = as_model(model, "decision_function")
-    return _run(model, X, lambda: lambda scores: (scores,), memory_budget, devices)[0]
+    return _run(model, X, lambda: Finish(lambda scores: (scores.values,)), memory_budget, devices)[0]
 
 
 def predict(
@@ -103,11 +115,15 @@ def predict(
         )
     if is_traced(threshold):
         scores = decision_function(model, X, memory_budget=memory_budget, devices=devices)
-        return labelling(model, threshold, min_labels, top_k)(namespace(threshold).asarray(scores))
+        return labelling(model, threshold, min_labels, top_k)(Scores(namespace(threshold).asarray(scores)))
 
     def finish() -> Finish:
         labels = labelling(model, threshold, min_labels, top_k)
-        return lambda scores: (sparse.csr_array(labels(scores)) if sparse_output else labels(scores),)
+        whole = Scores.as_sparse if sparse_output else Scores.as_dense
+        best = max(MOST_PREDICTED, top_k or 0, model.min_labels if min_labels is None else min_labels)
+        return Finish(
+            lambda scores: (_with_parents(model, whole(scores, labels(scores), model.n_labels)),), best
+        )
 
     return _run(model, X, finish, memory_budget, devices)[0]
 
@@ -130,9 +146,8 @@ def predict_proba(model: Any, X: Any, *, memory_budget: int | str | None = None,
             "or train with jaxml.fit, ridge.train or svm.tune. To keep an SVM's settings, pass svm.tune "
             "one value each for gamma, C and class_weight."
         )
-    return _run(
-        model, X, lambda: lambda scores: (model._rule.probabilities(scores),), memory_budget, devices
-    )[0]
+    finish = Finish(lambda scores: (model._rule.probabilities(scores.values),))
+    return _run(model, X, lambda: finish, memory_budget, devices)[0]
 
 
 def predict_tags(model: Any, X: Any, **options: Any) -> list[list[str]]:
@@ -169,7 +184,8 @@ def top_labels(
     labels : (rows, k) int32 array
         Positions in `model.label_names`, best first. Ties go to the earlier label.
     scores : (rows, k) array
-        Their scores, as from `decision_function`.
+        Their scores, as from `decision_function`. A label tree finds them by a beam search, which may miss a
+        label, and a model of `fit` with several trees gives a label a lower score if one of them misses it.
 
     Examples
     --------
@@ -178,7 +194,7 @@ def top_labels(
 
     def finish() -> Finish:
         count = as_count(k, "k", at_least=1)
-        return lambda scores: Scores(scores).top(count)
+        return Finish(lambda scores: scores.top(count), count)
 
     scores, labels = _run(as_model(model, "top_labels"), X, finish, memory_budget, devices)
     return labels, scores
@@ -186,8 +202,8 @@ def top_labels(
 
 def labelling(
     model: Model, threshold: Any = None, min_labels: Any = None, top_k: Any = None
-) -> Callable[[Any], Any]:
-    """Check `predict`'s options, and return the function from scores to labels that they describe."""
+) -> Callable[[Scores], Any]:
+    """Check `predict`'s options, and return the function that gives 0 or 1 for each of some scores."""
     if top_k is not None and (threshold is not None or min_labels is not None):
         raise InputError(
             *(Option("top_k"), " replaces ", Option("threshold"), " and ", Option("min_labels")),
@@ -197,12 +213,20 @@ def labelling(
         model._require_rule()
     threshold = None if threshold is None else _as_thresholds(threshold, model)
     return functools.partial(
-        model._rule.labels,
+        model._rule.labels_of,
         threshold=None if model._threshold_is_probability else threshold,
         probability=threshold if model._threshold_is_probability else None,
         min_labels=None if min_labels is None else as_count(min_labels, "min_labels"),
         top_k=None if top_k is None else as_count(top_k, "top_k", at_least=1),
     )
+
+
+def _with_parents(model: Model, labels: Any) -> Any:
+    """Add the parents that a search has not reached."""
+    hierarchy = model._rule.hierarchy
+    if not (hierarchy and isinstance(model._scorer, SearchingScorer)):
+        return labels
+    return hierarchy.closed(labels) if sparse.issparse(labels) else hierarchy.labels(labels)
 
 
 def _as_thresholds(threshold: Any, model: Model) -> Any:
@@ -243,7 +267,7 @@ def _run(model: Model, X: Any, finishing: Callable[[], Finish], memory_budget: A
         scores = engines().shard_by_shard(
             lambda scorer, rows: scorer.scores(rows, engine=engine), model._scorer, traced_rows(model, X)
         )
-        return finish(scores)
+        return finish.parts(Scores(scores))
 
     def run(devices: Any) -> Any:
         finish, table = finishing(), model._table(X, model._scorer.dtype)
@@ -256,11 +280,15 @@ def _run(model: Model, X: Any, finishing: Callable[[], Finish], memory_budget: A
 
 def _in_blocks(model: Model, table: Table, finish: Finish, memory_budget: Any, engine: Any) -> list[Any]:
     scorer, features, count = model._scorer, model._features, len(table)
-    row_bytes = (_SCORE_COPIES + len(scorer.widths)) * scorer.n_labels * scorer.dtype.itemsize
+    searches, width, cells = isinstance(scorer, SearchingScorer), scorer.n_labels, _BLOCK_CELLS
+    best = finish.best if searches else None
+    if isinstance(scorer, SearchingScorer):
+        width, cells = width if best is None else min(scorer.searched + best, width), _SEARCH_CELLS
+    row_bytes = (_SCORE_COPIES + len(scorer.widths)) * width * scorer.dtype.itemsize
     row_bytes += 0 if features is None else features.row_bytes(table)
     budget = engine.budget if engine else memory.parse(memory_budget) or _NUMPY_BUDGET
     affordable = max(1, min(count, int(_BLOCK_SHARE * budget) // row_bytes))
-    height = max(1, min(affordable, _BLOCK_ROWS, _BLOCK_CELLS // scorer.n_labels))
+    height = max(1, min(affordable, _BLOCK_ROWS, cells // width))
     if engine:
         height, engine = engine.for_blocks(height, affordable, row_bytes)
     results, blank = list[_Result](), 0
@@ -270,9 +298,13 @@ def _in_blocks(model: Model, table: Table, finish: Finish, memory_budget: Any, e
             if features is not None:
                 matrices, blank_here = features.transform(block)
                 inputs, blank = scorer.checked(*matrices), blank + blank_here
-            scores = scorer.scores(*inputs or [block.numbers], engine=engine)
-        parts = finish(model._rule.hierarchy.logits(scores))
-        results = results or [_Result(part, count) for part in parts]
+            if isinstance(scorer, SearchingScorer) and best is not None:
+                scores = scorer.best(*inputs or [block.numbers], k=best)
+            else:
+                values = scorer.scores(*inputs or [block.numbers], engine=engine)
+                scores = Scores(values if searches else model._rule.hierarchy.logits(values))
+        parts = finish.parts(scores)
+        results = results or [_Result(part, count, memory_budget if searches else None) for part in parts]
         for result, part in zip(results, parts, strict=True):
             result.add(start, part)
     if features is not None:
@@ -283,11 +315,17 @@ def _in_blocks(model: Model, table: Table, finish: Finish, memory_budget: Any, e
 class _Result:
     """Collects blocks: dense ones in place, so that they are not held twice, and sparse ones in a list."""
 
-    def __init__(self, first: Any, count: int) -> None:
+    def __init__(self, first: Any, count: int, budget: Any) -> None:
+        """With very many labels, even the result has to keep to the caller's `budget`."""
         self._blocks: list[Any] = []
         self._dense = None
         if not sparse.issparse(first):
-            memory.require_result(count, first.shape[1], first.dtype)
+            work, size = (
+                f"A result of {count:,} rows and {first.shape[1]:,} columns",
+                first[:1].nbytes * count,
+            )
+            memory.require_free(work, size, _SMALLER_RESULT)
+            memory.require(work, size, memory.parse(budget) or size, _SMALLER_RESULT)
             self._dense = np.empty((count, first.shape[1]), first.dtype)
 
     def add(self, start: int, block: Any) -> None:
@@ -303,6 +341,9 @@ class _Result:
 def engine_for(model: Model, n_rows: int, memory_budget: Any = None, devices: Any = None) -> Any:
     """Return the JAX engine for this call, or None to leave the work to NumPy."""
     most = model._scorer.numpy_rows
+    if most == math.inf:
+        memory.parse(memory_budget)
+        return None if is_cpu(devices) else engines().Tiled.of(n_rows, memory_budget, devices)
     suits_numpy = n_rows <= most and memory_budget is None  # only JAX's tiles are sized to a budget
     if most >= 0 and is_cpu(devices) and (suits_numpy or not forks.jax_is_usable() or not _has_jax()):
         return None
@@ -311,9 +352,10 @@ def engine_for(model: Model, n_rows: int, memory_budget: Any = None, devices: An
 
 def traced_rows(model: Any, X: Any) -> Any:
     """Return X as a dense array, with the checks that are possible when it or the model is traced."""
-    if model._features is not None:
+    if model._features is not None or isinstance(model._model._scorer, SearchingScorer):
         raise InputError(
-            "This model prepares its input on the host, which cannot be traced. Call it outside jit."
+            "This model prepares its input or searches a tree on the host, which cannot be traced. "
+            "Call it outside jit."
         )
     X = in_training_order(X, model.feature_names, "X")
     rows = traced.as_array(X) if is_traced(X) else traced.rows(X, model._model._scorer.dtype)

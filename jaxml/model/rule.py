@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -9,12 +10,14 @@ import numpy as np
 from scipy.special import expit
 
 from jaxml.model.hierarchy import Hierarchy
-from jaxml.model.scores import among_best
+from jaxml.model.scores import Scores, among_best
 from jaxml.runtime.arrays import namespace, sigmoid
 from jaxml.runtime.fields import array, require
 from jaxml.runtime.pytrees import pytree, static
 
-Metric = Literal["micro_f1", "macro_f1", "example_f1", "hamming_loss", "exact_match", "accuracy"]
+METRICS = ("micro_f1", "macro_f1", "example_f1", "hamming_loss", "exact_match", "accuracy")
+# For these metrics of the ranking, which only `fit` takes, the threshold is the one for micro F1.
+RANKING_METRIC = re.compile(r"ranking_loss|(precision|ndcg)@([1-9][0-9]{0,2})")
 # A label with one class in training has plus or minus this as its score or as its threshold. It is finite,
 # exact in float32, and beyond any fitted score.
 CONSTANT_SCORE = 1e9
@@ -34,7 +37,7 @@ class Rule:
 
     thresholds: Any = array("model", "labels")
     min_labels: int = static(default=0)
-    metric: Metric | None = static(default=None)  # what the rule was chosen for
+    metric: str | None = static(default=None)  # what the rule was chosen for
     decoder: Literal["threshold", "example_f1", "exact_match", "one_class"] = static(default="threshold")
     hierarchy: Hierarchy = static(default=Hierarchy())
     calibration: Any = array("float64", "2 labels", default=None)  # slopes, then intercepts
@@ -56,16 +59,36 @@ class Rule:
         slope, intercept = namespace(scores).asarray(self.calibration, dtype=scores.dtype)
         return sigmoid(scores * slope + intercept)
 
+    def probabilities_of(self, scores: Scores) -> Any:
+        return self._at(scores.labels).probabilities(scores.values)
+
+    def labels_of(self, scores: Scores, **options: Any) -> Any:
+        """`labels`, also for the scores of only some labels. Their parents are then not added."""
+        options |= {name: _at(options.get(name), scores.labels) for name in ("threshold", "probability")}
+        return self._at(scores.labels).labels(scores.values, **options)
+
+    def _at(self, labels: np.ndarray | None) -> Rule:
+        if labels is None:
+            return self
+        thresholds, calibration = (_at(part, labels) for part in (self.thresholds, self.calibration))
+        return replace(self, thresholds=thresholds, calibration=calibration, hierarchy=Hierarchy())
+
     def class_probabilities(self, logits: np.ndarray) -> np.ndarray:
         """Return the float64 probability that each label is the row's one class. They add up to 1."""
         own = self.hierarchy.exclusive(expit(logits, dtype=np.float64))
-        own = np.maximum(own, np.finfo(np.float64).tiny) * (np.asarray(self.gains)[0] > 0)
+        own = np.maximum(own, np.finfo(np.float64).tiny) * (self._gains[0] > 0)
         return own / own.sum(axis=1, keepdims=True)
 
     def one_class(self, logits: np.ndarray) -> np.ndarray:
         """Return a mask of each row's class, without its parents."""
-        slopes, costs = np.asarray(self.gains)
+        slopes, costs = self._gains
         return among_best(np.where(slopes > 0, slopes * self.class_probabilities(logits) - costs, -np.inf), 1)
+
+    @property
+    def _gains(self) -> np.ndarray:
+        """`gains`, or those that choose the likeliest label."""
+        plain = np.ones(len(self.thresholds)), np.zeros(len(self.thresholds))
+        return np.asarray(plain if self.gains is None else self.gains)
 
     def labels(
         self,
@@ -121,7 +144,11 @@ class Rule:
     def _validate(self) -> None:
         curve, has_sets = self.curve, self.decoder == "exact_match"
         require(self.calibration is not None or curve is None, "it has a curve but no calibration")
-        require(curve is None or not curve.size or curve[2].max() == 1, "curve does not reach a recall of 1")
+        require(curve is None or not curve.size or 0 < curve[2].max() <= 1, "curve's recall is out of range")
+        require(
+            self.metric in (None, *METRICS) or RANKING_METRIC.fullmatch(self.metric or ""),
+            "metric is not known",
+        )
         require(
             (self.sets is not None) == (self.bonuses is not None) == has_sets, "sets do not match its rule"
         )
@@ -140,6 +167,10 @@ class Rule:
 def decide(scores: Any, thresholds: Any, min_labels: int) -> Any:
     """Return 0/1 labels as int32: those that reach their threshold, and the next best up to `min_labels`."""
     return _at_least(_reached(scores, thresholds), scores, min_labels)
+
+
+def _at(values: Any, labels: np.ndarray | None) -> Any:
+    return values if labels is None or not np.ndim(values) else np.asarray(values)[..., labels]
 
 
 def _reached(values: Any, thresholds: Any) -> Any:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from jaxml.data.checks import as_features
+from jaxml.model.scores import Scores
 
 # An object from `jaxml.engines`, with a method for the costly part of each scorer that JAX can evaluate.
 Engine: TypeAlias = Any
@@ -49,4 +51,21 @@ class Scorer:
 
     def scores(self, *inputs: Any, engine: Engine | None = None) -> Any:
         """Return the (rows, labels) scores of checked features. Without an engine NumPy does all the work."""
+        raise NotImplementedError
+
+
+class SearchingScorer(Scorer):
+    """A scorer of so many labels that predictions come from a search for each row's best ones, in NumPy."""
+
+    @property
+    def numpy_rows(self) -> float:
+        return math.inf
+
+    @property
+    def searched(self) -> int:
+        """About how many labels a search scores for each row."""
+        raise NotImplementedError
+
+    def best(self, *inputs: Any, k: int) -> Scores:
+        """Return each row's k best labels among those that the search reaches."""
         raise NotImplementedError

@@ -71,8 +71,24 @@ class Learnt:
         require(len(self.recent), "recent is empty")
 
 
+class StreamState(TakesRows):
+    """What the states of both stream learners have."""
+
+    _learnt: Any
+    _settings: Settings
+    _n_labels: int
+
+    @property
+    def n_labels(self) -> int:
+        return self._n_labels
+
+    @property
+    def rows_seen(self) -> int:
+        return read_counter(self._learnt.rows_seen)
+
+
 @pytree
-class State(TakesRows):
+class State(StreamState):
     """A stream learner at one moment. `elm.init` or `elm.train` makes one, and it never changes.
 
     It is a pytree, so it passes through `jit`, `vmap` and `scan`, and it can be pickled.
@@ -94,10 +110,6 @@ class State(TakesRows):
         return self._layer.bias.shape[-1]
 
     @property
-    def n_labels(self) -> int:
-        return self._n_labels
-
-    @property
     def coef(self) -> np.ndarray:
         """The output weights (n_hidden, n_labels): scores are `hidden(state, X) @ coef`."""
         fit = self._learnt.regression
@@ -106,21 +118,17 @@ class State(TakesRows):
 
     @property
     def ridge(self) -> float:
-        return _as_written(self._ridge)
+        return as_written(self._ridge)
 
     @property
     def threshold(self) -> float:
         """The score from which `predict` predicts a label."""
-        return _as_written(self._learnt.threshold)
+        return as_written(self._learnt.threshold)
 
     @property
     def restore_every(self) -> int | None:
         """With forgetting, the ridge has its full value whenever `rows_seen` is a multiple of this."""
         return self._settings.restore_every
-
-    @property
-    def rows_seen(self) -> int:
-        return read_counter(self._learnt.rows_seen)
 
     @property
     def skipped_blocks(self) -> int:
@@ -155,6 +163,6 @@ class State(TakesRows):
         require(self._ridge.dtype == self._dtype, "its arrays have another dtype")
 
 
-def _as_written(scalar: Any) -> Any:
+def as_written(scalar: Any) -> Any:
     """Return a float32 0.001 as 0.001, not as 0.0010000000475."""
     return exposed(scalar) if is_traced(scalar) or np.ndim(scalar) else float(str(np.asarray(scalar)[()]))

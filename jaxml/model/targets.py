@@ -115,7 +115,9 @@ def _choose(curve: Any, precision: float, recall: float) -> tuple[np.ndarray, st
     points = np.asarray(curve, np.float64)
     if not points.size:
         raise InputError(_NO_CURVE)
-    precise, complete = points[1] >= precision, points[2] >= recall
+    precise, complete = points[1] >= precision, points[2] >= min(recall, points[2].max())
+    if recall > points[2].max():  # a search through a label tree does not reach every label
+        precise = np.zeros_like(precise)
     if (both := np.flatnonzero(precise & complete)).size:
         return points[:, both[-1] if precision else both[points[1, both].argmax()]], ""
     nearest = points[:, np.flatnonzero(complete)[points[1, complete].argmax()]]

@@ -14,6 +14,7 @@ from jaxml.datasets import Dataset
 from jaxml.errors import InputError, counted
 from jaxml.model.auto import AutoModel
 from jaxml.model.ridge import RidgeModel
+from jaxml.model.scorer import SearchingScorer
 from jaxml.runtime.warning import warn
 
 # With fewer rows than this in a class, held-out scores doubt every one of them.
@@ -88,6 +89,11 @@ def doubts(model: Any, Y: Any, *, limit: int = 2000) -> pd.DataFrame:
 def _held(model: Any) -> _Held:
     if not isinstance(model, AutoModel | RidgeModel):
         raise InputError("This model has no held-out probabilities. Pass one from jaxml.fit or ridge.train.")
+    if isinstance(model._scorer, SearchingScorer):
+        raise InputError(
+            "A model of label trees holds out too few rows to judge the tags. Fit and review at most "
+            "1,024 labels at a time."
+        )
     if model._held_out is None:
         raise InputError(
             "Held-out probabilities are not saved. Refit with jaxml.fit(X, Y, like=model), or with "

@@ -68,7 +68,9 @@ def explain(model: Any, x: Any, label: str | int) -> Explanation:
     at, row = _position(label, model._names), omissions.of(model, x)
     scores = decision_function(model, row.table)
     with muted():  # the row has had its warnings, and variants may be blank
-        lacking = [decision_function(model, variants)[:, at] for variants in row.variants()]
+        lacking = [
+            decision_function(model, variants)[:, at].copy() for variants in row.variants(model.n_labels)
+        ]
         terms = list(_terms(model, row.table, at))
     effects = np.float64(scores[0, at]) - np.concatenate([np.zeros(0), *lacking])
     features = pd.DataFrame({"name": [omission.name for omission in row.omissions], "effect": effects})

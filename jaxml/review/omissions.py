@@ -16,7 +16,7 @@ from jaxml.errors import InputError
 from jaxml.features import text
 from jaxml.features.steps import Concatenate, Select, UnitRows
 from jaxml.features.tabular import Clip
-from jaxml.model.ensemble import Ensemble
+from jaxml.model.auto import AutoModel
 from jaxml.model.expansion import Expansion
 from jaxml.model.model import Model
 from jaxml.model.random_layer import RandomLayer
@@ -36,8 +36,8 @@ class Row(NamedTuple):
     table: Table
     omissions: list[Omission]
 
-    def variants(self) -> Iterator[Table]:
-        size = max(1, min(_VARIANTS_AT_ONCE, _VALUES_AT_ONCE // max(self.table.numbers.size, 1)))
+    def variants(self, n_labels: int) -> Iterator[Table]:
+        size = max(1, min(_VARIANTS_AT_ONCE, _VALUES_AT_ONCE // max(self.table.numbers.size, n_labels)))
         for start in range(0, len(self.omissions), size):
             some = self.omissions[start : start + size]
             rows = self.table.take(np.zeros(len(some), int))
@@ -83,7 +83,7 @@ def _usual(model: Model) -> np.ndarray | None:
     scorer, features = model._scorer, model._features
     if features is not None:
         numbers: Any = features.blocks[0]
-        counts = isinstance(scorer, Ensemble) and any(
+        counts = isinstance(model, AutoModel) and any(
             _takes_as_counts(one, numbers) for one in features.outputs
         )
         return None if counts else numbers.fill

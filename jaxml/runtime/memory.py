@@ -137,8 +137,3 @@ def require_free(work: str, needed: int, remedy: Part = "", device: Device | Non
             remedy,
             ".",
         )
-
-
-def require_result(rows: int, columns: int, dtype: Any) -> None:
-    work = f"A result of {rows:,} rows and {columns:,} columns"
-    require_free(work, rows * columns * np.dtype(dtype).itemsize, ", or pass fewer rows at a time")

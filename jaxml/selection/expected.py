@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import typing
 from dataclasses import replace
 from typing import Any
 
@@ -10,11 +9,11 @@ import numpy as np
 from scipy.special import logit
 
 from jaxml.data.labels import Labels
-from jaxml.metrics.blocks import ratio
-from jaxml.model.rule import CONSTANT_SCORE, Metric, Rule
+from jaxml.metrics import rankings, top_k
+from jaxml.metrics.blocks import Truth, ratio
+from jaxml.model.rule import CONSTANT_SCORE, RANKING_METRIC, Rule
 from jaxml.selection.classes import Classes, macro_f1_gains
 
-METRICS = typing.get_args(Metric)
 # As in scikit-learn, accuracy is the share of rows that are wholly right.
 _WHOLE_ROWS = ("exact_match", "accuracy")
 # Exact match chooses among this many of the commonest label sets, and tunes itself on this many rows.
@@ -31,7 +30,7 @@ def fit(logits: np.ndarray, known: Labels, metric: Any, classes: Classes | None 
     With `classes`, which come from all training rows, the rule predicts exactly one of them.
     """
     negatives, positives = known.class_weights()
-    tuned = classes is None and metric.endswith("_f1")
+    tuned = classes is None and (metric.endswith("_f1") or RANKING_METRIC.fullmatch(metric))
     chosen = _f1_thresholds(logits, known, metric) if tuned else np.zeros(1)
     if tuned and metric == "macro_f1":
         # If new rows lack a rare label its F1 is 0 anyway, so predicting it costs less than it seems to.
@@ -55,8 +54,22 @@ def fit(logits: np.ndarray, known: Labels, metric: Any, classes: Classes | None 
     return replace(rule, decoder="exact_match", sets=sets, bonuses=bonuses)
 
 
-def value(predicted: np.ndarray, known: Labels, metric: str) -> float:
-    """Return the metric of 0/1 labels, as `metrics.evaluate` gives it, without checking or copying them."""
+def ranking_value(scores: Any, known: Labels, metric: str) -> float:
+    """Return a metric of the ranking, from the scores of all labels or from the pair of `top_labels`."""
+    truth, (name, _, k) = Truth(known.as_matrix(), known.weights), metric.partition("@")
+    return (
+        top_k.at_k(truth, name, scores, int(k)) if k else rankings.ranking_metrics(truth, scores, False)[name]
+    )
+
+
+def is_loss(metric: str) -> bool:
+    return metric.endswith("_loss")
+
+
+def value(logits: np.ndarray, predicted: np.ndarray, known: Labels, metric: str) -> float:
+    """Return the metric as `jaxml.metrics` gives it. 0/1 labels are neither checked nor copied."""
+    if RANKING_METRIC.fullmatch(metric):
+        return ranking_value(logits, known, metric)
     true, seen, weights, predicted = known.signs > 0, known.signs != 0, known.weights, predicted > 0
     parts = true & predicted, true, predicted & seen
     if metric in ("example_f1", *_WHOLE_ROWS):

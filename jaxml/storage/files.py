@@ -13,7 +13,7 @@ from jaxml.errors import InputError
 from jaxml.kernels.functions import Custom
 from jaxml.model.model import TakesRows
 from jaxml.model.prediction import engines, is_cpu
-from jaxml.model.stream import State
+from jaxml.model.stream import State, StreamState
 from jaxml.runtime.fields import ArraySpec, Damaged, require
 from jaxml.runtime.pytrees import is_traced
 from jaxml.storage import atomic, container, migrations, objects
@@ -71,7 +71,7 @@ def load(path: str | os.PathLike[str], *, kernel: Any = None, devices: Any = Non
 def write(model: Any, path: Any, mark: Bookmark | None = None) -> None:
     """`save`, with a stream's place in its input."""
     _check_savable(model)
-    model = model if isinstance(model, State) else model._model
+    model = model._to_save
     path, dtype = _as_path(path), model._model._scorer.dtype.name
     writer = objects.Writer(dtype)
     settings = {"written_by": jaxml.__version__, "dtype": dtype, "model": writer.value(model)}
@@ -109,7 +109,9 @@ def _restored(settings: Any, arrays: objects.Arrays, function: Any) -> tuple[Any
     dtype = objects.plain(settings["dtype"], Literal["float32", "float64"], "dtype")
     reader = objects.Reader(arrays, settings["steps"], dtype, function)
     model, mark = reader.value(settings["model"], TakesRows), settings["stream"]
-    require(mark is None or isinstance(model, State), "only a stream state can have a place in its input")
+    require(
+        mark is None or isinstance(model, StreamState), "only a stream state can have a place in its input"
+    )
     if _has_custom_kernel(model):
         kernels.check_probe(model._scorer, reader.array("probe", ArraySpec("float64", "side side"), {}))
     reader.finish()
@@ -129,7 +131,7 @@ def _check_savable(model: Any) -> None:
         raise InputError(f"A {type(model).__name__} cannot be saved as a model file. {remedy}")
     if is_traced(model):
         raise InputError("A model cannot be saved while it is traced. Call save outside jit.")
-    if np.ndim(model._model._rule.thresholds) > (0 if isinstance(model, State) else 1):
+    if np.ndim(model._model._rule.thresholds) > (0 if isinstance(model, StreamState) else 1):
         raise InputError("This is a batch of models, as from vmap. Save each to a file of its own.")
 
 

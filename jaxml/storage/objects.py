@@ -26,12 +26,15 @@ from jaxml.model import (
     expansion,
     forest,
     hierarchy,
+    label_tree,
     linear,
+    linear_stream,
     random_layer,
     ridge,
     rule,
     stream,
     svm,
+    tree_ensemble,
 )
 from jaxml.runtime.arrays import SparseParts
 from jaxml.runtime.fields import ArraySpec, Damaged, require
@@ -43,6 +46,8 @@ TYPES: dict[str, type] = {
     "ridge": ridge.RidgeModel,
     "fit": auto.AutoModel,
     "elm": stream.State,
+    "linear_svm": linear.LinearModel,
+    "linear_stream": linear_stream.LinearState,
     "schema": Schema,
     "column": Column,
     "features": pipeline.Features,
@@ -60,6 +65,7 @@ TYPES: dict[str, type] = {
     "vector": measured.Vector,
     "tokenize": terms.Tokenize,
     "tf_idf": terms.TfIdf,
+    "first_words": terms.FirstWords,
     "embed": terms.Embed,
     "concatenate": steps.Concatenate,
     "select": steps.Select,
@@ -68,6 +74,12 @@ TYPES: dict[str, type] = {
     "centring": Centring,
     "no_centring": NoCentring,
     "linear": linear.Linear,
+    "label_tree": label_tree.LabelTree,
+    "tree_ensemble": tree_ensemble.TreeEnsemble,
+    "online": linear_stream.OnlineScorer,
+    "lines": linear_stream.Lines,
+    "run": linear_stream.Run,
+    "tracked": linear_stream.Tracked,
     "forest": forest.Forest,
     "trees": forest.Trees,
     "ensemble": ensemble.Ensemble,
@@ -165,7 +177,7 @@ class Reader:
         if not _is_object(kind):
             return plain(stored, hint, path)
         if not issubclass(kind, steps.Step):
-            return self._object(stored, kind, path)
+            return self._object(stored, (kind, *others), path)
         known = plain(stored, int, path) < len(self._steps) and isinstance(self._steps[stored], kind)
         require(known, f"{path} is not an earlier step of the right type")
         return self._steps[stored]
@@ -192,7 +204,7 @@ class Reader:
     def finish(self) -> None:
         require_none_left(list(self._arrays))
 
-    def _object(self, stored: Any, kind: type, path: str) -> Any:
+    def _object(self, stored: Any, kind: Any, path: str) -> Any:
         stored = dict(plain(stored, dict[str, Any], path or "model"))
         found = TYPES.get(plain(stored.pop("type", None), str, _join(path, "type")), object)
         require(issubclass(found, kind), f"{path or 'model'} has the wrong type")

@@ -3,7 +3,7 @@ import pytest
 from sklearn import metrics as sk
 
 from jaxml import elm, metrics
-from jaxml.elm.threshold import BINS, REFRESH_ROWS, best_threshold
+from jaxml.streams.threshold import BINS, REFRESH_ROWS, best_threshold
 
 MERITS = {
     "micro_f1": sk.f1_score,

@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 from scipy import optimize, sparse
 
-from jaxml.matrices.products import CSR
 from jaxml.runtime import threads
 from jaxml.solvers import linear
 
@@ -19,8 +18,8 @@ def test_each_label_reaches_the_minimum_of_its_primal(scaled):
     variances, used = rng.uniform(0.1, 2, (50, 3)) if scaled else None, np.arange(25)
     order = np.array([rng.permutation(used) for _ in range(60)])
     with threads.scope(device):
-        rows = CSR.of(X)
-        weights, bias = linear.solve(rows, signs, costs, order, 50, device, variances)
+        descent = linear.Descent(linear.Room(*X.shape, X.nnz, 3), X.dtype, device)
+        weights, bias, *_ = descent.solve(X, signs, costs, order, variances=variances)
 
     for label, y in enumerate(signs[used].T):
 

@@ -18,8 +18,8 @@ from pyarrow import parquet
 import jaxml
 from jaxml import datasets, elm, kernels, svm
 from jaxml.cli.commands import jaxml as command
-from jaxml.elm import monitor
 from jaxml.storage import container, files, kernel, objects
+from jaxml.streams import monitor
 
 HERE = Path(__file__).parent
 MAKER = runpy.run_path(str(HERE / "make_fixtures.py"))

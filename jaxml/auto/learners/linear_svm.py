@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-import jax
 import numpy as np
 from scipy import sparse
 
@@ -16,8 +15,8 @@ from jaxml.auto.blocks import INDICATORS
 from jaxml.auto.learners.learner import BaseModel, Learner
 from jaxml.auto.task import FOLDS, Task
 from jaxml.auto.transforms import Transform, column_squares, has_bag, keeping_lengths
+from jaxml.data.labels import Labels
 from jaxml.features.steps import squared_lengths
-from jaxml.matrices.products import CSR
 from jaxml.model.linear import Linear
 from jaxml.runtime import memory, threads
 from jaxml.runtime.arrays import SparseParts
@@ -82,8 +81,10 @@ class LinearSVM(Learner):
         blocks = self.blocks(task)
         quantiles = self.quantiles or not has_bag(blocks)
         transform = Transform.fit(blocks, quantiles=quantiles, weights=dict(self.block_weights))
-        X = sparse.csr_array(transform.matrix())
-        return BaseModel(self, transform.step, *_train(self, X, transform.group_spans(), task))
+        X, labels = sparse.csr_array(transform.matrix()), task.labels
+        if task.descriptions is not None:
+            X, labels = task.descriptions.appended(transform, X, labels)
+        return BaseModel(self, transform.step, *_train(self, X, labels, transform.group_spans(), task))
 
     def seconds(self, task: Task) -> float:
         passes = self.passes + 2 + self.relevance * (_FIRST_FIT_PASSES + self.passes / 2)
@@ -95,18 +96,22 @@ class LinearSVM(Learner):
 
 
 def _train(
-    learner: LinearSVM, X: sparse.csr_array, spans: list[slice], task: Task
+    learner: LinearSVM, X: sparse.csr_array, labels: Labels, spans: list[slice], task: Task
 ) -> tuple[Linear, np.ndarray]:
-    """Return the scorer, and each row's scores from the fold that did not see it."""
+    """Return the scorer, and each row's scores from the fold that did not see it.
+
+    Rows past the task's own are labels' descriptions, which every fold learns from.
+    """
     length = math.sqrt(squared_lengths(X).mean()) or 1.0
-    X, signs = (X / length).astype(task.dtype), task.labels.signs
+    X, signs = (X / length).astype(task.dtype), labels.signs
+    folds = np.pad(task.folds, (0, len(labels) - len(task)), constant_values=FOLDS)
     squares = column_squares(X)
     backend = task.backend
     width = _block_width(X, signs.shape[1], backend)
-    rows = jax.device_put(CSR.of(X), backend.workers[0])
+    room = linear.Room(len(signs), X.shape[1], X.nnz, width)
     costs, held_out, fits = (
-        task.labels.weights / learner.regularisation,
-        np.empty(signs.shape, task.dtype),
+        labels.weights / learner.regularisation,
+        np.empty(task.labels.shape, task.dtype),
         {},
     )
 
@@ -116,12 +121,14 @@ def _train(
         fold, first = item
         own, rng = signs[:, first : first + width], np.random.default_rng([task.seed, fold])
         block, count = np.pad(own, ((0, 0), (0, width - own.shape[1]))), own.shape[1]
-        trained, held = np.flatnonzero((task.folds != fold) & (costs > 0)), np.flatnonzero(task.folds == fold)
+        trained, held = np.flatnonzero((folds != fold) & (costs > 0)), np.flatnonzero(task.folds == fold)
 
         def solve(passes: float, variances: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
             visits = math.ceil(len(trained) * min(passes, 1))
             order = np.array([rng.permutation(trained)[:visits] for _ in range(math.ceil(passes))])
-            return linear.solve(rows, block, costs, order, X.shape[1], device, variances)
+            return linear.Descent(room, X.dtype, device).solve(X, block, costs, order, variances=variances)[
+                :2
+            ]
 
         variances = _variances(solve(_FIRST_FIT_PASSES)[0], squares, spans) if learner.relevance else None
         weights, bias = solve(learner.passes, variances)

@@ -11,7 +11,7 @@ from jaxml.data.checks import as_count, as_number
 from jaxml.errors import InputError, Message, Option
 from jaxml.kernels.functions import RBF, as_kernel
 from jaxml.matrices.training import TrainingData
-from jaxml.model.rule import Metric, Rule
+from jaxml.model.rule import Rule
 from jaxml.model.svm import SVMModel
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.processes import joint
@@ -128,7 +128,7 @@ def tune(
     tuned = Rule(
         rule.thresholds.astype(data.dtype),
         rule.min_labels,
-        cast(Metric, goal.metric),
+        goal.metric,
         calibration=sigmoids,
         curve=best.held.curve(sigmoids),
     )

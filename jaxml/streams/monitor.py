@@ -8,7 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxml.elm.counters import accumulate
+from jaxml.data.checks import require_concrete
+from jaxml.errors import InputError
+from jaxml.model.stream import StreamState
+from jaxml.streams.counters import accumulate, read_sum
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float, Int
@@ -59,3 +62,27 @@ def summarise(totals: np.ndarray) -> dict[str, float]:
         "rows": round(total["rows"]),
         **counts,
     }
+
+
+def running_metrics(state: StreamState, *, recent: bool = False) -> dict[str, float]:
+    """The quality of the labels that `predict` would have given each row just before it was learnt.
+
+    Parameters
+    ----------
+    state : elm.State or linear.State
+    recent : bool
+        Cover only the latest `window` rows, in place of the whole stream.
+
+    Returns
+    -------
+    dict
+        `hamming_loss`, `micro_f1`, `exact_match` and the four `example_` metrics of `metrics.evaluate`,
+        which are NaN before the first row; `rows`, the number of rows of positive weight; and the weighted
+        `true_positives`, `false_positives` and `false_negatives`.
+    """
+    if not isinstance(state, StreamState):
+        raise InputError(f"state is a {type(state).__name__}. Pass the result of init or update.")
+    require_concrete(state=state)
+    if recent:
+        return summarise(sum_rows(np, np.asarray(state._learnt.recent).astype(np.float64)))
+    return summarise(read_sum(state._learnt.totals))

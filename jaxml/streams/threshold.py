@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import jax
 import jax.numpy as jnp
 
-from jaxml.elm.counters import accumulate
+from jaxml.streams.counters import accumulate
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float, Int
