@@ -1,10 +1,12 @@
-"""Multi-label kernel SVMs, kernel ridge and stream learning in JAX.
+"""Multi-label classification in JAX: an automatic fit, linear models, kernel machines and stream learning.
 
 Names load on first use, so that importing the package does not import JAX.
 """
 
 import importlib
 from typing import Any
+
+from jaxml.errors import needing_full_install
 
 __version__ = "0.1.0"
 __all__ = [
@@ -59,10 +61,11 @@ _DEFINED_IN: dict[str, str] = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in _DEFINED_IN:
-        return getattr(importlib.import_module(_DEFINED_IN[name]), name)
-    if name in __all__:
-        return importlib.import_module(f"{__name__}.{name}")
+    with needing_full_install():
+        if name in _DEFINED_IN:
+            return getattr(importlib.import_module(_DEFINED_IN[name]), name)
+        if name in __all__:
+            return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -7,6 +7,7 @@ command words the same message with `--top-k 3`.
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -14,6 +15,14 @@ from typing import Any, Self, TypeAlias
 
 # A message lists this many names and counts the rest, and shows this many characters of a user's text.
 _NAMES_SHOWN, _CHARACTERS_SHOWN = 10, 60
+
+
+_STEERING = re.compile(
+    "[\\x00-\\x1f\\x7f-\\x9f\\u2028-\\u202e\\u2066-\\u2069\\ud800-\\udfff\\ufeff\\ufffe\\uffff]"
+)
+FULL_INSTALL = (
+    "The light install only predicts. For everything else, run pip install . in the jaxml checkout."
+)
 
 
 @dataclass(frozen=True)
@@ -114,6 +123,8 @@ class InputError(ValueError):
             where += f", column {quoted(column)}: " if column else ": "
         self.message = Message(where, *parts)
         super().__init__(str(self.message))
+        # The message without the place that it starts with.
+        self.cause = str(Message(*("The value" if isinstance(part, Cell) else part for part in parts)))
         cell = next((part for part in self.message.parts if isinstance(part, Cell)), None)
         self.file = file
         self.row = row if cell is None else cell.row
@@ -149,6 +160,19 @@ def counting_rows_from(first: int) -> Iterator[None]:
         ) from None
 
 
+@contextmanager
+def needing_full_install() -> Iterator[None]:
+    """Say what to install if an import within fails for lack of another package."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if FULL_INSTALL in str(error) or (error.name or "jaxml").partition(".")[0] == "jaxml":
+            raise
+        raise ModuleNotFoundError(
+            f"This needs the package {error.name}. {FULL_INSTALL}", name=error.name
+        ) from None
+
+
 def place(file: str, number: int) -> str:
     """Return "line 7" or "row 7", whichever the input has."""
     return f"{'row' if isinstance(file, ByRow) else 'line'} {number}"
@@ -158,7 +182,15 @@ def quoted(text: str) -> str:
     """Quote a user's text, cut short and with control characters escaped so that a terminal ignores them."""
     short = text if len(text) <= _CHARACTERS_SHOWN else text[:_CHARACTERS_SHOWN] + "..."
     escaped = json.dumps(short, ensure_ascii=False)
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in escaped)
+    return printable(escaped)
+
+
+def printable(text: str) -> str:
+    """Escape the characters that could steer a terminal, break a line or reverse the text around them.
+
+    Joiners, special spaces and emoji that are newer than Python's tables are kept, since they are writing.
+    """
+    return text if text.isprintable() else _STEERING.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def listing(names: Sequence[str]) -> str:

@@ -70,7 +70,7 @@ def either_round(request, monkeypatch):
 
 
 # The tests in these folders run in both layouts, unless they read real data or are marked `one_layout`.
-BOTH_LAYOUTS = {"elm", "kernels", "matrices", "reduction", "solvers", "svm"}
+BOTH_LAYOUTS = {"elm", "kernels", "linear", "matrices", "reduction", "solvers", "svm"}
 # In these, the vmapped run is marked `slow`, since it compiles every solver again. `make test` meets them
 # in that layout through `devices/test_gpu_layout.py`.
 SLOW_WHEN_VMAPPED = {"elm", "reduction", "svm"}

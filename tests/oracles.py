@@ -75,3 +75,18 @@ def violation(K, y, coef, bias, C):
     assert alpha.min() >= 0
     assert np.all(alpha <= C * (1 + 1e-6))
     return max(np.where(alpha > 0, margin, 0).max(), np.where(alpha < C * (1 - 1e-6), -margin, 0).max())
+
+
+def topics(rows, labels, seed=0):
+    """Texts that have two words of each of their tags among noise. A tag's number is Zipf's."""
+    rng = np.random.default_rng(seed)
+    chances = 1 / np.arange(10, labels + 10)
+    tags = [sorted(set(row)) for row in rng.choice(labels, (rows, 2), p=chances / chances.sum()).tolist()]
+    noise = rng.integers(0, 300, (rows, 14)).tolist()
+    texts = [
+        " ".join(
+            [*(f"{word}{tag}" for tag in own for word in ("alpha", "beta")), *(f"noise{n}" for n in extra)]
+        )
+        for own, extra in zip(tags, noise, strict=True)
+    ]
+    return texts, [[f"tag{tag}" for tag in own] for own in tags]

@@ -14,6 +14,7 @@ from jaxml.features.encoding import block_for
 from jaxml.features.numbers import Numbers
 from jaxml.features.pipeline import Features, checksum_of_texts, require_features
 from jaxml.features.steps import Computation, FeatureBlock, MatrixStep
+from jaxml.features.summary import Summary
 from jaxml.features.tabular import IsMissing
 from jaxml.features.terms import Embed, TfIdf, Tokenize
 from jaxml.runtime import threads
@@ -53,6 +54,7 @@ class BlockStore:
         tabular = [self.numbers_block, *IsMissing.fit(table.numbers), *codes.among(table.numbers, labels)]
         tabular += [block_for(column, table) for column in self.schema.non_numeric if column.kind != "text"]
         self._blocks: Blocks = {block: self.run(block) for block in tabular}
+        self._summaries: dict[Any, tuple[int, Summary]] = {}
         self._analysed: set[str] = set()
         self._characters = sum(len(text) for name in self.texts for text in table.texts(name))
         self._tabular_values = sum(int((X != 0).sum()) for X in self._blocks.values())
@@ -97,7 +99,9 @@ class BlockStore:
         columns, kinds = [None, *(column.name for column in self.schema.non_numeric)], (*TABULAR, *ANALYSERS)
         used = [block for block in self._blocks if block.kind in (*TABULAR, *analysers)]
         used.sort(key=lambda block: (columns.index(block.of_column), kinds.index(block.kind)))
-        return Features(tuple(used), tuple(outputs), checksum_of_texts(self.table))
+        if (key := tuple(used)) not in self._summaries:
+            self._summaries[key] = checksum_of_texts(self.table), Summary.fit(self.table, self.schema, used)
+        return Features(key, tuple(outputs), *self._summaries[key])
 
     def _analyse(self, column: str, analyser: str) -> tuple[FeatureBlock, Matrix]:
         threads.checkpoint()

@@ -33,10 +33,8 @@ class Descriptions(NamedTuple):
         if given is None:
             return None
         given = _in_file(given) if isinstance(given, str | os.PathLike) else given
-        if (
-            (not isinstance(given, Mapping)
-            and getattr(given, "ndim", None) != 1)
-            or not hasattr(given, "items")
+        if (not isinstance(given, Mapping) and getattr(given, "ndim", None) != 1) or not hasattr(
+            given, "items"
         ):
             raise InputError(
                 _OPTION, f" is a {type(given).__name__}. Pass a dict from each label to its text."

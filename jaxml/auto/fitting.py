@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from jaxml.auto import holding_out, inputs, many_labels, screening, stacking
@@ -226,13 +225,7 @@ class Request:
                 Option("embedder"),
                 ".",
             )
-        if hierarchy:  # a parent that is known in no row stands for its children alone
-            is_absent = (labels.unknown.sum(axis=0) == len(labels)) & np.isin(
-                np.arange(labels.n_labels), hierarchy.parents
-            )
-            positive = hierarchy.closed(labels.positive)
-            unknown = sparse.csr_array(labels.unknown.multiply(~is_absent)) > positive
-            labels = replace(labels, positive=positive, unknown=unknown)
+        labels = hierarchy.implied(labels) if hierarchy else labels
         if (rows := many_labels.affordable_rows(table, self.clock, self.seed)) is not None:
             groups = None if groups is None else as_groups(groups, len(table))[rows]
             table, labels = table.take(rows), labels.take(rows)

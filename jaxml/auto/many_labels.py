@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.special import expit
 
 from jaxml.auto import holding_out, screening
 from jaxml.auto.blocks import BlockStore
@@ -26,7 +27,7 @@ from jaxml.linear import trees
 from jaxml.linear.blocks import Problem
 from jaxml.linear.training import MOST_FLAT_LABELS, as_rows
 from jaxml.model import tree_ensemble
-from jaxml.model.auto import AutoModel
+from jaxml.model.auto import RATED_LABELS, AutoModel
 from jaxml.model.hierarchy import Hierarchy
 from jaxml.model.label_tree import LabelTree
 from jaxml.model.rule import RANKING_METRIC
@@ -264,6 +265,7 @@ class TreeSearch:
         kept: bool = True,
     ) -> AutoModel:
         scorer, rule, value = self._judged(rows, grown, proposals)
+        best = scorer.logits(tree_ensemble.mean_votes(proposals)).top(min(RATED_LABELS, scorer.n_labels))
         alone = value if len(grown) == 1 else self._judged(rows, grown[-1:], proposals[-1:])[2]
         name = f"label tree {len(grown)}" + f", first words weighted {rows.first_weight:g}" * bool(
             rows.first_weight
@@ -280,6 +282,8 @@ class TreeSearch:
             _rule=rule,
             _hyperparameters=({"learner": KEY, "first_words": rows.first_weight},) * len(grown),
             _estimate=np.array(value),
+            _tag_rates=best.as_sparse(expit(best.values), scorer.n_labels).mean(axis=0, dtype=np.float64),
+            _tag_rows=len(self._held),
             _tried=(),
             _results={},
         )

@@ -49,6 +49,8 @@ def model(search: Search, equal: np.ndarray) -> AutoModel:
         _results=search.results(),
         _duplicates=equal,
         _held_out=expit(held_out, out=held_out),
+        _tag_rates=held_out.mean(axis=0, dtype=np.float64),
+        _tag_rows=len(held_out),
     )
 
 

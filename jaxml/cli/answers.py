@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from jaxml.cli.writers import Writer
 from jaxml.datasets import Dataset
+from jaxml.model.scores import Scores
 
 _PREFIXES = {"scores": "score:", "probabilities": "probability:"}
+# A label tree shows the scores of a row's predicted labels, and of this many best ones.
+_BEST_SHOWN = 10
 
 
 def id_heading(name: str, taken: Container[str]) -> str:
@@ -22,7 +26,9 @@ def id_heading(name: str, taken: Container[str]) -> str:
 class Answers:
     """Where the format allows it, a row's labels are a list and its scores are one object."""
 
-    def __init__(self, writer: Writer, *, best_first: bool = False) -> None:
+    def __init__(self, writer: Writer, *, best_first: bool = False, only_best: bool = False) -> None:
+        """With `only_best`, a row has the scores of some labels. They are one JSON object in any format."""
+        self._only_best = only_best
         self._writer, self._best_first, self._started = writer, best_first, False
         self._lists, self._dicts = list in writer.containers, dict in writer.containers
 
@@ -35,31 +41,46 @@ class Answers:
         columns += [(id_heading(name, ("row", "labels", *_PREFIXES)), str) for name in ids]
         columns += [("labels", list if self._lists else str)]
         for kind in shown:
-            columns += [(kind, dict)] if self._dicts else [(_PREFIXES[kind] + name, float) for name in names]
+            if self._dicts or self._only_best:
+                columns += [(kind, dict if self._dicts else str)]
+            else:
+                columns += [(_PREFIXES[kind] + name, float) for name in names]
         self._writer.start(columns)
 
     def write(
-        self, first_row: int, block: Dataset, labels: np.ndarray, scores: np.ndarray, shown: dict[str, Any]
+        self, first_row: int, block: Dataset, predicted: Any, scores: Scores, shown: dict[str, Any]
     ) -> None:
         """`first_row` counts from 0. `shown` holds the "scores" and "probabilities" to add."""
-        names, ids = block.label_names, list(block.ids.values())
+        names, ids, predicted = block.label_names, list(block.ids.values()), sparse.csr_array(predicted)
         self.start(block.ids, names, shown)
-
-        def row(i: int, tags: Any) -> list[Any]:
-            cells = [first_row + i + 1, *(column[i] for column in ids), tags]
-            for values in shown.values():
-                cells += [dict(zip(names, values[i], strict=True))] if self._dicts else list(values[i])
-            return cells
-
-        self._writer.add(row(i, tags) for i, tags in enumerate(self._tags(labels, scores, names)))
-
-    def _tags(self, labels: np.ndarray, scores: np.ndarray, names: Sequence[str]) -> Iterator[Any]:
         joinable = not any("|" in name for name in names)
-        for predicted, row in zip(labels, scores, strict=True):
-            chosen = np.flatnonzero(predicted)
-            if self._best_first:
-                chosen = chosen[np.argsort(-row[chosen], kind="stable")]
-            tags = [names[j] for j in chosen.tolist()]
-            yield (
+
+        def row(i: int) -> list[Any]:
+            chosen = predicted.indices[predicted.indptr[i] : predicted.indptr[i + 1]]
+            tags = [
+                names[j] for j in (_best_first(chosen, scores, i) if self._best_first else chosen).tolist()
+            ]
+            cell = (
                 tags if self._lists else "|".join(tags) if joinable else json.dumps(tags, ensure_ascii=False)
             )
+            cells = [first_row + i + 1, *(column[i] for column in ids), cell]
+            for values in shown.values():
+                if scores.labels is None:
+                    cells += [dict(zip(names, values[i], strict=True))] if self._dicts else list(values[i])
+                    continue
+                kept = np.isin(scores.labels[i], chosen) | (np.arange(values.shape[1]) < _BEST_SHOWN)
+                best = {
+                    names[j]: float(str(v))
+                    for j, v in zip(scores.labels[i, kept], values[i, kept], strict=True)
+                }
+                cells += [best if self._dicts else json.dumps(best, ensure_ascii=False)]
+            return cells
+
+        self._writer.add(map(row, range(len(block))))
+
+
+def _best_first(chosen: np.ndarray, scores: Scores, row: int) -> np.ndarray:
+    if scores.labels is None:
+        return chosen[np.argsort(-scores.values[row, chosen], kind="stable")]
+    ranked = scores.labels[row]
+    return np.r_[ranked[np.isin(ranked, chosen)], np.setdiff1d(chosen, ranked)]

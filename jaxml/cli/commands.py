@@ -38,6 +38,7 @@ _FITTING = (
     flags.EMBEDDER,
     flag("--like", "Reuse the choices of a model that jaxml fit made, with no search.", _PATH, "MODEL"),
     flag("--hierarchy", "Labels' parents: a table of child and parent, or Mulan's XML.", _PATH, "FILE"),
+    flag("--label-descriptions", "A table of each label and its name in words.", _PATH, "FILE"),
     flags.SEED,
     flags.DTYPE,
     flags.DEVICE,
@@ -77,7 +78,14 @@ def jaxml() -> None:
 @section(
     "Options",
     _SAVE_TO,
-    flag("--metric", "What to optimise [micro_f1]", (*_METRICS, "exact_match", "accuracy")),
+    flag(
+        "--metric",
+        f"What to optimise: {', '.join(_METRICS)}, exact_match, accuracy, ranking_loss, or precision@K or "
+        "ndcg@K "
+        "with a number for K. [micro_f1]",
+        str,
+        "NAME",
+    ),
     *flags.TARGETS,
     flag("--keep-rows", "Let the model hold training rows, which can make it a little better."),
     *_FITTING,
@@ -143,6 +151,13 @@ def fit(**given: Any) -> None:
     flag("--landmarks", "How many, none for the exact model, or auto. [auto]", Numbers("auto", "none"), "N"),
     flag("--for-serving", "Save it without what ridge.update needs, which makes the file far smaller."),
 )  # fmt: skip
+@section(
+    "Linear",
+    flag(
+        "--linear", "Train linear SVMs in place of the kernel SVM, on words and pairs. It takes -C and --tol."
+    ),
+    flag("--tree/--no-tree", "Whether to group the labels in a tree. [past 1,024 labels]"),
+)
 @section("ELM", flag("--elm", "Train the stream learner in place of the SVM."), *flags.ELM)
 @flags.reading
 def train(**given: Any) -> None:
@@ -175,6 +190,7 @@ def predict(**given: Any) -> None:
     "Options",
     flags.JSON,
     flag("--report", "Also write one self-contained HTML page with plots.", _PATH, "PATH"),
+    flag("--against", "Also say whether the model is better than this other one.", _PATH, "MODEL"),
     flag("--convention", "How empty rows and labels count [sklearn]", ("sklearn", "mulan")),
 )
 @_scoring
@@ -245,6 +261,8 @@ def explain(**given: Any) -> None:
 @section(
     "A new learner",
     flag("--warm-up", "The first rows, from which scales, categories and words are taken. [1024]", Count()),
+    flag("--linear", "Learn by online logistic regression, which suits texts, in place of the ELM."),
+    flag("--learning-rate", "The step size of --linear. [1.5]", Numbers()),
     *flags.ELM,
     *flags.LEARNING,
 )
@@ -265,6 +283,24 @@ def info(**given: Any) -> None:
     """Describe a data file or a model."""
     with reporting():
         from jaxml.cli.info import run
+
+        run(given)
+
+
+@jaxml.command()
+@click.argument("model", type=_PATH)
+@section(
+    "Options",
+    flag("--port", "The port to listen on, or 0 for any free one. [8000]", click.IntRange(0, 65535), "N"),
+    flag("--host", "The address to listen on. 0.0.0.0 lets other machines in. [127.0.0.1]", str, "ADDRESS"),
+    flag("--max-rows", "The most rows in a request. [1000]", Count()),
+    flag("--max-bytes", "The largest request body. [4194304]", Count()),
+    flags.QUIET,
+)
+def serve(**given: Any) -> None:
+    """Answer POST /predict with a model's tags, over HTTP."""
+    with reporting():
+        from jaxml.cli.serve import run
 
         run(given)
 

@@ -3,70 +3,99 @@
 from __future__ import annotations
 
 import functools
+from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
 
-from jaxml import metrics
-from jaxml.cli import mistakes, models
+from jaxml.cli import models
+from jaxml.cli.comparison import Comparison, compared
 from jaxml.cli.destinations import Destination
-from jaxml.cli.files import name_of, need_labels, options_of
-from jaxml.cli.flags import given
+from jaxml.cli.evaluation import Evaluation
+from jaxml.cli.files import options_of
 from jaxml.cli.messages import say
-from jaxml.cli.tables import print_facts, print_json, print_table, records
-from jaxml.data.differences import merged
-from jaxml.errors import InputError, counted
+from jaxml.cli.tables import print_facts, print_json, print_table
+from jaxml.errors import InputError, counted, printable
+from jaxml.metrics.intervals import Interval
+from jaxml.review import drifting
+from jaxml.runtime.warning import muted
+
+# With more labels than the first, the table has only the commonest ones. JSON has them all.
+_MANY_LABELS, _COMMONEST, _DRIFT_SHOWN = 1024, 50, 10
 
 
 def run(flags: dict[str, Any]) -> None:
-    options = options_of(flags)
-    output = flags["report"] and Destination.of_page(flags["report"], flags["file"], flags["model"])
-    model = models.loaded(flags)
-    Y, labels, scores, differences, worst = _gathered(model._model, flags, options)
-    convention = given(flags, "convention")
-    overall = {"rows": len(Y), **metrics.evaluate(Y, labels, scores, **convention)}
-    empty = int((~(Y != 0).any(axis=1) & ~labels.any(axis=1)).sum())
-    if empty and flags["convention"] is None:
+    options, inputs = options_of(flags), (flags["file"], flags["model"], flags["against"])
+    output = flags["report"] and Destination.of_page(flags["report"], *inputs)
+    if flags["against"] and (flags["file"] == "-" or Path(flags["file"]).expanduser().is_fifo()):
+        raise InputError("--against reads FILE twice, which a pipe does not allow. Save it to a file first.")
+    model, other = models.loaded(flags), flags["against"] and models.loaded(flags, "against")
+    evaluation, comparison = Evaluation.of(model, flags, options), None
+    if other:
+        with muted():  # the file has had its warnings
+            theirs = Evaluation.of(other, flags, options, quiet=True)
+        comparison = compared(evaluation, theirs, flags["model"], flags["against"])
+    marked = evaluation.truth.positive + evaluation.truth.unknown + (evaluation.predicted > 0)
+    if (empty := int((np.diff(marked.indptr) == 0).sum())) and flags["convention"] is None:
         say(
             f"{counted(empty, 'row')} rightly got no labels, which the example metrics count as 0. "
             "Pass --convention mulan to count that as 1."
         )
-    by_label = records(metrics.per_label(Y, labels, scores, **convention) | {"label": model._model._names})
-    show = functools.partial(_print, overall, by_label, differences, flags["as_json"])
+    try:
+        drift = drifting.drift(model, evaluation.sample).to_dict("records")
+    except drifting.NoSummary:
+        drift = None
+    figures = {name: Interval.of(draws) for name, draws in evaluation.draws.items()}
+    show = functools.partial(_as_json if flags["as_json"] else _print, evaluation, figures, comparison, drift)
     if not output:
         return show()
     from jaxml.cli import report
 
-    page = report.page(
-        report.Evaluation(model, Y, labels, scores, overall, by_label, differences, worst), flags
+    return output.write_page(report.page(evaluation, figures, comparison, drift, flags), show=show)
+
+
+def _overall(evaluation: Evaluation, figures: dict[str, Interval]) -> dict[str, Any]:
+    return {"rows": len(evaluation.truth)} | {name: one.value for name, one in figures.items()}
+
+
+def _as_json(
+    evaluation: Evaluation, figures: dict[str, Interval], comparison: Comparison | None, drift: Any
+) -> None:
+    print_json(
+        _overall(evaluation, figures)
+        | {"intervals": {name: one[1:] for name, one in figures.items()}}
+        | {"per_label": evaluation.by_label, "warnings": evaluation.differences, "drift": drift}
+        | ({} if comparison is None else {"against": comparison._asdict()})
     )
-    return output.write_page(page, show=show)
 
 
-def _print(overall: dict[str, Any], by_label: list[Any], differences: list[str], as_json: bool) -> None:
-    if as_json:
-        print_json(overall | {"per_label": by_label, "warnings": differences})
-    else:
-        print_facts(overall, digits=".4f")
-        click.echo()
-        print_table(by_label, digits=".4f")
-
-
-def _gathered(model: Any, flags: dict[str, Any], options: Any) -> tuple[Any, ...]:
-    """Return the true and predicted labels, the scores, the warnings and the worst rows."""
-    parts: list[Any] = []
-    differences: list[str] = []
-    worst: list[mistakes.BadRow] = []
-    for block, scores, labels in models.scored(model, flags, options):
-        Y = models.with_parents(model, need_labels(block, flags["file"]))
-        if flags["report"]:
-            worst = mistakes.worst(worst, block, Y, labels, sum(len(part[0]) for part in parts))
-        parts.append((Y, labels.astype(np.int8), scores))
-        differences += block.differences
-    if all(np.isnan(truth).all() for truth, _, _ in parts):
-        raise InputError(
-            f"{name_of(flags['file'])} has no row with a known label. Check the file and --labels."
+def _print(
+    evaluation: Evaluation, figures: dict[str, Interval], comparison: Comparison | None, drift: Any
+) -> None:
+    print_facts(_overall(evaluation, figures), digits=".4f")
+    click.echo()
+    if len(labels := evaluation.by_label) > _MANY_LABELS:
+        click.echo(f"The {_COMMONEST} most frequent of {len(labels):,} labels. --json lists them all.")
+        labels = sorted(labels, key=lambda row: -row["support"])[:_COMMONEST]
+    print_table(labels, digits=".4f")
+    if drift:
+        click.echo(
+            f"\nThese rows differ from the training rows in {counted(len(drift), 'way')}, the largest first:"
         )
-    Y, labels, scores = map(np.concatenate, zip(*parts, strict=True))
-    return Y, labels, scores, list(merged(differences)), worst
+        print_table(drift[:_DRIFT_SHOWN], digits=".2f")
+    elif drift is None:
+        say(
+            "The model has no summary of its training rows, so drift was not checked. Train it again to get "
+            "one."
+        )
+    else:
+        say("No drift from the training rows was found.")
+    if comparison is not None:
+        click.echo(f"\nAgainst {printable(comparison.model)}, with the 95% interval of each difference:")
+        print_table(comparison.metrics, digits=".4f")
+        for title, rows in ("gained", comparison.gained), ("lost", comparison.lost):
+            if rows:
+                click.echo(f"\nThe labels that {title} most:")
+                print_table(rows, digits=".4f")
+        click.echo(f"\n{printable(comparison.summary)}")

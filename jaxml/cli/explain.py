@@ -10,11 +10,11 @@ import numpy as np
 from jaxml import review
 from jaxml.cli import models
 from jaxml.cli.files import name_of, noted, options_of
-from jaxml.cli.messages import printable, warn
+from jaxml.cli.messages import warn
 from jaxml.cli.rows import summary, tags
 from jaxml.cli.tables import print_json, print_table
 from jaxml.datasets import Dataset, reader
-from jaxml.errors import InputError, counted
+from jaxml.errors import InputError, counted, printable
 from jaxml.model import prediction
 from jaxml.model.auto import AutoModel
 from jaxml.review import explaining

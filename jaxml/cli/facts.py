@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from jaxml.model.auto import AutoModel
+from jaxml.model.linear import LinearModel
+from jaxml.model.linear_stream import LinearState
 from jaxml.model.ridge import RidgeModel
 from jaxml.model.stream import State
 from jaxml.model.svm import SVMModel
@@ -98,4 +100,33 @@ def _elm(state: State) -> dict[str, Any]:
     }
 
 
-_OWN_FACTS: dict[type, Any] = {SVMModel: _svm, RidgeModel: _ridge, AutoModel: _fit, State: _elm}
+def _linear(model: LinearModel) -> dict[str, Any]:
+    tree = {"children_at_each_depth": model.tree} if model.tree else {}
+    return {
+        "model": "linear",
+        "C": model.C,
+        **tree,
+        "min_labels": model.min_labels,
+        "dtype": model._scorer.dtype.name,
+    }
+
+
+def _linear_stream(state: LinearState) -> dict[str, Any]:
+    return {
+        "model": "linear stream",
+        "learning_rate": state.learning_rate,
+        "threshold": state.threshold,
+        "min_labels": state._settings.min_labels,
+        "rows_seen": state.rows_seen,
+        "dtype": state._scorer.precision,
+    }
+
+
+_OWN_FACTS: dict[type, Any] = {
+    LinearModel: _linear,
+    LinearState: _linear_stream,
+    SVMModel: _svm,
+    RidgeModel: _ridge,
+    AutoModel: _fit,
+    State: _elm,
+}

@@ -28,7 +28,9 @@ _INTERRUPTED = 130
 
 def run(flags: dict[str, Any], started: float) -> None:
     """The time limit counts from `started`, before the imports."""
-    claim_model(flags["output"], flags["file"], flags["hierarchy"], *flags["labels"])
+    claim_model(
+        flags["output"], flags["file"], flags["hierarchy"], flags["label_descriptions"], *flags["labels"]
+    )
     check_shares(**(wanted := given(flags, "precision", "recall")))
     _, model, stopped = fitted(flags, started, keeps_target=not wanted)
     try:
@@ -66,5 +68,7 @@ def fitted(flags: dict[str, Any], started: float, *, keeps_target: bool) -> tupl
         stopped.append(True)
         warn(["Stopped. Finishing the best model so far; Ctrl-C again gives it up."])
 
-    model = request.fit(data, inputs.groups_of(data, flags["groups"]), None, say, on_ctrl_c)
+    model = request.fit(
+        data, inputs.groups_of(data, flags["groups"]), None, say, on_ctrl_c, flags["label_descriptions"]
+    )
     return data, model, bool(stopped)

@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from jaxml.cli import cache
-from jaxml.errors import Advice, Cell, Option, Wording, message_of
+from jaxml.errors import Advice, Cell, Option, Wording, message_of, needing_full_install, printable
 from jaxml.runtime.memory import is_exhausted
 
 _MISTAKES = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
@@ -44,11 +44,6 @@ class UserError(click.ClickException):
     """A mistake in the flags or in a file."""
 
     exit_code = 2
-
-
-def printable(text: str) -> str:
-    """Escape control characters, so that a name from a file cannot steer the terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def _is_quiet() -> bool:
@@ -94,9 +89,10 @@ def reporting() -> Iterator[None]:
         warnings.filterwarnings("always", category=BlankTexts)
         warnings.showwarning = show
         try:
-            yield
+            with needing_full_install():
+                yield
             warn([str(BlankTexts(sum(blank)))] if blank else [])
-        except ValueError as error:
+        except (ValueError, ModuleNotFoundError) as error:
             raise UserError(printable(worded(error))) from None
         except (MemoryError, RuntimeError) as error:
             if isinstance(error, RuntimeError) and not is_exhausted(error):

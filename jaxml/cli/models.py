@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
+from scipy import sparse
 
 from jaxml.cli.files import noted
 from jaxml.cli.flags import given
@@ -17,6 +17,8 @@ from jaxml.errors import InputError, counting_rows_from
 from jaxml.io.options import Options
 from jaxml.model import prediction
 from jaxml.model.model import Model
+from jaxml.model.scorer import SearchingScorer
+from jaxml.model.scores import Scores
 from jaxml.model.targets import with_target
 from jaxml.storage import files
 
@@ -29,11 +31,11 @@ def check_device(flags: dict[str, Any]) -> None:
         prediction.engines().first_device(flags["device"])
 
 
-def loaded(flags: dict[str, Any]) -> Any:
+def loaded(flags: dict[str, Any], name: str = "model") -> Any:
     """Return the model or the stream state that the flags name, with any target that they set."""
     if given(flags, "precision", "recall") and (other := given(flags, "top_k", "threshold", "min_labels")):
         raise InputError(f"{flag(next(iter(other)))} would undo --precision or --recall. Pass one of them.")
-    return targeted(files.load(flags["model"], devices=flags.get("device")), flags)
+    return targeted(files.load(flags[name], devices=flags.get("device")), flags)
 
 
 def targeted(model: Any, flags: dict[str, Any]) -> Any:
@@ -52,19 +54,38 @@ def unlabelled(options: Options, schema: Any) -> Options:
     return replace(options, labels=False) if unasked else options
 
 
-def scored(model: Model, flags: dict[str, Any], options: Options) -> Iterator[tuple[Dataset, Any, Any]]:
-    """Yield each block of the file with its scores and its 0/1 labels."""
+class Scored(NamedTuple):
+    """A block of a file with its scores, which a label tree has only for each row's best labels."""
+
+    block: Dataset
+    scores: Scores
+    predicted: sparse.csr_array
+
+
+def scored(model: Model, flags: dict[str, Any], options: Options, *, quiet: bool = False) -> Iterator[Scored]:
     schema: Any = reader.schema_of(model)
-    width = max(model.n_labels, schema.n_features if schema.index_base is None else 0)
+    best, searches = (
+        max(prediction.MOST_PREDICTED, flags["top_k"] or 0, flags["min_labels"] or 0),
+        is_searching(model),
+    )
+    width = max(best if searches else model.n_labels, schema.n_features if schema.index_base is None else 0)
     rows = min(_BLOCK_ROWS, max(1, _BLOCK_CELLS // width))
     labelling, done = prediction.labelling(model, **given(flags, "top_k", "threshold", "min_labels")), 0
     placement = {"memory_budget": flags["memory_budget"], "devices": flags["device"]}
     blocks = reader.blocks(flags["file"], options, schema, rows=rows, implied=added_parents(model))
-    for block in map(noted, blocks):
+    for block in blocks if quiet else map(noted, blocks):
         with counting_rows_from(done):
-            scores = prediction.decision_function(model, block._table, **placement)
-        yield block, scores, labelling(scores)
+            if searches:
+                scores = Scores(*prediction.top_labels(model, block._table, k=best, **placement)[::-1])
+            else:
+                scores = Scores(prediction.decision_function(model, block._table, **placement))
+        predicted = scores.as_sparse(labelling(scores), model.n_labels)
+        yield Scored(block, scores, model._rule.hierarchy.closed(predicted) if searches else predicted)
         done += len(block)
+
+
+def is_searching(model: Model) -> bool:
+    return isinstance(model._scorer, SearchingScorer)
 
 
 def added_parents(model: Model) -> list[str]:
@@ -73,7 +94,10 @@ def added_parents(model: Model) -> list[str]:
     return [name for name in parents if name not in model._schema.label_columns]
 
 
-def with_parents(model: Model, labels: Labels) -> np.ndarray:
-    """Return a file's labels as indicators, with those that the model's hierarchy implies."""
-    hierarchy = model._rule.hierarchy
-    return (Labels.of_signs(hierarchy.signs(labels.signs)) if hierarchy else labels).indicators()
+def with_parents(model: Model, labels: Labels) -> Labels:
+    """Return a file's labels, with those that the model's hierarchy implies."""
+    if not (hierarchy := model._rule.hierarchy):
+        return labels
+    return (
+        hierarchy.implied(labels) if is_searching(model) else Labels.of_signs(hierarchy.signs(labels.signs))
+    )

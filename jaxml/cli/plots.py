@@ -69,18 +69,19 @@ def curve(relevant: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 @_plot
-def precision_recall(axes: Any, relevant: np.ndarray, scores: np.ndarray, predicted: np.ndarray) -> None:
-    """Plot the precision-recall curve of all cells, and mark the point of the predicted labels."""
+def precision_recall(
+    axes: Any, relevant: np.ndarray, scores: np.ndarray, predicted: np.ndarray, positives: int, cells: int
+) -> None:
+    """Plot the precision-recall curve of some of the cells, and mark the point of the predictions."""
     recall, precision = curve(relevant, scores)
+    recall = recall * relevant.sum() / positives
     axes.plot(
         [0, *recall], [precision[0], *precision], color=_BLUE, drawstyle="steps-pre", label="Any threshold"
     )
     if predicted.any():
         hits = (relevant & predicted).sum()
-        axes.plot(
-            hits / relevant.sum(), hits / predicted.sum(), "o", color=_ORANGE, ms=8, label="As predicted"
-        )
-    axes.axhline(relevant.mean(), color=_GREY, ls="--", lw=1, label="Chance")
+        axes.plot(hits / positives, hits / predicted.sum(), "o", color=_ORANGE, ms=8, label="As predicted")
+    axes.axhline(positives / cells, color=_GREY, ls="--", lw=1, label="Chance")
     axes.set(xlim=_UNIT, ylim=_UNIT, xlabel="Recall", ylabel="Precision")
     axes.figure.legend(loc="outside upper center", ncols=3)
 

@@ -25,9 +25,11 @@ def run(flags: dict[str, Any]) -> None:
     options = models.unlabelled(options, schema)
     kinds, done = [kind for kind in ("scores", "probabilities") if flags[kind]], 0
     with output.table() as writer:
-        answers = Answers(writer, best_first=bool(flags["top_k"]))
+        answers = Answers(writer, best_first=bool(flags["top_k"]), only_best=models.is_searching(model))
         for block, scores, labels in models.scored(model, flags, options):
-            shown = {k: scores if k == "scores" else model._rule.probabilities(scores) for k in kinds}
+            shown = {
+                k: scores.values if k == "scores" else model._rule.probabilities_of(scores) for k in kinds
+            }
             answers.write(done, block, labels, scores, shown)
             done += len(block)
         answers.start(schema.id_columns, schema.label_names, kinds)  # also if the file had no rows

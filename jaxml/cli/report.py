@@ -3,33 +3,30 @@
 from __future__ import annotations
 
 import base64
+import math
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from jaxml import __version__, metrics
+from jaxml import __version__
 from jaxml.cli import mistakes, plots
+from jaxml.cli.comparison import Comparison
+from jaxml.cli.evaluation import Evaluation
 from jaxml.cli.facts import model_facts
 from jaxml.cli.files import name_of
 from jaxml.cli.flags import given
-from jaxml.cli.messages import flag, printable, worded
+from jaxml.cli.messages import flag, worded
 from jaxml.cli.tables import fact_lines, records, shown
-from jaxml.errors import counted
+from jaxml.errors import counted, printable
+from jaxml.metrics.intervals import Interval
+from jaxml.model.scores import Scores
 
-
-class Evaluation(NamedTuple):
-    """A model's predictions for a file, with their metrics."""
-
-    model: Any
-    Y: np.ndarray
-    labels: np.ndarray
-    scores: np.ndarray
-    overall: dict[str, Any]
-    by_label: list[dict[str, Any]]
-    differences: list[str]
-    worst: list[mistakes.BadRow]
+# The page lists at most this many labels, the most frequent ones.
+_MOST_LABELS = 1024
 
 
 class _Figure(NamedTuple):
@@ -38,11 +35,17 @@ class _Figure(NamedTuple):
     svg: str
 
 
-def page(evaluation: Evaluation, flags: dict[str, Any]) -> str:
-    """Return the report as HTML."""
-    Y, predicted, by_label = evaluation.Y, evaluation.labels, evaluation.by_label
+def page(
+    evaluation: Evaluation,
+    figures: dict[str, Interval],
+    comparison: Comparison | None,
+    drift: Any,
+    flags: dict[str, Any],
+) -> str:
+    """Return the report as HTML. `drift` is None for a model that has no summary of its training rows."""
+    Y, predicted, by_label = evaluation.truth, evaluation.predicted, evaluation.by_label
     changes = given(flags, "precision", "recall", "top_k", "threshold", "min_labels", "convention")
-    facts = {name: value for name, value in model_facts(evaluation.model).items() if name != "label_names"}
+    facts = {name: value for name, value in model_facts(evaluation.trained).items() if name != "label_names"}
     baseline_labels = mistakes.best_constant_prediction(Y)
     return _template().render(
         title=f"{Path(flags['model']).name} on {Path(name_of(flags['file'])).name}",
@@ -52,13 +55,16 @@ def page(evaluation: Evaluation, flags: dict[str, Any]) -> str:
             *(f"{flag(name)} {value}" for name, value in changes.items()),
         ],
         warnings=[worded(difference) for difference in evaluation.differences],
-        overall=evaluation.overall,
-        baseline=_baseline_metrics(Y, baseline_labels, flags),
+        overall=figures,
+        comparison=comparison,
+        drift=drift,
+        most_labels=_MOST_LABELS,
+        baseline=_baseline_metrics(evaluation, baseline_labels),
         baseline_labels=[by_label[j]["label"] for j in baseline_labels],
         figures=_figures(evaluation),
         worst=evaluation.worst,
         confusions=[(by_label[j], by_label[k], count) for j, k, count in mistakes.confusions(Y, predicted)],
-        never_predicted=[by_label[j] for j in np.flatnonzero(~predicted.any(axis=0))],
+        never_predicted=[by_label[j] for j in np.flatnonzero(predicted.sum(axis=0) == 0)],
         by_label=by_label,
         settings=fact_lines(facts),
         version=__version__,
@@ -87,17 +93,30 @@ def _without_control_characters(value: Any) -> Any:
     return value if hasattr(value, "__html__") else printable(str(value))
 
 
-def _baseline_metrics(Y: np.ndarray, labels: np.ndarray, flags: dict[str, Any]) -> dict[str, Any]:
+def _baseline_metrics(evaluation: Evaluation, labels: np.ndarray) -> dict[str, Any]:
     """Return the metrics of predicting `labels` for every row, and of ranking by frequency."""
-    predicted = np.broadcast_to(np.isin(np.arange(Y.shape[1]), labels), Y.shape)
-    frequency = np.broadcast_to((Y == 1).mean(axis=0), Y.shape)
-    return metrics.evaluate(Y, predicted, frequency, **given(flags, "convention"))
+    (rows, width), scores = evaluation.truth.shape, evaluation.scores
+    predicted = sparse.csr_array(np.ones((rows, 1), bool)) @ sparse.csr_array(
+        np.isin(np.arange(width), labels)[None]
+    )
+    ranking = Scores(evaluation.truth.positive.sum(axis=0)[None].astype(np.float64))
+    ranking = ranking if scores.labels is None else ranking.top(scores.labels.shape[1])
+    ranking = Scores(
+        *(part if part is None else np.broadcast_to(part, scores.values.shape) for part in ranking)
+    )
+    return {
+        name: draws[0]
+        for name, draws in replace(evaluation, predicted=predicted, scores=ranking).draws.items()
+    }
 
 
 def _figures(evaluation: Evaluation) -> Iterator[_Figure]:
-    model, known = evaluation.model._model, ~np.isnan(evaluation.Y)
-    relevant, sigmoids = evaluation.Y[known] == 1, model.calibration
-    values = (evaluation.scores if sigmoids is None else model._rule.probabilities(evaluation.scores))[known]
+    model, truth, scores = evaluation.trained._model, evaluation.truth, evaluation.scores
+    positive, unknown, chosen = map(
+        scores.cells_of, (truth.positive, truth.unknown, evaluation.predicted > 0)
+    )
+    relevant, sigmoids = positive[~unknown], model.calibration
+    values = (scores.values if sigmoids is None else model._rule.probabilities_of(scores))[~unknown]
     if relevant.any():
         support, f1 = (
             np.array([row[key] for row in evaluation.by_label], float) for key in ("support", "f1")
@@ -109,7 +128,9 @@ def _figures(evaluation: Evaluation) -> Iterator[_Figure]:
         yield _Figure("F1 against label frequency", caption, plots.f1_by_frequency(support, f1))
         kind = "scores" if sigmoids is None else "probabilities"
         caption = f"All labels together, as one threshold moves through their {kind}."
-        svg = plots.precision_recall(relevant, values, evaluation.labels[known] == 1)
+        caption += f" Each row's {scores.values.shape[1]} best labels count." * (scores.labels is not None)
+        totals = truth.positive.nnz, math.prod(truth.shape) - truth.unknown.nnz
+        svg = plots.precision_recall(relevant, values, chosen[~unknown], *totals)
         yield _Figure("Precision and recall", caption, svg)
     caption = "Points on the diagonal mean that the probabilities can be taken at their word."
     if sigmoids is None:

@@ -24,7 +24,7 @@ _COLUMNS = {
 
 
 def run(flags: dict[str, Any], started: float) -> None:
-    inputs = flags["file"], flags["like"], flags["hierarchy"], *flags["labels"]
+    inputs = flags["file"], flags["like"], flags["hierarchy"], flags["label_descriptions"], *flags["labels"]
     output = Destination.of_table(flags["output"], *inputs)
     data, model, _ = fit.fitted(flags, started, keeps_target=False)
     found = review.doubts(model, data, **given(flags, "limit"))

@@ -28,7 +28,8 @@ def summary(data: Dataset, row: int, length: int = _CHARACTERS) -> str:
 
 
 def tags(data: Dataset, row: int) -> list[str]:
-    return [] if data.Y is None else [data.label_names[j] for j in np.flatnonzero(data.Y[row] == 1)]
+    labels = data._labels
+    return [] if labels is None else [data.label_names[j] for j in labels.positive[[row]].indices]
 
 
 def _spelt(value: object) -> str:

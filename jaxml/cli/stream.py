@@ -13,7 +13,7 @@ from typing import Any
 import click
 import jax
 
-from jaxml import elm
+from jaxml import elm, linear
 from jaxml.cli import models, signals
 from jaxml.cli.answers import Answers
 from jaxml.cli.destinations import claim_model
@@ -25,6 +25,8 @@ from jaxml.cli.tables import print_facts, shown
 from jaxml.cli.writers import Csv, JsonLines
 from jaxml.datasets import Dataset, reader
 from jaxml.errors import InputError
+from jaxml.model.scores import Scores
+from jaxml.model.stream import StreamState
 from jaxml.storage import files
 from jaxml.storage.bookmark import SETUP, Bookmark
 from jaxml.storage.container import is_model_file
@@ -68,6 +70,12 @@ def _check(flags: dict[str, Any]) -> None:
         )
     if flags["start"] and (idle := given(flags, *SETUP)):
         raise InputError(f"{flag(next(iter(idle)))} shapes a new learner, but --from has one. Leave one out.")
+    if flags["linear"] and (idle := given(flags, "n_hidden", "ridge", "activation", "forgetting", "seed")):
+        raise InputError(f"{flag(next(iter(idle)))} belongs to the ELM. Leave out either it or --linear.")
+    if flags["learning_rate"] is not None:
+        if not (flags["linear"] or flags["resume"]):
+            raise InputError("--learning-rate belongs to the linear learner. Add --linear, or leave it out.")
+        linear.init(1, 1, learning_rate=flags["learning_rate"])
     models.check_device(flags)
     # A learner of one unit has the settings checked now, and not after the warm-up.
     if doubtful := given(flags, "ridge", "forgetting", "threshold"):
@@ -97,9 +105,10 @@ def _start(flags: dict[str, Any]) -> tuple[StreamLearner, Bookmark]:
 
 def _state(path: str, device: str | None) -> tuple[Any, Bookmark | None]:
     state, mark = files.read(path, devices=device)
-    if not isinstance(state, elm.State):
+    if not isinstance(state, StreamState):
         raise InputError(
-            f"{path} is not an ELM, so it cannot go on learning. Pass a state from train --elm or stream."
+            f"{path} is not a stream state, so it cannot go on learning. Pass a state from train --elm or "
+            "stream."
         )
     return state, mark
 
@@ -111,7 +120,9 @@ def _bookmark_in(path: str) -> Bookmark | None:
         return None
 
 
-def _resumed(state: elm.State, mark: Bookmark, setup: dict[str, Any], flags: dict[str, Any]) -> StreamLearner:
+def _resumed(
+    state: StreamState, mark: Bookmark, setup: dict[str, Any], flags: dict[str, Any]
+) -> StreamLearner:
     for name, value in setup.items():
         if value != mark.setup.get(name):
             before = (
@@ -166,7 +177,7 @@ class _Run:
             _check_same_rows(after.mark, self._saved, self._flags)
         if replayed <= 0 and not self._flags["summary"]:
             extra = {"scores": scores} if self._flags["scores"] else {}
-            self._answers.write(self.learner.mark.rows, piece, labels, scores, extra)
+            self._answers.write(self.learner.mark.rows, piece, labels, Scores(scores), extra)
         self.learner, every = after, self._flags["report_every"] or _REPORT_ROWS
         if after.mark.rows // every > self._reported.rows // every:
             self._report(labels.shape[1])

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from jaxml import elm
+from jaxml import elm, linear
 from jaxml.data.blank import BlankTexts
 from jaxml.data.dataset import joined
 from jaxml.datasets import Dataset, prepare
@@ -34,7 +34,7 @@ _PREPARING = ("scale", "terms", "embedder")
 class StreamLearner:
     """It never changes, so whichever one is at hand when a signal comes can be saved."""
 
-    state: elm.State | None
+    state: Any
     mark: Bookmark
     device: str | None
     held: tuple[Dataset, ...] = ()
@@ -66,14 +66,14 @@ class StreamLearner:
         after = replace(self, state=state, mark=_counted(passed(self.mark, piece), Y, labels))
         return after._holding(piece) if self.mark.warming_up else after, scores, labels
 
-    def _tested_and_trained(self, state: elm.State, piece: Dataset) -> tuple[elm.State, np.ndarray]:
+    def _tested_and_trained(self, state: Any, piece: Dataset) -> tuple[Any, np.ndarray]:
         X = piece._table
         if not self.mark.warming_up:
-            return elm.prequential(state, X, piece.Y)
+            return _learner_of(state).prequential(state, X, piece.Y)
         # Scales from a few rows may not suit these. They are held, and the next learner will take them.
         with contextlib.suppress(ValueError):
-            return elm.prequential(state, X, piece.Y)
-        return state, elm.decision_function(state, X)
+            return _learner_of(state).prequential(state, X, piece.Y)
+        return state, linear.decision_function(state, X)
 
     def _holding(self, piece: Dataset) -> StreamLearner:
         learner, refits = replace(self, held=(*self.held, piece)), self._refits
@@ -94,15 +94,24 @@ class StreamLearner:
         settings.pop("warm_up", None)
         preparation = prepare(data, **{name: settings.pop(name) for name in _PREPARING if name in settings})
         X = preparation.transform(data._table)
-        state = elm.train(X, data.Y, unknown="skip", devices=self.device, **settings)
+        state: Any
+        if settings.pop("linear", False):
+            start = linear.init(X.shape[1], len(data.label_names), normalize=sparse.issparse(X), **settings)
+            state = linear.update(start, X, data.Y)
+        else:
+            state = elm.train(X, data.Y, unknown="skip", devices=self.device, **settings)
         return replace(self, state=preparation.attach(state))
 
 
-def _with_labels(state: elm.State, names: tuple[str, ...]) -> elm.State:
+def _learner_of(state: Any) -> Any:
+    return linear if isinstance(state, linear.State) else elm
+
+
+def _with_labels(state: Any, names: tuple[str, ...]) -> Any:
     if state.label_names is None:
         state = replace(state, _schema=replace(state._schema, label_names=names[: state.n_labels]))
     new = names[state.n_labels :]
-    return elm.add_labels(state, len(new), names=new) if new else state
+    return _learner_of(state).add_labels(state, len(new), names=new) if new else state
 
 
 def passed(mark: Bookmark, piece: Dataset) -> Bookmark:

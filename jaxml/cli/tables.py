@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from jaxml.cli.messages import printable
+from jaxml.errors import printable
 
 # A list in text shows this many items. JSON has them all.
 _ITEMS_SHOWN = 20

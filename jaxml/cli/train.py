@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxml import elm, ridge, svm
+from jaxml import elm, linear, ridge, svm
 from jaxml.auto.inputs import groups_of
 from jaxml.cli import large, models
 from jaxml.cli.destinations import claim_model, save_model
@@ -42,7 +42,13 @@ def run(flags: dict[str, Any]) -> None:
     models.check_device(flags)
     streams = flags["ridge_regression"] and flags["groups"] is None and large.is_large(flags["file"])
     fit: Callable[..., Any]
-    if flags["ridge_regression"]:
+    if flags["linear"]:
+        fit = _linear(flags)
+    elif flags["tree"] is not None:
+        raise InputError(
+            "--tree and --no-tree belong to the linear learner. Add --linear, or leave them out."
+        )
+    elif flags["ridge_regression"]:
         fit = functools.partial(ridge.train_blocks if streams else ridge.train, **_ridge(flags))
     else:
         _refuse(flags, _RIDGE, "belongs to kernel ridge. Add --ridge-regression, or leave it out.")
@@ -54,7 +60,8 @@ def run(flags: dict[str, Any]) -> None:
     labels = need_labels(data, flags["file"])
     say_size(rows, data)
     scale = flags["scale"] or ("none" if flags["kernel"] in _UNSCALED_KERNELS else "auto")
-    preparation = prepare(data, scale=scale, **given(flags, "terms", "embedder"))
+    terms = {"terms": "pairs"} if flags["linear"] and data._schema.text_columns else {}
+    preparation = prepare(data, scale=scale, **terms | given(flags, "terms", "embedder"))
     if len(data) < rows:
         say(f"The preparation is fitted to a sample of {counted(len(data), 'row')}.")
     say(*preparation.describe())
@@ -88,6 +95,27 @@ def _elm(flags: dict[str, Any]) -> Callable[..., Any]:
     _refuse(flags, others, "belongs to the SVM. Leave out either it or --elm.")
     settings = given(flags, *_ELM, "min_labels", "seed", "dtype")
     return functools.partial(elm.train, devices=flags["device"], unknown="skip", **settings)
+
+
+def _linear(flags: dict[str, Any]) -> Callable[..., Any]:
+    others = (
+        "elm",
+        "ridge_regression",
+        "kernel",
+        "tune",
+        "max_steps",
+        *_PARAMETERS,
+        *_COSTS,
+        *_REDUCTION,
+        *_TUNING,
+    )
+    _refuse(flags, (*others, *_RIDGE, *_ELM), "belongs to another learner. Leave out either it or --linear.")
+    if len(flags["C"] or ()) > 1:
+        raise InputError("-C has several values. Pass one.")
+    memory.parse(flags["memory_budget"])
+    settings = given(flags, "tol", "tree", "min_labels", "seed", "dtype", "memory_budget")
+    settings |= {"devices": flags["device"], "progress": False if flags["quiet"] else None}
+    return functools.partial(linear.train, C=(flags["C"] or [1.0])[0], **settings)
 
 
 def _svm(flags: dict[str, Any]) -> Callable[..., Any]:

@@ -11,8 +11,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from jaxml.cli.messages import printable
-from jaxml.errors import InputError
+from jaxml.errors import InputError, printable
 
 # Each column's name, and the type of its values: int, float, str, list (of strings) or dict (of floats).
 Columns = Sequence[tuple[str, type]]

@@ -19,6 +19,7 @@ from jaxml.features.encoding import block_for
 from jaxml.features.numbers import SCALES, Numbers
 from jaxml.features.pipeline import Features, checksum_of_texts, require_features
 from jaxml.features.steps import Computation, Concatenate, FeatureBlock, MatrixStep, UnitRows
+from jaxml.features.summary import Summary
 from jaxml.features.terms import Embed, TfIdf, Tokenize
 from jaxml.model.model import TakesRows
 from jaxml.storage import preparation
@@ -153,4 +154,7 @@ def prepare(data: Dataset, *, scale: str = "auto", terms: Any = "words", embedde
     wide = sum(len(column.categories) for column in schema.non_numeric) > MOST_DENSE_CATEGORIES
     is_sparse = sparse.issparse(table.numbers) or bool(analysers and schema.text_columns) or wide
     output = Concatenate(tuple(parts), is_sparse)
-    return Preparation(schema, Features(tuple(blocks), (output,), checksum_of_texts(table)))
+    return Preparation(
+        schema,
+        Features(tuple(blocks), (output,), checksum_of_texts(table), Summary.fit(table, schema, blocks)),
+    )

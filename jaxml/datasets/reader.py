@@ -18,7 +18,7 @@ from jaxml.data.dataset import Dataset, joined
 from jaxml.data.labels import Labels
 from jaxml.data.schema import Schema
 from jaxml.datasets.like import schema_of
-from jaxml.errors import InputError
+from jaxml.errors import InputError, needing_full_install
 from jaxml.io import memory
 from jaxml.io.align import Aligner, assembled
 from jaxml.io.formats import parsed, parsed_folder
@@ -74,7 +74,8 @@ def read(source: Any, *, labels: Any = None, like: Any = None, **options: Any) -
     InputError
         If the file is damaged, ambiguous or beyond the limits. The message gives the line and a remedy.
     """
-    return _warned(whole(*_checked(source, labels=labels, **options), schema_of(like)))
+    with needing_full_install():
+        return _warned(whole(*_checked(source, labels=labels, **options), schema_of(like)))
 
 
 def read_blocks(

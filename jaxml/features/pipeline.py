@@ -15,6 +15,7 @@ from jaxml.data.schema import Schema
 from jaxml.data.table import Table
 from jaxml.errors import InputError, quoted
 from jaxml.features.steps import ByContent, Computation, Concatenate, FeatureBlock, MatrixStep, Step, step
+from jaxml.features.summary import Summary
 from jaxml.features.terms import Embed, TfIdf
 from jaxml.runtime.fields import require
 
@@ -31,6 +32,7 @@ class Features(ByContent):
     blocks: tuple[FeatureBlock, ...]
     outputs: tuple[MatrixStep, ...]
     training_texts: int | None = None  # their checksum
+    summary: Summary | None = None
 
     @property
     def width(self) -> int:

@@ -179,11 +179,17 @@ class UnitRows(MatrixStep):
 
 
 def unit_rows(X: Matrix) -> Matrix:
+    if not isinstance(X, np.ndarray):
+        return with_data(X, unit_values(X.data, X.indptr))
     lengths = np.sqrt(squared_lengths(X))
-    lengths[lengths == 0] = 1
-    if isinstance(X, np.ndarray):
-        return X / lengths[:, None]
-    return with_data(X, X.data / np.repeat(lengths, np.diff(X.indptr)))
+    return X / np.where(lengths > 0, lengths, 1)[:, None]
+
+
+def unit_values(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Return the values of sparse rows that are brought to unit length."""
+    sizes = np.diff(starts)
+    lengths = np.sqrt(np.add.reduceat(np.square(values, dtype=np.float64), starts[:-1][sizes > 0]))
+    return values / np.repeat(np.where(lengths > 0, lengths, 1), sizes[sizes > 0])
 
 
 def squared_lengths(X: Matrix) -> np.ndarray:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import collections
+import itertools
 import os
 from collections.abc import Iterator
 from functools import cached_property
@@ -14,11 +16,14 @@ from jaxml.data.checks import Matrix
 from jaxml.data.schema import Schema
 from jaxml.errors import InputError, Option, counted, quoted
 from jaxml.features import text
-from jaxml.features.steps import Computation, FeatureBlock, MatrixStep, Step, step, unit_rows
+from jaxml.features.steps import Computation, FeatureBlock, MatrixStep, Step, step, unit_rows, unit_values
 from jaxml.runtime.fields import array, require
 
 # In fewer rows than this, most useful terms occur only once.
 _ROWS_TO_DROP_RARE_TERMS = 100
+_COMMONEST = 100
+# Up to this many tokens are looked up one by one, which spares building several sparse matrices.
+_FEW_TOKENS = 200
 
 
 @step
@@ -52,7 +57,7 @@ class TfIdf(FeatureBlock):
         """Return the step for the training rows, and its result on them."""
         limits, (counts, terms) = text.ANALYSERS[analyser], text.count_terms(run(tokens), analyser)
         n_rows, rows = counts.shape[0], np.diff(counts.indptr)
-        common = np.flatnonzero(rows >= (limits.fewest_rows if n_rows >= _ROWS_TO_DROP_RARE_TERMS else 1))
+        common = np.flatnonzero(rows >= _fewest_rows(analyser, n_rows))
         kept = np.array(sorted(common.tolist(), key=terms.__getitem__), np.intp)
         kept = kept[np.sort(np.argsort(-rows[kept], kind="stable")[: limits.most_terms])]
         idf = np.log((1 + n_rows) / (1 + rows[kept].astype(np.int64))) + 1
@@ -75,11 +80,25 @@ class TfIdf(FeatureBlock):
         return self.of_tokens(run(self.tokens))
 
     def of_tokens(self, tokens: text.Tokens) -> sparse.csr_array:
+        if len(tokens.ids) + len(tokens.starts) <= _FEW_TOKENS:
+            return self._of_few(tokens)
         counts, terms = text.count_terms(tokens, self.analyser)
-        position = self._positions
+        position = self.positions
         columns = np.array([position.get(term, -1) for term in terms], np.int32)
         known = np.argsort(columns)[np.count_nonzero(columns < 0) :]
         return self._weighted(counts[:, known], columns[known])
+
+    def rows_with(self, training_rows: int) -> np.ndarray:
+        """Return how many of the training rows had each term."""
+        return np.round((1 + training_rows) * np.exp(1 - self.idf) - 1)
+
+    def fewest_rows(self, training_rows: int) -> int:
+        return _fewest_rows(self.analyser, training_rows)
+
+    @cached_property
+    def commonest(self) -> np.ndarray:
+        """The positions of the most frequent terms."""
+        return np.argsort(self.idf, kind="stable")[:_COMMONEST]
 
     def names(self, schema: Schema) -> Iterator[str]:
         mark = text.ANALYSERS[self.analyser].mark
@@ -92,19 +111,34 @@ class TfIdf(FeatureBlock):
     def _weighted(self, counts: sparse.csc_array, columns: np.ndarray) -> sparse.csr_array:
         """`counts` has a column for each of the increasing positions `columns` in the vocabulary."""
         X = counts.tocsr()
-        indices = columns[X.indices]
-        values = 1 + np.log(X.data) if text.ANALYSERS[self.analyser].sublinear else X.data
-        return unit_rows(
-            sparse.csr_array((values * self.idf[indices], indices, X.indptr), (X.shape[0], self.width))
-        )
+        return self._of_counts(X.data, columns[X.indices], X.indptr)
+
+    def _of_few(self, tokens: text.Tokens) -> sparse.csr_array:
+        analyser, strings = text.ANALYSERS[self.analyser], [tokens.strings[i] for i in tokens.ids.tolist()]
+        cells, starts = list[tuple[int, int]](), [0]
+        for start, end in itertools.pairwise(tokens.starts.tolist()):
+            counts: Any = collections.Counter(
+                map(self.positions.get, text.terms_of(strings[start:end], analyser))
+            )
+            counts.pop(None, 0)
+            cells += sorted(counts.items())
+            starts.append(len(cells))
+        indices, values = np.array(cells, np.int32).reshape(-1, 2).T.copy()
+        return self._of_counts(values.astype(np.float64), indices, np.array(starts, np.int32))
+
+    def _of_counts(self, counts: np.ndarray, indices: np.ndarray, starts: np.ndarray) -> sparse.csr_array:
+        values = (1 + np.log(counts) if text.ANALYSERS[self.analyser].sublinear else counts) * self.idf[
+            indices
+        ]
+        return sparse.csr_array((unit_values(values, starts), indices, starts), (len(starts) - 1, self.width))
 
     @cached_property
-    def _positions(self) -> dict[str, int]:
+    def positions(self) -> dict[str, int]:
         return dict(zip(self.vocabulary, range(self.width), strict=True))
 
     def _validate(self) -> None:
         require(self.analyser in text.ANALYSERS, "analyser is not known")
-        require(len(self._positions) == self.width, "vocabulary repeats a term")
+        require(len(self.positions) == self.width, "vocabulary repeats a term")
         require(len(self.idf) == self.width and (self.idf > 0).all(), "idf does not suit its vocabulary")
 
 
@@ -192,6 +226,10 @@ class Embed(FeatureBlock):
     def _validate(self) -> None:
         require(self.embedder and self.width, "its embedder has no name or no probe")
         require(self.window is None or self.window > 2, "its window has no room for a token")
+
+
+def _fewest_rows(analyser: str, n_rows: int) -> int:
+    return text.ANALYSERS[analyser].fewest_rows if n_rows >= _ROWS_TO_DROP_RARE_TERMS else 1
 
 
 def _embedders() -> Any:

@@ -156,10 +156,21 @@ ANALYSERS = {
 
 def count_terms(tokens: Tokens, analyser: str) -> tuple[sparse.csc_array, list[str]]:
     """Return how often each text has each term, and the terms, which are in no particular order."""
-    terms = Tokens.of(map(ANALYSERS[analyser].terms, tokens.strings))
     if ANALYSERS[analyser].pairs:
-        return _count_with_pairs(tokens, terms)
+        return _count_with_pairs(tokens, Tokens.of(map(ANALYSERS[analyser].terms, tokens.strings)))
+    return count_words(tokens, analyser)
+
+
+def count_words(tokens: Tokens, analyser: str) -> tuple[sparse.csc_array, list[str]]:
+    """`count_terms` without any pairs."""
+    terms = Tokens.of(map(ANALYSERS[analyser].terms, tokens.strings))
     return (tokens.counts() @ terms.counts()).tocsc(), terms.strings
+
+
+def terms_of(tokens: list[str], analyser: Analyser) -> list[str]:
+    """Return one text's terms, each as often as it occurs. For a few texts this is faster than counting."""
+    terms = [term for token in tokens for term in analyser.terms(token)]
+    return [*terms, *map(" ".join, itertools.pairwise(terms))] if analyser.pairs else terms
 
 
 def _count_with_pairs(tokens: Tokens, terms: Tokens) -> tuple[sparse.csc_array, list[str]]:

@@ -61,7 +61,7 @@ class Problem:
         X, lengths = self.X, np.diff(self.X.indptr)
         entries = [X.nnz if block.rows is None else int(lengths[block.rows].sum()) for block in blocks]
         rooms = self._rooms(blocks, entries)
-        workers, spare = self._workers(rooms)
+        workers, spare = self._workers(rooms, sum(block.width + 1 for block in blocks if block.rows is None))
         squared_length = float(np.einsum("i,i->", X.data, X.data, dtype=np.float64)) / max(
             (lengths > 0).sum(), 1
         )
@@ -101,8 +101,11 @@ class Problem:
             rooms[block.width] = Room(*map(max, sizes, rooms.get(block.width, sizes)))
         return rooms
 
-    def _workers(self, rooms: dict[int, Room]) -> tuple[Sequence[Device], int]:
-        """Return as many workers as leave half of the budget for the model, and the bytes that they leave."""
+    def _workers(self, rooms: dict[int, Room], full_columns: int) -> tuple[Sequence[Device], int]:
+        """Return as many workers as leave half of the budget for the model, and the bytes that they leave.
+
+        `full_columns` of the model may keep a weight for every feature.
+        """
         item, backend = self.X.dtype.itemsize, self.backend
         weights = sum(item * room.features * room.labels for room in rooms.values())
         rows = max(
@@ -110,7 +113,8 @@ class Problem:
         )
         each, held = weights + rows, (item + 4) * self.X.nnz
         if held + each > backend.budget:
-            self._refuse(held + 2 * each - backend.budget)
+            model = _WEIGHT_COPIES * (item + 4) * full_columns * min(self.X.shape[1], self.X.nnz)
+            self._refuse(held + 2 * max(each, model) - backend.budget)
         count = min(max((backend.budget - held) // (2 * each), 1), backend.sharing)
         return backend.workers[
             : count * len(backend.workers) // backend.sharing

@@ -19,6 +19,8 @@ from jaxml.runtime.arrays import namespace
 from jaxml.runtime.pytrees import is_traced
 
 Convention = Literal["sklearn", "mulan"]
+# Metrics that are means over the rows: each one's value in each row, and how much that row counts.
+ByRow = dict[str, tuple[Any, Any]]
 
 # Ranking takes about 80 bytes of scratch per cell. Smaller blocks would spend their time in Python.
 _BLOCK_CELLS = 2**17
@@ -58,6 +60,9 @@ class Truth:
         """Return the weighted mean as a result, which is NaN if nothing has weight."""
         total = weights.sum()
         return self.result(self.xp.where(total > 0, ratio((values * weights).sum(), total), np.nan))
+
+    def means(self, figures: ByRow) -> dict[str, Any]:
+        return {name: self.mean(values, self.weights * counts) for name, (values, counts) in figures.items()}
 
     @cached_property
     def labels(self) -> Labels:

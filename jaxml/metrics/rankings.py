@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxml.metrics.blocks import Convention, Truth, follows_mulan, ratio, truth_of
+from jaxml.metrics.blocks import ByRow, Convention, Truth, follows_mulan, ratio, truth_of
 from jaxml.runtime.arrays import imported_jax, namespace
 
 
@@ -38,14 +38,17 @@ def average_precision(
 
 def ranking_metrics(truth: Truth, scores: Any, mulan: bool) -> dict[str, float]:
     """Every metric of this module, from one sort of each row."""
+    return truth.means(by_row(truth, scores, mulan))
+
+
+def by_row(truth: Truth, scores: Any, mulan: bool) -> ByRow:
     blocks = [truth.xp.stack(_row_metrics(signs, values)) for _, signs, values in truth.with_scores(scores)]
     error, depth, disorder, precision, true, known = truth.xp.concatenate(blocks, axis=1)
-    weights = truth.weights * (known > 0)
     return {
-        "one_error": truth.mean(error, weights),
-        "coverage": truth.mean(depth, weights),
-        "ranking_loss": truth.mean(disorder, weights),
-        "average_precision": truth.mean(precision, weights * (true > 0) if mulan else weights),
+        "one_error": (error, known > 0),
+        "coverage": (depth, known > 0),
+        "ranking_loss": (disorder, known > 0),
+        "average_precision": (precision, (true if mulan else known) > 0),
     }
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from jaxml.data.labels import Labels
-from jaxml.metrics.blocks import Convention, Truth, follows_mulan, ratio, truth_of
+from jaxml.metrics.blocks import ByRow, Convention, Truth, follows_mulan, ratio, truth_of
 from jaxml.runtime.arrays import einsum
 
 
@@ -70,16 +70,20 @@ def _measure(key: str, Y_true: Any, Y_pred: Any, sample_weight: Any, convention:
 
 def set_metrics(truth: Truth, Y_pred: Any, mulan: bool) -> dict[str, float]:
     """Every metric of this module, from one pass over the cells."""
-    by_row, by_label = count(truth, Y_pred)
-    hits, true, predicted, known = by_row
-    wrong, weights = true + predicted - 2 * hits, truth.weights * (known > 0)
-    rows = {f"example_{key}": rate for key, rate in rates(by_row, mulan).items()}
-    rows["exact_match"] = wrong == 0
-    return {
-        "hamming_loss": truth.result((weights * wrong).sum() / (weights * known).sum()),
-        **{key: truth.mean(rate, weights) for key, rate in rows.items()},
+    rows, by_label = count(truth, Y_pred)
+    return truth.means(by_row(rows, mulan)) | {
         "micro_f1": truth.result(rates(by_label.sum(axis=1), mulan)["f1"]),
         "macro_f1": truth.mean(rates(by_label, mulan)["f1"], by_label[3] > 0),
+    }
+
+
+def by_row(counts: np.ndarray, mulan: bool) -> ByRow:
+    hits, true, predicted, known = counts
+    wrong = true + predicted - 2 * hits
+    return {
+        "hamming_loss": (ratio(wrong, known), known),
+        **{f"example_{key}": (rate, known > 0) for key, rate in rates(counts, mulan).items()},
+        "exact_match": (wrong == 0, known > 0),
     }
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from jaxml.data.checks import as_count, as_floats, as_number
 from jaxml.data.names import by_label
 from jaxml.errors import InputError, Option
-from jaxml.metrics.blocks import Truth, is_pair, ratio, truth_of
+from jaxml.metrics.blocks import ByRow, Truth, is_pair, ratio, truth_of
 from jaxml.runtime.pytrees import is_traced
 
 
@@ -82,21 +83,30 @@ def _at_k(metric: str, Y_true: Any, scores: Any, k: Any, propensities: Any, samp
 
 def at_k(truth: Truth, metric: str, scores: Any, k: int, propensities: Any = None) -> Any:
     """Return "precision", "recall" or "ndcg" at k."""
-    xp, (true, known), values = truth.xp, truth.sizes(), _inverse(propensities, truth)
-    columns, signs = _best(truth, scores, k)
-    discounts = (
-        1 / np.log2(np.arange(columns.shape[1]) + 2) if metric == "ndcg" else np.ones(columns.shape[1])
-    )
-    ideal = xp.asarray(np.r_[0, discounts.cumsum()])[xp.minimum(true, len(discounts))]
-    whole = {"precision": xp.full(true.shape, k), "recall": true, "ndcg": ideal}[metric]
+    values, (columns, signs) = _inverse(propensities, truth), _best(truth, scores, k)
 
     def mean(gains: Any) -> Any:
-        return truth.mean(ratio((gains * discounts).sum(axis=1), whole), truth.weights * (known > 0))
+        return truth.means({metric: _of_gains(truth, metric, gains, k)})[metric]
 
     reached = mean((signs > 0) * values[columns])
     if propensities is None:
         return reached
-    return truth.result(ratio(reached, mean(truth.largest(values, len(discounts)))))
+    return truth.result(ratio(reached, mean(truth.largest(values, columns.shape[1]))))
+
+
+def by_row(truth: Truth, scores: Any, names: Sequence[str]) -> ByRow:
+    """Return each row's values of metrics with names such as "precision@5"."""
+    parts = {name: (name.partition("@")[0], int(name.partition("@")[2])) for name in names}
+    hits = _best(truth, scores, max(k for _, k in parts.values()))[1] > 0
+    return {name: _of_gains(truth, metric, hits[:, :k], k) for name, (metric, k) in parts.items()}
+
+
+def _of_gains(truth: Truth, metric: str, gains: Any, k: int) -> tuple[Any, Any]:
+    xp, (true, known), places = truth.xp, truth.sizes(), np.arange(gains.shape[1])
+    discounts = 1 / np.log2(places + 2) if metric == "ndcg" else np.ones(len(places))
+    ideal = xp.asarray(np.r_[0, discounts.cumsum()])[xp.minimum(true, len(places))]
+    whole = {"precision": xp.full(true.shape, k), "recall": true, "ndcg": ideal}[metric]
+    return ratio((gains * discounts).sum(axis=1), whole), known > 0
 
 
 def _best(truth: Truth, scores: Any, k: int) -> tuple[Any, Any]:

@@ -16,6 +16,8 @@ from jaxml.model.tree_ensemble import TreeEnsemble
 from jaxml.runtime.fields import ArraySpec, array, arrays, require, unsaved
 from jaxml.runtime.pytrees import pytree, static
 
+# The tag rates of label trees count this many of each row's best labels.
+RATED_LABELS = 32
 _RESULTS = {"score": "float64", "together": "float64", "seconds": "float64", "kept": "bool"}
 
 
@@ -33,6 +35,8 @@ class AutoModel(Model):
     _results: Any = arrays(
         {name: ArraySpec(dtype, "tried", finite=False) for name, dtype in _RESULTS.items()}
     )
+    _tag_rates: Any = array("float64", "labels", default=None)  # the mean probabilities of held-out rows
+    _tag_rows: int = static(default=0)  # how many those were
     _held_out: Any = unsaved(default=None)
     _duplicates: Any = unsaved(default=None)  # a number for each training row, which equal rows share
     _threshold_is_probability: ClassVar[bool] = True
@@ -65,6 +69,10 @@ class AutoModel(Model):
     def results(self) -> dict[str, np.ndarray]:
         """The base models that were tried, in order, as columns: member, score, together, seconds, kept."""
         return {"member": np.array(self._tried)} | {name: np.array(self._results[name]) for name in _RESULTS}
+
+    def _described(self) -> tuple[str, dict[str, Any]]:
+        kept = [name for name, is_kept in zip(self._tried, self._results["kept"], strict=True) if is_kept]
+        return "Model of jaxml.fit", {"base models": kept, "estimate": f"{self.metric} {self.estimate:.3f}"}
 
     def __repr__(self) -> str:
         size = f"{len(self._scorer.scorers)} base models, {self.n_labels} labels"

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import graphlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from jaxml.data.labels import Labels
 from jaxml.errors import InputError
 from jaxml.runtime.arrays import is_jax_array
 from jaxml.runtime.fields import require
@@ -55,6 +57,35 @@ class Hierarchy:
         while (more := found + found @ links).nnz > found.nnz:
             found = more
         return found.astype(labels.dtype).sorted_indices()
+
+    def implied(self, labels: Labels) -> Labels:
+        """Add the parents of the positives. A parent that is known in no row stands for its children."""
+        is_absent = (labels.unknown.sum(axis=0) == len(labels)) & np.isin(
+            np.arange(labels.n_labels), self.parents
+        )
+        positive = self.closed(labels.positive)
+        return replace(
+            labels,
+            positive=positive,
+            unknown=sparse.csr_array(labels.unknown.multiply(~is_absent)) > positive,
+        )
+
+    def with_parents(self, probabilities: dict[int, float]) -> dict[int, float]:
+        """`labels` for one row's probabilities, in place. A parent is at least as likely as its children."""
+        waiting = list(probabilities)
+        while waiting:
+            for parent in self._parents_of.get(child := waiting.pop(), ()):
+                if probabilities.get(parent, -1) < probabilities[child]:
+                    probabilities[parent] = probabilities[child]
+                    waiting.append(parent)
+        return probabilities
+
+    @cached_property
+    def _parents_of(self) -> dict[int, list[int]]:
+        parents = dict[int, list[int]]()
+        for child, parent in self.pairs:
+            parents.setdefault(child, []).append(parent)
+        return parents
 
     def most_specific(self, relevant: np.ndarray) -> np.ndarray:
         """Return the relevant labels that have no relevant child."""

@@ -91,6 +91,13 @@ class LinearModel(Model):
             )
         return self._scorer
 
+    def _described(self) -> tuple[str, dict[str, Any]]:
+        tree = {"children": " x ".join(map(str, self.tree))} if self.tree else {}
+        return "Label tree" if tree else "Linear SVM", {"settings": f"C={self.C:g}"} | tree
+
+    def __repr__(self) -> str:
+        return f"Model({'label tree' if self.tree else 'one-vs-rest'}, C={self._C}, {self.n_labels} labels)"
+
     def _validate(self) -> None:
         super()._validate()
         require(isinstance(self._scorer, Linear | LabelTree) and self._C > 0, "its scorer or C is not valid")

@@ -174,6 +174,12 @@ class LinearState(StreamState):
     def _to_save(self) -> LinearState:
         return replace(self, _scorer=replace(self._scorer, lines=self._scorer.lines.joined()))
 
+    def _described(self) -> tuple[str, dict[str, Any]]:
+        return "Stream state of online logistic regression", {"rows seen": f"{self.rows_seen:,}"}
+
+    def __repr__(self) -> str:
+        return f"State({self.n_features} features, {self._n_labels} labels, {self._scorer.precision})"
+
     def _validate(self) -> None:
         self._validate_inputs(self._scorer.widths, self._n_labels)
         require(self._rate > 0 and self._scorer.width == self._n_labels, "its rate or labels are not valid")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -13,11 +14,12 @@ from jaxml.data.schema import Schema, positions
 from jaxml.data.table import Table
 from jaxml.errors import InputError
 from jaxml.features.pipeline import Features
+from jaxml.model import printing
 from jaxml.model.rule import Rule
 from jaxml.model.scorer import Scorer
 from jaxml.model.targets import Target
 from jaxml.runtime.fields import require
-from jaxml.runtime.pytrees import exposed, pytree, static
+from jaxml.runtime.pytrees import exposed, is_traced, pytree, static
 
 # The call that does the work of each method that a scikit-learn user may expect a model to have.
 _FUNCTIONS = {
@@ -49,6 +51,23 @@ class TakesRows:
     @property
     def _model(self) -> Model:
         raise NotImplementedError
+
+    def __str__(self) -> str:
+        is_one = not is_traced(self) and not self._is_batch
+        return printing.summary(self, *self._described()) if is_one else repr(self)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """Show the summary in a notebook."""
+        printer.text(str(self))
+
+    @property
+    def _is_batch(self) -> bool:
+        """Whether this is several models along a first axis, as from `vmap`."""
+        return np.ndim(self._model._rule.thresholds) > 1
+
+    def _described(self) -> tuple[str, dict[str, Any]]:
+        """Return a title for the summary, and the learner's own lines."""
+        return "Model", {}
 
     @property
     def _to_save(self) -> TakesRows:
@@ -147,7 +166,7 @@ class Model(TakesRows):
         """Whether training rows can be read from the model, and so from its file."""
         return self._scorer.holds_rows
 
-    @property
+    @cached_property
     def _names(self) -> tuple[str, ...]:
         """The labels' names. A label without one is called by its position."""
         return self.label_names or positions(self.n_labels)

@@ -14,11 +14,11 @@ from scipy import sparse
 from scipy.special import expit
 
 from jaxml.data import traced
-from jaxml.data.checks import as_count, as_floats
+from jaxml.data.checks import as_count, as_floats, require_concrete
 from jaxml.data.conform import check_shape
 from jaxml.data.names import by_label, in_training_order
 from jaxml.data.table import Table
-from jaxml.errors import InputError, Option, counting_rows_from
+from jaxml.errors import FULL_INSTALL, InputError, Option, counting_rows_from
 from jaxml.model.model import Model, as_model
 from jaxml.model.scorer import SearchingScorer
 from jaxml.model.scores import Scores
@@ -120,7 +120,7 @@ def predict(
     def finish() -> Finish:
         labels = labelling(model, threshold, min_labels, top_k)
         whole = Scores.as_sparse if sparse_output else Scores.as_dense
-        best = max(MOST_PREDICTED, top_k or 0, model.min_labels if min_labels is None else min_labels)
+        best = _most_predicted(model, min_labels, top_k)
         return Finish(
             lambda scores: (_with_parents(model, whole(scores, labels(scores), model.n_labels)),), best
         )
@@ -139,6 +139,66 @@ def predict_proba(model: Any, X: Any, *, memory_budget: int | str | None = None,
     >>> probabilities = jaxml.predict_proba(model, X)
     """
     model = as_model(model, "predict_proba")
+    _require_calibration(model)
+    finish = Finish(lambda scores: (model._rule.probabilities(scores.values),))
+    return _run(model, X, lambda: finish, memory_budget, devices)[0]
+
+
+def predict_tags(
+    model: Any,
+    X: Any,
+    *,
+    probabilities: bool = False,
+    min_labels: int | None = None,
+    top_k: int | None = None,
+    threshold: Any = None,
+    memory_budget: int | str | None = None,
+    devices: Any = None,
+) -> list[Any]:
+    """Return the names of each row's labels, in the model's order.
+
+    Parameters
+    ----------
+    model, X, min_labels, top_k, threshold, memory_budget, devices
+        As in `predict`. A label without a name is called by its position.
+    probabilities : bool
+        Returns for each row a dict from its labels to their probabilities, the likeliest first.
+
+    Examples
+    --------
+    >>> jaxml.predict_tags(model, ["I was charged twice"])
+    [['billing', 'refund']]
+    >>> jaxml.predict_tags(model, ["I was charged twice"], probabilities=True)
+    [{'billing': 0.93, 'refund': 0.61}]
+    """
+    require_concrete(X=X, threshold=threshold)
+    model = as_model(model, "predict_tags")
+    if probabilities:
+        _require_calibration(model)
+
+    def finish() -> Finish:
+        labels = labelling(model, threshold, min_labels, top_k)
+        best = _most_predicted(model, min_labels, top_k)
+        return Finish(lambda scores: (_tags(model, scores, labels(scores), probabilities),), best)
+
+    return _run(model, X, finish, memory_budget, devices)[0]
+
+
+def _tags(model: Model, scores: Scores, predicted: np.ndarray, probabilities: bool) -> list[Any]:
+    rows, places = np.nonzero(predicted)
+    labels = places if scores.labels is None else scores.labels[rows, places]
+    chances = model._rule.probabilities_of(scores)[rows, places] if probabilities else np.zeros(len(rows))
+    found, names = [dict[int, float]() for _ in predicted], model._names
+    for row, label, chance in zip(rows.tolist(), labels.tolist(), chances.tolist(), strict=True):
+        found[row][label] = chance
+    if scores.labels is not None and model._rule.hierarchy:
+        found = list(map(model._rule.hierarchy.with_parents, found))
+    if probabilities:
+        return [{names[j]: own[j] for j in sorted(own, key=own.__getitem__, reverse=True)} for own in found]
+    return [[names[j] for j in sorted(own)] for own in found]
+
+
+def _require_calibration(model: Model) -> None:
     model._require_rule()
     if model._rule.calibration is None:
         raise InputError(
@@ -146,25 +206,10 @@ def predict_proba(model: Any, X: Any, *, memory_budget: int | str | None = None,
             "or train with jaxml.fit, ridge.train or svm.tune. To keep an SVM's settings, pass svm.tune "
             "one value each for gamma, C and class_weight."
         )
-    finish = Finish(lambda scores: (model._rule.probabilities(scores.values),))
-    return _run(model, X, lambda: finish, memory_budget, devices)[0]
 
 
-def predict_tags(model: Any, X: Any, **options: Any) -> list[list[str]]:
-    """Return the names of each row's labels, in the model's order. The options are those of `predict`.
-
-    A label without a name is called by its position.
-
-    Examples
-    --------
-    >>> jaxml.predict_tags(model, ["I was charged twice"])
-    [['billing', 'refund']]
-    """
-    model = as_model(model, "predict_tags")
-    labels = predict(model, X, **options | {"sparse_output": True})
-    every_name = model._names
-    names = [every_name[label] for label in labels.indices.tolist()]
-    return [names[start:end] for start, end in itertools.pairwise(labels.indptr.tolist())]
+def _most_predicted(model: Model, min_labels: int | None, top_k: int | None) -> int:
+    return max(MOST_PREDICTED, top_k or 0, model._rule.min_labels if min_labels is None else min_labels)
 
 
 def top_labels(
@@ -313,13 +358,13 @@ def _in_blocks(model: Model, table: Table, finish: Finish, memory_budget: Any, e
 
 
 class _Result:
-    """Collects blocks: dense ones in place, so that they are not held twice, and sparse ones in a list."""
+    """Collects blocks: dense ones in place, so that they are not held twice, and others in a list."""
 
     def __init__(self, first: Any, count: int, budget: Any) -> None:
         """With very many labels, even the result has to keep to the caller's `budget`."""
         self._blocks: list[Any] = []
         self._dense = None
-        if not sparse.issparse(first):
+        if isinstance(first, np.ndarray):
             work, size = (
                 f"A result of {count:,} rows and {first.shape[1]:,} columns",
                 first[:1].nbytes * count,
@@ -335,7 +380,11 @@ class _Result:
             self._dense[start : start + len(block)] = block
 
     def whole(self) -> Any:
-        return sparse.vstack(self._blocks, format="csr") if self._dense is None else self._dense
+        if self._dense is not None or len(self._blocks) == 1:
+            return self._blocks[0] if self._dense is None else self._dense
+        if isinstance(self._blocks[0], list):
+            return list(itertools.chain.from_iterable(self._blocks))
+        return sparse.vstack(self._blocks, format="csr")
 
 
 def engine_for(model: Model, n_rows: int, memory_budget: Any = None, devices: Any = None) -> Any:
@@ -380,9 +429,7 @@ def _has_jax() -> bool:
 def engines() -> Any:
     """Return the module `jaxml.engines`, through which the prediction core reaches JAX."""
     if not _has_jax():
-        raise InputError(
-            "This call needs JAX, for its devices or its kernel. Install it with pip install jax."
-        )
+        raise InputError(f"This call needs JAX, for its devices or its kernel. {FULL_INSTALL}")
     import jaxml.engines
 
     return jaxml.engines

@@ -102,6 +102,10 @@ class RidgeModel(Model):
     def _holds_rows(self) -> bool:
         return self.updatable or self._scorer.holds_rows
 
+    def _described(self) -> tuple[str, dict[str, Any]]:
+        vectors = f"{len(self._scorer.coef):,} {'training rows' if self._exact else 'landmarks'}"
+        return "Kernel ridge", {"settings": f"{self.kernel}, alpha={self.alpha:g}", "vectors": vectors}
+
     def __repr__(self) -> str:
         size = "exact" if self._exact else f"{self.landmarks} landmarks"
         return f"Model({self.kernel}, alpha={self._alpha}, {size}, {self.n_labels} labels)"

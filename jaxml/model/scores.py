@@ -37,6 +37,13 @@ class Scores(NamedTuple):
         parts = matrix.data, self.labels[cells != 0], matrix.indptr
         return sparse.csr_array(parts, (len(cells), n_labels)).sorted_indices()
 
+    def cells_of(self, matrix: sparse.csr_array) -> np.ndarray:
+        """Return the value of a (rows, labels) matrix for each of these scores."""
+        if self.labels is None:
+            return matrix.toarray()
+        rows = np.arange(len(self.labels)).repeat(self.labels.shape[1])
+        return matrix[rows, self.labels.ravel()].reshape(self.labels.shape)
+
     def as_dense(self, cells: Any, n_labels: int) -> Any:
         return cells if self.labels is None else self.as_sparse(cells, n_labels).toarray()
 

@@ -86,6 +86,10 @@ class StreamState(TakesRows):
     def rows_seen(self) -> int:
         return read_counter(self._learnt.rows_seen)
 
+    @property
+    def _is_batch(self) -> bool:
+        return np.ndim(self._learnt.threshold) > 0
+
 
 @pytree
 class State(StreamState):
@@ -151,6 +155,11 @@ class State(StreamState):
         vars(after).update(vars(self), _learnt=learnt)
         vars(after).pop("_model", None)
         return after
+
+    def _described(self) -> tuple[str, dict[str, Any]]:
+        return f"Stream state of an ELM with {self.n_hidden:,} hidden units", {
+            "rows seen": f"{self.rows_seen:,}"
+        }
 
     def __repr__(self) -> str:
         return f"State({self.n_features} features, {self._n_labels} labels, {self._dtype})"

@@ -150,6 +150,9 @@ class SVMModel(Model):
         """
         return None if self._results is None else {name: np.array(self._results[name]) for name in _RESULTS}
 
+    def _described(self) -> tuple[str, dict[str, Any]]:
+        return "Kernel SVM", {"settings": f"{self.kernel}, C={self.C:g}", "vectors": f"{len(self.support):,}"}
+
     def __repr__(self) -> str:
         return f"Model({self.kernel}, {self.n_labels} labels, {self._scorer.coef.shape[-2]} support vectors)"
 

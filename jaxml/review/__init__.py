@@ -1,6 +1,10 @@
-"""Which training labels a model contradicts, and why it gave an answer."""
+"""Which training labels a model contradicts, why it gave an answer, and how new rows differ."""
 
-from jaxml.review.doubting import doubts
-from jaxml.review.explaining import Explanation, explain
+from jaxml.errors import needing_full_install
 
-__all__ = ["Explanation", "doubts", "explain"]
+with needing_full_install():
+    from jaxml.review.doubting import doubts
+    from jaxml.review.drifting import drift
+    from jaxml.review.explaining import Explanation, explain
+
+__all__ = ["Explanation", "doubts", "drift", "explain"]

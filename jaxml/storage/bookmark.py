@@ -11,7 +11,8 @@ from jaxml.storage.objects import plain, require_keys, require_none_left
 # The flags that shape a new learner, with their types. The learner checks the ranges of those that it gets.
 SETUP: dict[str, Any] = {
     **dict.fromkeys(["warm_up", "n_hidden", "min_labels", "seed"], int),
-    **dict.fromkeys(["ridge", "forgetting"], float),
+    **dict.fromkeys(["ridge", "forgetting", "learning_rate"], float),
+    "linear": bool,
     **dict.fromkeys(["scale", "terms", "embedder", "activation", "dtype"], str),
     "threshold": str | float,
 }

@@ -6,8 +6,6 @@ import os
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
-
 import jaxml
 from jaxml.errors import InputError
 from jaxml.kernels.functions import Custom
@@ -131,7 +129,7 @@ def _check_savable(model: Any) -> None:
         raise InputError(f"A {type(model).__name__} cannot be saved as a model file. {remedy}")
     if is_traced(model):
         raise InputError("A model cannot be saved while it is traced. Call save outside jit.")
-    if np.ndim(model._model._rule.thresholds) > (0 if isinstance(model, StreamState) else 1):
+    if model._is_batch:
         raise InputError("This is a batch of models, as from vmap. Save each to a file of its own.")
 
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from jaxml.data.schema import Column, Schema
 from jaxml.errors import InputError
-from jaxml.features import categories, measured, numbers, pipeline, steps, tabular, terms
+from jaxml.features import categories, measured, numbers, pipeline, steps, summary, tabular, terms
 from jaxml.kernels.base import Kernel
 from jaxml.kernels.centring import Centring, NoCentring
 from jaxml.model import (
@@ -51,6 +51,7 @@ TYPES: dict[str, type] = {
     "schema": Schema,
     "column": Column,
     "features": pipeline.Features,
+    "summary": summary.Summary,
     "numbers": numbers.Numbers,
     "rank": numbers.Rank,
     "clip": tabular.Clip,

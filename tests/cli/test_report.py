@@ -11,6 +11,7 @@ from sklearn.metrics import precision_recall_curve
 
 from jaxml.cli import mistakes, models, plots
 from jaxml.cli.writers import as_text
+from jaxml.data.labels import Labels
 
 
 class Page(HTMLParser):
@@ -129,7 +130,7 @@ def test_the_baseline_is_the_best_constant_answer():
     Y = (np.random.default_rng(0).random((200, 6)) < [0.1, 0.6, 0.02, 0.4, 0.3, 0.05]).astype(float)
     answers = [np.array(bits) for bits in itertools.product([0, 1], repeat=6)]
     best = max(answers, key=lambda answer: 2 * (Y * answer).sum() / (Y.sum() + 200 * answer.sum()))
-    assert sorted(mistakes.best_constant_prediction(Y)) == np.flatnonzero(best).tolist()
+    assert sorted(mistakes.best_constant_prediction(Labels.of(Y))) == np.flatnonzero(best).tolist()
 
 
 def test_labels_that_no_row_is_given_are_listed_and_a_warning_stands_once(command, here, monkeypatch):

@@ -5,13 +5,14 @@ import pandas as pd
 import pytest
 
 import jaxml
-from jaxml import datasets, elm, ridge, svm
+from jaxml import datasets, elm, linear, ridge, svm
 
 TRAINING_ROWS, NEW_ROWS = 120, 40
 LEARNERS = {
     "svm": lambda X, Y: svm.tune(X, Y, gamma=0.2, C=1.0, class_weight=None),
     "ridge": ridge.train,
     "elm": lambda X, Y: elm.train(X, Y, n_hidden=32),
+    "linear": lambda X, Y: linear.train(X, Y),
     "fit": jaxml.fit,
 }
 

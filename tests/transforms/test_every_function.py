@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import jaxml
-from jaxml import datasets, elm, kernels, metrics, review, ridge, svm, thresholds
+from jaxml import datasets, elm, kernels, linear, metrics, review, ridge, svm, thresholds
 from tests.oracles import tagged
 
 X, Y = tagged(40)
@@ -32,6 +32,7 @@ WITHOUT_REALS = {
     ridge.for_serving,
     elm.add_labels,
     elm.merge,
+    linear.add_labels,
     elm.running_metrics,
     datasets.prepare,
     datasets.fetch,
@@ -60,6 +61,11 @@ def calls():
         elm.prequential: ROWS | {"state": state},
         elm.with_ridge: {"state": state, "ridge": 1.0},
         elm.choose_ridge: {"state": state, "candidates": np.array([1.0, 2.0])},
+        linear.train: ROWS | {"C": 1.0, "tol": 0.1},
+        linear.init: {"n_features": 6, "n_labels": 3, "learning_rate": 1.0, "threshold": 0.1},
+        linear.update: ROWS | {"state": linear.init(6, 3)},
+        linear.prequential: ROWS | {"state": linear.init(6, 3)},
+        review.drift: {"model": model, "X": X},
         kernels.matrix: {"kernel": RBF, "X": X, "Z": X[:5]},
         jaxml.fit: ROWS | {"time_limit": 1.0},
         jaxml.with_target: {"model": model, "precision": 0.5, "recall": 0.1},
