@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-all lint bench gpu-compile gpu-check
+.PHONY: demo test test-all lint docs bench gpu-compile gpu-check
 
 demo: $(VENV)/has-demo
 	$(BIN)/python examples/demo.py
@@ -26,8 +26,11 @@ lint: $(VENV)/has-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(VENV)/has-docs
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --fresh-env docs build/docs
+
 bench: $(VENV)/has-bench
-	$(BIN)/python -m bench.svm $(ARGS)
+	$(BIN)/python -m bench $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -1,1 +1,1 @@
-"""Benchmarks. Each runs from the project's root as `python -m bench.NAME`."""
+"""Benchmarks. Run `python -m bench` in the project's root for a list."""

@@ -1,15 +1,11 @@
-"""The most rows whose kernel matrix stays on the cards, computed by the planner with no card present.
-
-python -m bench.capacity
-"""
+"""The most rows whose kernel matrix stays on the cards, computed by the planner with no card present."""
 
 import bisect
-from pathlib import Path
 from typing import NamedTuple
 
 from bench import hot
+from bench.runs import Run
 
-ROOT = Path(__file__).resolve().parents[1]
 FEATURES, LABELS, CARDS, GIB = 120, (100, 1000), (1, 2, 4, 8), (16, 24, 40, 80)
 # JAX's pool is 75% of a card, and a call plans on 80% of that.
 DEFAULT_SHARE = 0.75 * 0.8
@@ -35,16 +31,18 @@ def most_rows(gib: int, cards: int, labels: int) -> int:
     return sizes[bisect.bisect(sizes, False, key=spills) - 1]
 
 
-def table() -> str:
-    lines = [
-        ["Memory per card", "Labels", *(f"{n} card{'s' * (n > 1)}" for n in CARDS)],
-        ["---:"] * (2 + len(CARDS)),
+def rows() -> list[dict[str, int]]:
+    return [
+        {"gib": gib, "labels": labels} | {f"on_{n}": most_rows(gib, n, labels) for n in CARDS}
+        for gib in GIB
+        for labels in LABELS
     ]
-    for gib in GIB:
-        for labels in LABELS:
-            lines.append([f"{gib} GiB", f"{labels:,}", *(f"{most_rows(gib, n, labels):,}" for n in CARDS)])
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-if __name__ == "__main__":
-    print(table())
+def capacity(run: Run) -> None:
+    """The most rows whose kernel matrix stays on the cards. It is computed, and needs no card."""
+    columns = {"Memory per card": "{gib} GiB", "Labels": "{labels:,}"}
+    columns |= {f"{n} card{'s' * (n > 1)}": f"{{on_{n}:,}}" for n in CARDS}
+    table = run.table("capacity", "The most rows", columns)
+    for row in rows():
+        table.add(row)

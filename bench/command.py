@@ -1,6 +1,4 @@
-"""Whole-process times of `jaxml --help`, and of `jaxml train` beside an equivalent scikit-learn script.
-
-    python -m bench.command [FILE.svm] [--repeats 5]
+"""The command's time from start to exit, beside a scikit-learn script.
 
 Both read multi-label LIBSVM text, train an RBF SVM for each label at the same settings, and save it.
 The script gets dense rows, on which LIBSVM is faster, and is tried on one core and on all. After one
@@ -8,7 +6,6 @@ untimed round, the first run of `jaxml train` starts from an empty compilation c
 and the median is reported.
 """
 
-import argparse
 import os
 import pickle
 import statistics
@@ -19,8 +16,10 @@ import time
 from pathlib import Path
 
 import numpy as np
+from sklearn.datasets import dump_svmlight_file
 
-from bench import data, processes, tables
+from bench import data, processes
+from bench.runs import Run
 
 PEER = """
 import pickle, sys
@@ -71,14 +70,17 @@ def largest_difference(file: str, ours: str, theirs: str) -> float:
     return float(np.abs(jaxml.svm.decision_function(jaxml.load(ours), X) - expected).max())
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("file", nargs="?", default=data.SHARED / "files/libsvm/yeast_train.svm")
-    parser.add_argument("--repeats", type=int, default=5)
-    parser.add_argument("--json", type=Path, help="where the results go")
-    given = parser.parse_args()
-    file, record = os.path.abspath(given.file), tables.Record("command", given.json)
+def start(run: Run) -> None:
+    """jaxml train on a LIBSVM file, and jaxml --help."""
+    for name in run.sets("yeast"):
+        _measure(run, name)
+
+
+def _measure(run: Run, name: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
+        dump_svmlight_file(
+            *data.load(name)[:2], file := f"{folder}/train.svm", multilabel=True, zero_based=False
+        )
         environment = processes.unrestrained(os.environ) | {"JAXML_CACHE_DIR": f"{folder}/cache"}
         # Both sides get bytecode, as after pip install. Without it the time goes to parsing the libraries.
         environment |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": f"{folder}/bytecode"}
@@ -93,17 +95,14 @@ def main() -> None:
         for arguments in lines.values():
             timed(arguments, environment | {"JAXML_CACHE_DIR": ""})
         runs = {"jaxml train, first run": [timed(train, environment)]}
-        for _ in range(given.repeats):
-            for name, arguments in lines.items():
-                runs.setdefault(name, []).append(timed(arguments, environment))
-        table = tables.Table(Path(file).name, COLUMNS)
+        for _ in range(run.options.repeats):
+            for line, arguments in lines.items():
+                runs.setdefault(line, []).append(timed(arguments, environment))
+        table = run.table("start", name, COLUMNS)
         for row in map(summary, runs, runs.values()):
             table.add(row)
-            record.add("processes", row)
         difference = largest_difference(file, ours, theirs)
-    record.add("agreement", {"largest_score_difference": difference})
     print(f"\nThe models' scores differ by at most {difference:.1e}.")
 
 
-if __name__ == "__main__":
-    main()
+PARTS = {"start": start}

@@ -1,74 +1,80 @@
-"""The benchmark data sets: `.npz` files with published train and test splits, or LIBSVM files."""
+"""The benchmarks' data, from `datasets.fetch` or from the user's own files."""
 
-import os
+import functools
+import warnings
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn.preprocessing import StandardScaler, normalize
 
-SHARED = Path(os.environ.get("JAXML_SHARED", Path(__file__).resolve().parents[2] / "shared"))
-# A LIBSVM file with a larger share of non-zeros than this is held as an array.
+from jaxml import InputError, datasets
+
+# Sparse rows with a larger share of non-zeros than this are held as an array.
 _DENSE_FROM = 0.5
+NINE = ("yeast", "scene", "emotions", "enron", "medical", "eukaryotego", "bibtex", "corel5k", "rcv1subset1")
 
 
 class Split(NamedTuple):
-    X_train: np.ndarray | sparse.csr_matrix
-    Y_train: np.ndarray
-    X_test: np.ndarray | sparse.csr_matrix
-    Y_test: np.ndarray
+    X_train: Any
+    Y_train: Any
+    X_test: Any
+    Y_test: Any
 
 
-def load(name: str) -> Split:
-    """A set by its name in the shared folder, by the path of such an `.npz`, or as "TRAIN.svm,TEST.svm"."""
-    if "," in name and not name.endswith(".npz"):
-        return _from_libsvm(name.split(","))
-    if name == "debtags":
-        return _debtags_text()
-    path = Path(name) if name.endswith(".npz") else SHARED / "data" / f"{name}.npz"
-    if not path.exists():
-        raise SystemExit(f"{path} does not exist. Set JAXML_SHARED to the folder that holds data/.")
-    with np.load(path) as arrays:
-        return Split(
-            _features(arrays, "X_train"), arrays["Y_train"], _features(arrays, "X_test"), arrays["Y_test"]
-        )
+def fetched(name: str) -> tuple[datasets.Dataset, datasets.Dataset]:
+    """A set by its name, by the path of an `.npz` with both splits, or as "TRAIN.svm,TEST.svm"."""
+    if name.endswith(".npz"):
+        return datasets.read(name, split="train"), datasets.read(name, split="test")
+    if "," in name:
+        first, _, second = name.partition(",")
+        with warnings.catch_warnings(action="ignore"):  # about labels that only the test split has
+            return (train := datasets.read(first)), datasets.read(second, like=train)
+    return datasets.fetch(name)
 
 
-def _debtags_text() -> Split:
-    """TF-IDF of the descriptions' words and word pairs, with the training split's tags."""
-    import pandas as pd
-    from sklearn.feature_extraction.text import TfidfVectorizer
-
-    train, test = (pd.read_csv(SHARED / "text" / f"debtags-{part}.csv.xz") for part in ("train", "test"))
-    terms = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True, dtype=np.float32)
-    Y, Y_test = (part["tags"].str.get_dummies("|") for part in (train, test))
-    X, Y_test = (
-        terms.fit_transform(train["text"]).sorted_indices(),
-        Y_test.reindex(columns=Y.columns, fill_value=0),
-    )
-    return Split(X, Y.to_numpy(np.uint8), terms.transform(test["text"]), Y_test.to_numpy(np.uint8))
+@functools.cache
+def why_missing(name: str) -> str:
+    try:
+        fetched(name)
+    except (InputError, OSError) as error:
+        return str(error)
+    return ""
 
 
-def _from_libsvm(paths: list[str]) -> Split:
-    # A peer's process loads these too, and must not pay for importing JAX.
-    from sklearn.datasets import load_svmlight_files
-    from sklearn.preprocessing import MultiLabelBinarizer
-
-    if len(paths) != 2 or not all(map(os.path.isfile, paths)):
-        raise SystemExit(f"{','.join(paths)} is not two LIBSVM files that exist. Pass TRAIN,TEST.")
-    X, tags, X_test, test_tags = load_svmlight_files(paths, dtype=np.float32, multilabel=True)
-    Y = MultiLabelBinarizer().fit_transform(tags + test_tags).astype(np.uint8)
-    X, X_test = (_compact(part, X.nnz > _DENSE_FROM * X.shape[0] * X.shape[1]) for part in (X, X_test))
-    return Split(X, Y[: len(tags)], X_test, Y[len(tags) :])
+def own_file(file: str) -> Path | None:
+    """A file in the data folder, for a benchmark that starts from the file itself."""
+    return datasets.fetching.located(file)
 
 
-def _compact(X: sparse.csr_matrix, dense: bool) -> np.ndarray | sparse.csr_matrix:
-    """scikit-learn reads 64-bit indices, which its own SVC refuses. Rebuilding narrows them."""
-    return X.toarray() if dense else sparse.csr_matrix((X.data, X.indices, X.indptr), shape=X.shape)
+def load(name: str, *, pairs: bool = True, sparse_labels: bool = False) -> Split:
+    """A set as matrices. Texts become TF-IDF of their words, and of word pairs unless told otherwise."""
+    train, test = fetched(name)
+    X, X_test = train.X, test.X
+    if "text" in (train.feature_names or ()):
+        from sklearn.feature_extraction.text import TfidfVectorizer
+
+        terms = TfidfVectorizer(ngram_range=(1, 1 + pairs), min_df=2, sublinear_tf=True, dtype=np.float32)
+        X, X_test = terms.fit_transform(X["text"].fillna("")), terms.transform(X_test["text"].fillna(""))
+    dense = not sparse.issparse(X) or X.nnz > _DENSE_FROM * X.shape[0] * X.shape[1]
+    Y, Y_test = (positives(part) if sparse_labels else part.Y.astype(np.uint8) for part in (train, test))
+    return Split(_compact(X, dense), Y, _compact(X_test, dense), Y_test)
 
 
-def _features(arrays: np.lib.npyio.NpzFile, key: str) -> np.ndarray | sparse.csr_matrix:
-    if key in arrays:
-        return arrays[key]
-    parts = tuple(arrays[f"{key}_{part}"] for part in ("data", "indices", "indptr"))
-    return sparse.csr_matrix(parts, shape=tuple(arrays[f"{key}_shape"]))
+def positives(rows: datasets.Dataset) -> sparse.csr_matrix:
+    return sparse.csr_matrix(rows._labels.positive, dtype=np.float32)
+
+
+def scaled(name: str) -> Split:
+    """A set with dense features standardised by the training rows, or with sparse rows normalised."""
+    X, Y, X_test, Y_test = load(name)
+    transform = normalize if sparse.issparse(X) else StandardScaler().fit(X).transform
+    return Split(transform(X), Y, transform(X_test), Y_test)
+
+
+def _compact(X: Any, dense: bool) -> Any:
+    """Rebuilding a sparse matrix narrows its indices to the 32 bits that scikit-learn's SVC needs."""
+    if dense:
+        return np.ascontiguousarray(X.toarray() if sparse.issparse(X) else X, np.float32)
+    return sparse.csr_matrix((X.data, X.indices, X.indptr), X.shape, np.float32).sorted_indices()

@@ -43,13 +43,15 @@ class Compiled(NamedTuple):
         return self.arguments + self.results + self.scratch
 
 
-def cards(hardware: Path) -> list[Any]:
+def cards(hardware: Path | None) -> list[Any]:
     os.environ["JAX_SKIP_CUDA_CONSTRAINTS_CHECK"] = "1"
     jax.config.update("jax_platforms", "cpu")
     from jax.experimental import topologies
 
-    if not hardware.is_file():
-        raise SystemExit(f"{hardware} does not exist. Pass XLA's description of the card with --hardware.")
+    if hardware is None or not hardware.is_file():
+        raise SystemExit(
+            "Pass XLA's description of the card with --hardware, or put h100.txtpb in JAXML_DATA."
+        )
     try:
         config = hardware.read_text()
         return topologies.get_topology_desc(platform="cuda", target_config=config, topology="1x1x4").devices
@@ -115,7 +117,9 @@ def check_fit(name: str, shape: hot.Shape, budget: int, devices: list[Any]) -> d
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--hardware", type=Path, default=data.SHARED / "gpu" / "h100.txtpb")
+    parser.add_argument(
+        "--hardware", type=Path, default=data.own_file("h100.txtpb"), help="XLA's description of a card"
+    )
     parser.add_argument("--json", type=Path, help="also write the figures to this file")
     options = parser.parse_args()
     devices = cards(options.hardware)

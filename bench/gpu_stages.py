@@ -51,7 +51,7 @@ def timed(work: Callable[[], Any]) -> tuple[Any, float]:
 class Stages:
     def __init__(self, rehearse: bool) -> None:
         self.rehearse, self.target = rehearse, "cpu" if rehearse else "gpu"
-        self.real = not rehearse and (data.SHARED / "data" / "mediamill.npz").exists()
+        self.real = not rehearse and data.own_file("mediamill.npz") is not None
 
     @functools.cached_property
     def split(self) -> data.Split:

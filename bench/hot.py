@@ -19,7 +19,7 @@ from jaxml.matrices.products import CSR, Wide
 from jaxml.reduction import batches, hull
 from jaxml.runtime import buffers
 from jaxml.runtime.backend import VMAPPED, Backend
-from jaxml.solvers import cholesky, programs
+from jaxml.solvers import cholesky, linear_batches, programs
 from jaxml.solvers.plan import SolverPlan, plan
 from jaxml.svm.labels import held_bytes
 
@@ -121,6 +121,7 @@ def others(shape: Shape, side: int, hidden: int) -> dict[str, Call]:
         }
         | _streaming(shape, hidden)
         | _ridge(side)
+        | _linear()
         | _differentiated(shape._replace(rows=side))
     )
 
@@ -131,6 +132,19 @@ def _ridge(side: int) -> dict[str, Call]:
         "ridge product": Call(jax.jit(cholesky.product), (tile, tile)),
         "ridge factor": Call(cholesky._inverse_factor, (tile, tile, array(np.float32, side // 2))),
     }
+
+
+def _linear() -> dict[str, Call]:
+    rows, labels, entries = VMAPPED.linear_rows, 128, 16384
+    by_label, by_cell, index = (
+        array(np.float32, labels),
+        array(np.float32, rows, labels),
+        array(np.int32, entries),
+    )
+    cells = array(np.int32, 4096), index, index, array(np.float32, entries)
+    visits = array(np.int8, rows, labels), by_cell, array(np.float32, rows)
+    arguments = array(np.float32, 65536, labels), (by_label,) * 3, cells, visits, array(np.float32)
+    return {"linear batch": Call(linear_batches.steps, arguments)}
 
 
 def _differentiated(shape: Shape) -> dict[str, Call]:

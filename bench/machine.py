@@ -9,7 +9,7 @@ from typing import Any
 
 import psutil
 
-_PACKAGES = ("jax", "numpy", "scipy", "scikit-learn", "scikit-learn-intelex", "river")
+_PACKAGES = ("jax", "numpy", "scipy", "scikit-learn", "scikit-learn-intelex", "lightgbm", "river")
 
 
 def cores() -> int:
@@ -28,10 +28,9 @@ def describe() -> dict[str, Any]:
     }
 
 
-def summary() -> str:
-    facts = describe()
+def summary(facts: dict[str, Any]) -> str:
     versions = ", ".join(f"{name} {version}" for name, version in facts["versions"].items())
-    return "{processor}, {cores} cores, {memory_gib} GiB, load {load}; ".format(**facts) + versions
+    return "{processor}, {cores} cores, {memory_gib} GiB; ".format(**facts) + versions
 
 
 def _processor() -> str:

@@ -1,18 +1,21 @@
 """Runs one call in a fresh Python process, and measures that process's memory."""
 
+import contextlib
 import os
 import pickle
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
+from unittest import mock
 
 import psutil
 
 T = TypeVar("T")
 ROOT = Path(__file__).resolve().parents[1]
+_PROFILE = "JAXML_BENCH_PROFILE"
 
 # Variables that limit threads, pin BLAS to older instructions, or let JAX skip compiling.
 _RESTRAINTS = ("OMP_", "OPENBLAS_", "GOTO_", "MKL_", "BLIS_", "VECLIB_", "JAX_COMPILATION_CACHE_DIR")
@@ -61,6 +64,23 @@ def in_fresh_process(
         return pickle.loads(exchange.read_bytes())
 
 
+@contextlib.contextmanager
+def profiled(folder: Any) -> Iterator[None]:
+    """Writes a JAX trace of this process into a folder, if there is one, and so does each fresh process."""
+    if folder is None:
+        yield
+        return
+    import jax
+
+    options = jax.profiler.ProfileOptions()
+    options.python_tracer_level = 0  # an event for every Python call would swamp the trace
+    with (
+        mock.patch.dict(os.environ, {_PROFILE: os.path.abspath(folder)}),
+        jax.profiler.trace(Path(folder, f"process-{os.getpid()}"), profiler_options=options),
+    ):
+        yield
+
+
 def touch(size: int) -> None:
     """Writes to `size` bytes and frees them, since a virtual machine is slow to hand over idle memory.
 
@@ -84,7 +104,8 @@ def peak_bytes() -> int:
 
 def _answer(exchange: Path) -> None:
     function, arguments = pickle.loads(exchange.read_bytes())
-    exchange.write_bytes(pickle.dumps(function(*arguments)))
+    with profiled(os.environ.get(_PROFILE)):
+        exchange.write_bytes(pickle.dumps(function(*arguments)))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,5 @@
 """Time and peak memory of `datasets.read` for each format, beside scikit-learn's LIBSVM reader.
 
-    python -m bench.reading [--megabytes 10 100] [--only PATTERN] [--json FILE]
-
 The files are synthetic. Each is read once in a fresh process, after its imports. Memory is how far
 the peak resident size rose during the read.
 """
@@ -22,8 +20,8 @@ import psutil
 import pyarrow.parquet  # noqa: F401, so that no read pays for it
 from scipy.io import savemat
 
-from bench.processes import in_fresh_process, peak_bytes
-from bench.tables import Record, Table
+from bench.processes import peak_bytes
+from bench.runs import Run
 from jaxml import datasets
 
 ROWS, FEATURES, LABELS = 200, 100, 20  # the block of rows that is repeated to fill a file
@@ -52,13 +50,10 @@ LABEL_COLUMNS = {"rows.csv": LABELS} | {
 }
 RECORD_BYTES = 440
 COLUMNS = {
-    "Format": "{format}",
-    "File, MB": "{megabytes:.0f}",
+    "Format".ljust(30): "{format}",
+    "MB": "{megabytes:.0f}",
     "Seconds": "{seconds:.2f}",
-    "CPU seconds": "{cpu_seconds:.2f}",
-    "Time over the first size's (target: 1.2 times the sizes' ratio)": "{growth:.1f}",
-    "MB/s": "{rate:.0f}",
-    "Peak memory, MB": "{peak_megabytes:.0f}",
+    "Peak, MB": "{peak_megabytes:.0f}",
 }
 
 
@@ -151,27 +146,22 @@ def measure(path: Path, how: str) -> dict[str, float]:
     }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--megabytes", type=int, nargs="+", default=[10, 100])
     parser.add_argument("--only", default="", help="a pattern that the format's name must match")
-    parser.add_argument("--json", type=Path, help="write the JSON here")
-    arguments = parser.parse_args()
-    record, table = Record("reading", arguments.json), Table("Reading", COLUMNS)
-    for title, name, how in (case for case in CASES if re.search(arguments.only, case[0])):
-        first = None
-        for size in arguments.megabytes:
+
+
+def formats(run: Run) -> None:
+    """Each format at each size."""
+    table = run.table("formats", "Reading", COLUMNS)
+    for title, name, how in (case for case in CASES if re.search(run.options.only, case[0])):
+        for size in run.options.megabytes:
             with tempfile.TemporaryDirectory() as folder:
-                path = Path(folder) / name
-                write(path, size * 10**6)
-                row = {"format": title} | in_fresh_process(measure, path, how)
-            first = first or row["seconds"]
-            row["growth"] = row["seconds"] / first
-            table.add(row)
-            record.add("reading", row)
+                write(path := Path(folder) / name, size * 10**6)
+                table.add(
+                    {"format": title}
+                    | run.in_turns({how: functools.partial(run.fresh, measure, path, how)})[how]
+                )
 
 
-if __name__ == "__main__":
-    from bench import reading  # a fresh process cannot find a function that was defined in __main__
-
-    reading.main()
+PARTS = {"formats": formats}

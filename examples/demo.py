@@ -2,18 +2,11 @@
 
 import time
 
-import pandas as pd
-from river.datasets import Yeast
+from jaxml import datasets, kernels, metrics, svm
 
-from jaxml import kernels, metrics, svm
-
-TEST_ROWS = 917  # the published test split comes first in the file
-
-table = pd.read_csv(Yeast().path)
-Y = table.filter(like="Class")
-X = table.drop(columns=Y.columns)
-X_train, Y_train, X_test, Y_test = X[TEST_ROWS:], Y[TEST_ROWS:], X[:TEST_ROWS], Y[:TEST_ROWS]
-print(f"yeast: {len(X_train)} training rows, {X.shape[1]} features, {Y.shape[1]} labels")
+train, test = datasets.fetch("yeast")
+X_train, Y_train, X_test, Y_test = train.X, train.Y, test.X, test.Y
+print(f"yeast: {len(X_train)} training rows, {X_train.shape[1]} features, {Y_train.shape[1]} labels")
 
 for occasion in ("with compilation", "again"):
     start = time.perf_counter()

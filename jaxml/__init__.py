@@ -12,6 +12,7 @@ __version__ = "0.1.0"
 __all__ = [
     "AutoClassifier",
     "InputError",
+    "IterativeStratifiedKFold",
     "KernelRidgeClassifier",
     "LinearClassifier",
     "MultiLabelSVC",
@@ -42,6 +43,7 @@ __all__ = [
 _DEFINED_IN: dict[str, str] = {
     "AutoClassifier": "jaxml.estimators.auto",
     "InputError": "jaxml.errors",
+    "IterativeStratifiedKFold": "jaxml.estimators.splitting",
     "KernelRidgeClassifier": "jaxml.estimators.ridge",
     "LinearClassifier": "jaxml.estimators.linear",
     "MultiLabelSVC": "jaxml.estimators.svc",

@@ -212,3 +212,8 @@ def counted(count: int, noun: str) -> str:
 def _flattened(parts: Iterable[Any]) -> Iterator[Part]:
     for part in parts:
         yield from part.parts if isinstance(part, Message) else (part,)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Return whether an error is XLA's report that a device is out of memory."""
+    return "RESOURCE_EXHAUSTED" in str(error)

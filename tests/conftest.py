@@ -17,20 +17,22 @@ from jaxml.runtime import backend, compiled
 from jaxml.runtime.buffers import HostBuffer
 from jaxml.solvers import schedule
 
+SHARED = Path(os.environ.get("JAXML_SHARED", Path(__file__).resolve().parents[2] / "shared"))
+
 
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real data. Tests that need it skip without it, unless it is required."""
-    if not (data.SHARED / "data").is_dir():
+    if not (SHARED / "data").is_dir():
         stop = pytest.fail if os.environ.get("JAXML_REQUIRE_SHARED") else pytest.skip
-        stop(f"{data.SHARED} is missing; set JAXML_SHARED")
-    return data.SHARED
+        stop(f"{SHARED} is missing; set JAXML_SHARED")
+    return SHARED
 
 
 @pytest.fixture(scope="session")
 def real_data(shared):
     """Loads a set by name as (X_train, Y_train, X_test, Y_test). The arrays are shared between tests."""
-    return functools.cache(data.load)
+    return functools.cache(lambda name: data.load(str(shared / "data" / f"{name}.npz")))
 
 
 @pytest.fixture

@@ -12,9 +12,11 @@ from pathlib import Path
 
 import jaxml
 
-SUBMODULES = ("datasets", "elm", "kernels", "metrics", "review", "ridge", "svm", "thresholds")
+SUBMODULES = ("datasets", "elm", "kernels", "linear", "metrics", "review", "ridge", "svm", "thresholds")
 # Users make these themselves. Other types come from functions, and their constructors are private.
-CONSTRUCTED = re.compile(r"jaxml\.(\w+Classifier|MultiLabelSVC\w*|kernels\.\w+|svm\.(DEC|ExtremePoints))")
+CONSTRUCTED = re.compile(
+    r"jaxml\.(\w+Classifier|MultiLabelSVC\w*|\w+KFold|kernels\.\w+|svm\.(DEC|ExtremePoints))"
+)
 
 
 def parameters(function):
@@ -66,7 +68,7 @@ def described():
 def documented(surface):
     """Return the part of `surface` whose names are in the manual's code, with choices and required parts."""
     root = Path(jaxml.__file__).parents[1]
-    manual = "\n".join(page.read_text("utf-8") for page in (root / "README.md", *root.glob("docs/*.md")))
+    manual = "\n".join(page.read_text("utf-8") for page in (root / "README.md", *root.glob("docs/**/*.md")))
     code = " ".join(re.findall(r"```.*?```|`[^`]+`", manual, re.DOTALL))
     words = set(re.findall(r"(?<![\w-])--?[a-zA-Z][\w-]*|\w+", code))
     words |= {"learn_one", "predict_one", "predict_proba_one"}  # it promises river's interface as a whole

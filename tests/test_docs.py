@@ -1,23 +1,28 @@
 """The manual's code runs, its links lead somewhere, and it names all that is public."""
 
 import builtins
+import contextlib
+import doctest
 import re
 import runpy
 import sys
 import types
 from pathlib import Path
 
+import jax
 import numpy as np
+import optax
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from sklearn.model_selection import cross_val_score
 
 import jaxml
 from jaxml.cli.commands import jaxml as command
 from tests.oracles import tagged
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def code_of(page):
@@ -48,7 +53,7 @@ def readers_own(tmp_path, monkeypatch):
     [
         pytest.param(page, marks=[pytest.mark.slow] if page.name in ("streams.md", "jax.md") else [])
         for page in PAGES
-        if code_of(page)
+        if code_of(page) and page.parent.name != "tutorials"
     ],
     ids=lambda page: page.name,
 )
@@ -84,11 +89,40 @@ def test_links_lead_to_a_file_and_a_heading(page):
             assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
 
 
-def test_the_reference_names_all_that_is_public():
-    reference = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
-    modules = [part for name in jaxml.__all__ if isinstance(part := getattr(jaxml, name), types.ModuleType)]
-    names = {name for module in (jaxml, *modules) for name in module.__all__}
-    assert [name for name in sorted(names) if not re.search(rf"[`.]{name}[`(]", reference)] == []
+MODULES = [
+    jaxml,
+    *(part for name in jaxml.__all__ if isinstance(part := getattr(jaxml, name), types.ModuleType)),
+]
+PUBLIC = {id(value := getattr(module, name)): value for module in MODULES for name in module.__all__}.values()
+
+
+def test_the_reference_covers_every_public_module_and_each_name_has_a_docstring():
+    reference = (ROOT / "docs" / "reference.rst").read_text(encoding="utf-8")
+    assert {module.__name__ for module in MODULES} <= set(re.findall(r"automodule:: (\S+)", reference))
+    assert [value for value in PUBLIC if not (value.__doc__ or "").partition("\n")[0].endswith(".")] == []
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_examples_in_the_docstrings_run(readers_own):
+    names = {module.__name__.rpartition(".")[2]: module for module in MODULES}
+    names |= {
+        "np": np,
+        "pd": pd,
+        "jax": jax,
+        "jnp": jax.numpy,
+        "optax": optax,
+        "cross_val_score": cross_val_score,
+    }
+    ran = 0
+    for value in PUBLIC:
+        own = names | readers_own
+        # An example that needs data of the reader's own has nothing to run on.
+        with contextlib.suppress(NameError, FileNotFoundError):
+            for example in doctest.DocTestParser().get_examples(value.__doc__):
+                exec(example.source, own)
+                ran += 1
+    assert ran > 40
 
 
 @pytest.mark.slow

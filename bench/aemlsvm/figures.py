@@ -1,7 +1,9 @@
 """What the reduction and DEC gain and lose on one set, at RBF gamma 1/16, C 1 and tol 1e-3."""
 
 import dataclasses
+import functools
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,17 +11,17 @@ import numpy as np
 from scipy import sparse
 
 from bench import data
-from bench.aemlsvm import paper, plot
+from bench.aemlsvm import paper
 from bench.aemlsvm.baselines import RandomControl
 from bench.aemlsvm.series import measure_each
 from bench.aemlsvm.sheet import TIMES, Sheet
+from bench.runs import Run
 from bench.svm.ours import Jaxml
 from bench.svm.peers import Libsvm
 from bench.svm.problem import Problem
 from bench.svm.quality import metrics_of
 from bench.svm.runner import Runner
 from bench.svm.trial import Result, Trial
-from bench.tables import Table
 
 _KEEP = 0.1
 # A synthetic row is a real one plus normal noise of this share of each feature's standard deviation.
@@ -28,10 +30,10 @@ _WITH_PEAK = TIMES | {"Peak, GiB": "{peak_overall_gib:.2f}"}
 
 
 class Bench:
-    """The set of `--set`, and the trials on it."""
+    """One set, and the trials on it."""
 
-    def __init__(self, runner: Runner) -> None:
-        self.runner, self.problem = runner, Problem(runner.options.set)
+    def __init__(self, runner: Runner, name: str) -> None:
+        self.runner, self.problem = runner, Problem(name)
         self.split, self.keep = data.load(self.problem.data), runner.options.keep or _KEEP
         self.rows = len(self.split.Y_train)
 
@@ -46,9 +48,19 @@ class Bench:
         return Sheet(self.runner, section, f"{self.problem}: {title}", self.split, columns)
 
 
-def keep(runner: Runner) -> None:
+def _on_each_set(measure: Callable[[Runner, Bench], None]) -> Callable[[Run], None]:
+    @functools.wraps(measure)
+    def part(run: Run) -> None:
+        for name in run.sets("mediamill"):
+            measure(runner := Runner(run), Bench(runner, name))
+
+    return part
+
+
+@_on_each_set
+def keep(runner: Runner, bench: Bench) -> None:
     """The reduced fit beside the exact one and LIBSVM's, each in a fresh process."""
-    bench, rows = Bench(runner), {}
+    rows = {}
     sheet = bench.sheet("keep", "reduction and compilation included", _WITH_PEAK)
 
     def add(method: str, run: Any, *arguments: Any) -> Result | None:
@@ -77,7 +89,9 @@ def _against_exact(runner: Runner, rows: dict[str, dict[str, Any]]) -> None:
         "Against exact": "{exact:.2f}x",
     }
     columns |= {heading: f"{{{key}:+.5f}}" for heading, key in metrics.items()}
-    table = Table("Speed-ups in training, and each metric less the exact model's", columns)
+    table = runner.run.table(
+        "keep-against-exact", "Speed-ups in training, and each metric less the exact model's", columns
+    )
     for method, row in rows.items():
         change = {
             rival: rows[rival]["train"] / row["train"] for rival in ("LIBSVM", "exact") if rival in rows
@@ -85,12 +99,12 @@ def _against_exact(runner: Runner, rows: dict[str, dict[str, Any]]) -> None:
         if "exact" in rows:
             change |= {key: row[key] - rows["exact"][key] for key in metrics.values() if key in row}
         table.add({"method": method} | change)
-        runner.record.add("keep_against_exact", {"method": method} | change)
 
 
-def dec(runner: Runner) -> None:
-    """Each alpha beside the fit without DEC. All times are warm, so that they differ by DEC alone."""
-    bench, alphas = Bench(runner), [None, *runner.options.alphas]
+@_on_each_set
+def dec(runner: Runner, bench: Bench) -> None:
+    """Each alpha of DEC beside the fit without it, in warm times."""
+    alphas = [None, *runner.options.alphas]
     columns = {"Alpha": "{alpha:g}", "Warm, s": "{warm:.2f}", "Extra time": "{extra_time:+.0%}"}
     sheet = bench.sheet("dec", "DEC over alpha", columns | {"Macro F1, times": "{macro_f1_times:.2f}"})
     methods = {"exact": ("exact", None), "aemlsvm": (f"keep {bench.keep:g}", {"keep": bench.keep})}
@@ -109,19 +123,10 @@ def dec(runner: Runner) -> None:
             )
 
 
-def memory(runner: Runner) -> None:
-    bench = Bench(runner)
-    sheet = bench.sheet("memory", "within a budget of 2 GiB; the peak is the whole process's", _WITH_PEAK)
-    setting = paper.setting_of(bench.problem)
-    for name, fraction in (f"keep {bench.keep:g}", bench.keep), (f"epsilon {setting.epsilon:g}", None):
-        trial = bench.trial(reduction=setting.reduction(fraction), memory_budget="2GiB")
-        if result := sheet.attempt(name, runner.ours, trial):
-            sheet.add(name, result)
-
-
-def scale(runner: Runner) -> None:
+@_on_each_set
+def scale(runner: Runner, bench: Bench) -> None:
     """The set itself and a larger synthetic one, with the same number of rows kept for each label."""
-    bench, options = Bench(runner), runner.options
+    options = runner.options
     title = f"max_rows {options.max_rows} within a budget of 4 GiB, compilation included"
     sheet = bench.sheet("scale", title, _WITH_PEAK | {"Time, times": "{times:.1f}"})
     trial, first = bench.trial(reduction={"max_rows": options.max_rows}, memory_budget="4GiB"), None
@@ -144,25 +149,22 @@ def enlarged(split: data.Split, rows: int) -> data.Split:
     return data.Split(X[sources] + noise, split.Y_train[sources], X_test, split.Y_test)
 
 
-def curve(runner: Runner) -> None:
+@_on_each_set
+def curve(runner: Runner, bench: Bench) -> None:
     """Quality against warm training time as the kept fraction varies, beside the random control."""
-    bench, fractions = Bench(runner), runner.options.fractions
+    fractions = runner.options.fractions
     columns = {"Keep": "{keep:g}", "Warm, s": "{train_warm:.2f}", "Rows kept": "{rows:.0f}"}
-    sheet, rows = bench.sheet("curve", "quality against time", columns), []
+    sheet = bench.sheet("curve", "quality against time", columns)
 
     def add(method: str, keeps: list[float], trials: list[Trial]) -> list[Result]:
         results = _each(runner, sheet, method, trials)
-        rows.extend(
-            sheet.add(method, result, keep=kept) for kept, result in zip(keeps, results, strict=False)
-        )
+        for kept, result in zip(keeps, results, strict=False):
+            sheet.add(method, result, keep=kept)
         return results
 
     reduced = add("AEMLSVM", fractions, [bench.trial(reduction={"keep": f}, warm=True) for f in fractions])
     add("random control", fractions, [bench.control(result, warm=True) for result in reduced])
     add("exact", [1.0], [bench.trial(warm=True)])
-    path = runner.options.plot or runner.record.path.with_suffix(".png")
-    plot.quality_against_time(rows, str(bench.problem), path)
-    print(f"\nThe plot is in {path}")
 
 
 def _each(runner: Runner, sheet: Sheet, method: str, trials: list[Trial]) -> list[Result]:

@@ -10,7 +10,6 @@ from bench.processes import Failed
 from bench.svm.quality import metrics_of, notes_of
 from bench.svm.runner import Runner
 from bench.svm.trial import Result
-from bench.tables import Table
 
 _METRICS = {
     "Hamming": "{hamming_loss:.5f}",
@@ -28,9 +27,9 @@ class Sheet:
     def __init__(
         self, runner: Runner, section: str, title: str, split: Split, columns: Mapping[str, str]
     ) -> None:
-        self._record, self._section, self._title, self._split = runner.record, section, title, split
-        self._table = Table(
-            title, {"Method".ljust(26): "{method}", **columns, **_METRICS, "Notes": "{notes}"}
+        self._title, self._split = title, split
+        self._table = runner.run.table(
+            section, title, {"Method".ljust(26): "{method}", **columns, **_METRICS, "Notes": "{notes}"}
         )
 
     def add(
@@ -42,10 +41,7 @@ class Sheet:
         return self.note(method, notes_of(result, self._split), **row | more)
 
     def note(self, method: str, notes: str, **more: Any) -> dict[str, Any]:
-        row = {"table": self._title, "method": method, "notes": notes} | more
-        self._table.add(row)
-        self._record.add(self._section, row)
-        return row
+        return self._table.add({"table": self._title, "method": method, "notes": notes} | more)
 
     def attempt(self, method: str, run: Callable[..., Any], *arguments: Any) -> Any:
         """What `run` returns. If its process fails, a row says so, and the benchmark goes on with None."""

@@ -1,13 +1,10 @@
-"""The stream learner's benchmarks. Each part yields tables, as lists of rows by title."""
+"""The stream learner's benchmarks."""
 
-from collections.abc import Iterator
 from typing import Any
-
-Tables = Iterator[tuple[str, list[dict[str, Any]]]]
 
 PAPER_SETS = ("yeast", "scene", "corel5k", "enron", "medical")
 # The first author's settings for yeast. A negligible ridge in float64 stands for their lack of one.
-RECIPE: dict[str, Any] = {
+PAPER_SETTINGS: dict[str, Any] = {
     "layer": "paper",
     "activation": "sigmoid",
     "n_hidden": 200,

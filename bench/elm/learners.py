@@ -1,7 +1,5 @@
 """The learners that are compared, behind one interface: `learn(X, Y)` and `predict(X)`."""
 
-import importlib.util
-import sys
 from typing import Any
 
 import jax
@@ -10,13 +8,6 @@ from scipy import linalg, sparse, special
 from sklearn.neighbors import NearestNeighbors
 
 from jaxml import elm
-
-
-def installed(package: str) -> bool:
-    found = importlib.util.find_spec(package) is not None
-    if not found:
-        print(f"{package} is not installed, so its rows are left out.", file=sys.stderr)
-    return found
 
 
 def dense(X: Any) -> np.ndarray:

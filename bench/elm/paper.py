@@ -14,29 +14,47 @@ from sklearn.model_selection import KFold
 from sklearn.tree import DecisionTreeClassifier
 
 from bench.data import Split, load
-from bench.elm import PAPER_SETS, RECIPE, Tables
-from bench.elm.learners import Jaxml, MLkNN, NumpyRLS, Pyoselm, River, dense, installed
+from bench.elm import PAPER_SETS, PAPER_SETTINGS
+from bench.elm.learners import Jaxml, MLkNN, NumpyRLS, Pyoselm, River, dense
+from bench.runs import Run, installed
 from jaxml import elm, metrics
 
-# The paper's block counts, taken here as one first block and equal later ones.
-BLOCKS = {"yeast": 51, "scene": 48, "corel5k": 93, "enron": 48, "medical": 37}
-FIRST_BLOCK = UNITS = RECIPE["n_hidden"]
+# The paper's training seconds and block counts, taken here as one first block and equal later ones.
+_REPORTED = {
+    "yeast": (0.114, 51),
+    "scene": (2.329, 48),
+    "corel5k": (5.365, 93),
+    "enron": (0.63, 48),
+    "medical": (0.663, 37),
+}
+_USUAL_BLOCKS, _PAPERS_YEAST = 50, "0.206 ± 0.001"
+_OURS = "jaxml, the paper's settings"
+_METRICS = ("Hamming", "accuracy", "precision", "recall", "F1", "train s", "test s", "ms per block")
+FIRST_BLOCK = UNITS = PAPER_SETTINGS["n_hidden"]
 # One set of trees serves all labels, so their cost grows with the label count; corel5k has 374.
 FOREST_TREES = 30
 SEEDS = 3
-# A seed on corel5k takes about as long as one on all the other sets together.
-FEWER_SEEDS = {"corel5k": 2}
 
 
-def tables() -> Tables:
+def paper(run: Run) -> None:
+    """The paper's experiment, and then its times and its cross-validation beside ours."""
     print(__doc__)
-    optional = {package for package in ("pyoselm", "river") if installed(package)}
-    for name in PAPER_SETS:
-        yield f"{name}: the published split", _compare(name, optional)
-    yield (
-        "Hamming loss at threshold 0 under cross-validation",
-        [_consistency(name) for name in PAPER_SETS],
-    )
+    optional, ours = set(filter(installed, ("pyoselm", "river"))), {}
+    columns = {"Learner".ljust(27): "{learner}"} | {name: f"{{{name}:.4g}}" for name in _METRICS}
+    for name in (names := run.sets(*PAPER_SETS)):
+        table = run.table("paper", f"{name}: the published split", columns)
+        rows = [table.add({"set": name} | row) for row in _compare(name, optional)]
+        ours[name] = next(row for row in rows if row["learner"] == _OURS)
+    columns = {"Set".ljust(8): "{set}", "Blocks": "{blocks}", "Seconds in the paper": "{paper:.3f}"}
+    table = run.table("paper-times", "Training, on other hardware", columns | {"Here": "{train s:.3f}"})
+    for name in filter(_REPORTED.__contains__, names):
+        table.add(ours[name] | dict(zip(("paper", "blocks"), _REPORTED[name], strict=True)))
+    columns = {"Set".ljust(8): "{set}", "Folds": "{folds}", "In the paper ": "{paper}"}
+    columns |= {"Its settings, here": "{settings}", "jaxml's defaults": "{defaults}"}
+    table = run.table("paper-folds", "Hamming loss at threshold 0 under cross-validation", columns)
+    for name in (name for name in names if run.options.sets or name == "yeast"):
+        for folds in 5, 10:
+            table.add(_consistency(name, folds) | {"paper": _PAPERS_YEAST if name == "yeast" else None})
 
 
 def _compare(name: str, optional: set[str]) -> list[dict[str, Any]]:
@@ -45,7 +63,7 @@ def _compare(name: str, optional: set[str]) -> list[dict[str, Any]]:
     data = Split(dense(X)[order], Y[order], dense(X_test), Y_test)
     streaming: dict[str, Callable[[], Any]] = {
         "jaxml defaults": lambda: Jaxml(data.X_train, Y.shape[1]),
-        "jaxml recipe": lambda: Jaxml(data.X_train, Y.shape[1], **RECIPE),
+        _OURS: lambda: Jaxml(data.X_train, Y.shape[1], **PAPER_SETTINGS),
         "numpy RLS": lambda: NumpyRLS(X.shape[1], Y.shape[1], UNITS),
         "pyoselm": lambda: Pyoselm(UNITS),
         "river": River,
@@ -55,12 +73,12 @@ def _compare(name: str, optional: set[str]) -> list[dict[str, Any]]:
         "tree": DecisionTreeClassifier(random_state=0),
         "random forest": RandomForestClassifier(FOREST_TREES, random_state=0, n_jobs=-1),
     }
-    rows = []
+    rows, blocks = [], _REPORTED.get(name, (0, _USUAL_BLOCKS))[1]
     for learner, make in streaming.items():
         if learner.startswith("jaxml"):
-            _stream(make, data, BLOCKS[name])  # compiling is not timed
+            _stream(make, data, blocks)  # compiling is not timed
         if learner in optional or learner not in ("pyoselm", "river"):
-            rows.append({"learner": learner} | _stream(make, data, BLOCKS[name]))
+            rows.append({"learner": learner} | _stream(make, data, blocks))
     for learner, model in batch.items():
         start = time.perf_counter()
         model.fit(data.X_train, data.Y_train)
@@ -99,16 +117,13 @@ def _test(learner: Any, data: Split, train_seconds: float) -> dict[str, float]:
     }
 
 
-def _consistency(name: str) -> dict[str, Any]:
+def _consistency(name: str, n_folds: int) -> dict[str, Any]:
     X_train, Y_train, X_test, Y_test = load(name)
     X = (sparse.vstack if sparse.issparse(X_train) else np.vstack)([X_train, X_test])
-    Y, seeds = np.vstack([Y_train, Y_test]), FEWER_SEEDS.get(name, SEEDS)
-    row: dict[str, Any] = {"set": name, "seeds": seeds}
-    for learner, settings in (("defaults", {"threshold": 0.0}), ("recipe", RECIPE)):
-        for n_folds in (5, 10):
-            losses = [_cross_validate(X, Y, n_folds, seed, settings) for seed in range(seeds)]
-            row[f"{learner} {n_folds}-fold"] = float(np.mean(losses))
-            row[f"sd {learner} {n_folds}"] = float(np.std(losses, ddof=1))
+    Y, row = np.vstack([Y_train, Y_test]), {"set": name, "folds": n_folds}
+    for learner, settings in (("defaults", {"threshold": 0.0}), ("settings", PAPER_SETTINGS)):
+        losses = [_cross_validate(X, Y, n_folds, seed, settings) for seed in range(SEEDS)]
+        row[learner] = f"{np.mean(losses):.4f} ± {np.std(losses, ddof=1):.4f}"
     return row
 
 

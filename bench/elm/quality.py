@@ -5,21 +5,25 @@ from typing import Any
 import numpy as np
 
 from bench.data import load
-from bench.elm import PAPER_SETS, RECIPE, Tables
+from bench.elm import PAPER_SETS, PAPER_SETTINGS
+from bench.runs import Run
 from jaxml import elm, metrics
 
 SEEDS = 5
 
 
-def tables() -> Tables:
+def quality(run: Run) -> None:
+    """The defaults beside the paper's settings, on the published splits."""
+    columns = {
+        "Set".ljust(8): "{set}",
+        "Hamming loss": "{defaults_loss:.4f}",
+        "Micro F1": "{defaults_f1:.3f}",
+    }
+    columns |= {"With the paper's settings": "{paper_loss:.4f}; {paper_f1:.3f}"}
     title = f"Mean of {SEEDS} seeds: Hamming loss at threshold 0, micro F1 at the learner's with min_labels=1"
-    yield (
-        title,
-        [
-            {"set": name} | _measure(name, "defaults", {}) | _measure(name, "recipe", RECIPE)
-            for name in PAPER_SETS
-        ],
-    )
+    names, table = run.sets(*PAPER_SETS), run.table("quality", title, columns)
+    for name in names:
+        table.add({"set": name} | _measure(name, "defaults", {}) | _measure(name, "paper", PAPER_SETTINGS))
 
 
 def _measure(name: str, learner: str, settings: dict[str, Any]) -> dict[str, float]:
@@ -29,4 +33,4 @@ def _measure(name: str, learner: str, settings: dict[str, Any]) -> dict[str, flo
         state = elm.train(X, Y, seed=seed, **settings)
         losses.append(metrics.evaluate(Y_test, elm.predict(state, X_test, threshold=0))["hamming_loss"])
         f1s.append(metrics.evaluate(Y_test, elm.predict(state, X_test, min_labels=1))["micro_f1"])
-    return {f"{learner} Hamming": float(np.mean(losses)), f"{learner} micro F1": float(np.mean(f1s))}
+    return {f"{learner}_loss": float(np.mean(losses)), f"{learner}_f1": float(np.mean(f1s))}

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from bench.data import load
-from bench.elm import Tables
-from bench.elm.learners import Jaxml, NumpyRLS, Pyoselm, River, installed
+from bench.elm.learners import Jaxml, NumpyRLS, Pyoselm, River, dense
+from bench.runs import Run, installed
+from bench.tables import Table
 from jaxml import elm
 
 UNITS = 500
-FIRST_BLOCK = 2000
+FIRST_BLOCK = 1000
 RIVER_ROWS = 500
 # Contenders take turns, so that a slow spell of the machine falls on all of them.
 ROUNDS = 3
@@ -21,8 +22,20 @@ TURN_SECONDS = 1.0
 PAUSE_SECONDS = 0.3
 
 
-def tables() -> Tables:
-    X, Y, _, _ = load("mediamill")
+def speed(run: Run) -> None:
+    """Updates and whole streams, beside pyoselm, river and a bare NumPy recursion."""
+    columns = {"Call".ljust(28): "{call}", "Learner".ljust(14): "{learner}", "ms": "{ms:.3g}"}
+    for name in run.sets("mediamill"):
+        _measure(name, run.table("speed", f"Time on {name}", columns))
+
+
+def _measure(name: str, table: Table) -> None:
+    def show(call: str, seconds: dict[str, float]) -> None:
+        for learner, own in seconds.items():
+            table.add({"call": call, "learner": learner, "ms": 1e3 * own})
+
+    X, Y, _, _ = load(name)
+    X = dense(X)
     ours = {"jaxml": Jaxml(X, Y.shape[1], n_hidden=UNITS), "jaxml defaults": Jaxml(X, Y.shape[1])}
     empty = {name: learner.state for name, learner in ours.items()}
     learners: dict[str, Any] = {**ours, "numpy RLS": NumpyRLS(X.shape[1], Y.shape[1], UNITS)}
@@ -32,8 +45,7 @@ def tables() -> Tables:
         learner.learn(X[:FIRST_BLOCK], Y[:FIRST_BLOCK])
     for size in (1, 100):
         calls = {name: _block_by_block(learner, X, Y, size) for name, learner in learners.items()}
-        seconds = _time(calls)
-        yield f"Update with {size} row(s)", _rows(seconds, "pyoselm", "ms", lambda s: 1e3 * s)
+        show(f"`update` with {size} row{'s' * (size > 1)}", _time(calls))
 
     calls = {name: lambda state=state: elm.prequential(state, X, Y) for name, state in empty.items()}
     counts = dict.fromkeys(calls, len(X))
@@ -41,7 +53,7 @@ def tables() -> Tables:
         river, counts["river"] = River(), RIVER_ROWS
         calls["river"] = lambda: river.learn(X[:RIVER_ROWS], Y[:RIVER_ROWS], test_first=True)
     per_row = {name: seconds / counts[name] for name, seconds in _time(calls).items()}
-    yield "A whole stream, test-then-train", _rows(per_row, "river", "rows/s", lambda s: round(1 / s))
+    show("test-then-train, for each row", per_row)
 
 
 def _block_by_block(learner: Any, X: np.ndarray, Y: np.ndarray, size: int) -> Callable[[], None]:
@@ -69,13 +81,3 @@ def _time(calls: dict[str, Callable[[], Any]]) -> dict[str, float]:
                 count += 1
             means[name].append(elapsed / count)
     return {name: float(np.median(values)) for name, values in means.items()}
-
-
-def _rows(
-    seconds: dict[str, float], baseline: str, unit: str, convert: Callable[[float], float]
-) -> list[dict[str, Any]]:
-    rows: list[dict[str, Any]] = [{"learner": name, unit: convert(s)} for name, s in seconds.items()]
-    if baseline in seconds:
-        for row in rows:
-            row[f"times {baseline}"] = seconds[baseline] / seconds[row["learner"]]
-    return rows

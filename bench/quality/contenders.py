@@ -1,11 +1,11 @@
 """Each contender on one set, for a fresh process. A time covers preparing, choosing, compiling and fitting.
 
-A peer chooses its setting and one cut on a fifth of the training rows, and is then fitted on all of them.
+A peer chooses its setting and one threshold on a fifth of the training rows, and is then fitted on all of
+them.
 """
 
 import itertools
 import subprocess
-import sys
 import tempfile
 import time
 import warnings
@@ -21,11 +21,10 @@ from sklearn.svm import SVC, LinearSVC
 
 from bench import processes
 from bench.quality import sets
+from bench.runs import Row
 
-Row = dict[str, Any]
 # From training rows, their labels and other rows, to the scores of those.
 Learner = Callable[[Any, np.ndarray, Any], np.ndarray]
-_LATENCY_ROWS = 50
 
 # Runs in LibMultiLabel's own interpreter, and times itself so that starting that is not counted.
 _LIBMULTILABEL = """
@@ -52,27 +51,17 @@ def fit(name: str, options: dict[str, Any], shuffled: bool = False) -> Row:
     model = train(raw.X, Y, groups=raw.groups, **options)
     row: Row = {"seconds": time.perf_counter() - started, "cpu_seconds": time.process_time() - cpu}
     row |= {"added_gib": (processes.peak_bytes() - before) / 2**30, "estimate": model.estimate}
-    row |= {"members": int(model.results["kept"].sum()), "results": model.results}
-    # Giving the k commonest labels to every row, for the best k.
+    # Predicting the k commonest labels for every row, for the best k.
     counts = np.sort(Y.sum(axis=0))[::-1].cumsum()
     row["guessing"] = np.max(2 * counts / (len(Y) * np.arange(1, len(counts) + 1) + counts[-1]))
-    if name in sets.TEXTS:
-        lone = raw.X_test[:_LATENCY_ROWS].to_dict("records")
-        lone = [one["text"] for one in lone] if len(lone[0]) == 1 else lone
-        row["latency_ms"] = 1e3 * np.median([_seconds(jaxml.predict_tags, model, one) for one in lone])
     return row | sets.measured(
         raw.Y_test, jaxml.predict(model, raw.X_test), jaxml.predict_proba(model, raw.X_test)
     )
 
 
-def tune(name: str, checkout: str | None) -> Row:
-    """`svm.tune`, of another checkout if one is given."""
-    if checkout:
-        sys.path.insert(0, checkout)
+def tune(name: str) -> Row:
     from jaxml import svm
 
-    if checkout and not svm.__file__.startswith(checkout):
-        raise RuntimeError(f"{checkout} holds no jaxml")
     warnings.simplefilter("ignore", UserWarning)
     raw = sets.load(name)
     started, cpu = time.perf_counter(), time.process_time()
@@ -86,20 +75,20 @@ def svc_grid(name: str) -> Row:
     def learner(gamma: float, C: float) -> Learner:
         return _each_label(lambda X: SVC(C=C, gamma=gamma / (1 if sparse.issparse(X) else X.shape[1])))
 
-    return _with_cut(name, list(itertools.starmap(learner, itertools.product((0.5, 1, 2), (1, 4, 16)))))
+    return _with_threshold(name, list(itertools.starmap(learner, itertools.product((0.5, 1, 2), (1, 4, 16)))))
 
 
 def linear_svc(name: str) -> Row:
     """With characters where the text is all there is."""
     costs = (0.1, 0.3, 1)
     learners = [_each_label(lambda X, C=C: LinearSVC(C=C, random_state=0), "processes") for C in costs]
-    return _with_cut(name, learners, characters=name == "goemotions")
+    return _with_threshold(name, learners, characters=name == "goemotions")
 
 
 def lightgbm(name: str) -> Row:
     from lightgbm import LGBMClassifier
 
-    return _with_cut(name, [_each_label(lambda X: LGBMClassifier(n_jobs=1, verbose=-1))])
+    return _with_threshold(name, [_each_label(lambda X: LGBMClassifier(n_jobs=1, verbose=-1))])
 
 
 def libmultilabel(name: str, python: str) -> Row:
@@ -114,11 +103,8 @@ def libmultilabel(name: str, python: str) -> Row:
             waited.append(time.perf_counter() - started - float(printed.split()[-1]))
             return np.load(f"{folder}/scores.npy")
 
-    row = _with_cut(name, [learner])
-    return row | {
-        "seconds": row["seconds"] - sum(waited),
-        "one_fit_seconds": row["one_fit_seconds"] - waited[-1],
-    }
+    row = _with_threshold(name, [learner])
+    return row | {"seconds": row["seconds"] - sum(waited)}
 
 
 def _each_label(make: Callable[[Any], Any], prefer: str = "threads") -> Learner:
@@ -137,27 +123,20 @@ def _each_label(make: Callable[[Any], Any], prefer: str = "threads") -> Learner:
     )
 
 
-def _with_cut(name: str, learners: Sequence[Learner], *, characters: bool = False) -> Row:
+def _with_threshold(name: str, learners: Sequence[Learner], *, characters: bool = False) -> Row:
     raw, started = sets.load(name), time.perf_counter()
     X, Y, X_test, Y_test, groups = sets.prepared(raw, characters=characters)
-    preparing = time.perf_counter() - started
     splitter = GroupShuffleSplit(1, test_size=0.2, random_state=0)
     train, held = next(splitter.split(X, groups=np.arange(len(Y)) if groups is None else groups))
-    tried = [(*_best_cut(Y[held], learner(X[train], Y[train], X[held])), learner) for learner in learners]
-    _, cut, best = max(tried, key=lambda trial: trial[0])
-    chosen = time.perf_counter()
-    scores, ended = best(X, Y, X_test), time.perf_counter()
-    row = {"seconds": ended - started, "one_fit_seconds": preparing + ended - chosen}
-    return row | sets.measured(Y_test, scores >= cut)
+    tried = [
+        (*_best_threshold(Y[held], learner(X[train], Y[train], X[held])), learner) for learner in learners
+    ]
+    _, threshold, best = max(tried, key=lambda trial: trial[0])
+    scores = best(X, Y, X_test)
+    return {"seconds": time.perf_counter() - started} | sets.measured(Y_test, scores >= threshold)
 
 
-def _best_cut(Y: np.ndarray, scores: np.ndarray) -> tuple[float, float]:
-    precision, recall, cuts = precision_recall_curve(Y.ravel(), scores.ravel())
+def _best_threshold(Y: np.ndarray, scores: np.ndarray) -> tuple[float, float]:
+    precision, recall, thresholds = precision_recall_curve(Y.ravel(), scores.ravel())
     f1 = (2 * precision * recall / np.maximum(precision + recall, 1e-12))[:-1]
-    return f1.max(), cuts[f1.argmax()]
-
-
-def _seconds(work: Callable[..., Any], *arguments: Any) -> float:
-    started = time.perf_counter()
-    work(*arguments)
-    return time.perf_counter() - started
+    return f1.max(), thresholds[f1.argmax()]

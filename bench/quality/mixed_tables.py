@@ -13,8 +13,8 @@ from sklearn.model_selection import GroupShuffleSplit
 
 from bench import data
 from bench.quality import sets
+from bench.runs import Row
 
-Row = dict[str, Any]
 _LIGHTGBM = {"num_leaves": 15, "learning_rate": 0.05, "colsample_bytree": 0.7, "reg_lambda": 3}
 _MOST_ROUNDS, _PATIENCE = 2000, 50
 _TEST_ROWS = 20_000
@@ -26,7 +26,7 @@ def fit(name: str) -> Row:
     warnings.simplefilter("ignore", UserWarning)
     train, started = jaxml.fit, time.perf_counter()
     model = train(_path(name, "train"), "tags", groups=sets.TABLES[name])
-    row = {"seconds": time.perf_counter() - started, "estimate": model.estimate, "results": model.results}
+    row = {"seconds": time.perf_counter() - started, "estimate": model.estimate}
     test = pd.read_csv(_path(name, "test"), dtype=str, keep_default_na=False)
     Y = _labels(test).reindex(columns=list(model.label_names or ()), fill_value=0).to_numpy()
     return row | sets.measured(Y, jaxml.predict(model, test), jaxml.predict_proba(model, test))
@@ -58,8 +58,8 @@ def lightgbm(name: str) -> Row:
     return {"seconds": seconds} | sets.measured(Y_test, chances >= 0.5, chances)
 
 
-def _path(name: str, split: str) -> Path:
-    return data.SHARED / "tables" / f"{name}-{split}.csv.xz"
+def _path(name: str, split: str) -> Any:
+    return data.own_file(f"{name}-{split}.csv.xz")
 
 
 def _labels(frame: pd.DataFrame) -> pd.DataFrame:
@@ -88,7 +88,7 @@ def large(name: str, rows: int, time_limit: float) -> Row:
         test, frame = frame[rows:].copy(), None
         started = time.perf_counter()
         model = train(path, "tags", time_limit=time_limit)
-    row = {"seconds": time.perf_counter() - started, "estimate": model.estimate, "results": model.results}
+    row = {"seconds": time.perf_counter() - started, "estimate": model.estimate}
     return row | sets.measured(_labels(test).to_numpy(), jaxml.predict(model, test))
 
 

@@ -1,243 +1,161 @@
-"""Each part prints its figures beside their targets."""
+"""jaxml.fit on raw training splits, scored on the test splits. Each run has a fresh process."""
 
-import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+import argparse
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from bench import processes
+from bench import data, processes
 from bench.quality import contenders, mixed_tables, sets
-from bench.quality.contenders import Row
-from bench.tables import Record, Table
+from bench.runs import Row, Run, installed, medians, skip
 
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
-PEERS = ("svm.tune", "SVC grid", "LinearSVC", "LightGBM", "LibMultiLabel")
-_TIMES = {"seconds": "{seconds:.1f}", "CPU seconds": "{cpu_seconds:.1f}"}
-_SET_TARGETS = {
-    "exact_match": {"yeast": 0.26, "scene": 0.73, "enron": 0.175},
-    "example_f1": {"yeast": 0.675, "scene": 0.80, "enron": 0.62},
+PEERS = {
+    "svm.tune": contenders.tune,
+    "SVC grid": contenders.svc_grid,
+    "LinearSVC": contenders.linear_svc,
+    "LightGBM": contenders.lightgbm,
+    "LibMultiLabel": contenders.libmultilabel,
 }
-# A set, the options of fit, and the least value of its metric.
-_LARGE = (
-    ("mediamill", {}, 0.612),
-    ("mediamill", {"time_limit": 10}, 0.605),
-    ("goemotions", {}, 0.59),
-    ("goemotions", {"metric": "macro_f1"}, 0.495),
-    ("debtags", {}, 0.70),
-)
-# Each table's highest test log loss.
-_TABLE_TARGETS = {"thyroid": 0.0270, "drugs": 0.318, "airbnb": 0.412, "diabetes": 0.2335}
-_EMBEDDED = (
-    ("goemotions", {"embedder": EMBEDDER}, 0.595),
-    ("goemotions", {"embedder": EMBEDDER, "metric": "macro_f1"}, 0.50),
-)
+_SET, _SECONDS = {"Set".ljust(11): "{set}"}, {"Seconds": "{seconds:.1f}"}
+_F1 = {"Micro F1": "{micro_f1:.3f}", "Its estimate": "{estimate:.3f}"}
 
 
-@dataclass
-class Bench:
-    record: Record
-    only: Sequence[str]
-    limits: Sequence[float]
-    peers: Sequence[str]
-    release: str | None
-    libmultilabel: str | None
-    timeout: float
-    _done: dict[str, Row] = field(default_factory=dict)
+def add_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--limits", nargs="+", type=float, default=[10, 3, 0], help="seconds for the curve; 0 for no limit")
+    add("--peers", nargs="*", choices=PEERS, default=list(PEERS), help="of the curve")
+    add("--libmultilabel", metavar="PYTHON", help="an interpreter that can import LibMultiLabel")
+    add("--timeout", type=float, default=600, help="seconds after which a peer is stopped")
 
-    def nine(self) -> None:
-        """Micro F1, the estimate and the log loss."""
-        columns = {"set": "{set:11}", "micro F1": "{micro_f1:.4f}", "estimate": "{estimate:.4f}"}
-        table = Table(
-            "fit with no limit", columns | {"log loss": "{log_loss:.4f}", "members": "{members}"} | _TIMES
-        )
-        rows = [self._shown(table, self._fit(name)) for name in self._among(sets.NINE)]
-        error = np.mean([abs(row["estimate"] - row["micro_f1"]) for row in rows])
-        self._verdict(rows, "mean micro F1", _mean(rows, "micro_f1"), at_least=0.675)
-        self._verdict(rows, "mean distance of the estimate from it", error, at_most=0.02)
 
-    def keep_rows(self) -> None:
-        table = Table("fit with keep_rows=True", {"set": "{set:11}", "micro F1": "{micro_f1:.4f}"} | _TIMES)
-        rows = [self._shown(table, self._fit(name, keep_rows=True)) for name in self._among(sets.NINE)]
-        self._verdict(rows, "mean micro F1", _mean(rows, "micro_f1"), at_least=0.681)
+def _fit(run: Run, name: str, **options: Any) -> Row:
+    """Each fit is made once, whichever parts ask for it."""
+    if (key := repr((name, options))) not in run.done:
+        rows = [run.fresh(contenders.fit, name, options) for _ in range(run.options.repeats)]
+        run.done[key] = {"set": name, "contender": "fit", **options, **medians(rows)}
+    return run.done[key]
 
-    def tables(self) -> None:
-        """Tables of mixed columns, against LightGBM on columns that were typed for it."""
-        columns = {"set": "{set:9}", "contender": "{contender:9}", "log loss": "{log_loss:.4f}"}
-        columns |= {"micro F1": "{micro_f1:.4f}", "estimate": "{estimate:.4f}", "seconds": "{seconds:.1f}"}
-        table, ours, theirs = Table("Tables, from the raw file", columns), [], []
-        for name in self._among(list(sets.TABLES)):
-            ours.append(self._shown(table, self._run("fit", mixed_tables.fit, name)))
-            theirs.append(self._shown(table, self._run("LightGBM", mixed_tables.lightgbm, name)))
-        for row in ours:
-            self._verdict(
-                None, f"log loss on {row['set']}", row["log_loss"], at_most=_TABLE_TARGETS[row["set"]]
-            )
-        ratio = _mean(ours, "seconds") / _mean(theirs, "seconds")
-        self._verdict(None, "fit's time over LightGBM's", ratio, at_most=3)
 
-    def large_table(self) -> None:
-        """Whether a time limit holds when reading alone takes much of it."""
-        columns = {"set": "{set:9}", "micro F1": "{micro_f1:.4f}", "seconds": "{seconds:.1f}"}
-        table = Table("A CSV file of 500,000 rows and 20 mixed columns, with time_limit=30", columns)
-        row = self._shown(table, self._run("fit", mixed_tables.large, "made-up", 500_000, 30))
-        self._verdict(None, "seconds", row["seconds"], at_most=36)
+def _with_mean(
+    run: Run, key: str, title: str, columns: dict[str, str], measure: Callable[[str], Row]
+) -> None:
+    names, table = run.sets(*data.NINE), run.table(key, title, _SET | columns)
+    if len(rows := [table.add(measure(name)) for name in names]) > 1:
+        numbers = [key for key, value in rows[0].items() if isinstance(value, float)]
+        table.add({"set": "mean"} | {key: np.mean([row[key] for row in rows]) for key in numbers})
 
-    def tune(self) -> None:
-        """The nine sets' time and log loss against svm.tune's."""
-        columns = {"set": "{set:11}", "micro F1": "{micro_f1:.4f}", "log loss": "{log_loss:.4f}"}
-        table, names = (
-            Table(f"svm.tune of {self.release or 'this checkout'}", columns | _TIMES),
-            self._among(sets.NINE),
-        )
-        theirs = [self._shown(table, self._peer("svm.tune", name)) for name in names]
-        ours = [self._fit(name) for name in names]
-        self._verdict(ours, "fit's mean log loss", _mean(ours, "log_loss"), at_most=_mean(theirs, "log_loss"))
-        seconds = [len(names) * _mean(rows, "seconds") for rows in (ours, theirs)]
-        self._verdict(ours, "fit's seconds in all", seconds[0], at_most=seconds[1])
 
-    def macro(self) -> None:
-        table = Table("fit for macro F1", {"set": "{set:11}", "macro F1": "{macro_f1:.4f}"} | _TIMES)
-        rows = [self._shown(table, self._fit(name, metric="macro_f1")) for name in self._among(sets.NINE)]
-        self._verdict(rows, "mean macro F1", _mean(rows, "macro_f1"), at_least=0.505)
+def matrices(run: Run) -> None:
+    """Nine benchmark matrices with no time limit, by default and with keep_rows=True."""
+    columns = _F1 | {"Log loss": "{log_loss:.4f}"} | _SECONDS
+    columns |= {"Micro F1 with `keep_rows`": "{kept_f1:.3f}", "Its seconds": "{kept_seconds:.1f}"}
 
-    def rows(self) -> None:
-        """Exact match and example F1."""
-        cases = [
-            (n, {"metric": m}, least) for m, targets in _SET_TARGETS.items() for n, least in targets.items()
-        ]
-        self._cases("fit for the metrics of whole rows", cases)
+    def measure(name: str) -> Row:
+        kept = _fit(run, name, keep_rows=True)
+        return _fit(run, name) | {"kept_f1": kept["micro_f1"], "kept_seconds": kept["seconds"]}
 
-    def large(self) -> None:
-        self._cases("fit on the large sets; one text is to take under 10 ms", _LARGE)
+    _with_mean(run, "matrices", "fit with no limit", columns, measure)
 
-    def embeddings(self) -> None:
-        self._cases("fit with embeddings", _EMBEDDED)
 
-    def linear(self) -> None:
-        """On debtags, LinearSVC's quality in no more than the time of its one fit."""
-        columns = {"contender": "{contender:12}", "micro F1": "{micro_f1:.4f}", "seconds": "{seconds:.1f}"}
-        table = Table("debtags against LinearSVC", columns | {"without its search": "{one_fit_seconds:.1f}"})
-        theirs = self._shown(table, self._peer("LinearSVC", "debtags"))
-        ours = self._shown(table, self._fit("debtags", time_limit=round(0.95 * theirs["one_fit_seconds"], 1)))
-        self._verdict(None, "fit's micro F1", ours["micro_f1"], at_least=theirs["micro_f1"])
-        self._verdict(None, "fit's seconds", ours["seconds"], at_most=theirs["one_fit_seconds"])
+def metrics(run: Run) -> None:
+    """The same sets, fitted for each other metric."""
+    names = {"Macro F1": "macro_f1", "Example F1": "example_f1", "Exact match": "exact_match"}
 
-    def shuffled(self) -> None:
-        columns = {"set": "{set:11}", "estimate": "{estimate:.4f}", "guessing by frequency": "{guessing:.4f}"}
-        table = Table("fit with the rows of Y shuffled", columns)
-        rows = [
-            self._shown(table, self._run("shuffled", contenders.fit, n, {}, True))
-            for n in self._among(sets.NINE)
-        ]
-        self._verdict(rows, "mean estimate", _mean(rows, "estimate"), at_most=_mean(rows, "guessing"))
+    def measure(name: str) -> Row:
+        return {"set": name} | {metric: _fit(run, name, metric=metric)[metric] for metric in names.values()}
 
-    def overrun(self) -> None:
-        """The first of the limits, on every set."""
-        limit, columns = self.limits[0], {"set": "{set:11}", "micro F1": "{micro_f1:.4f}"}
-        table = Table(f"fit with time_limit={limit:g}", columns | _TIMES | {"GiB added": "{added_gib:.2f}"})
-        rows = [self._shown(table, self._fit(name, time_limit=limit)) for name in self._among(sets.ALL)]
-        self._verdict(None, "longest time", max(row["seconds"] for row in rows), at_most=1.15 * limit)
+    _with_mean(run, "metrics", "fit for each metric", {k: f"{{{v}:.3f}}" for k, v in names.items()}, measure)
 
-    def memory(self) -> None:
-        columns = {"set": "{set:11}", "micro F1": "{micro_f1:.4f}", "GiB added": "{added_gib:.2f}"}
-        table = Table("fit with a budget of 1 GiB", columns | _TIMES)
-        names = self.only or ("corel5k", "mediamill", "goemotions")
-        rows = [self._shown(table, self._fit(name, memory_budget="1GiB")) for name in names]
-        self._verdict(
-            None, "most GiB added to the process", max(row["added_gib"] for row in rows), at_most=1.3
-        )
 
-    def curve(self) -> None:
-        """What the plot shows."""
-        columns = {"set": "{set:11}", "contender": "{contender:14}", "limit": "{time_limit:g}"}
-        figures = {"micro F1": "{micro_f1:.4f}", "seconds": "{seconds:.1f}", "note": "{note}"}
-        table = Table("Test micro F1 against time", columns | figures)
-        for name in self.only or ("scene", "enron", "mediamill", "goemotions"):
-            for row in self._points(name):
-                table.add(row)
+def shuffled(run: Run) -> None:
+    """With the rows of Y shuffled, the estimate should be no better than guessing."""
+    columns = {"Estimate": "{estimate:.3f}", "Guessing by frequency": "{guessing:.3f}"}
+    _with_mean(
+        run,
+        "shuffled",
+        "fit on noise",
+        columns,
+        lambda n: {"set": n} | run.fresh(contenders.fit, n, {}, True),
+    )
 
-    def _points(self, name: str) -> Iterator[Row]:
-        for limit in self.limits:
-            yield self._fit(name, **({"time_limit": limit} if limit else {}))
-        for peer in self.peers:
+
+def tables(run: Run) -> None:
+    """Raw files of mixed columns, against LightGBM on columns that were typed for it."""
+    columns = {"Log loss": "{log_loss:.4f}", "LightGBM's": "{peer_loss:.4f}"} | _F1 | _SECONDS
+    names = run.sets(*sets.TABLES)
+    table = run.table("tables", "Tables", _SET | columns | {"LightGBM's seconds": "{peer_seconds:.1f}"})
+    for name in names:
+        if name not in sets.TABLES:
+            skip(name, f"this part takes {', '.join(sets.TABLES)}.")
+            continue
+        both = {work.__name__: work for work in (mixed_tables.fit, mixed_tables.lightgbm)}
+        ours, peer = run.in_turns({k: lambda w=w, n=name: run.fresh(w, n) for k, w in both.items()}).values()
+        table.add({"set": name, "peer_loss": peer["log_loss"], "peer_seconds": peer["seconds"]} | ours)
+
+
+def large(run: Run) -> None:
+    """Larger matrices and raw texts, with no limit."""
+    _cases(run, "large", "fit with no limit", ("mediamill", "goemotions", "debtags"))
+
+
+def embeddings(run: Run) -> None:
+    """With sentence embeddings as a base model."""
+    if installed("tokenizers"):
+        _cases(run, "embeddings", "fit with an embedder", ["goemotions"], embedder=EMBEDDER)
+
+
+def limit(run: Run) -> None:
+    """Whether the first of --limits holds on every set."""
+    seconds = run.options.limits[0]
+    _cases(run, "limit", f"fit with time_limit={seconds:g}", sets.ALL, time_limit=seconds)
+
+
+def memory(run: Run) -> None:
+    """What a budget of 1 GiB adds to the process, which should be under 1.3 GiB."""
+    _cases(run, "memory", "fit in 1 GiB", ("corel5k", "mediamill", "goemotions"), memory_budget="1GiB")
+
+
+def large_table(run: Run) -> None:
+    """Whether a limit of 30 s holds on a CSV file of 500,000 rows and 20 mixed columns."""
+    table = run.table("large-table", "A large file with time_limit=30", _F1 | _SECONDS)
+    table.add(run.fresh(mixed_tables.large, "made-up", 500_000, 30))
+
+
+def curve(run: Run) -> None:
+    """Micro F1 against time at several limits, beside peers."""
+    columns = {"Contender".ljust(14): "{contender}", "Limit": "{time_limit:g}", "Micro F1": "{micro_f1:.4f}"}
+    names = run.sets("scene", "enron", "goemotions")
+    table = run.table("curve", "Test micro F1 against time", _SET | columns | _SECONDS | {"Note": "{note}"})
+    peers = {peer: () for peer in run.options.peers if peer != "LibMultiLabel"}
+    if run.options.libmultilabel:
+        peers["LibMultiLabel"] = (run.options.libmultilabel,)
+    elif "LibMultiLabel" in run.options.peers:
+        skip("LibMultiLabel", "pass --libmultilabel with a Python that has it.")
+    for name in names:
+        for seconds in run.options.limits:
+            table.add(_fit(run, name, **({"time_limit": seconds} if seconds else {})))
+        for peer, more in peers.items():
+            if name in sets.TEXTS and peer not in (
+                "LinearSVC",
+                "LibMultiLabel",
+            ):  # the others would take hours
+                continue
             try:
-                yield self._peer(peer, name)
+                row = run.fresh(PEERS[peer], name, *more, timeout=run.options.timeout)
             except processes.Failed as failure:
-                self.record.add("runs", row := {"set": name, "contender": peer, "note": str(failure)})
-                yield row
-
-    def _cases(self, title: str, cases: Sequence[tuple[str, dict[str, Any], float]]) -> None:
-        columns = {
-            "set": "{set:11}",
-            "metric": "{metric:11}",
-            "limit": "{time_limit:g}",
-            "test": "{value:.4f}",
-        }
-        columns |= {"target": "{target:g}", "met": "{met}", "estimate": "{estimate:.4f}"}
-        table = Table(title, columns | _TIMES | {"ms for one row": "{latency_ms:.1f}"})
-        for name, options, least in cases:
-            if name in (self.only or [name]):
-                row = {"metric": "micro_f1"} | self._fit(name, **options)
-                value = row[row["metric"]]
-                table.add(row | {"value": value, "target": least, "met": "yes" if value >= least else "NO"})
-
-    def _among(self, names: Sequence[str]) -> list[str]:
-        return list(self.only or names)
-
-    def _fit(self, name: str, **options: Any) -> Row:
-        return self._run("fit", contenders.fit, name, options, notes=options)
-
-    def _peer(self, peer: str, name: str) -> Row:
-        if peer == "LibMultiLabel" and self.libmultilabel is None:
-            raise processes.Failed("skipped: pass --libmultilabel PYTHON")
-        calls: dict[str, tuple[Any, ...]] = {
-            "svm.tune": (contenders.tune, name, self.release),
-            "SVC grid": (contenders.svc_grid, name),
-            "LinearSVC": (contenders.linear_svc, name),
-            "LightGBM": (contenders.lightgbm, name),
-            "LibMultiLabel": (contenders.libmultilabel, name, self.libmultilabel),
-        }
-        return self._run(peer, *calls[peer], timeout=self.timeout)
-
-    def _run(
-        self,
-        contender: str,
-        work: Callable[..., Row],
-        name: str,
-        *arguments: Any,
-        notes: Mapping[str, Any] | None = None,
-        timeout: float | None = None,
-    ) -> Row:
-        """Each run is made once, whichever parts ask for it."""
-        if (key := repr((contender, name, arguments))) not in self._done:
-            environment = processes.unrestrained(os.environ)
-            row = processes.in_fresh_process(work, name, *arguments, environment=environment, timeout=timeout)
-            self._done[key] = {"set": name, "contender": contender, **(notes or {}), **row}
-            self.record.add("runs", self._done[key])
-        return self._done[key]
-
-    def _shown(self, table: Table, row: Row) -> Row:
-        table.add(row)
-        return row
-
-    def _verdict(
-        self,
-        rows: Sequence[Row] | None,
-        figure: str,
-        value: float,
-        at_least: float = -np.inf,
-        at_most: float = np.inf,
-    ) -> None:
-        """`rows` are those of a figure whose target is for the nine sets together."""
-        target = f"at least {at_least:.4g}" if at_least > -np.inf else f"at most {at_most:.4g}"
-        verdict = "met" if at_least <= value <= at_most else "NOT MET"
-        if rows is not None and sorted(row["set"] for row in rows) != sorted(sets.NINE):
-            verdict = "for the nine sets together"
-        print(f"{figure}: {value:.4g} (target {target}: {verdict})", flush=True)
-        self.record.add("targets", {"figure": figure, "value": value, "target": target, "verdict": verdict})
+                row = {"note": str(failure)}
+            table.add({"set": name, "contender": peer} | row)
 
 
-def _mean(rows: Sequence[Row], key: str) -> float:
-    return float(np.mean([row[key] for row in rows]))
+def _cases(run: Run, key: str, title: str, usual: Sequence[str], **options: Any) -> None:
+    names = run.sets(*usual)
+    table = run.table(key, title, _SET | _F1 | _SECONDS | {"GiB added": "{added_gib:.1f}"})
+    for name in names:
+        table.add(_fit(run, name, **options))
+
+
+_ALL = (matrices, metrics, tables, large, curve, embeddings, limit, memory, large_table, shuffled)
+PARTS = {part.__name__: part for part in _ALL}
+USUAL = ["matrices", "tables", "large"]

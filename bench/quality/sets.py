@@ -1,4 +1,4 @@
-"""The sets as a user has them, and as a peer needs them. Nothing here imports jaxml."""
+"""The sets as a user has them, and as a peer needs them."""
 
 from typing import Any, NamedTuple
 
@@ -20,12 +20,11 @@ from sklearn.preprocessing import (
 
 from bench import data
 
-NINE = ("yeast", "scene", "emotions", "enron", "medical", "eukaryotego", "bibtex", "corel5k", "rcv1subset1")
 # Each text set, with the column that groups its rows.
 TEXTS = {"goemotions": None, "debtags": "source"}
 # Each table of mixed columns, with the column that groups its rows.
 TABLES = {"thyroid": None, "drugs": None, "airbnb": "host", "diabetes": "patient_nbr"}
-ALL = (*NINE, "rcv1subset2", "tmc2007_500", "mediamill", *TEXTS)
+ALL = (*data.NINE, "rcv1subset2", "tmc2007_500", "mediamill", *TEXTS)
 
 
 class Raw(NamedTuple):
@@ -37,15 +36,11 @@ class Raw(NamedTuple):
 
 
 def load(name: str) -> Raw:
-    """A tag that only the test split has is a label too, which no learner can get right."""
     if name not in TEXTS:
         return Raw(*data.load(name))
-    paths = (data.SHARED / "text" / f"{name}-{split}.csv.xz" for split in ("train", "test"))
-    train, test = (pd.read_csv(path, keep_default_na=False, na_values={"size": ""}) for path in paths)
-    Y = pd.concat([train.pop("tags"), test.pop("tags")]).str.get_dummies("|").to_numpy(np.uint8)
-    groups = None if TEXTS[name] is None else train[TEXTS[name]].to_numpy()
-    features = [column for column in train if column != TEXTS[name]]
-    return Raw(train[features], Y[: len(train)], test[features], Y[len(train) :], groups)
+    train, test = data.fetched(name)
+    groups = None if TEXTS[name] is None else np.asarray(train.ids[TEXTS[name]])
+    return Raw(train.X, train.Y.astype(np.uint8), test.X, test.Y.astype(np.uint8), groups)
 
 
 def prepared(raw: Raw, *, characters: bool = False) -> Raw:

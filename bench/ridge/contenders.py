@@ -11,28 +11,20 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.metrics import f1_score
-from sklearn.preprocessing import StandardScaler, normalize
 
 from bench import data, processes
+from bench.runs import Row
 
-Figures = dict[str, Any]
 LANDMARKS = 4096
 ALPHAS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
 _BLOCK_ROWS, _FEATURES, _LABELS = 50_000, 20, 10
 
 
-def prepared(name: str) -> data.Split:
-    """Dense features standardised by the training rows; sparse rows normalised. Both stay float32."""
-    X, Y, X_test, Y_test = data.load(name)
-    transform = normalize if sparse.issparse(X) else StandardScaler().fit(X).transform
-    return data.Split(transform(X), Y, transform(X_test), Y_test)
-
-
-def _since(start: float) -> Figures:
+def _since(start: float) -> Row:
     return {"seconds": time.perf_counter() - start, "gib": processes.peak_bytes() / 2**30}
 
 
-def _trained(train: Any, *arguments: Any, **options: Any) -> tuple[Any, Figures]:
+def _trained(train: Any, *arguments: Any, **options: Any) -> tuple[Any, Row]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Only one class")
         start = time.perf_counter()
@@ -40,12 +32,12 @@ def _trained(train: Any, *arguments: Any, **options: Any) -> tuple[Any, Figures]
     return model, _since(start) | {"model": repr(model)}
 
 
-def ours(name: str, gamma: float | None = None, copies: int = 1, **options: Any) -> Figures:
+def ours(name: str, gamma: float | None = None, copies: int = 1, **options: Any) -> Row:
     """`copies` multiplies the labels. Each further copy has its rows in another order, so none repeats."""
     import jaxml
     from jaxml import kernels, ridge
 
-    X, Y, X_test, Y_test = prepared(name)
+    X, Y, X_test, Y_test = data.scaled(name)
     rng = np.random.default_rng(0)
     Y = np.hstack([Y, *(rng.permutation(Y) for _ in range(copies - 1))])
     model, figures = _trained(ridge.train, X, Y, kernel=kernels.RBF(gamma) if gamma else "auto", **options)
@@ -55,27 +47,12 @@ def ours(name: str, gamma: float | None = None, copies: int = 1, **options: Any)
     return figures | sizes | {"f1": f1_score(Y_test, given, average="micro"), "scores": scores}
 
 
-def tuned_svm(name: str, checkout: str | None) -> Figures:
-    """`svm.tune`, from another checkout if one is given."""
-    import sys
-
-    sys.path[:0] = [checkout] if checkout else []
-    from jaxml import svm
-
-    X, Y, X_test, Y_test = prepared(name)
-    model, figures = _trained(svm.tune, X, Y)
-    return figures | {
-        "f1": f1_score(Y_test, svm.predict(model, X_test), average="micro"),
-        "from": svm.__file__,
-    }
-
-
-def nystroem(name: str, gamma: float) -> Figures:
-    """Its one cut comes from its own held-out scores, and finding that is not timed."""
+def nystroem(name: str, gamma: float) -> Row:
+    """Its one threshold comes from its own held-out scores, and finding that is not timed."""
     from sklearn.kernel_approximation import Nystroem
     from sklearn.linear_model import RidgeCV
 
-    X, Y, X_test, Y_test = prepared(name)
+    X, Y, X_test, Y_test = data.scaled(name)
     mean = Y.mean(axis=0, dtype=np.float32)
     start = time.perf_counter()
     features = Nystroem(gamma=gamma, n_components=LANDMARKS, random_state=0).fit(X)
@@ -90,10 +67,10 @@ def nystroem(name: str, gamma: float) -> Figures:
     return figures | {"f1": f1_score(Y_test, given, average="micro"), "alpha": float(model.alpha_)}
 
 
-def kernel_ridge(name: str, gamma: float, alpha: float) -> Figures:
+def kernel_ridge(name: str, gamma: float, alpha: float) -> Row:
     from sklearn.kernel_ridge import KernelRidge
 
-    X, Y, X_test, _ = prepared(name)
+    X, Y, X_test, _ = data.scaled(name)
     mean = Y.mean(axis=0, dtype=np.float32)
     start = time.perf_counter()
     model = KernelRidge(alpha=alpha, kernel="rbf", gamma=gamma).fit(X, Y - mean)
@@ -106,7 +83,7 @@ def _synthetic(rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     return X, np.sin(X @ directions) > 0.5
 
 
-def streamed(rows: int) -> Figures:
+def streamed(rows: int) -> Row:
     """The time includes making the blocks, twice."""
     import jaxml
     from jaxml import ridge
@@ -120,7 +97,7 @@ def streamed(rows: int) -> Figures:
     return figures | sizes | {"f1": f1_score(Y, jaxml.predict(model, X), average="micro")}
 
 
-def many_labels(rows: int, labels: int, asked: int) -> Figures:
+def many_labels(rows: int, labels: int, asked: int) -> Row:
     """Each row lies near one of 1,000 centres, and has five draws from that centre's labels.
 
     The top labels are predicted for the first `asked` rows.
@@ -141,21 +118,3 @@ def many_labels(rows: int, labels: int, asked: int) -> Figures:
     predicting = _since(start)
     own = np.mean(best.indices.reshape(asked, 5) // each == centre[:asked, None])
     return figures | {"gib": predicting["gib"], "predict_seconds": predicting["seconds"], "own_centre": own}
-
-
-def peak_gflops() -> float:
-    """The best rate of a large float32 product, by NumPy's BLAS or by XLA."""
-    import jax
-
-    size = 4096
-    left, right = np.random.default_rng(0).standard_normal((2, size, size), np.float32)
-    product, placed = (
-        jax.jit(lambda a, b: jax.numpy.matmul(a, b, precision="highest")),
-        jax.device_put([left, right]),
-    )
-    seconds = []
-    for multiply in [lambda: product(*placed).block_until_ready()] * 4 + [lambda: left @ right] * 3:
-        start = time.perf_counter()
-        multiply()
-        seconds.append(time.perf_counter() - start)
-    return 2 * size**3 / min(seconds) / 1e9

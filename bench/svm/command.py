@@ -1,24 +1,15 @@
-"""The exact SVM beside its peers, each in a fresh process on all cores.
-
-Parts:
-  main    mediamill, tmc2007_500, bibtex, corel5k, rcv1subset1 and eukaryotego
-  small   yeast, scene, enron, medical and emotions
-  hard    tmc2007_500 and bibtex at C 100, and again with gamma 16 times larger
-  budget  mediamill with jaxml held to 2 GiB
-  text    the words and word pairs of debtags
-
---sets narrows the parts that are named. Alone, it runs those sets at their usual settings.
-"""
+"""The exact SVM beside LIBSVM, each in a fresh process on all cores."""
 
 import argparse
 import dataclasses
-import importlib.util
+import time
 from fractions import Fraction
-from pathlib import Path
+from functools import partial
 
-from bench import data
+from bench import data, processes
+from bench.runs import Row, Run, installed
 from bench.svm import runner
-from bench.svm.comparison import LARGE, compare, summarise
+from bench.svm.comparison import compare, summarise
 from bench.svm.peers import PEERS
 from bench.svm.problem import Problem
 
@@ -29,84 +20,93 @@ _SETTINGS = {
     "rcv1subset1": {"C": 8.0},
     "debtags": {"C": 8.0},
 }
-_PARTS = {
-    "main": (*LARGE, "rcv1subset1", "eukaryotego"),
-    "small": ("yeast", "scene", "enron", "medical", "emotions"),
-    "hard": ("tmc2007_500", "bibtex"),
-    "budget": ("mediamill",),
-    "text": ("debtags",),
-}
 
 
-def main(arguments: list[str] | None = None) -> None:
-    options = parse(arguments)
-    plan = problems(options)
-    if not plan:
-        raise SystemExit("None of --sets is in --parts. Leave one of the two out.")
-    for name in {problem.data for problem in plan}:
-        data.load(name)  # a wrong name should fail now, not after an hour
-    if "intelex" in options.contenders and not importlib.util.find_spec("sklearnex"):
-        options.contenders = [name for name in options.contenders if name != "intelex"]
-        print('scikit-learn-intelex is left out. Install it with: pip install ".[bench]"')
-    bench, ratios = runner.Runner("svm", options), []
-    try:
-        for problem, budgets in plan.items():
-            ratios += compare(bench, problem, budgets)
-    finally:
-        summarise(bench, ratios, [_adjusted(usual(name), options) for name in LARGE])
-
-
-def parse(arguments: list[str] | None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        "python -m bench.svm", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+def add_options(parser: argparse.ArgumentParser) -> None:
     add, contenders = parser.add_argument, ["jaxml", *PEERS]
-    add("--parts", nargs="+", choices=_PARTS, help="by default main")
-    add("--sets", nargs="+", metavar="SET", help="names, .npz files, or LIBSVM files as TRAIN,TEST")
     add("--contenders", nargs="+", choices=contenders, default=contenders)
     add("--C", type=_number, help="in place of each set's own")
     add("--gamma", type=_number, help="in place of each set's own, such as 1/16")
-    add("--C-times", type=_number, default=1.0, metavar="FACTOR", help="multiplies C")
-    add("--gamma-times", type=_number, default=1.0, metavar="FACTOR", help="multiplies gamma")
     add("--tol", type=_number, default=1e-3)
     add("--dtype", choices=["float32", "float64"], default="float32", help="for jaxml")
-    add("--memory-budget", metavar="SIZE", help="for jaxml, such as 2GiB")
+    add("--memory-budget", metavar="SIZE", help="also run jaxml within this, such as 2GiB")
     add("--no-predict", action="store_true", help="train only")
-    add(
-        "--trace",
-        type=Path,
-        metavar="FOLDER",
-        help="write a profiler trace of jaxml's fits, which slows them",
-    )
     runner.add_options(parser)
-    return parser.parse_args(arguments)
 
 
-def usual(name: str) -> Problem:
-    return Problem(name, **_SETTINGS.get(name, {}))
+def large(run: Run) -> None:
+    """Sets of 3,000 to 31,000 rows."""
+    _compare(run, "large", _problems(run, "mediamill", "tmc2007_500", "bibtex", "corel5k", "eukaryotego"))
 
 
-def problems(options: argparse.Namespace) -> dict[Problem, list[str | None]]:
-    """Each problem once, so that the peers run once, with the memory budgets that jaxml gets on it."""
-    plan: dict[Problem, list[str | None]] = {}
-    for part in dict.fromkeys(options.parts or ["main"]):
-        names = _PARTS[part]
-        if options.sets:
-            names = [name for name in options.sets if name in names or not options.parts]
-        for base in map(usual, names):
-            harder = [dataclasses.replace(base, C=100.0), dataclasses.replace(base, gamma=16 * base.gamma)]
-            budget = options.memory_budget or ("2GiB" if part == "budget" else None)
-            for problem in harder if part == "hard" else [base]:
-                plan.setdefault(_adjusted(problem, options), []).append(budget)
-    return plan
+def small(run: Run) -> None:
+    """Sets of up to 1,500 rows, where compilation is most of a first fit."""
+    _compare(run, "small", _problems(run, "yeast", "enron", "scene", "medical", "emotions"))
 
 
-def _adjusted(problem: Problem, options: argparse.Namespace) -> Problem:
-    C, gamma = options.C or problem.C, options.gamma or problem.gamma
-    return Problem(problem.data, gamma * options.gamma_times, C * options.C_times, options.tol)
+def hard(run: Run) -> None:
+    """C 100, and then a gamma 16 times as large."""
+    usual = _problems(run, "tmc2007_500", "bibtex")
+    changes = ((one, change) for one in usual for change in ({"C": 100.0}, {"gamma": 16 * one.gamma}))
+    _compare(run, "hard", [dataclasses.replace(one, **change) for one, change in changes])
+
+
+def text(run: Run) -> None:
+    """Words and word pairs."""
+    _compare(run, "text", _problems(run, "debtags"))
+
+
+def gradient(run: Run) -> None:
+    """The gradient of a test loss by C and gamma, beside the loss alone."""
+    columns = {"Set": "{set}", "Call".ljust(20): "{call}", "First, s": "{first:.1f}", "Warm, s": "{warm:.1f}"}
+    for problem in _problems(run, "bibtex"):
+        table = run.table("gradient", "A loss through svm.train", columns | {"Peak, GiB": "{gib:.2f}"})
+        calls = ("the loss", "under `jit`", "its gradient")
+        results = run.in_turns({call: partial(run.fresh, _loss, problem, i) for i, call in enumerate(calls)})
+        for call, row in results.items():
+            table.add({"set": problem.set_name, "call": call} | row)
+
+
+def _loss(problem: Problem, level: int) -> Row:
+    import jax
+
+    from jaxml import kernels, svm
+
+    (X, Y, X_test, Y_test), times = data.load(problem.data), []
+
+    def loss(C: float, gamma: float) -> jax.Array:
+        scores = svm.decision_function(svm.train(X, Y, C=C, kernel=kernels.RBF(gamma)), X_test)
+        return jax.nn.softplus((1 - 2.0 * Y_test) * scores).mean()
+
+    call = [loss, jax.jit(loss), jax.jit(jax.grad(loss, (0, 1)))][level]
+    for _ in range(2):
+        start = time.perf_counter()
+        jax.block_until_ready(call(problem.C, problem.gamma))
+        times.append(time.perf_counter() - start)
+    return {"first": times[0], "warm": times[1], "gib": processes.peak_bytes() / 2**30}
+
+
+def _problems(run: Run, *usual: str) -> list[Problem]:
+    given = {name: value for name in ("C", "gamma", "tol") if (value := getattr(run.options, name))}
+    return [Problem(name, **_SETTINGS.get(name, {}) | given) for name in run.sets(*usual)]
+
+
+def _compare(run: Run, part: str, problems: list[Problem]) -> None:
+    if "intelex" in run.options.contenders and not installed("sklearnex"):
+        run.options.contenders.remove("intelex")
+    trials, rows = runner.Runner(run), list[Row]()
+    try:
+        for problem in problems:
+            rows += compare(trials, problem)
+    finally:
+        summarise(run, part, rows)
 
 
 def _number(text: str) -> float:
     if (number := float(Fraction(text))) <= 0:
         raise argparse.ArgumentTypeError(f"{text} is not above 0")
     return number
+
+
+PARTS = {part.__name__: part for part in (large, small, hard, text, gradient)}
+USUAL = ["large"]

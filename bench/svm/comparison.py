@@ -1,22 +1,17 @@
 """jaxml and the peers on one problem: a row each, their quality, and the ratios of their times."""
 
-import statistics
-from typing import Any
-
 import numpy as np
 
 from bench import data
 from bench.processes import Failed
+from bench.runs import Row, Run
 from bench.svm.ours import Jaxml
 from bench.svm.peers import PEERS
 from bench.svm.problem import Problem
 from bench.svm.quality import metrics_of, notes_of
 from bench.svm.runner import Runner
 from bench.svm.trial import Result, Trial
-from bench.tables import Table
 
-# The sets over which the geometric mean is taken.
-LARGE = ("mediamill", "tmc2007_500", "bibtex", "corel5k")
 _TIMES = {
     "Contender    ": "{contender}",
     "Train, s": "{train:.2f}",
@@ -37,61 +32,68 @@ _QUALITY = {
     "Micro F1": "{micro_f1:.4f}",
     "Macro F1": "{macro_f1:.4f}",
 }
-_RIVALS = {"LIBSVM": "libsvm", "intelex": "intelex", "Fastest peer": "fastest"}
-# Each time, and the one that stands for it where a long call was not repeated.
-MEASURES = {
-    "train": ("Training, compilation included", "train"),
-    "train_warm": ("Training, warm", "train"),
-    "predict": ("Prediction, compilation included", "predict"),
-    "predict_warm": ("Prediction, warm", "predict"),
-    "row_ms": ("One row, in ms", "row_ms"),
-}
+_PEER_NAMES = {"libsvm": "LIBSVM", "intelex": "intelex", "precomputed": "LIBSVM, precomputed"}
+_MEASURES = ("train", "predict", "row_ms")
 
 
-def compare(runner: Runner, problem: Problem, budgets: list[str | None]) -> list[dict[str, Any]]:
-    """Runs jaxml within each budget, and the chosen peers. Returns the rows of ratios."""
-    split = data.load(problem.data)
+def compare(runner: Runner, problem: Problem) -> list[Row]:
+    """Runs the chosen contenders. Returns a row for each of jaxml's budgets, with the peers' times beside."""
+    split, options = data.load(problem.data), runner.options
     rows, labels = split.Y_train.shape
     size = f"{rows} rows, {labels} labels, a float32 matrix of {4 * rows**2 / 2**30:.2f} GiB"
-    table, results = Table(f"{problem}: {size}", _TIMES), {}
-    ours = {"jaxml" if budget is None else f"jaxml, {budget}": budget for budget in budgets}
-    peers = tuple(name for name in runner.options.contenders if name in PEERS)
-    for name in [*(ours if "jaxml" in runner.options.contenders else ()), *peers]:
+    table, results = runner.run.table("times", f"{problem}: {size}", _TIMES), {}
+    ours = {"jaxml": None} | ({"jaxml, in a budget": options.memory_budget} if options.memory_budget else {})
+    peers = tuple(name for name in options.contenders if name in PEERS)
+    for name in [*(ours if "jaxml" in options.contenders else ()), *peers]:
         try:
             results[name] = _run(runner, problem, name, ours.get(name), peers, rows)
             row = results[name].figures | {"notes": notes_of(results[name], split)}
         except Failed as failure:
             row = {"notes": f"no result: {failure}"}
-        row = {"problem": str(problem), "contender": name} | row
-        table.add(row)
-        runner.record.add("times", row)
+        table.add({"problem": str(problem), "contender": name} | row)
     _show_quality(runner, problem, split, results)
-    ratios = [row for name in ours if name in results for row in _ratios(problem, name, results, peers)]
-    for row in ratios:
-        runner.record.add("ratios", row)
-    return ratios
+    return [
+        {"set": problem.set_name + (f" in {budget}" if budget else ""), "size": f"{rows:,} x {labels}"}
+        | {"C": problem.C, "gamma": problem.gamma_text}
+        | _beside(results[name].figures, {peer: results[peer].figures for peer in peers if peer in results})
+        for name, budget in ours.items()
+        if name in results
+    ]
 
 
-def summarise(runner: Runner, ratios: list[dict[str, Any]], usual: list[Problem]) -> None:
-    """One table for each kind of time. `usual` are the problems of the geometric mean."""
-    for measure, (title, _) in MEASURES.items():
-        if rows := [row for row in ratios if row["measure"] == measure]:
-            columns = {"Problem".ljust(42): "{problem}", "Contender  ": "{contender}", "Time": "{time:.3f}"}
-            columns |= {heading: f"{{{key}:.1f}}x" for heading, key in _RIVALS.items()}
-            table = Table(f"{title}: how many times faster jaxml is", columns | {"Notes": "{notes}"})
-            chosen = [r for r in rows if r["problem"] in map(str, usual) and r["contender"] == "jaxml"]
-            if len(chosen) == len(usual):
-                shared = [key for key in _RIVALS.values() if all(key in row for row in chosen)]
-                mean = {key: statistics.geometric_mean(row[key] for row in chosen) for key in shared}
-                rows.append(mean | {"problem": "geometric mean", "notes": ", ".join(LARGE)})
-                runner.record.add("ratios", rows[-1] | {"measure": measure})
-            for row in rows:
-                table.add(row)
+def summarise(run: Run, part: str, rows: list[Row]) -> None:
+    def peers(measure: str) -> dict[str, str]:
+        return {
+            heading: f"{{{peer}_mark}}{{{peer}_{measure}:,.3g}} ({{{peer}_{measure}_ratio:.1f}}x)"
+            for peer, heading in _PEER_NAMES.items()
+        }
+
+    columns = {"Set".ljust(20): "{set}", "Rows x labels": "{size}", "C, gamma": "{C:g}, {gamma}"}
+    columns |= {"jaxml": "{train:.3g}", "Warm": "{train_warm:.3g}", "Peak, GiB": "{peak_gib:.2f}"}
+    tables = {part: ("Seconds to train, and how many times as fast jaxml is", columns | peers("train"))}
+    for measure, title in {
+        "predict": "Seconds for the test split",
+        "row_ms": "Milliseconds for a row",
+    }.items():
+        tables[f"{part}-{measure}"] = (
+            title,
+            {"Set".ljust(20): "{set}", "jaxml": f"{{{measure}:.3g}}"} | peers(measure),
+        )
+    for key, (title, columns) in tables.items():
+        table = run.table(key, title, columns)
+        for row in rows:
+            table.add(row)
 
 
-def time_of(peer: dict[str, Any], measure: str) -> float | None:
-    """A peer's warm time is the better of its two calls."""
-    return min((peer[key] for key in (measure, MEASURES[measure][1]) if key in peer), default=None)
+def _beside(ours: Row, peers: dict[str, Row]) -> Row:
+    """A peer compiles nothing, so its time is the better of its two calls."""
+    row = {key: ours[key] for key in (*_MEASURES, "train_warm", "peak_gib") if key in ours}
+    for peer, figures in peers.items():
+        row[f"{peer}_mark"] = "~" * figures["sampled"]
+        for measure in filter(row.__contains__, _MEASURES):
+            row[f"{peer}_{measure}"] = time = min(figures[measure], figures.get(f"{measure}_warm", np.inf))
+            row[f"{peer}_{measure}_ratio"] = time / ours[measure]
+    return row
 
 
 def _run(
@@ -101,16 +103,14 @@ def _run(
     shared = {"touch": runner.touch(rows), "predict": not options.no_predict}
     if name in peers:
         return runner.peer(name, Trial(problem, PEERS[name], **shared), peers)
-    trace = options.trace and str(options.trace / problem.set_name)
-    settings = {"dtype": options.dtype, "memory_budget": budget}
-    return runner.ours(Trial(problem, Jaxml, settings, trace=trace, **shared))
+    return runner.ours(Trial(problem, Jaxml, {"dtype": options.dtype, "memory_budget": budget}, **shared))
 
 
 def _show_quality(runner: Runner, problem: Problem, split: data.Split, results: dict[str, Result]) -> None:
     """Everyone who trained all labels is compared on those, and everyone on the labels of a sample."""
     samples = {tuple(result.labels) for result in results.values() if result.figures["sampled"]}
     reference = next((result for name, result in results.items() if name not in PEERS), None)
-    table = Table("Quality on the test split", _QUALITY)
+    table = runner.run.table("quality", "Quality on the test split", _QUALITY)
     for labels in [None, *map(np.array, samples)]:
         for name, result in results.items():
             if result.figures["sampled"] and (labels is None or not np.array_equal(labels, result.labels)):
@@ -124,22 +124,3 @@ def _show_quality(runner: Runner, problem: Problem, split: data.Split, results: 
                 difference = result.scores - reference.scores[:, result.labels]
                 row["score_difference"] = np.abs(difference[:, among]).max()
             table.add(row)
-            runner.record.add("quality", row)
-
-
-def _ratios(problem: Problem, name: str, results: dict[str, Result], asked: tuple[str, ...]) -> list[Any]:
-    rows, peers = [], {peer: results[peer].figures for peer in asked if peer in results}
-    for measure in MEASURES:
-        if (time := results[name].figures.get(measure)) is None:
-            continue
-        row = {"problem": str(problem), "contender": name, "measure": measure, "time": time}
-        found = {peer: time_of(figures, measure) for peer, figures in peers.items()}
-        times = {peer: seconds for peer, seconds in found.items() if seconds is not None}
-        if times:
-            fastest = min(times, key=times.__getitem__)
-            row |= {peer: seconds / time for peer, seconds in (times | {"fastest": times[fastest]}).items()}
-            notes = [f"fastest is {fastest}", *(f"without {peer}" for peer in PEERS if peer not in times)]
-            notes += ["labels sampled"] * any(figures["sampled"] for figures in peers.values())
-            row["notes"] = "; ".join(notes)
-        rows.append(row)
-    return rows

@@ -29,9 +29,12 @@ class Problem:
     def set_name(self) -> str:
         return Path(self.data.split(",")[0]).stem
 
+    @property
+    def gamma_text(self) -> str:
+        return f"1/{1 / self.gamma:g}" if self.gamma < 1 else f"{self.gamma:g}"
+
     def __str__(self) -> str:
-        gamma = f"1/{1 / self.gamma:g}" if self.gamma < 1 else f"{self.gamma:g}"
-        return f"{self.set_name} ({self.kernel}, gamma {gamma}, C {self.C:g})"
+        return f"{self.set_name} ({self.kernel}, gamma {self.gamma_text}, C {self.C:g})"
 
 
 class Expansion(NamedTuple):

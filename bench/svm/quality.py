@@ -37,6 +37,4 @@ def notes_of(result: Result, split: Split) -> str:
         notes.append(f"{figures['capped']} labels stopped at the time cap, so training takes longer")
     if figures.get("float32_short"):
         notes.append(f"float32 left {figures['float32_short']} labels short of tol")
-    if figures.get("reused"):
-        notes.append("from an earlier run")
     return "; ".join([figures["setup"], *notes])

@@ -2,20 +2,14 @@
 
 import argparse
 import dataclasses
-import hashlib
-import math
-import os
-import pickle
 import statistics
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
-from bench import processes
+from bench.runs import Run, positive
 from bench.svm import peers
 from bench.svm.problem import Problem
 from bench.svm.trial import Result, Trial, measure
-from bench.tables import Record
 
 T = TypeVar("T")
 _TIMES = ("train", "train_warm", "predict", "predict_warm", "row_ms", "peak_gib", "peak_overall_gib")
@@ -27,37 +21,21 @@ _PEER_WARM_WITHIN = 3.0
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--repeats", type=positive, default=1, help="fresh processes for jaxml; times are their median")
-    add("--peer-repeats", type=positive, default=1, help="the same for peers, each with its own sample")
+    add("--peer-repeats", type=positive, default=1, help="a peer's runs, each with its own sample")
     add("--peer-labels", type=positive, metavar="N", help="time peers on N labels and estimate the rest")
     add("--peer-timeout", type=float, metavar="SECONDS", help="stop a peer's process after this long")
-    add(
-        "--reuse-peers", action="store_true", help="take peers' results from an earlier run on as many labels"
-    )
     add("--timeout", type=float, metavar="SECONDS", help="stop any process after this long")
     add("--seed", type=int, default=0, help="of the label samples")
     add("--no-touch", action="store_true", help="do not touch memory before each contender")
-    add("--keep-environment", action="store_true", help="leave BLAS and OpenMP variables as they are")
-    add("--json", type=Path, metavar="FILE", help="by default a new file in bench/results")
-
-
-def positive(text: str) -> int:
-    if (count := int(text)) < 1:
-        raise argparse.ArgumentTypeError(f"{count} is not 1 or more")
-    return count
 
 
 class Runner:
-    def __init__(self, name: str, options: argparse.Namespace) -> None:
-        self.options, self.record = options, Record(name, options.json)
-        self._environment = os.environ if options.keep_environment else processes.unrestrained(os.environ)
+    def __init__(self, run: Run) -> None:
+        self.run, self.options = run, run.options
         self._setups: dict[tuple[str, str], dict[str, Any]] = {}
-        print("Memory is not touched first." if options.no_touch else "Memory is touched before each fit.")
 
     def call(self, function: Callable[..., T], *arguments: Any, timeout: float | None = None) -> T:
-        return processes.in_fresh_process(
-            function, *arguments, environment=self._environment, timeout=timeout or self.options.timeout
-        )
+        return self.run.fresh(function, *arguments, timeout=timeout or self.options.timeout)
 
     def touch(self, rows: int) -> int:
         """The bytes to touch before any contender on a set of this size."""
@@ -70,18 +48,8 @@ class Runner:
         """Runs `trial` with the peer's fastest setup. The setups of those `beside` it are found with it."""
         labels, repeats = self.options.peer_labels or trial.labels, self.options.peer_repeats
         trial = dataclasses.replace(trial, by_label=True, labels=labels, warm_within=_PEER_WARM_WITHIN)
-        key = hashlib.sha256(repr((name, trial.problem, bool(trial.touch))).encode()).hexdigest()[:16]
-        saved = self.record.path.parent / "peers" / f"{trial.problem.set_name}-{name}-{key}.pickle"
-        if self.options.reuse_peers and saved.exists():
-            result = pickle.loads(saved.read_bytes())
-            enough = not result.figures["sampled"] or len(result.labels) >= (labels or math.inf)
-            if enough and (result.scores is not None or not trial.predict):
-                return result._replace(figures=result.figures | {"reused": True})
         trial = dataclasses.replace(trial, options=self.setup(name, trial.problem, beside))
-        result = self._median(trial, repeats, self.options.peer_timeout)
-        saved.parent.mkdir(exist_ok=True)
-        saved.write_bytes(pickle.dumps(result))
-        return result
+        return self._median(trial, repeats, self.options.peer_timeout)
 
     def setup(self, name: str, problem: Problem, beside: tuple[str, ...] = ()) -> dict[str, Any]:
         if (name, problem.data) not in self._setups:

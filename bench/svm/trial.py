@@ -1,6 +1,5 @@
 """One contender on one problem, as measured inside its own process."""
 
-import contextlib
 import functools
 import statistics
 import time
@@ -32,7 +31,6 @@ class Trial:
     warm_within: float = np.inf  # a call that took more seconds than this is not made again
     predict: bool = True
     in_detail: bool = True  # adds the objective, warm prediction and one row's time
-    trace: str | None = None
 
 
 class Result(NamedTuple):
@@ -50,12 +48,11 @@ def measure(trial: Trial) -> Result:
     X, X_test, Y = learner.convert(X), learner.convert(X_test), Y[:, labels]
     figures: dict[str, Any] = {"sampled": sample is not None and sample.is_partial}
     processes.touch(trial.touch)
-    with _tracing(trial.trace):
-        start = time.perf_counter()
-        model, figures["train"] = clock.time(lambda: learner.fit(X, Y))
-        spent, figures["peak_gib"] = time.perf_counter() - start, processes.peak_bytes() / 2**30
-        if spent < trial.warm_within:
-            figures["train_warm"] = clock.time(lambda: learner.fit(X, Y))[1]
+    start = time.perf_counter()
+    model, figures["train"] = clock.time(lambda: learner.fit(X, Y))
+    spent, figures["peak_gib"] = time.perf_counter() - start, processes.peak_bytes() / 2**30
+    if spent < trial.warm_within:
+        figures["train_warm"] = clock.time(lambda: learner.fit(X, Y))[1]
     scores = None
     if trial.predict:
         scores, times = _predict(trial, clock, functools.partial(learner.scores, model), X_test)
@@ -83,13 +80,3 @@ def _one_row_seconds(clock: Clock, score: Callable[[Any], np.ndarray], X: Any) -
         if time.perf_counter() > end:
             break
     return statistics.median(seconds)
-
-
-def _tracing(folder: str | None) -> Any:
-    if folder is None:
-        return contextlib.nullcontext()
-    import jax
-
-    options = jax.profiler.ProfileOptions()
-    options.python_tracer_level = 0  # an event for every Python call would swamp the trace
-    return jax.profiler.trace(folder, profiler_options=options)

@@ -17,7 +17,7 @@ from jaxml.features.steps import Computation, FeatureBlock, MatrixStep
 from jaxml.features.summary import Summary
 from jaxml.features.tabular import IsMissing
 from jaxml.features.terms import Embed, TfIdf, Tokenize
-from jaxml.runtime import threads
+from jaxml.runtime import compiled, threads
 
 # Fitted blocks, each with its values on some training rows.
 Blocks: TypeAlias = dict[FeatureBlock, Matrix]
@@ -100,9 +100,13 @@ class BlockStore:
         used = [block for block in self._blocks if block.kind in (*TABULAR, *analysers)]
         used.sort(key=lambda block: (columns.index(block.of_column), kinds.index(block.kind)))
         if (key := tuple(used)) not in self._summaries:
-            self._summaries[key] = checksum_of_texts(self.table), Summary.fit(self.table, self.schema, used)
+            self._summaries[key] = (
+                checksum_of_texts(self.table),
+                Summary.fit(self.table, self.schema, used, self.run),
+            )
         return Features(key, tuple(outputs), *self._summaries[key])
 
+    @compiled.phase("text_features")
     def _analyse(self, column: str, analyser: str) -> tuple[FeatureBlock, Matrix]:
         threads.checkpoint()
         if analyser == "embedding":

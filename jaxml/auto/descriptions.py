@@ -14,7 +14,7 @@ from jaxml.data.cells import as_text
 from jaxml.data.labels import Labels
 from jaxml.data.schema import Schema
 from jaxml.datasets import reader
-from jaxml.errors import InputError, Option, several
+from jaxml.errors import InputError, Option, counted, several
 from jaxml.features import text
 from jaxml.features.steps import Computation
 from jaxml.features.terms import FirstWords, TfIdf, Tokenize
@@ -32,7 +32,7 @@ class Descriptions(NamedTuple):
         """Match a dict, a Series or a file to the labels. It may describe others too."""
         if given is None:
             return None
-        given = _in_file(given) if isinstance(given, str | os.PathLike) else given
+        given = _in_file(given, set(schema.label_names)) if isinstance(given, str | os.PathLike) else given
         if (not isinstance(given, Mapping) and getattr(given, "ndim", None) != 1) or not hasattr(
             given, "items"
         ):
@@ -67,13 +67,16 @@ class Descriptions(NamedTuple):
         )
 
 
-def _in_file(path: Any) -> dict[str, str]:
-    """Read a table whose first column names a label, and whose second describes it."""
-    names = reader.whole(path, Options.checked(labels=False), None)._schema.header
-    if len(names) != 2:
+def _in_file(path: Any, labels: set[str]) -> dict[str, str]:
+    """Read a table of two columns. The one that has more of the labels names them."""
+    table = reader.whole(path, Options.checked(labels=False, text="*"), None)._table
+    if len(names := table.schema.text_columns) != 2:
         raise InputError(
-            f"has {len(names)} columns. Give it a header and two: a label and its description.",
+            f"has {counted(len(names), 'column')}, so it is unclear which describes the labels. Give it a "
+            "header "
+            "and two: a label and its description.",
             file=str(path),
         )
-    table = reader.whole(path, Options.checked(labels=False, ids=names[0], text=names[1]), None)._table
-    return dict(zip(table.ids[names[0]], table.texts(names[1]), strict=True))
+    own, other = sorted(names, key=lambda name: -len(labels.intersection(table.texts(name))))
+    table = reader.whole(path, Options.checked(labels=False, ids=own, text=other), None)._table
+    return dict(zip(table.ids[own], table.texts(other), strict=True))

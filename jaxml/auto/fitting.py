@@ -104,7 +104,8 @@ def fit(
     dtype, memory_budget, devices
         As in `svm.train`. The devices must be this process's own.
     progress : bool, optional
-        Whether to write a line to standard error for each base model. By default only on a terminal.
+        Whether to write the reader's notes, and a line for each base model, to standard error. By default
+        only on a terminal.
     **options
         Those of `datasets.read`, such as `ignore`, `text` and `categorical`.
 
@@ -129,6 +130,8 @@ def fit(
     check_same_rows(X, groups, "groups")
     check_same_rows(X, sample_weight, "sample_weight")
     data, groups = inputs.rows(X, Y, groups, like, options)
+    for note in data.notes:
+        say(note)
     return request.fit(data, groups, sample_weight, say, descriptions=label_descriptions)
 
 

@@ -15,7 +15,7 @@ from jaxml.auto.learners import Learner
 from jaxml.auto.plan import Plan
 from jaxml.auto.selection import Selection
 from jaxml.auto.task import Task
-from jaxml.errors import Option
+from jaxml.errors import Option, is_out_of_memory
 from jaxml.runtime import memory, threads
 from jaxml.runtime.warning import warn
 
@@ -119,7 +119,7 @@ class Search:
         try:
             evaluation = self.selection.consider(learner.fit(self._within_budget(learner)), always=always)
         except (ValueError, RuntimeError) as error:
-            if not memory.is_exhausted(error):
+            if not is_out_of_memory(error):
                 raise
             raise memory.DoesNotFit(f"The device ran out of memory for {name}. Free some.") from None
         finally:

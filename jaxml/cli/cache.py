@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib.util
 import os
 import re
 from pathlib import Path
@@ -26,6 +27,8 @@ def folder() -> Path | None:
 
 def switch_on() -> None:
     """Set the variables that JAX reads when it is imported, unless the user has a cache of their own."""
+    if importlib.util.find_spec("jax") is None:  # the light install compiles nothing
+        return
     with contextlib.suppress(OSError, RuntimeError):
         place = folder()
         if place is None or "JAX_COMPILATION_CACHE_DIR" in os.environ:

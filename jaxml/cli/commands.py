@@ -23,6 +23,7 @@ _KERNELS = (
     "precomputed",
 )
 _METRICS = ("micro_f1", "macro_f1", "example_f1", "hamming_loss")
+_FIT_METRICS = (*_METRICS, "exact_match", "accuracy", "ranking_loss", "precision@5", "ndcg@5")
 _PATH = click.Path(readable=False)
 _file = click.argument("file", type=_PATH)
 _SAVE_TO = flag("-o --output", "Where to save the model.", _PATH, "MODEL", required=True)
@@ -80,10 +81,8 @@ def jaxml() -> None:
     _SAVE_TO,
     flag(
         "--metric",
-        f"What to optimise: {', '.join(_METRICS)}, exact_match, accuracy, ranking_loss, or precision@K or "
-        "ndcg@K "
-        "with a number for K. [micro_f1]",
-        str,
+        f"What to optimise: {', '.join(_FIT_METRICS)}. Any number may replace the 5. [micro_f1]",
+        flags.Metric(_FIT_METRICS),
         "NAME",
     ),
     *flags.TARGETS,
@@ -121,7 +120,7 @@ def fit(**given: Any) -> None:
     flag("--degree", "Of the polynomial kernel. [3]", Count()),
     flag("--coef0", "Of the polynomial and sigmoid kernels. [0]", Numbers()),
     flag("--dec", "Different error costs: a rare label's positives cost more."),
-    flag("--dec-alpha", "As --dec; 1 evens the classes out, and more corrects less. [1]", Numbers()),
+    flag("--dec-alpha", "As --dec; 1 balances the classes, and more corrects less. [1]", Numbers()),
     flag("--balanced", "scikit-learn's balanced class weights."),
     flag("--tol", "The stopping tolerance. [0.001]", Numbers()),
     flag("--max-steps", "The most steps for one label.", Count()),

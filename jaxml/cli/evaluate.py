@@ -39,7 +39,8 @@ def run(flags: dict[str, Any]) -> None:
     marked = evaluation.truth.positive + evaluation.truth.unknown + (evaluation.predicted > 0)
     if (empty := int((np.diff(marked.indptr) == 0).sum())) and flags["convention"] is None:
         say(
-            f"{counted(empty, 'row')} rightly got no labels, which the example metrics count as 0. "
+            f"{counted(empty, 'row')} got no labels and had none of the model's, which the "
+            "example metrics count as 0. "
             "Pass --convention mulan to count that as 1."
         )
     try:

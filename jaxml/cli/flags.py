@@ -85,6 +85,13 @@ class Count(click.IntRange):
         super().fail(f"pass a whole number from {self.min} to {self.max:,}.", param, ctx)
 
 
+class Metric(click.Choice):
+    """A metric's name. One that ends in a number of labels may have any number, which `fit` checks."""
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        return value if "@" in value else super().convert(value, param, ctx)
+
+
 def flag(names: str, help: str, kind: Any = None, metavar: str | None = None, **options: Any) -> Any:
     """Declare a flag for `section`. With no `kind` it is a switch. Its value is None if it is not passed."""
     if isinstance(kind, tuple):
@@ -132,7 +139,7 @@ reading = section(
     flag("--tag-separator", "What stands between tags.", str, "TEXT"),
     flag("--encoding", "Such as utf-8 or cp1252.", str, "NAME"),
     flag("--index-base", "The first feature index of LIBSVM text.", int, "0|1"),
-    flag("--n-features", "The width of LIBSVM text.", Count()),
+    flag("--n-features", "The number of features in LIBSVM text.", Count()),
 )  # fmt: skip
 
 ELM = (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from scipy import sparse
 
 from jaxml.cli.files import noted, options_of
 from jaxml.cli.tables import print_facts, print_json, print_table, records
+from jaxml.data.labels import Labels
 from jaxml.datasets import Dataset, prepare, reader
 from jaxml.errors import InputError
 from jaxml.io.options import Options
@@ -65,8 +67,8 @@ def _data_facts(data: Dataset, as_json: bool) -> dict[str, Any]:
         ),
         "id_columns": list(data.ids),
     }
-    if data.Y is not None:
-        facts |= _label_facts(data.Y, data.label_names, as_json)
+    if data._labels is not None:
+        facts |= _label_facts(data._labels, data.label_names, as_json)
     return facts | {
         "features_memory_bytes": 2 * _FLOAT32_BYTES * X.nnz if is_sparse else _FLOAT32_BYTES * X.size,
         "svm_matrix_memory_bytes": _FLOAT32_BYTES * rows**2,
@@ -76,17 +78,18 @@ def _data_facts(data: Dataset, as_json: bool) -> dict[str, Any]:
     }
 
 
-def _label_facts(Y: np.ndarray, names: tuple[str, ...], as_json: bool) -> dict[str, Any]:
-    relevant, known = Y == 1, ~np.isnan(Y)
-    counts, labelled = relevant.sum(axis=0), known.any(axis=1)
+def _label_facts(Y: Labels, names: tuple[str, ...], as_json: bool) -> dict[str, Any]:
+    counts, labelled, unknown = Y.positive.sum(axis=0), Y.labelled, Y.unknown.count_nonzero()
+    relevant = Y.positive[labelled].sorted_indices()
+    label_sets = [relevant.indices[start:end].tobytes() for start, end in itertools.pairwise(relevant.indptr)]
     facts = {
         "labels": len(names),
         "label_names": names,
         "cardinality": counts.sum() / max(labelled.sum(), 1),
-        "density": counts.sum() / max(known.sum(), 1),
-        "distinct_label_sets": len({row.tobytes() for row in np.packbits(relevant[labelled], axis=1)}),
-        "rows_without_labels": (labelled & ~relevant.any(axis=1)).sum(),
-        "unknown_labels": (~known).sum(),
+        "density": counts.sum() / max(len(Y) * Y.n_labels - unknown, 1),
+        "distinct_label_sets": len(set(label_sets)),
+        "rows_without_labels": label_sets.count(b""),
+        "unknown_labels": unknown,
     }
     rare = [j for j in np.argsort(counts, kind="stable") if counts[j] < _RARE_BELOW]
     if as_json:

@@ -12,8 +12,16 @@ from typing import Any
 import click
 
 from jaxml.cli import cache
-from jaxml.errors import Advice, Cell, Option, Wording, message_of, needing_full_install, printable
-from jaxml.runtime.memory import is_exhausted
+from jaxml.errors import (
+    Advice,
+    Cell,
+    Option,
+    Wording,
+    is_out_of_memory,
+    message_of,
+    needing_full_install,
+    printable,
+)
 
 _MISTAKES = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
 # Options whose flag is not their own name.
@@ -95,7 +103,7 @@ def reporting() -> Iterator[None]:
         except (ValueError, ModuleNotFoundError) as error:
             raise UserError(printable(worded(error))) from None
         except (MemoryError, RuntimeError) as error:
-            if isinstance(error, RuntimeError) and not is_exhausted(error):
+            if isinstance(error, RuntimeError) and not is_out_of_memory(error):
                 raise
             raise click.ClickException("Out of memory. Free some, or use fewer rows or units.") from None
         except KeyboardInterrupt:

@@ -42,7 +42,7 @@ def targeted(model: Any, flags: dict[str, Any]) -> Any:
     if wanted := given(flags, "precision", "recall"):
         model = with_target(model, **wanted)
         say(
-            "On held-out rows, a probability threshold of {:.3f} gave tags of which {:.1%} were right, "
+            "On held-out rows, a probability threshold of {:.3f} predicted tags of which {:.1%} were right, "
             "and caught {:.1%} of the true ones.".format(*model.target)
         )
     return model

@@ -18,8 +18,10 @@ from scipy import sparse
 from jaxml import elm, linear
 from jaxml.data.blank import BlankTexts
 from jaxml.data.dataset import joined
-from jaxml.datasets import Dataset, prepare
+from jaxml.datasets import Dataset
+from jaxml.datasets.preparation import fitted
 from jaxml.errors import InputError, counting_rows_from
+from jaxml.features.terms import SPARE_FEATURES
 from jaxml.runtime.warning import muted
 from jaxml.storage.bookmark import Bookmark
 from jaxml.streams.threshold import REFRESH_ROWS
@@ -92,7 +94,9 @@ class StreamLearner:
                 f"None of the first {len(data):,} rows has labels. Check --labels and --warm-up."
             )
         settings.pop("warm_up", None)
-        preparation = prepare(data, **{name: settings.pop(name) for name in _PREPARING if name in settings})
+        # The linear learner spends memory only on the features that occur, so it has room for new words.
+        options = {name: settings.pop(name) for name in _PREPARING if name in settings}
+        preparation = fitted(data, **options, spare=SPARE_FEATURES if settings.get("linear") else 0)
         X = preparation.transform(data._table)
         state: Any
         if settings.pop("linear", False):

@@ -143,7 +143,9 @@ def _svm(flags: dict[str, Any]) -> Callable[..., Any]:
 
 
 def _ridge(flags: dict[str, Any]) -> dict[str, Any]:
-    _refuse(flags, ("ridge",), "belongs to the ELM. The penalty of --ridge-regression is --alpha.")
+    _refuse(
+        flags, ("ridge",), "belongs to the ELM. The regularisation strength of --ridge-regression is --alpha."
+    )
     others = ("elm", "C", "tune", "cv", "tol", "max_steps", *_COSTS, *_REDUCTION, *_ELM)
     _refuse(flags, others, "belongs to another learner. Leave out either it or --ridge-regression.")
     memory.parse(flags["memory_budget"])

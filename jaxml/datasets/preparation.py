@@ -44,7 +44,7 @@ class Preparation:
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
-        """Names for what `transform` returns, such as `colour=red` and `title:word`, if the file had any."""
+        """Names for the columns that `transform` returns, such as `colour=red`, if the file had any."""
         if not self._schema.named:
             return None
         return tuple(name for block in self._features.blocks for name in block.names(self._schema))
@@ -91,7 +91,7 @@ class Preparation:
         return self._features.describe(self._schema)
 
     def to_data(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        """Return settings for JSON and float64 arrays, from which `from_data` makes an equal Preparation."""
+        """Return settings for JSON and NumPy arrays, from which `from_data` makes an equal Preparation."""
         return preparation.written(self._schema, self._features)
 
     @classmethod
@@ -129,6 +129,13 @@ def prepare(data: Dataset, *, scale: str = "auto", terms: Any = "words", embedde
     >>> preparation = datasets.prepare(train)
     >>> model = preparation.attach(ridge.train(preparation.transform(train), train.Y))
     """
+    return fitted(data, scale, terms, embedder)
+
+
+def fitted(
+    data: Dataset, scale: str = "auto", terms: Any = "words", embedder: Any = None, spare: int = 0
+) -> Preparation:
+    """`prepare`, with `spare` features for the words that only later rows have."""
     if scale not in SCALES:
         raise InputError(Option("scale"), f" is {scale!r}. Pass one of {', '.join(SCALES)}.")
     if not isinstance(data, Dataset) or not len(data):
@@ -136,6 +143,7 @@ def prepare(data: Dataset, *, scale: str = "auto", terms: Any = "words", embedde
     analysers, table = text.checked_terms(terms, embedder), data._table
     schema, numbers = with_categories(table), Numbers.fit(table.numbers, scale)
     embeddings = Embed.for_each_text(schema, embedder)
+    run = Computation(table, shared=set(map(Tokenize, schema.text_columns)))
     blocks: list[FeatureBlock] = [numbers]
     parts: list[MatrixStep] = [numbers]
     for column in schema.non_numeric:
@@ -144,8 +152,8 @@ def prepare(data: Dataset, *, scale: str = "auto", terms: Any = "words", embedde
             parts.append(blocks[-1])
             continue
         tokens = Tokenize(column.name)
-        run = Computation(table, shared={tokens})
         counted = tuple(TfIdf.fit(tokens, analyser, run)[0] for analyser in analysers)
+        counted = tuple(one if one.analyser == "characters" else replace(one, spare=spare) for one in counted)
         embedded = [embeddings[column.name]] if embeddings else []
         blocks += [*counted, *embedded]
         # Several kinds of term have unit length together, as one has alone.
@@ -156,5 +164,5 @@ def prepare(data: Dataset, *, scale: str = "auto", terms: Any = "words", embedde
     output = Concatenate(tuple(parts), is_sparse)
     return Preparation(
         schema,
-        Features(tuple(blocks), (output,), checksum_of_texts(table), Summary.fit(table, schema, blocks)),
+        Features(tuple(blocks), (output,), checksum_of_texts(table), Summary.fit(table, schema, blocks, run)),
     )

@@ -37,7 +37,7 @@ def read(source: Any, *, labels: Any = None, like: Any = None, **options: Any) -
     source : path, "-", file or data
         CSV, TSV, JSON Lines, JSON, Parquet or a folder of it, Feather, .xlsx, fastText's format, ARFF,
         LIBSVM, .npz or .mat; "-" is standard input.
-        In memory: a pandas or polars frame, an Arrow table, dicts, texts or a matrix.
+        In memory: a pandas or polars DataFrame, an Arrow table, dicts, texts or a matrix.
     labels : str, list of str, int or False, optional
         The label columns: names, a pattern such as "Class*", 6 for the first six or -6 for the last six.
         One column may hold tags. For ARFF, also the path of Mulan's XML; for .npz and .mat, an array's
@@ -59,9 +59,11 @@ def read(source: Any, *, labels: Any = None, like: Any = None, **options: Any) -
         sheet : str
             The name of a workbook's sheet.
         header : bool
+            Whether the file has one.
         delimiter, decimal, tag_separator, encoding : str
+            These overrule detection.
         index_base, n_features : int
-            The first index (0 or 1) and the width of LIBSVM text.
+            The first index (0 or 1) and the number of features in LIBSVM text.
         split : {"train", "test"}
             One part of an .npz or .mat file that has both.
 
@@ -73,6 +75,11 @@ def read(source: Any, *, labels: Any = None, like: Any = None, **options: Any) -
     ------
     InputError
         If the file is damaged, ambiguous or beyond the limits. The message gives the line and a remedy.
+
+    Examples
+    --------
+    >>> train = datasets.read("train.csv", labels="tags")
+    >>> test = datasets.read("test.csv", like=train)
     """
     with needing_full_install():
         return _warned(whole(*_checked(source, labels=labels, **options), schema_of(like)))
@@ -106,6 +113,10 @@ def read_blocks(
     Yields
     ------
     Dataset
+
+    Examples
+    --------
+    >>> sum(len(block) for block in datasets.read_blocks("train.csv", labels="tags"))
     """
     rows, skip = as_count(rows, "rows", at_least=1), as_count(skip, "skip")
     (source, checked), schema = _checked(source, **options), schema_of(like)

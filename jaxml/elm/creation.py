@@ -56,7 +56,7 @@ def init(
     dtype: Any = "float32",
     devices: Any = None,
 ) -> State:
-    """A learner that has seen no rows.
+    """Return a stream learner that has seen no rows.
 
     Parameters
     ----------
@@ -67,7 +67,7 @@ def init(
     n_hidden : int
         Hidden units. Memory, and time per row, grow with its square.
     ridge : float
-        The penalty on the squared output weights.
+        The strength of the L2 regularisation on the output weights.
     activation : {"relu", "fourier", "sigmoid", "sine", "hard_limit", "triangular", "radial"}
     layer : {"normal", "paper"}
         "normal" draws normal weights, divides the output by the square root of `n_hidden` and makes the
@@ -99,6 +99,10 @@ def init(
     Returns
     -------
     State
+
+    Examples
+    --------
+    >>> state = elm.init(jax.random.key(0), X.shape[1], Y.shape[1], sample=X)
     """
     dtype, device = as_dtype(dtype), local(resolve(devices))[0]
     n_features, n_labels = (

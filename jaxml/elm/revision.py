@@ -46,6 +46,11 @@ def add_labels(state: State, count: int, *, names: Sequence[str] | None = None) 
     Returns
     -------
     State
+
+    Examples
+    --------
+    >>> state = elm.train(X, Y)
+    >>> state = elm.add_labels(state, 1)
     """
     _concrete_dtype(state, "add_labels")
     state = with_more_labels(state, count, names)
@@ -66,7 +71,7 @@ def add_features(state: State, weights: np.ndarray) -> State:
 
 
 def merge(a: State, b: State) -> State:
-    """The state that has learnt the rows of both, with the ridge counted once.
+    """Return the state that has learnt the rows of both, with the ridge counted once.
 
     Parameters
     ----------
@@ -78,6 +83,11 @@ def merge(a: State, b: State) -> State:
     -------
     State
         On the device of `a`.
+
+    Examples
+    --------
+    >>> start = elm.init(jax.random.key(0), X.shape[1], Y.shape[1])
+    >>> state = elm.merge(elm.update(start, X, Y), elm.update(start, X_new, Y_new))
     """
     dtype = _concrete_dtype(a, "merge")
     _concrete_dtype(b, "merge")
@@ -126,7 +136,7 @@ def _check_mergeable(a: State, b: State) -> None:
 
 
 def with_ridge(state: State, ridge: float) -> State:
-    """The state as if it had had this ridge from the start. Its threshold and metrics are kept.
+    """Return the state as if it had always had this ridge. Its threshold and metrics are kept.
 
     Parameters
     ----------
@@ -137,6 +147,10 @@ def with_ridge(state: State, ridge: float) -> State:
     Returns
     -------
     State
+
+    Examples
+    --------
+    >>> state = elm.with_ridge(elm.train(X, Y), 2.0)
     """
     dtype = _concrete_dtype(state, "with_ridge")
     new, floor = np.asarray(as_ridge(ridge, dtype), dtype), _ridge_floor(state)
@@ -149,7 +163,7 @@ def with_ridge(state: State, ridge: float) -> State:
 
 
 def choose_ridge(state: State, *, candidates: Any = None) -> State:
-    """Move to the ridge with the least generalised cross-validation error on the rows so far.
+    """Return the state with the ridge of least generalised cross-validation error on the rows so far.
 
     Parameters
     ----------
@@ -162,6 +176,10 @@ def choose_ridge(state: State, *, candidates: Any = None) -> State:
     -------
     State
         As from `with_ridge`. Its `ridge` is the choice.
+
+    Examples
+    --------
+    >>> elm.choose_ridge(elm.train(X, Y)).ridge
     """
     dtype = _concrete_dtype(state, "choose_ridge")
     _refuse_forgetting(state, "choose_ridge")

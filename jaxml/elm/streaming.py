@@ -19,6 +19,7 @@ from jaxml.errors import Advice, Cell, InputError, Option, Part
 from jaxml.model.prediction import traced_rows
 from jaxml.model.random_layer import Projected
 from jaxml.model.stream import State
+from jaxml.runtime import compiled
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.devices import resolve
 from jaxml.runtime.pytrees import is_traced
@@ -27,7 +28,7 @@ from jaxml.streams.inputs import check_label_shape, match_labels, packed_labels
 
 
 def update(state: State, X: Any, Y: Any, *, sample_weight: Any = None) -> State:
-    """Learn any number of rows.
+    """Return the state after these rows, of which there may be any number.
 
     The result is the ridge solution for all rows so far, however they were cut into blocks. Under `jit`
     only shapes are checked: a block that would be refused changes nothing but `state.skipped_blocks`.
@@ -45,12 +46,16 @@ def update(state: State, X: Any, Y: Any, *, sample_weight: Any = None) -> State:
     Returns
     -------
     State
+
+    Examples
+    --------
+    >>> state = elm.update(elm.train(X, Y), X_new, Y_new)
     """
     return _advance(state, X, Y, sample_weight, keep_scores=False)[0]
 
 
 def prequential(state: State, X: Any, Y: Any, *, sample_weight: Any = None) -> tuple[State, Any]:
-    """Test, then train, row by row, at the speed of blocks. See `update` for the parameters.
+    """Return what `update` does, and each row's scores from exactly the rows before it.
 
     Returns
     -------
@@ -58,6 +63,10 @@ def prequential(state: State, X: Any, Y: Any, *, sample_weight: Any = None) -> t
         The same as from `update`. `running_metrics` reads its metrics.
     scores : array of shape (rows, labels)
         Each row's scores from exactly the rows before it. NaN for a block that is skipped under `jit`.
+
+    Examples
+    --------
+    >>> state, scores = elm.prequential(elm.train(X, Y), X_new, Y_new)
     """
     return _advance(state, X, Y, sample_weight, keep_scores=True)
 
@@ -78,6 +87,7 @@ def _advance(state: State, X: Any, Y: Any, sample_weight: Any, *, keep_scores: b
     return learn_checked(state, features, signs, weights, keep_scores=keep_scores)
 
 
+@compiled.phase("elm_update")
 def learn_checked(
     state: State,
     X: Matrix,

@@ -43,7 +43,7 @@ def train(
     devices: Any = None,
     **settings: Any,
 ) -> State:
-    """`init`, with the input scale taken from X, and then `update` with the rows in their order.
+    """Return a stream learner that has learnt these rows in their order, with its input scale from X.
 
     Parameters
     ----------

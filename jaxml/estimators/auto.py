@@ -23,7 +23,7 @@ from jaxml.estimators.targets import Targets
 from jaxml.model import prediction
 
 _MATRIX: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
-# The margin of a label that reaches its threshold, but that a rule for whole rows does not give.
+# The margin of a label that reaches its threshold, but that a rule for whole rows does not predict.
 _JUST_BELOW = 1e-6
 # Keeps the logit of a class's probability finite.
 _LEAST_CHANCE = 1e-15
@@ -37,8 +37,9 @@ class AutoClassifier(Classifier):
 
     Parameters
     ----------
-    metric, time_limit, embedder, hierarchy, label_descriptions, keep_rows, dtype, memory_budget, devices,
-    progress
+    metric, time_limit, embedder, hierarchy, label_descriptions, keep_rows, dtype
+        As in `jaxml.fit`.
+    memory_budget, devices, progress
         As in `jaxml.fit`.
     random_state : int, RandomState or None
         A number is the `seed` of `jaxml.fit`.
@@ -48,6 +49,10 @@ class AutoClassifier(Classifier):
     model_ : the result of `jaxml.fit`
     classes_, label_names_, n_features_in_, feature_names_in_
         As for the other estimators.
+
+    Examples
+    --------
+    >>> labels = jaxml.AutoClassifier(time_limit=60).fit(X, Y).predict(X_new)
     """
 
     def __init__(
@@ -71,6 +76,7 @@ class AutoClassifier(Classifier):
         self.hierarchy, self.keep_rows, self.devices, self.progress = hierarchy, keep_rows, devices, progress
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> AutoClassifier:
+        """Fit to raw rows. `y` is an indicator matrix, lists of tags, or a vector of classes."""
         options = self.get_params()
         options["seed"] = as_seed(options.pop("random_state"))
         with self._fitting(X) as rows:

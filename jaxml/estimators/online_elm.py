@@ -30,6 +30,10 @@ class OnlineELMClassifier(Classifier):
     state_ : elm.State
     classes_, label_names_, n_features_in_, feature_names_in_
         As in `MultiLabelSVC`.
+
+    Examples
+    --------
+    >>> estimator = jaxml.OnlineELMClassifier(n_hidden=200).fit(X, Y).partial_fit(X_new, Y_new)
     """
 
     def __init__(

@@ -35,6 +35,10 @@ class KernelRidgeClassifier(CalibratedMachine):
     classes_ : the classes, or the labels' column numbers
     label_names_ : the column names of a DataFrame `y`, or None
     n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> probabilities = jaxml.KernelRidgeClassifier().fit(X, Y).predict_proba(X_new)
     """
 
     model_: Any

@@ -49,6 +49,11 @@ class RiverELMClassifier(MultiLabelClassifier):
     ----------
     state : elm.State or None
         None before the first row with a label.
+
+    Examples
+    --------
+    >>> learner = jaxml.RiverELMClassifier()
+    >>> learner.learn_one({"size": 0.3}, {"cat": True, "dog": False})
     """
 
     def __init__(
@@ -80,6 +85,7 @@ class RiverELMClassifier(MultiLabelClassifier):
 
     @property
     def state(self) -> elm.State | None:
+        """The `elm.State` of all the rows so far."""
         return self._state if self._labels else None
 
     def learn_one(self, x: Mapping[Hashable, Any], y: Mapping[Hashable, Any], w: float = 1.0) -> None:

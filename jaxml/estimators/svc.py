@@ -33,6 +33,10 @@ class MultiLabelSVC(Machine):
     classes_ : the classes, or the labels' column numbers
     label_names_ : the column names of a DataFrame `y`, or None
     n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> labels = jaxml.MultiLabelSVC(C=2).fit(X, Y).predict(X_new)
     """
 
     def __init__(

@@ -38,6 +38,10 @@ class MultiLabelSVCCV(CalibratedMachine):
         The metric on the held-out rows.
     model_, support_, classes_, label_names_, n_features_in_, feature_names_in_
         As in `MultiLabelSVC`.
+
+    Examples
+    --------
+    >>> jaxml.MultiLabelSVCCV(metric="macro_f1").fit(X, Y).best_params_
     """
 
     def __init__(

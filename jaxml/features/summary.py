@@ -7,7 +7,7 @@ halfway between two values.
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from scipy import sparse
 from jaxml.data.schema import Schema
 from jaxml.data.table import Table
 from jaxml.features import text
-from jaxml.features.steps import ByContent, FeatureBlock, squared_lengths, step
+from jaxml.features.steps import ByContent, Computation, FeatureBlock, squared_lengths, step
 from jaxml.features.terms import TfIdf
 from jaxml.runtime.arrays import dense
 from jaxml.runtime.fields import array, require
@@ -55,12 +55,18 @@ class Summary(ByContent):
     unknown: Any = array("float64", "columns")
 
     @classmethod
-    def fit(cls, table: Table, schema: Schema, blocks: Sequence[FeatureBlock]) -> Summary:
-        some = sampled(table)
+    def fit(
+        cls, table: Table, schema: Schema, blocks: Sequence[FeatureBlock], run: Callable[[Any], Any]
+    ) -> Summary:
+        """`run` returns the result of a step on the table."""
+        some = table.take(rows := sampled(len(table)))
         found = [values for _, values in measures(some)]
         edges = np.array([_edges(values[~np.isnan(values)]) for values in found]).reshape(-1, EDGES)
         below = np.array([*map(shares_below, found, edges)]).reshape(-1, 2, EDGES)
-        counted = [*(_categories(table, schema)), *_words(some, blocks, len(table))]
+        counted = [
+            *(_categories(table, schema)),
+            *_words(lambda step: run(step).take(rows), blocks, len(table)),
+        ]
         return cls(
             len(some),
             edges,
@@ -72,13 +78,12 @@ class Summary(ByContent):
         )
 
     def _validate(self) -> None:
-        require(self.rows and (np.diff(self.ends, prepend=0) >= 0).all(), "rows or ends is out of range")
+        sizes = np.diff(self.ends, prepend=0)
+        require(self.rows and (sizes >= 0).all() and sizes.sum() == len(self.shares), "rows or ends is wrong")
 
 
-def sampled(table: Table) -> Table:
-    if len(table) <= MOST_ROWS:
-        return table
-    return table.take(np.sort(np.random.default_rng(0).choice(len(table), MOST_ROWS, replace=False)))
+def sampled(n_rows: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, MOST_ROWS), replace=False))
 
 
 def measures(table: Table) -> Iterator[tuple[str, np.ndarray]]:
@@ -96,7 +101,7 @@ def measures(table: Table) -> Iterator[tuple[str, np.ndarray]]:
         cells = table.non_numeric[column.name]
         if column.kind == "text":
             yield (
-                f"{column.name}: words",
+                f"{column.name}: word count",
                 np.array([text.length_in_words(one) for one in table.texts(column.name)], float),
             )
         elif column.kind == "vector":
@@ -115,7 +120,7 @@ def shares_below(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
 
 
 def counted_values(table: Table, schema: Schema, blocks: Sequence[FeatureBlock]) -> list[Values]:
-    return [*_categories(table, schema), *_words(table, blocks, 0)]
+    return [*_categories(table, schema), *_words(Computation(table), blocks, 0)]
 
 
 def _edges(values: np.ndarray) -> np.ndarray:
@@ -146,12 +151,11 @@ def _categories(table: Table, schema: Schema) -> Iterator[Values]:
             )
 
 
-def _words(table: Table, blocks: Sequence[FeatureBlock], training_rows: int) -> Iterator[Values]:
+def _words(run: Callable[[Any], Any], blocks: Sequence[FeatureBlock], training_rows: int) -> Iterator[Values]:
     """A word counts once for each text that has it. Only the commonest known ones have a share."""
     usable = (b for b in reversed(blocks) if isinstance(b, TfIdf) and b.analyser != "characters")
     for column, block in sorted({block.of_column: block for block in usable}.items()):
-        tokens = text.tokenize(table.texts(column), text.NORMALISERS[block.tokens.normaliser])
-        counts, words = text.count_words(tokens, block.analyser)
+        counts, words = text.count_words(run(block.tokens), block.analyser)
         rows, places = (
             np.diff(counts.indptr),
             np.array([block.positions.get(word, -1) for word in words], int),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import itertools
 import os
+import zlib
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -22,6 +23,8 @@ from jaxml.runtime.fields import array, require
 # In fewer rows than this, most useful terms occur only once.
 _ROWS_TO_DROP_RARE_TERMS = 100
 _COMMONEST = 100
+# More features for new words would mix fewer of them up, and let a stream's state grow larger.
+SPARE_FEATURES = 2**16
 # Up to this many tokens are looked up one by one, which spares building several sparse matrices.
 _FEW_TOKENS = 200
 
@@ -45,12 +48,16 @@ class Tokenize(Step):
 
 @step
 class TfIdf(FeatureBlock):
-    """Term counts times each term's smoothed inverse document frequency, in rows of unit length."""
+    """Term counts times each term's smoothed inverse document frequency, in rows of unit length.
+
+    Words outside the vocabulary are hashed to the `spare` features that follow it, and count as the rarest.
+    """
 
     tokens: Tokenize
     analyser: str
     vocabulary: tuple[str, ...]
     idf: Any = array("float64", "terms")
+    spare: int = 0
 
     @classmethod
     def fit(cls, tokens: Tokenize, analyser: str, run: Computation) -> tuple[TfIdf, sparse.csr_array]:
@@ -74,17 +81,20 @@ class TfIdf(FeatureBlock):
 
     @property
     def width(self) -> int:
-        return len(self.vocabulary)
+        return len(self.vocabulary) + self.spare
 
     def compute(self, run: Computation) -> sparse.csr_array:
         return self.of_tokens(run(self.tokens))
 
     def of_tokens(self, tokens: text.Tokens) -> sparse.csr_array:
-        if len(tokens.ids) + len(tokens.starts) <= _FEW_TOKENS:
+        if len(tokens.ids) + len(tokens.starts) <= _FEW_TOKENS and not self.spare:
             return self._of_few(tokens)
         counts, terms = text.count_terms(tokens, self.analyser)
         position = self.positions
         columns = np.array([position.get(term, -1) for term in terms], np.int32)
+        for i in np.flatnonzero(columns < 0) if self.spare else ():
+            if " " not in terms[i]:  # new pairs are too many, and few occur again
+                columns[i] = len(position) + zlib.crc32(terms[i].encode(errors="replace")) % self.spare
         known = np.argsort(columns)[np.count_nonzero(columns < 0) :]
         return self._weighted(counts[:, known], columns[known])
 
@@ -102,16 +112,21 @@ class TfIdf(FeatureBlock):
 
     def names(self, schema: Schema) -> Iterator[str]:
         mark = text.ANALYSERS[self.analyser].mark
-        return (f"{self.of_column}{mark}{term}" for term in self.vocabulary)
+        terms = itertools.chain(self.vocabulary, (f"(new word {j})" for j in range(self.spare)))
+        return (f"{self.of_column}{mark}{term}" for term in terms)
 
     def describe(self) -> list[str]:
-        terms = counted(self.width, text.ANALYSERS[self.analyser].noun)
-        return [f"Turns {quoted(self.of_column)} into TF-IDF of {terms}."]
+        terms = counted(len(self.vocabulary), text.ANALYSERS[self.analyser].noun)
+        return [
+            f"Turns {quoted(self.of_column)} into TF-IDF of {terms}{', and of new words' * bool(self.spare)}."
+        ]
 
     def _weighted(self, counts: sparse.csc_array, columns: np.ndarray) -> sparse.csr_array:
         """`counts` has a column for each of the increasing positions `columns` in the vocabulary."""
         X = counts.tocsr()
-        return self._of_counts(X.data, columns[X.indices], X.indptr)
+        X = sparse.csr_array((X.data, columns[X.indices], X.indptr), (X.shape[0], self.width))
+        X.sum_duplicates()  # of hashed words
+        return self._of_counts(X.data, X.indices, X.indptr)
 
     def _of_few(self, tokens: text.Tokens) -> sparse.csr_array:
         analyser, strings = text.ANALYSERS[self.analyser], [tokens.strings[i] for i in tokens.ids.tolist()]
@@ -127,19 +142,22 @@ class TfIdf(FeatureBlock):
         return self._of_counts(values.astype(np.float64), indices, np.array(starts, np.int32))
 
     def _of_counts(self, counts: np.ndarray, indices: np.ndarray, starts: np.ndarray) -> sparse.csr_array:
-        values = (1 + np.log(counts) if text.ANALYSERS[self.analyser].sublinear else counts) * self.idf[
-            indices
-        ]
+        idf = np.append(self.idf, self.idf.max(initial=1)) if self.spare else self.idf
+        counts = 1 + np.log(counts) if text.ANALYSERS[self.analyser].sublinear else counts
+        values = counts * idf.take(indices, mode="clip")
         return sparse.csr_array((unit_values(values, starts), indices, starts), (len(starts) - 1, self.width))
 
     @cached_property
     def positions(self) -> dict[str, int]:
-        return dict(zip(self.vocabulary, range(self.width), strict=True))
+        return dict(zip(self.vocabulary, range(len(self.vocabulary)), strict=True))
 
     def _validate(self) -> None:
         require(self.analyser in text.ANALYSERS, "analyser is not known")
-        require(len(self.positions) == self.width, "vocabulary repeats a term")
-        require(len(self.idf) == self.width and (self.idf > 0).all(), "idf does not suit its vocabulary")
+        require(len(self.positions) == len(self.vocabulary), "vocabulary repeats a term")
+        require(self.spare <= SPARE_FEATURES, "spare is too large")
+        require(
+            len(self.idf) == len(self.vocabulary) and (self.idf > 0).all(), "idf does not suit its vocabulary"
+        )
 
 
 @step

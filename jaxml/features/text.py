@@ -93,10 +93,15 @@ class Tokens(NamedTuple):
 
     def first(self, count: int) -> Tokens:
         """Return the first strings of each list."""
-        lengths = np.minimum(np.diff(self.starts), count)
+        return self._runs(self.starts[:-1], np.minimum(np.diff(self.starts), count))
+
+    def take(self, rows: np.ndarray) -> Tokens:
+        return self._runs(self.starts[rows], np.diff(self.starts)[rows])
+
+    def _runs(self, firsts: np.ndarray, lengths: np.ndarray) -> Tokens:
         starts = np.r_[0, np.cumsum(lengths)].astype(self.starts.dtype)
         used, ids = np.unique(
-            self.ids[np.repeat(self.starts[:-1] - starts[:-1], lengths) + np.arange(starts[-1])],
+            self.ids[np.repeat(firsts - starts[:-1], lengths) + np.arange(starts[-1])],
             return_inverse=True,
         )
         return Tokens([self.strings[i] for i in used.tolist()], ids.astype(self.ids.dtype), starts)

@@ -28,7 +28,7 @@ _ROUNDINGS = 8
 
 @dataclass(frozen=True)
 class RBF(ProductKernel, name="rbf"):
-    """exp(-gamma |x - z|^2)"""
+    """The Gaussian kernel, `exp(-gamma |x - z|^2)`."""
 
     gamma: Any = "scale"
     shift_invariant, norm = True, (2, 2)
@@ -40,7 +40,7 @@ class RBF(ProductKernel, name="rbf"):
 
 @dataclass(frozen=True)
 class Exponential(ProductKernel, name="exponential"):
-    """exp(-gamma |x - z|), in the Euclidean norm. "scale" and "auto" give the roots of their usual values."""
+    """The kernel `exp(-gamma |x - z|)`. "scale" and "auto" are the square roots of their usual values."""
 
     gamma: Any = "scale"
     shift_invariant, norm, _gamma_power = True, (2, 1), 0.5
@@ -54,7 +54,7 @@ class Exponential(ProductKernel, name="exponential"):
 
 @dataclass(frozen=True)
 class Linear(ProductKernel, name="linear"):
-    """x.z"""
+    """The dot product `x.z`."""
 
     def from_products(self, xz: Array, xx: Array, zz: Array) -> Array:
         return xz
@@ -62,7 +62,7 @@ class Linear(ProductKernel, name="linear"):
 
 @dataclass(frozen=True, kw_only=True)
 class Polynomial(ProductKernel, name="polynomial"):
-    """(gamma x.z + coef0)^degree"""
+    """The kernel `(gamma x.z + coef0)^degree`."""
 
     gamma: Any = "scale"
     degree: int = static(default=3)
@@ -78,7 +78,7 @@ class Polynomial(ProductKernel, name="polynomial"):
 
 @dataclass(frozen=True, kw_only=True)
 class Sigmoid(ProductKernel, name="sigmoid"):
-    """tanh(gamma x.z + coef0). It is not positive definite, so training finds a stationary point."""
+    """The kernel `tanh(gamma x.z + coef0)`. It is not positive definite, so its solution may be local."""
 
     gamma: Any = "scale"
     coef0: Any = 0.0
@@ -90,7 +90,7 @@ class Sigmoid(ProductKernel, name="sigmoid"):
 
 @dataclass(frozen=True)
 class Laplacian(Kernel, name="laplacian"):
-    """exp(-gamma sum |x - z|)"""
+    """The kernel `exp(-gamma sum |x - z|)`."""
 
     gamma: Any = "auto"
     shift_invariant, norm, broadcasts = True, (1, 1), True
@@ -101,7 +101,7 @@ class Laplacian(Kernel, name="laplacian"):
 
 @dataclass(frozen=True)
 class ChiSquared(Kernel, name="chi_squared"):
-    """exp(-gamma sum (x - z)^2 / (x + z)), for features of 0 or more such as histograms."""
+    """The kernel `exp(-gamma sum (x - z)^2 / (x + z))`, for features of 0 or more such as histograms."""
 
     gamma: Any = 1.0
     broadcasts = True

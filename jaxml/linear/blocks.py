@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from jaxml.runtime import memory, threads
+from jaxml.features.steps import squared_lengths
+from jaxml.runtime import compiled, memory, threads
 from jaxml.runtime.backend import Backend
 from jaxml.runtime.devices import Device
 from jaxml.runtime.progress import Tick, no_tick
@@ -19,11 +22,15 @@ from jaxml.solvers.linear_batches import BatchDescent
 
 # Without a tol, a block stops when its duality gap is this share of its objective.
 _ROUGH_GAP = 0.2
+# A block that needs more passes is ill-conditioned, as long dense rows make it. At the rough gap its
+# scores are still poor, so it goes on to the finer one.
+_FEW_PASSES, _FINER_GAP = 32, 0.01
 _MOST_PASSES = 1000
 # A tol below this many roundings is taken as that many.
 _LEAST_ROUNDINGS = 16
 # Weights are searched for those to keep this many at a time, which stay in the cache.
 _WEIGHTS_AT_ONCE = 2**17
+_ROWS_AT_ONCE = 1024
 # A kept weight is held as a value and an index, and twice over while the blocks are joined.
 _WEIGHT_COPIES = 2
 
@@ -56,18 +63,18 @@ class Problem:
     seed: int
     backend: Backend
 
+    @compiled.phase("linear_solve")
     def solve(self, blocks: Sequence[Block], tick: Tick = no_tick) -> list[Solved]:
         """Solve the largest first, so that all workers end at about the same time."""
         X, lengths = self.X, np.diff(self.X.indptr)
         entries = [X.nnz if block.rows is None else int(lengths[block.rows].sum()) for block in blocks]
         rooms = self._rooms(blocks, entries)
         workers, spare = self._workers(rooms, sum(block.width + 1 for block in blocks if block.rows is None))
-        squared_length = float(np.einsum("i,i->", X.data, X.data, dtype=np.float64)) / max(
-            (lengths > 0).sum(), 1
-        )
+        squared_length = _mean_squared_length(X, self.costs * (lengths > 0))
         smallest = self.smallest_weight / (math.sqrt(squared_length) or 1)
         bias_variance = self.intercept * BIAS_VARIANCE * max(squared_length, 1)
-        kind = BatchDescent if self.backend.layout.vmapped else Descent
+        height = self.backend.layout.linear_rows
+        kind = functools.partial(BatchDescent, rows=height) if height > 1 else Descent
         queue = threads.Queue(sorted(range(len(blocks)), key=lambda i: -entries[i] * (blocks[i].width + 32)))
         results, kept = dict[int, Solved](), list[int]()
 
@@ -131,15 +138,23 @@ class Problem:
         converged, bias = np.ones(block.width, bool), np.zeros(block.width, X.dtype)
         if len(rows):
             passes = (rng.permutation(rows) for _ in range(_MOST_PASSES))
-            fit = solver.solve(X, signs, costs, passes, lambda fit: bool(self._converged(fit).all()))
+            gaps = itertools.chain([_ROUGH_GAP] * _FEW_PASSES, itertools.repeat(_FINER_GAP))
+            fit = solver.solve(
+                X, signs, costs, passes, lambda fit: bool(self._converged(fit, next(gaps)).all())
+            )
             weights, bias, converged = fit.weights, fit.bias, self._converged(fit)
         lines, kept = _kept(weights, smallest)
         return Solved(lines if features is None else features[lines], kept, bias, constant, converged)
 
-    def _converged(self, fit: Fit) -> np.ndarray:
+    def _converged(self, fit: Fit, usual_gap: float = _ROUGH_GAP) -> np.ndarray:
         if self.tol is None:
-            return np.full(len(fit.gap), fit.gap.sum() <= _ROUGH_GAP * fit.objective.sum())
+            return np.full(len(fit.gap), fit.gap.sum() <= usual_gap * fit.objective.sum())
         return fit.gap <= max(self.tol, _LEAST_ROUNDINGS * np.finfo(fit.gap.dtype).eps) ** 2 * fit.objective
+
+
+def _mean_squared_length(X: sparse.csr_array, weights: np.ndarray) -> float:
+    runs = (slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(weights), _ROWS_AT_ONCE))
+    return float(sum(weights[run] @ squared_lengths(X[run]) for run in runs) / (weights.sum() or 1))
 
 
 def _on_own_features(X: sparse.csr_array, table: np.ndarray) -> tuple[sparse.csr_array, np.ndarray]:

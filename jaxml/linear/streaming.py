@@ -106,6 +106,10 @@ def update(state: LinearState, X: Any, Y: Any, *, sample_weight: Any = None) -> 
         a new column or tag becomes a new label.
     sample_weight : array of shape (rows,), optional
         Multiplies a row's gradient, and its share of the threshold and the running metrics.
+
+    Examples
+    --------
+    >>> state = linear.update(linear.init(X.shape[1], Y.shape[1]), X, Y)
     """
     return _advance(state, X, Y, sample_weight, keep_scores=False)[0]
 
@@ -137,6 +141,7 @@ def _checked(state: Any) -> LinearState:
     return state
 
 
+@compiled.phase("linear_update")
 def _advance(
     state: LinearState, X: Any, Y: Any, sample_weight: Any, *, keep_scores: bool
 ) -> tuple[LinearState, Any]:

@@ -58,7 +58,7 @@ def train(
     C, sample_weight
         As in scikit-learn's `LinearSVC`.
     intercept : bool
-        Whether each label has an intercept. Its penalty draws it to -1, which suits rare labels.
+        Whether each label has an intercept. It is regularised towards -1, which suits rare labels.
     tree : bool or "auto"
         False trains every label on every row. True groups similar labels in a tree, whose training and
         prediction take far less time. "auto" chooses a tree for more than 1,024 labels.

@@ -12,6 +12,7 @@ from jaxml.data.labels import Labels
 from jaxml.linear import clustering
 from jaxml.linear.blocks import Block, Problem
 from jaxml.model.label_tree import CONSTANT_MARGIN, LabelTree
+from jaxml.runtime import compiled
 from jaxml.runtime.arrays import SparseParts
 from jaxml.runtime.progress import Tick, no_tick
 
@@ -37,6 +38,7 @@ def node_count(n_labels: int) -> int:
     return sum(-(-n_labels // math.prod(fanouts[depth:])) for depth in range(len(fanouts)))
 
 
+@compiled.phase("label_clustering")
 def clustered(problem: Problem, labels: Labels) -> np.ndarray:
     """Return the labels in the order of the leaves. Those that never occur come last, and cost no work."""
     positive = labels.positive[problem.costs > 0] if not problem.costs.all() else labels.positive

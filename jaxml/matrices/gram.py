@@ -23,7 +23,7 @@ from jaxml.runtime.transforms import replicated, shard_by_shard
 
 
 def matrix(kernel: Any, X: Any, Z: Any = None, *, dtype: Any = "float32") -> jax.Array:
-    """The kernel of every row of X with every row of Z.
+    """Return the kernel of every row of X with every row of Z.
 
     Parameters
     ----------
@@ -39,6 +39,10 @@ def matrix(kernel: Any, X: Any, Z: Any = None, *, dtype: Any = "float32") -> jax
     Returns
     -------
     (rows, other rows) JAX array
+
+    Examples
+    --------
+    >>> K = kernels.matrix(kernels.RBF(gamma=0.5), X_new, X)
     """
     dtype = as_dtype(dtype)
     kernel = as_kernel_for(kernel, X, dtype)

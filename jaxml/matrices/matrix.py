@@ -21,7 +21,7 @@ from jaxml.kernels.rows import Rows, overflow
 from jaxml.matrices import products, tiles
 from jaxml.matrices.tiles import Block
 from jaxml.model.expansion import Expansion
-from jaxml.runtime import threads
+from jaxml.runtime import compiled, threads
 from jaxml.runtime.arrays import dense
 from jaxml.runtime.backend import Backend, jit
 from jaxml.runtime.buffers import Buffer
@@ -201,6 +201,7 @@ class KernelMatrix:
         forms = products.facing(left.values, right.values, self.dtype)
         return self.formula, Block(forms[0], left.norms, left.ids), Block(forms[1], right.norms, right.ids)
 
+    @compiled.phase("kernel_scores")
     def times(self, left: Block, terms: Iterable[tuple[Block, Any]]) -> np.ndarray:
         """Return the sum of kernel(left, block) @ coef over one or more terms."""
         add_product, total = jit(tiles.add_product, self.backend.workers[0], library=True), None
@@ -231,6 +232,7 @@ class KernelMatrix:
             parts = [np.asarray(self.tile(left, right))[:, 0] for left in self.blocks(self.tile_side // 2)]
         return np.concatenate(parts)[: len(self)]
 
+    @compiled.phase("kernel_matrix")
     def fill_symmetric(self, out: Buffer) -> None:
         """Writes the matrix to the top left of `out`. Half of it is computed, and then mirrored."""
         small = len(out.values) == self.backend.layout.small_rows and self._has_chunks
@@ -253,6 +255,7 @@ class KernelMatrix:
         rows = self.rows.span(start, size)
         return Block(products.Chunked.of(rows.dense()), rows.norms[rows.index], rows.ids.astype(np.int32))
 
+    @compiled.phase("kernel_matrix")
     def fill(self, out: Buffer, slots: np.ndarray, left: Rows, *, own: bool = True) -> None:
         """Writes kernel(left, rows) to the rows `slots` of `out`. Columns past the last repeat it."""
         tall, width = map(self.side, out.values.shape)

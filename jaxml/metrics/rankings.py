@@ -11,7 +11,10 @@ from jaxml.runtime.arrays import imported_jax, namespace
 
 
 def one_error(Y_true: Any, scores: Any, *, sample_weight: Any = None) -> float:
-    """The share of rows whose best label is irrelevant. See `evaluate` for the parameters."""
+    """Return the share of rows whose best label is irrelevant.
+
+    See `evaluate` for the parameters.
+    """
     return ranking_metrics(truth_of(Y_true, sample_weight, scores), scores, mulan=False)["one_error"]
 
 
@@ -24,14 +27,20 @@ def coverage(Y_true: Any, scores: Any, *, sample_weight: Any = None) -> float:
 
 
 def ranking_loss(Y_true: Any, scores: Any, *, sample_weight: Any = None) -> float:
-    """The mean share of (relevant, irrelevant) pairs out of order. See `evaluate` for the parameters."""
+    """Return the mean share of (relevant, irrelevant) pairs out of order.
+
+    See `evaluate` for the parameters.
+    """
     return ranking_metrics(truth_of(Y_true, sample_weight, scores), scores, mulan=False)["ranking_loss"]
 
 
 def average_precision(
     Y_true: Any, scores: Any, *, sample_weight: Any = None, convention: Convention = "sklearn"
 ) -> float:
-    """The mean over rows of the precision at each relevant label. See `evaluate` for the parameters."""
+    """Return the mean over rows of the precision at each relevant label.
+
+    See `evaluate` for the parameters.
+    """
     mulan = follows_mulan(convention)
     return ranking_metrics(truth_of(Y_true, sample_weight, scores), scores, mulan)["average_precision"]
 

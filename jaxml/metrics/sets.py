@@ -13,54 +13,78 @@ from jaxml.runtime.arrays import einsum
 
 
 def hamming_loss(Y_true: Any, Y_pred: Any, *, sample_weight: Any = None) -> float:
-    """The share of known cells that are predicted wrongly. See `evaluate` for the parameters."""
+    """Return the share of known cells that are predicted wrongly.
+
+    See `evaluate` for the parameters.
+    """
     return _measure("hamming_loss", Y_true, Y_pred, sample_weight, "sklearn")
 
 
 def exact_match(Y_true: Any, Y_pred: Any, *, sample_weight: Any = None) -> float:
-    """The share of rows with no wrong label. See `evaluate` for the parameters."""
+    """Return the share of rows with no wrong label.
+
+    See `evaluate` for the parameters.
+    """
     return _measure("exact_match", Y_true, Y_pred, sample_weight, "sklearn")
 
 
 def example_accuracy(
     Y_true: Any, Y_pred: Any, *, sample_weight: Any = None, convention: Convention = "sklearn"
 ) -> float:
-    """The mean over rows of intersection over union (Jaccard). See `evaluate` for the parameters."""
+    """Return the mean over rows of intersection over union (Jaccard).
+
+    See `evaluate` for the parameters.
+    """
     return _measure("example_accuracy", Y_true, Y_pred, sample_weight, convention)
 
 
 def example_precision(
     Y_true: Any, Y_pred: Any, *, sample_weight: Any = None, convention: Convention = "sklearn"
 ) -> float:
-    """The mean share of a row's predicted labels that are true. See `evaluate` for the parameters."""
+    """Return the mean share of a row's predicted labels that are true.
+
+    See `evaluate` for the parameters.
+    """
     return _measure("example_precision", Y_true, Y_pred, sample_weight, convention)
 
 
 def example_recall(
     Y_true: Any, Y_pred: Any, *, sample_weight: Any = None, convention: Convention = "sklearn"
 ) -> float:
-    """The mean share of a row's true labels that are predicted. See `evaluate` for the parameters."""
+    """Return the mean share of a row's true labels that are predicted.
+
+    See `evaluate` for the parameters.
+    """
     return _measure("example_recall", Y_true, Y_pred, sample_weight, convention)
 
 
 def example_f1(
     Y_true: Any, Y_pred: Any, *, sample_weight: Any = None, convention: Convention = "sklearn"
 ) -> float:
-    """The mean of each row's F1. See `evaluate` for the parameters."""
+    """Return the mean of each row's F1.
+
+    See `evaluate` for the parameters.
+    """
     return _measure("example_f1", Y_true, Y_pred, sample_weight, convention)
 
 
 def micro_f1(
     Y_true: Any, Y_pred: Any, *, sample_weight: Any = None, convention: Convention = "sklearn"
 ) -> float:
-    """F1 of the counts pooled over all labels. See `evaluate` for the parameters."""
+    """Return the F1 of the counts pooled over all labels.
+
+    See `evaluate` for the parameters.
+    """
     return _measure("micro_f1", Y_true, Y_pred, sample_weight, convention)
 
 
 def macro_f1(
     Y_true: Any, Y_pred: Any, *, sample_weight: Any = None, convention: Convention = "sklearn"
 ) -> float:
-    """The mean of each label's F1. See `evaluate` for the parameters."""
+    """Return the mean of each label's F1.
+
+    See `evaluate` for the parameters.
+    """
     return _measure("macro_f1", Y_true, Y_pred, sample_weight, convention)
 
 

@@ -19,7 +19,7 @@ def evaluate(
     sample_weight: Any = None,
     convention: Convention = "sklearn",
 ) -> dict[str, float]:
-    """Every metric, by name.
+    """Return a dict of every metric that the predicted labels and the scores allow.
 
     Parameters
     ----------
@@ -41,6 +41,10 @@ def evaluate(
         `hamming_loss`, `example_accuracy`, `example_precision`, `example_recall`, `example_f1`,
         `exact_match`, `micro_f1` and `macro_f1`; with scores also `one_error`, `coverage`,
         `ranking_loss` and `average_precision`.
+
+    Examples
+    --------
+    >>> metrics.evaluate([[1, 0], [0, 1]], [[1, 1], [0, 1]], [[0.9, 0.6], [0.2, 0.7]])
     """
     truth, mulan = truth_of(Y_true, sample_weight, Y_pred, scores), follows_mulan(convention)
     result = set_metrics(truth, Y_pred, mulan)
@@ -55,7 +59,7 @@ def per_label(
     sample_weight: Any = None,
     convention: Convention = "sklearn",
 ) -> dict[str, np.ndarray]:
-    """A table with one row per label. See `evaluate` for the parameters.
+    """Return a table with one row per label. See `evaluate` for the parameters.
 
     Returns
     -------
@@ -78,14 +82,20 @@ def per_label(
 
 
 def label_cardinality(Y: Any, *, sample_weight: Any = None) -> float:
-    """The mean number of relevant labels in a row. `Y` is like `Y_true` in `evaluate`."""
+    """Return the mean number of relevant labels in a row.
+
+    `Y` is like `Y_true` in `evaluate`.
+    """
     truth = truth_of(Y, sample_weight, name="Y")
     relevant, known = truth.sizes()
     return truth.mean(relevant, truth.weights * (known > 0))
 
 
 def label_density(Y: Any, *, sample_weight: Any = None) -> float:
-    """The share of known cells that are relevant. `Y` is like `Y_true` in `evaluate`."""
+    """Return the share of known cells that are relevant.
+
+    `Y` is like `Y_true` in `evaluate`.
+    """
     truth = truth_of(Y, sample_weight, name="Y")
     relevant, known = truth.sizes()
     return truth.mean(ratio(relevant, known), truth.weights * known)

@@ -59,7 +59,7 @@ class Linear(Scorer):
 
 @pytree
 class LinearModel(Model):
-    """The result of `linear.train`, known to users as `linear.Model`."""
+    """The result of `linear.train`."""
 
     _: KW_ONLY
     _scorer: Scorer
@@ -67,6 +67,7 @@ class LinearModel(Model):
 
     @property
     def C(self) -> float:
+        """The cost of an error."""
         return exposed_number(self._C)
 
     @property
@@ -81,6 +82,7 @@ class LinearModel(Model):
 
     @property
     def bias(self) -> np.ndarray:
+        """Each label's intercept."""
         return np.array(self._flat.bias)
 
     @property

@@ -141,7 +141,7 @@ class Tracked:
 
 @pytree
 class LinearState(StreamState):
-    """Online logistic regression at one moment, known to users as `linear.State`. It never changes."""
+    """Online logistic regression at one moment. `linear.init` makes one, and it never changes."""
 
     _: KW_ONLY
     _scorer: OnlineScorer
@@ -154,6 +154,7 @@ class LinearState(StreamState):
 
     @property
     def learning_rate(self) -> float:
+        """Adagrad's step size."""
         return self._rate
 
     @property

@@ -46,6 +46,7 @@ class TakesRows:
 
     @property
     def label_names(self) -> tuple[str, ...] | None:
+        """The labels' names, or None if training had none."""
         return self._schema.label_names or None
 
     @property

@@ -41,7 +41,7 @@ _SIDES = (128, 512, 2048)
 
 @pytree
 class RidgeModel(Model):
-    """The result of `ridge.train`, known to users as `ridge.Model`. Its scores estimate 0 and 1."""
+    """The result of `ridge.train`. Its scores estimate 0 and 1."""
 
     _: KW_ONLY
     _scorer: Expansion
@@ -63,6 +63,7 @@ class RidgeModel(Model):
 
     @property
     def alpha(self) -> float:
+        """The regularisation strength."""
         return exposed_number(self._alpha)
 
     @property

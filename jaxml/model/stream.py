@@ -80,10 +80,12 @@ class StreamState(TakesRows):
 
     @property
     def n_labels(self) -> int:
+        """The number of labels."""
         return self._n_labels
 
     @property
     def rows_seen(self) -> int:
+        """How many rows the state has been given."""
         return read_counter(self._learnt.rows_seen)
 
     @property
@@ -111,6 +113,7 @@ class State(StreamState):
 
     @property
     def n_hidden(self) -> int:
+        """The number of hidden units."""
         return self._layer.bias.shape[-1]
 
     @property
@@ -122,6 +125,7 @@ class State(StreamState):
 
     @property
     def ridge(self) -> float:
+        """The regularisation strength."""
         return as_written(self._ridge)
 
     @property

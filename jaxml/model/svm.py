@@ -89,7 +89,7 @@ class Report:
 
 @pytree
 class SVMModel(Model):
-    """The result of `svm.train` or `svm.tune`, known to users as `svm.Model`.
+    """The result of `svm.train` or `svm.tune`.
 
     The scores are `kernel(X, X_train[support]) @ dual_coef + bias`.
     """
@@ -109,6 +109,7 @@ class SVMModel(Model):
 
     @property
     def C(self) -> float:
+        """The cost of an error."""
         return exposed_number(self._C)
 
     @property
@@ -139,6 +140,7 @@ class SVMModel(Model):
 
     @property
     def report(self) -> Report:
+        """How training went for each label, as a `Report`."""
         return self._report
 
     @property

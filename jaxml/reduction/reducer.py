@@ -13,7 +13,7 @@ from jaxml.errors import InputError, Message, Option
 from jaxml.matrices.matrix import KernelMatrix
 from jaxml.reduction import quotas, split
 from jaxml.reduction.batches import Batcher, Classes
-from jaxml.runtime import memory, threads
+from jaxml.runtime import compiled, memory, threads
 from jaxml.runtime.devices import Device
 from jaxml.runtime.progress import Tick, no_tick
 
@@ -87,6 +87,7 @@ class Reducer:
     def blocks(self) -> list[np.ndarray]:
         return split.blocks(self.matrix, self.settings.group_size, self.settings.block_size)
 
+    @compiled.phase("reduction")
     def select(self, weights: np.ndarray, tick: Tick) -> list[Kept]:
         """Return each label's representatives, as positions in the matrix. Ticks count rows."""
         blocks, signs = self.blocks, self.signs

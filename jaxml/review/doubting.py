@@ -54,6 +54,10 @@ def doubts(model: Any, Y: Any, *, limit: int = 2000) -> pd.DataFrame:
     -----
     UserWarning
         Names the labels that are too rare to judge. So does the result's `attrs["too_rare"]`.
+
+    Examples
+    --------
+    >>> review.doubts(jaxml.fit(X, Y), Y).head(20)
     """
     require_concrete(model=model)
     model = model._model if isinstance(model, RidgeModel) else model

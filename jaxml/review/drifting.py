@@ -67,11 +67,11 @@ def drift(model: Any, X: Any) -> pd.DataFrame:
     if model._features is None or (before := model._features.summary) is None:
         raise NoSummary(
             "This model has no summary of its training rows to compare with. It was saved by an earlier "
-            "release, "
-            "or trained on a plain matrix. Train it again with jaxml.fit or jaxml train."
+            "release, or trained on a plain matrix. Train it again with jaxml.fit or jaxml train."
         )
     with muted():  # the result says what these warnings would
-        table = summary.sampled(model._table(X, np.dtype(np.float64)))
+        table = model._table(X, np.dtype(np.float64))
+        table = table.take(summary.sampled(len(table)))
         if not len(table):
             raise InputError("X has no rows. Pass at least one.")
         found = [*_measures(before, table), *_values(before, model, table), *_tags(model, table)]

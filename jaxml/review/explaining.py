@@ -32,7 +32,7 @@ _COMPARED_ROWS, _ROUNDING = 16, 1e-3
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
-    """Made by `explain`. Effects are on the scale of `score`, and the strongest support comes first.
+    """The result of `explain`. Effects are on the scale of `score`, the strongest support first.
 
     Attributes
     ----------
@@ -62,6 +62,10 @@ def explain(model: Any, x: Any, label: str | int) -> Explanation:
     model : a model of any learner
     x : one row, as `jaxml.predict` takes rows; also a vector, one string or one dict
     label : a label's name, or its position
+
+    Examples
+    --------
+    >>> review.explain(model, pd.read_csv("new.csv").head(1), "cat").features
     """
     require_concrete(model=model, x=x)
     model = as_model(model, "explain")

@@ -47,7 +47,7 @@ def train(
     devices: Any = None,
     progress: bool | None = None,
 ) -> RidgeModel:
-    """Kernel ridge regression of all labels at once, with thresholds and probabilities.
+    """Train kernel ridge regression for all labels at once, with thresholds and probabilities.
 
     Parameters
     ----------
@@ -57,7 +57,7 @@ def train(
     kernel : "auto", a positive definite kernel from `jaxml.kernels`, or a JAX function of two vectors
         "auto" chooses `RBF` or `Exponential`, and its gamma, by held-out error.
     alpha : "auto" or float
-        The penalty, as in scikit-learn's `KernelRidge`. "auto" chooses it by held-out error.
+        The regularisation strength, as in `KernelRidge`. "auto" chooses it by held-out error.
     landmarks : "auto", None, int or (landmarks, features) matrix
         None is exact. A count draws that many different rows. "auto" is exact while that is cheap.
     sample_weight : (rows,) array, optional
@@ -124,7 +124,7 @@ def train_blocks(
     devices: Any = None,
     progress: bool | None = None,
 ) -> RidgeModel:
-    """`train` for rows that need not fit in memory. It reads them twice.
+    """Train as `train` does, on rows that need not fit in memory. They are read twice.
 
     Parameters
     ----------
@@ -134,6 +134,10 @@ def train_blocks(
         may give its own rows, or all may give the same.
 
     The other options are as in `train`. A gamma of "scale" comes from a sample of the rows.
+
+    Examples
+    --------
+    >>> model = ridge.train_blocks(lambda: datasets.read_blocks("train.csv", labels="tags"), landmarks=64)
     """
     goal = _goal(metric, min_labels)
     settings = _settings(kernel, alpha, landmarks, seed, dtype, Backend.of(devices, memory_budget), progress)
@@ -161,7 +165,7 @@ def update(
     devices: Any = None,
     progress: bool | None = None,
 ) -> RidgeModel:
-    """The model that all rows so far would give with this one's kernel, alpha and landmarks.
+    """Return the model of all rows so far, with this one's kernel, alpha and landmarks.
 
     Thresholds and probabilities are fitted again. `model` is left as it was.
 
@@ -171,6 +175,10 @@ def update(
         Further columns are new labels, which the earlier rows are taken not to have.
 
     The other options are as in `train`. A value in `groups` means the group that it meant before.
+
+    Examples
+    --------
+    >>> model = ridge.update(ridge.train(X, Y), X_new, Y_new)
     """
     require_concrete(model=model, X=X, Y=Y, sample_weight=sample_weight)
     if (leaves := _as_ridge_model(model)._update) is None:

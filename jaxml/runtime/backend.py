@@ -33,6 +33,9 @@ class Layout:
     small_rows: int = 1936  # smaller problems are padded to this and share programs; no other has this size
     labels_per_matrix: int = 1  # reduced labels whose rows may share one matrix, to fill the lanes
     hull_batch: tuple[int, int] = (8, 16)  # a reduction's blocks in a stack, and its hulls in a call
+    linear_rows: int = (
+        1  # rows in a step of the linear SVM: more make larger products, and disturb each other
+    )
     stream_pieces: tuple[int, ...] = (1, 16, 50, 1024)  # rows in a call; 50 fits callers' round batch sizes
     stream_block: int = 64  # rows in one factorisation: more make larger products, and a dearer factor
     stream_unroll: int = 1  # threshold refreshes in one turn of their loop, which then share launches
@@ -48,6 +51,7 @@ VMAPPED = Layout(
     small_rows=0,
     labels_per_matrix=10,
     hull_batch=(32, 1024),
+    linear_rows=256,
     stream_pieces=(1, 16, 256, 4096),
     stream_block=256,
     stream_unroll=8,

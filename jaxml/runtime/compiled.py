@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
+F = TypeVar("F", bound=Callable[..., Any])
 # A shape's programs take about 5 MiB. Starting afresh costs each shape still in use a second of compiling.
 _MOST_SHAPES = 16
 _functions: list[Any] = []
@@ -20,6 +21,11 @@ def jit(function: Callable[..., Any], **options: Any) -> Any:
     """`jax.jit` for a function that lives as long as the process."""
     _functions.append(jitted := jax.jit(function, **options))
     return jitted
+
+
+def phase(name: str) -> Callable[[F], F]:
+    """Name a function's time on the host in a profile. A CPU's trace does not show `jax.named_scope`."""
+    return functools.partial(jax.profiler.annotate_function, name=name)  # type: ignore[return-value]
 
 
 def fused(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -105,11 +105,6 @@ class DoesNotFit(InputError):
     """Raised for work that needs more memory than it may have."""
 
 
-def is_exhausted(error: BaseException) -> bool:
-    """Return whether an error is XLA's report that a device is out of memory."""
-    return "RESOURCE_EXHAUSTED" in str(error)
-
-
 def too_small(work: str, needed: int, allowed: int, remedy: Part = "") -> DoesNotFit:
     return DoesNotFit(
         f"{work} needs at least {needed} bytes ({show(needed)}), but ",

@@ -37,7 +37,7 @@ def assign(signs: np.ndarray, n_folds: int, seed: int = 0, groups: np.ndarray | 
     if groups is not None:
         if (count := groups.max() + 1) < n_folds:
             raise InputError(
-                f"{count} groups cannot make {n_folds} folds. Lower ", Option("cv"), ", or split the groups."
+                f"{count} groups cannot make {n_folds} folds. Ask for fewer folds, or split the groups."
             )
         # A group is dealt as one row, which has a label if any of its members does.
         best = np.zeros((count, signs.shape[1]), np.int8)

@@ -54,6 +54,7 @@ def fit(
     return weights.astype(shared.dtype)
 
 
+@compiled.phase("stacking")
 def shared_weights(inputs: Sequence[np.ndarray], cells: Cells, rising: int, prior: np.ndarray) -> np.ndarray:
     """Newton's method, with each step the minimum of the quadratic model within the bounds."""
     terms = _penalised(inputs, cells, prior)

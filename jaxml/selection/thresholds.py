@@ -47,6 +47,10 @@ def tune(
     -------
     ndarray of shape (labels,)
         Finite float64 thresholds, in the column order of `scores`.
+
+    Examples
+    --------
+    >>> thresholds.tune([[1, 0], [0, 1], [1, 1]], [[0.4, -0.8], [-0.7, -0.3], [-0.2, 0.1]])
     """
     check_choices(metric, method)
     require_concrete(Y_true=Y_true, scores=scores)

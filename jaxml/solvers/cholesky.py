@@ -112,6 +112,7 @@ class Cholesky:
         self.rows = rows
 
     @classmethod
+    @compiled.phase("ridge_factor")
     def of(cls, tile: Callable[[int, int], Any], ridges: np.ndarray, each: Each) -> Cholesky:
         """Factor a positive semi-definite A, calling `tile(i, j)` once for each j <= i.
 

@@ -19,13 +19,13 @@ from scipy import sparse
 from jaxml.runtime import compiled, threads
 from jaxml.runtime.arrays import dot
 from jaxml.runtime.devices import Device
-from jaxml.solvers.linear import BIAS_VARIANCE, Fit, Room, first_figures, gap_of, softness_of
+from jaxml.solvers.linear import Fit, Room, first_figures, gap_of, softness_of
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float
 
-# More rows make larger products, but each one's steps disturb more of the others.
-ROWS, _STEPS = 256, 24
+# The steps that a batch takes. More make up for its rows' disturbing each other, at the cost of products.
+_STEPS = 24
 # Sizes are padded to a power of 4 times this, since each one compiles.
 _SMALLEST = 1024
 
@@ -33,8 +33,8 @@ _SMALLEST = 1024
 class BatchDescent:
     """It has the interface of `linear.Descent`. Nothing is summed by atomics, so a result repeats exactly."""
 
-    def __init__(self, room: Room, dtype: Any, device: Device, bias_variance: float = BIAS_VARIANCE) -> None:
-        self._bias_variance = np.asarray(bias_variance, dtype)
+    def __init__(self, room: Room, dtype: Any, device: Device, bias_variance: float, *, rows: int) -> None:
+        self._bias_variance, self._rows = np.asarray(bias_variance, dtype), rows
 
     def solve(
         self,
@@ -49,15 +49,15 @@ class BatchDescent:
         softness, figures = softness_of(costs, dtype), first_figures(width, self._bias_variance)
         for order in passes:
             figures = jax.device_put((*figures[:2], np.zeros(width, dtype)))
-            for start in range(0, len(order), ROWS):
+            for start in range(0, len(order), self._rows):
                 threads.checkpoint()
-                own = order[start : start + ROWS]
+                own = order[start : start + self._rows]
                 visits = (
-                    _filled(signs[own], ROWS, 0),
-                    _filled(dual[own], ROWS, 0),
-                    _filled(softness[own], ROWS, 1),
+                    _filled(signs[own], self._rows, 0),
+                    _filled(dual[own], self._rows, 0),
+                    _filled(softness[own], self._rows, 1),
                 )
-                cells = _cells(X[own], len(weights))
+                cells = _cells(X[own], len(weights), self._rows)
                 weights, figures, moved = steps(weights, figures, cells, visits, self._bias_variance)
                 dual[own] = np.asarray(moved)[: len(own)]
             if is_done(Fit(None, *(figures := jax.device_get(figures)))):
@@ -73,13 +73,13 @@ def _filled(values: np.ndarray, size: int, value: int) -> np.ndarray:
     return np.pad(values, [(0, size - len(values))] + [(0, 0)] * (values.ndim - 1), constant_values=value)
 
 
-def _cells(batch: sparse.csr_array, outside: int) -> tuple[np.ndarray, ...]:
+def _cells(batch: sparse.csr_array, outside: int, height: int) -> tuple[np.ndarray, ...]:
     """Return the batch's features, and each entry's row, place among them and value. Padding is dropped."""
     (features, places), size = np.unique(batch.indices, return_inverse=True), _padded(batch.nnz)
     rows = np.repeat(np.arange(batch.shape[0]), np.diff(batch.indptr))
     indices = (
         _filled(features, _padded(len(features)), outside),
-        _filled(rows, size, ROWS),
+        _filled(rows, size, height),
         _filled(places, size, 0),
     )
     return *(part.astype(np.int32) for part in indices), _filled(batch.data, size, 0)

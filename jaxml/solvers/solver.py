@@ -8,10 +8,11 @@ from dataclasses import replace
 import jax
 import numpy as np
 
+from jaxml.errors import is_out_of_memory
 from jaxml.kernels.rows import overflow
 from jaxml.matrices.matrix import padded_size
 from jaxml.matrices.stored import RowCache, Sharded, Whole
-from jaxml.runtime import memory, threads
+from jaxml.runtime import compiled, memory, threads
 from jaxml.runtime.devices import Device
 from jaxml.runtime.progress import Tick, no_tick
 from jaxml.solvers import blocks, lanes, programs
@@ -39,6 +40,7 @@ class Solver:
             held.release()
         self._whole, self._caches = None, []
 
+    @compiled.phase("svm_solve")
     def solve(self, tasks: Sequence[MakeTask], stop: Stop, tick: Tick = no_tick) -> list[Outcome]:
         """Return an outcome for each task. They are started in order, so put the hardest first.
 
@@ -58,7 +60,7 @@ class Solver:
                 self.plan = replace(self.plan, size=padded_size(len(matrix)))
                 self._work(tasks, hard, stop, tick, solved)
         except (ValueError, jax.errors.JaxRuntimeError) as error:  # the first comes from a warm call
-            if not memory.is_exhausted(error) or processes.size > 1 or self._lent:
+            if not is_out_of_memory(error) or processes.size > 1 or self._lent:
                 raise
             self._shrink(error)
             rest = [number for number in mine if number not in solved]

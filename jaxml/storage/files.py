@@ -36,6 +36,10 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     ------
     OSError
         If the file cannot be written.
+
+    Examples
+    --------
+    >>> jaxml.save(model, "tags.jaxml")
     """
     write(model, path)
 
@@ -62,6 +66,10 @@ def load(path: str | os.PathLike[str], *, kernel: Any = None, devices: Any = Non
         If the file is damaged, is not a model, or has a newer format.
     OSError
         If it cannot be read.
+
+    Examples
+    --------
+    >>> model = jaxml.load("tags.jaxml")
     """
     return read(path, kernel=kernel, devices=devices)[0]
 

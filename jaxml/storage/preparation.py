@@ -18,8 +18,10 @@ from jaxml.storage.objects import Arrays, Reader, Writer, require_keys
 
 def written(schema: Schema, features: Features) -> tuple[dict[str, Any], Arrays]:
     writer = Writer("float64")
-    settings = {"version": VERSION, "schema": writer.value(schema), "features": writer.value(features)}
-    return settings | {"steps": writer.steps}, {name: array.copy() for name, array in writer.arrays.items()}
+    settings = {"schema": writer.value(schema, "schema"), "features": writer.value(features, "features")}
+    return settings | {"version": VERSION, "steps": writer.steps}, {
+        name: array.copy() for name, array in writer.arrays.items()
+    }
 
 
 def restored(settings: Any, arrays: Any) -> tuple[Schema, Features]:

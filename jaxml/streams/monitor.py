@@ -65,7 +65,7 @@ def summarise(totals: np.ndarray) -> dict[str, float]:
 
 
 def running_metrics(state: StreamState, *, recent: bool = False) -> dict[str, float]:
-    """The quality of the labels that `predict` would have given each row just before it was learnt.
+    """Return the metrics of the labels that `predict` chose for each row just before it was learnt.
 
     Parameters
     ----------
@@ -79,6 +79,10 @@ def running_metrics(state: StreamState, *, recent: bool = False) -> dict[str, fl
         `hamming_loss`, `micro_f1`, `exact_match` and the four `example_` metrics of `metrics.evaluate`,
         which are NaN before the first row; `rows`, the number of rows of positive weight; and the weighted
         `true_positives`, `false_positives` and `false_negatives`.
+
+    Examples
+    --------
+    >>> elm.running_metrics(elm.train(X, Y), recent=True)["micro_f1"]
     """
     if not isinstance(state, StreamState):
         raise InputError(f"state is a {type(state).__name__}. Pass the result of init or update.")

@@ -26,6 +26,10 @@ class DEC:
     counts : "training" or "representatives"
         Where the classes are counted. "training" sums the sample weights of the rows whose label is
         known. "representatives" counts the rows that a reduction keeps, and without one is "training".
+
+    Examples
+    --------
+    >>> model = svm.train(X, Y, class_weight=svm.DEC(alpha=2))
     """
 
     alpha: float = 1.0

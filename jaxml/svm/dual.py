@@ -54,7 +54,7 @@ class DualSolution:
 def solve_dual(
     K: Any, y: Any, lower: Any, upper: Any, *, tol: float = 1e-3, max_steps: int | None = None
 ) -> DualSolution:
-    """Minimises `a'Ka / 2 - y'a` subject to `sum(a) = 0` and `lower <= a <= upper`.
+    """Minimise `a'Ka / 2 - y'a` subject to `sum(a) = 0` and `lower <= a <= upper`.
 
     Parameters
     ----------
@@ -70,6 +70,11 @@ def solve_dual(
     -----
     It works under `jit`, `vmap` and `grad`. Only shapes are checked there and nothing warns: read
     `converged`. `coef`, `bias` and `objective` have derivatives with respect to K, y and the bounds.
+
+    Examples
+    --------
+    >>> y = 2.0 * Y[:, 0] - 1
+    >>> solution = svm.solve_dual(X @ X.T, y, np.minimum(y, 0), np.maximum(y, 0))
     """
     if is_traced(K, y, lower, upper, tol, max_steps):
         return _traced(K, y, lower, upper, tol, max_steps)

@@ -23,7 +23,7 @@ _DEFAULT_KERNEL = RBF()
 
 @dataclass(frozen=True, eq=False)
 class Representatives:
-    """Made by calling an `ExtremePoints`."""
+    """The weighted rows that calling an `ExtremePoints` returns."""
 
     _beta: sparse.csc_array
     _residual: np.ndarray
@@ -74,6 +74,10 @@ class ExtremePoints(ReductionSettings):
         The paper's P and V: the most rows in a group of the first split and in a block of the second.
     polish : bool
         In training, go on from the reduced solution over all rows until the exact model is reached.
+
+    Examples
+    --------
+    >>> model = svm.train(X, Y, reduction=svm.ExtremePoints(keep=0.1))
     """
 
     def __post_init__(self) -> None:

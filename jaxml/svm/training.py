@@ -46,7 +46,7 @@ def train(
     devices: Any = None,
     progress: bool | None = None,
 ) -> SVMModel:
-    """Trains one SVM for each label. Without a reduction, each is the model that LIBSVM would give.
+    """Train one SVM for each label. Without a reduction, each is the model that LIBSVM would give.
 
     Parameters
     ----------

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 import jaxml
 from jaxml import datasets, metrics, review
-from jaxml.auto import many_labels
+from jaxml.auto import descriptions, many_labels
 from jaxml.cli.commands import jaxml as command
 from tests.oracles import topics
 
@@ -152,3 +152,12 @@ def test_a_short_time_limit_learns_from_a_sample():
     with pytest.warns(UserWarning, match="room for only 1,000 of the 3,400|overran"):
         quick = fit_trees(TEXTS, TAGS, time_limit=0.01)
     assert len(quick.results["kept"]) == 1
+
+
+@pytest.mark.parametrize("line", ["{0},{1}\n", "{1},{0}\n"])
+def test_a_file_of_one_word_names_is_read_with_its_columns_in_either_order(line, tmp_path):
+    names = {f"{i:03}": f"Name{i}x" for i in range(40)}
+    (tmp_path / "names.csv").write_text(
+        "".join(line.format(*pair) for pair in [("label", "name"), *names.items()])
+    )
+    assert descriptions._in_file(tmp_path / "names.csv", set(names)) == names

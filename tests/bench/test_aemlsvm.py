@@ -6,7 +6,7 @@ from scipy import linalg, optimize
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.svm import SVC
 
-from bench import data
+from bench import data, entry
 from bench.aemlsvm import balls, command, figures, paper
 from bench.aemlsvm.baselines import BallMachine, RandomControl, weighted_sample
 from bench.svm.problem import Problem
@@ -104,9 +104,10 @@ def test_every_part_runs_and_sampled_methods_are_compared_on_the_same_labels(
     small = (
         "--kernels rbf --C 1 2 --peer-labels 2 --alphas 1 --fractions 0.1 --max-rows 20 --synthetic-rows 400"
     )
-    fixed = "--seconds-per-method inf --no-touch --keep-environment"
-    command.main(["--sets", generated, "--set", generated, "--json", str(path), *f"{small} {fixed}".split()])
-    saved = json.loads(path.read_text())
+    line = f"aemlsvm {' '.join(command.PARTS)} {small} --seconds-per-method inf --no-touch"
+    entry.main([*line.split(), "--sets", generated, "--json", str(path)])
+    tables = json.loads(path.read_text())["tables"]
+    saved = {key.removeprefix("aemlsvm-").replace("-", "_"): table["rows"] for key, table in tables.items()}
     first = {row["method"]: row for row in saved["paper"] if row["C"] == 1}
     assert first["random control"]["rows"] == first["AEMLSVM"]["rows"] < first["exact"]["rows"]
     assert "hamming_loss" not in first["ML-LIBSVM"]
@@ -115,5 +116,7 @@ def test_every_part_runs_and_sampled_methods_are_compared_on_the_same_labels(
     assert sampled["ML-LIBSVM"]["hamming_loss"] == sampled["exact"]["hamming_loss"]
     speed_up = saved["keep"][0]["train"] / saved["keep"][1]["train"]
     assert saved["keep_against_exact"][1]["exact"] == speed_up
-    assert [len(saved[part]) for part in ("dec", "memory", "scale", "curve")] == [4, 2, 2, 3]
-    assert path.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
+    assert [len(saved[part]) for part in ("dec", "scale", "curve")] == [4, 2, 3]
+    assert (
+        saved["paper_speed"][0]["aemlsvm_speed_up"] == first["ML-LIBSVM"]["train"] / first["AEMLSVM"]["train"]
+    )

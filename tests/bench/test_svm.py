@@ -7,8 +7,8 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 from sklearn.metrics.pairwise import pairwise_kernels
 
-from bench import data
-from bench.svm import command, sampling
+from bench import data, entry
+from bench.svm import sampling
 from bench.svm.problem import KernelWith, Problem
 
 
@@ -54,31 +54,24 @@ def test_the_peers_matrix_is_scikit_learns(form, kernel, options):
 
 
 def test_libsvm_files_load_with_the_same_columns_in_both_splits(tmp_path):
-    X, Y = np.eye(4, dtype=np.float32), np.array([[1, 0, 0], [1, 1, 0], [0, 1, 0], [0, 0, 1]])
+    X, Y = np.eye(4, dtype=np.float32), np.array([[1, 0, 1], [1, 1, 0], [0, 1, 0], [0, 0, 1]])
     paths = [str(tmp_path / name) for name in ("train.svm", "test.svm")]
-    for path, rows in zip(paths, (slice(3), slice(3, 4)), strict=True):
+    for path, rows in zip(paths, (slice(4), slice(1, 2)), strict=True):
         dump_svmlight_file(X[rows], Y[rows], path, multilabel=True)
     split = data.load(",".join(paths))
-    np.testing.assert_array_equal(sparse.vstack([split.X_train, split.X_test]).toarray(), X)
-    np.testing.assert_array_equal(np.vstack([split.Y_train, split.Y_test]), Y)
+    np.testing.assert_array_equal(sparse.vstack([split.X_train, split.X_test]).toarray(), X[[0, 1, 2, 3, 1]])
+    np.testing.assert_array_equal(np.vstack([split.Y_train, split.Y_test]), Y[[0, 1, 2, 3, 1]])
     assert split.X_train.indices.dtype == np.int32
-
-
-def test_parts_share_a_problem_so_that_its_peers_run_once():
-    arguments = ["--parts", "main", "hard", "budget", "--sets", "mediamill", "bibtex"]
-    assert command.problems(command.parse(arguments)) == {
-        Problem("mediamill"): [None, "2GiB"],
-        Problem("bibtex", 1 / 128, 8): [None],
-        Problem("bibtex", 1 / 128, 100): [None],
-        Problem("bibtex", 1 / 8, 8): [None],
-    }
 
 
 def run(generated, tmp_path, *arguments):
     path = tmp_path / "out.json"
-    fixed = ["--contenders", "jaxml", "libsvm", "precomputed", "--no-touch", "--keep-environment"]
-    command.main(["--sets", generated, "--json", str(path), *fixed, *arguments])
-    return json.loads(path.read_text())
+    fixed = ["--contenders", "jaxml", "libsvm", "precomputed", "--no-touch"]
+    entry.main(["svm", "--sets", generated, "--json", str(path), *fixed, *arguments])
+    return {
+        key.removeprefix("svm-"): table["rows"]
+        for key, table in json.loads(path.read_text())["tables"].items()
+    }
 
 
 @pytest.mark.usefixtures("in_this_process")
@@ -91,15 +84,7 @@ def test_contenders_reach_the_same_model_and_ratios_follow_their_times(generated
         assert peer["objective"] == pytest.approx(ours["objective"], rel=1e-4)
         assert peer["score_difference"] < 1e-2
         assert peer["average_precision"] == pytest.approx(ours["average_precision"], abs=0.01)
-    seconds = {row["contender"]: row["train"] for row in saved["times"]}
-    ratios = next(row for row in saved["ratios"] if row["measure"] == "train")
-    assert ratios["libsvm"] == seconds["libsvm"] / seconds["jaxml"]
-    assert ratios["fastest"] == min(seconds["libsvm"], seconds["precomputed"]) / seconds["jaxml"]
-
-
-@pytest.mark.usefixtures("in_this_process")
-def test_a_peer_is_reused_only_if_it_ran_on_enough_labels(generated, tmp_path):
-    def reused(*arguments):
-        return "reused" in run(generated, tmp_path, "--no-predict", "--reuse-peers", *arguments)["times"][1]
-
-    assert [reused("--peer-labels", "3"), reused("--peer-labels", "3"), reused()] == [False, True, False]
+    ours, libsvm, _ = saved["times"]
+    assert (
+        saved["large"][0]["libsvm_train_ratio"] == min(libsvm["train"], libsvm["train_warm"]) / ours["train"]
+    )

@@ -75,8 +75,8 @@ def test_later_files_need_no_labels_and_no_rows(command, here):
 def test_evaluate_says_why_rows_without_labels_lower_the_example_metrics(command, here):
     empty = (datasets.read("test.csv", labels="tags").Y.sum(axis=1) == 0).sum()
     line = "evaluate elm.jaxml test.csv --threshold 99"
-    assert f"{empty} rows rightly got no labels" in command(line).stderr
-    assert "rightly" not in command(f"{line} --convention mulan").stderr
+    assert f"{empty} rows got no labels" in command(line).stderr
+    assert "got no labels" not in command(f"{line} --convention mulan").stderr
 
 
 def test_evaluate_agrees_with_scikit_learn(command, here):
@@ -174,7 +174,7 @@ _TRAIN = "train train.csv --labels tags -o m"
         ("evaluate plain.jaxml test.csv --report plain.jaxml", "would be overwritten"),
         ("stream train.csv --labels tags --resume", "-o"),
         ("stream train.csv --labels tags --forgetting 0.1", "--forgetting is 0.1"),
-        ("stream train.csv --from plain.jaxml", "is not an ELM"),
+        ("stream train.csv --from plain.jaxml", "is not a stream state"),
         ("stream train.csv --resume -o elm.jaxml", "Use --from"),
     ],
 )

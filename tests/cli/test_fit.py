@@ -38,7 +38,9 @@ def test_the_other_commands_take_the_model_with_its_own_rule(fitted, here, comma
     shown = [float(row["probability:big"]) for row in rows]
     np.testing.assert_allclose(shown, jaxml.predict_proba(model, data.X)[:, 0], atol=1e-4)
     measured = json.loads(command(f"evaluate {fitted[0]} test.csv --json --report report.html").stdout)
-    assert measured["example_f1"] == jaxml.metrics.example_f1(data.Y, jaxml.predict(model, data.X))
+    assert measured["example_f1"] == pytest.approx(
+        jaxml.metrics.example_f1(data.Y, jaxml.predict(model, data.X)), rel=1e-12
+    )
     assert "Calibration" in (here / "report.html").read_text()
     search = json.loads(command(f"info {fitted[0]} --json").stdout)["search"]
     assert [row["member"] for row in search] == list(model.results["member"])
@@ -112,7 +114,7 @@ def test_only_a_column_that_training_had_is_missed(here, command):
 
 
 def test_a_stream_starts_from_no_other_kind_of_model(fitted, here, command):
-    assert "is not an ELM" in command(f"stream train.csv --from {fitted[0]}", status=2).stderr
+    assert "is not a stream state" in command(f"stream train.csv --from {fitted[0]}", status=2).stderr
 
 
 def test_ctrl_c_saves_the_best_so_far(here, command, monkeypatch):

@@ -157,3 +157,10 @@ def test_a_real_pipe_is_answered_at_once_and_survives_a_kill(command, rows, envi
     assert (sorted(resumed.label_names), resumed.rows_seen) == (list(whole.label_names), 200)
     scores = elm.decision_function(resumed, X)[:, order]
     np.testing.assert_allclose(scores, elm.decision_function(whole, X), atol=1e-4)
+
+
+def test_the_linear_learner_learns_words_that_first_occur_after_the_warm_up(command, here):
+    early, late = ["the cat purrs,cat", "the dog barks,dog"], ["a kitten,cat", "a puppy,dog"]
+    (here / "pets.csv").write_text("\n".join(["text,tags", *early * 16, *late * 30, ""]))
+    command("stream pets.csv --labels tags --text text --linear --warm-up 16 -o state")
+    assert jaxml.predict_tags(jaxml.load("state"), ["kitten", "puppy"]) == [["cat"], ["dog"]]

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import pytest
 
-from bench import capacity, hot
+from bench import capacity, hot, manual
 from jaxml import elm, svm
 from jaxml.runtime import devices
 from jaxml.runtime.processes import Processes
@@ -61,4 +61,4 @@ def test_the_matrix_is_sharded_only_when_it_fits_the_cards_together_but_not_one(
 
 
 def test_the_documented_capacity_is_what_the_planner_computes():
-    assert capacity.table() in (capacity.ROOT / "docs" / "devices.md").read_text()
+    assert capacity.rows() == manual.published("devices-capacity")["rows"]

@@ -7,7 +7,7 @@ from sklearn.utils.estimator_checks import (
     estimator_checks_generator,
 )
 
-from jaxml import MultiLabelSVC, MultiLabelSVCCV, OnlineELMClassifier
+from jaxml import LinearClassifier, MultiLabelSVC, MultiLabelSVCCV, OnlineELMClassifier
 
 WEIGHTS = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
 # Whether these fail depends on the processor or on their random data, so they run in a form that passes.
@@ -25,6 +25,7 @@ EXPECTED_FAILURES = {
         **dict.fromkeys(WEIGHTS, "It asks for 7 digits of fits that stop at a tolerance."),
         "check_class_weight_classifiers": "Tuned thresholds undo the shift that a class weight gives.",
     },
+    LinearClassifier: dict.fromkeys(WEIGHTS, "It asks for 7 digits. It passes below, at a tight tolerance."),
     OnlineELMClassifier: dict.fromkeys(
         WEIGHTS,
         "It shuffles the rows, and the learnt threshold depends on their order. It passes below, with a "
@@ -32,6 +33,7 @@ EXPECTED_FAILURES = {
     ),
 }
 ESTIMATORS = [
+    LinearClassifier(),
     MultiLabelSVC(),
     MultiLabelSVCCV(gamma="scale", C=[1, 4], class_weight=None),
     OnlineELMClassifier(n_hidden=32),
@@ -69,6 +71,7 @@ def test_scikit_learns_checks_pass(estimator, check, request):
 @pytest.mark.parametrize(
     "estimator",
     [
+        LinearClassifier(tol=1e-11, dtype="float64"),
         MultiLabelSVC(gamma=0.2, tol=1e-11, dtype="float64"),
         OnlineELMClassifier(n_hidden=32, threshold=0.0, dtype="float64"),
     ],

@@ -3,10 +3,8 @@
 import json
 import os
 import re
-import socket
 import subprocess
 import sys
-import urllib.request
 from pathlib import Path
 
 import numpy as np
@@ -134,32 +132,3 @@ def test_loaded_models_answer_in_threads_and_in_a_forked_child_and_a_late_fork_i
     assert early_child == with_jax == late_child
     assert np.any(json.loads(parent)[0])
     assert [bool(re.search("forked after.*spawn", line)) for line in late] == [True, True]
-
-
-def test_the_manuals_server_answers_from_forked_workers(here, environment):
-
-    here("train", "rows.csv", "--labels", "tags", "-o", "tags.jaxml")
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        flags = [
-            "--preload",
-            "--workers=2",
-            f"--bind=fd://{listener.fileno()}",
-            f"--pythonpath={ROOT}/examples",
-        ]
-        words = [sys.executable, "-m", "gunicorn", *flags, "serve:app"]
-        server = subprocess.Popen(
-            words, env=environment | {"HOME": os.getcwd()}, pass_fds=[listener.fileno()]
-        )
-        try:
-            address, opener = (
-                "http://{}:{}".format(*listener.getsockname()),
-                urllib.request.build_opener(urllib.request.ProxyHandler({})),
-            )
-            with opener.open(address, b'[{"a": 6, "b": 0}, {"a": 0, "b": 1}]', timeout=90) as reply:
-                assert json.load(reply) == [["up"], ["down"]]
-            with pytest.raises(urllib.error.HTTPError, match="400") as refusal:
-                opener.open(address, b'[{"c": 6}]', timeout=90)
-            refusal.value.close()
-        finally:
-            server.terminate()
-            server.wait(60)

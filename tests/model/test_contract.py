@@ -105,7 +105,7 @@ def test_top_labels_are_the_best_scores_in_order(case):
 
 
 def test_probabilities_and_targets_follow_from_the_calibration(case):
-    if isinstance(case.model, elm.State):
+    if isinstance(case.model, elm.State | jaxml.linear.Model):
         with pytest.raises(ValueError, match="no probabilities"):
             jaxml.predict_proba(case.model, case.X)
         return
@@ -218,3 +218,11 @@ def test_a_few_rows_do_not_import_jax_and_a_later_import_can_trace_the_model(cas
     for path in paths:
         jaxml.save(cases[path.name].model, path)
     assert subprocess.check_output([sys.executable, "-c", _JAX_LATER, *paths], text=True).strip() == "3"
+
+
+def test_printing_gives_a_short_summary_of_the_labels_the_columns_and_the_size(case):
+    lines = str(case.model).splitlines()
+    assert len(lines) < 16
+    assert lines[1].split()[:2] in (["labels", f"{case.model.n_labels}{mark}"] for mark in ("", ":"))
+    assert "column" in lines[2]
+    assert lines[-1].split()[0] == "size"

@@ -55,7 +55,7 @@ def test_rows_like_the_training_rows_show_none(model, rows):
         ({"town": lambda t: t["town"].replace("Lyon", "Bern")}, ("new categories", "town"), '"Bern"'),
         ({"town": "Graz"}, ("shifted", "town"), '100% are "Graz"'),
         ({"note": lambda t: t["note"].str.replace("word", "mot")}, ("unknown words", "note"), '"mot1"'),
-        ({"note": lambda t: t["note"] + " word1"}, ("shifted", "note: words"), "in training"),
+        ({"note": lambda t: t["note"] + " word1"}, ("shifted", "note: word count"), "in training"),
     ],
 )
 def test_a_change_comes_first(model, change, first, shown):

@@ -6,6 +6,7 @@ from sklearn.metrics import accuracy_score, f1_score
 
 from jaxml.data.labels import Labels
 from jaxml.model.hierarchy import Hierarchy
+from jaxml.model.rule import METRICS
 from jaxml.selection import expected
 from jaxml.selection.classes import Classes
 
@@ -58,14 +59,14 @@ def skewed(rows, seed):
     return logit(chances), rng.multinomial(1, chances)
 
 
-@pytest.mark.parametrize("metric", sorted(set(expected.METRICS) - {"macro_f1"}))
+@pytest.mark.parametrize("metric", sorted(set(METRICS) - {"macro_f1"}))
 def test_the_likeliest_class_is_predicted(metric):
     logits, Y = skewed(500, 0)
     known = Labels.of(Y)
     predicted = expected.fit(logits, known, metric, Classes.of(known, FLAT)).labels(logits)
     np.testing.assert_array_equal(predicted, np.eye(5)[logits.argmax(axis=1)])
     accuracy = accuracy_score(Y.argmax(axis=1), logits.argmax(axis=1))
-    assert expected.value(predicted, known, "accuracy") == pytest.approx(accuracy)
+    assert expected.value(None, predicted, known, "accuracy") == pytest.approx(accuracy)
 
 
 def test_macro_f1_favours_rare_classes_and_gains_by_it_on_new_rows():

@@ -6,6 +6,7 @@ from scipy.special import expit
 
 from jaxml import metrics
 from jaxml.data.labels import Labels
+from jaxml.model.rule import METRICS
 from jaxml.selection import expected
 
 
@@ -19,14 +20,14 @@ def drawn():
     return logits, Labels.of_signs(signs.astype(np.int8), rng.uniform(0.5, 2, 200), np.arange(200))
 
 
-@pytest.mark.parametrize("metric", expected.METRICS)
+@pytest.mark.parametrize("metric", METRICS)
 def test_a_value_is_that_of_the_public_metrics(drawn, metric):
     logits, known = drawn
     Y = np.where(known.signs == 0, np.nan, known.signs)
     public = metrics.evaluate(Y, logits > -1, sample_weight=known.weights)[
         metric.replace("accuracy", "exact_match")
     ]
-    assert expected.value(logits > -1, known, metric) == pytest.approx(public)
+    assert expected.value(logits, logits > -1, known, metric) == pytest.approx(public)
 
 
 @pytest.mark.parametrize("metric", ["micro_f1", "macro_f1"])
@@ -62,7 +63,7 @@ def test_exact_match_gives_only_sets_that_occur_and_gains_by_it():
     assert (given == Y[300:]).all(axis=1).mean() > ((logits > 0) == Y).all(axis=1).mean() + 0.3
 
 
-@pytest.mark.parametrize("metric", expected.METRICS)
+@pytest.mark.parametrize("metric", METRICS)
 def test_a_label_that_never_occurred_is_never_predicted(drawn, metric):
     logits, known = drawn
     known = Labels.of_signs(np.where(np.arange(5) == 0, -1, known.signs), known.weights, known.groups)

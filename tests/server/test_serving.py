@@ -3,8 +3,10 @@
 import contextlib
 import http.client
 import json
+import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -139,3 +141,24 @@ def test_sigterm_lets_an_open_request_finish_and_nothing_of_any_request_is_logge
 
         assert ask(server, slowly())[0] == 200
         assert (server.communicate(timeout=30)[0], server.returncode) == ("", 0)
+
+
+@pytest.mark.slow
+def test_uvicorn_serves_from_several_workers(folder):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        line = f"-m uvicorn jaxml.server:create_app --factory --workers 2 --fd {listener.fileno()}"
+        variables = os.environ | {"JAXML_MODEL": str(folder / "text")}
+        with subprocess.Popen(
+            [sys.executable, *line.split()], env=variables, pass_fds=[listener.fileno()]
+        ) as server:
+            try:
+                with contextlib.closing(
+                    http.client.HTTPConnection(*listener.getsockname(), timeout=90)
+                ) as client:
+                    client.request("POST", "/predict", json.dumps({"rows": list(TEXTS[:3])}))
+                    answers = json.load(client.getresponse())["predictions"]
+            finally:
+                server.terminate()
+    assert [set(one["tags"]) for one in answers] == [
+        *map(set, jaxml.predict_tags(jaxml.load(folder / "text"), TEXTS[:3]))
+    ]

@@ -9,13 +9,15 @@ import contextlib
 import tempfile
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
 import jaxml
-from jaxml import datasets, elm, kernels, ridge, svm
+from jaxml import datasets, elm, kernels, linear, ridge, svm
+from jaxml.auto import many_labels
 from jaxml.cli.commands import jaxml as command
 from jaxml.storage.container import VERSION
 
@@ -64,6 +66,16 @@ def library_models():
         new,
     )
     yield "ridge_serving_float64", lambda: ridge.for_serving(ridge.train(X, Y, dtype="float64")), new
+    many = (rows @ np.random.default_rng(5).normal(size=(4, 140)) > 2)[:ROWS]
+
+    def with_trees():
+        with mock.patch.multiple(many_labels, MOST_FLAT_LABELS=0, _MOST_STACKED_CELLS=0):
+            return jaxml.fit(counts[:ROWS], many, metric="precision@3")
+
+    yield "linear_flat", lambda: linear.train(X / 2, constant), new
+    yield "linear_tree", lambda: linear.train(X / 2, many, tree=True), new
+    yield "linear_stream", lambda: linear.update(linear.init(40, 3), counts[:ROWS], Y), counts[ROWS:]
+    yield "fit_trees", with_trees, counts[ROWS:]
     yield "elm_dense", on_singles, new
     yield "elm_waiting", on_singles, new  # in format 2, with the `errors` that the file above lacks
     yield "elm_float64", lambda: elm.train(X, Y, n_hidden=12, dtype="float64", **paper), new
@@ -125,7 +137,7 @@ def source_of(path):
 
 
 def outputs(model, X):
-    module = elm if isinstance(model, elm.State) else jaxml
+    module = {elm.State: elm, linear.State: linear}.get(type(model), jaxml)
     found = {"scores": module.decision_function(model, X), "labels": module.predict(model, X)}
     if getattr(model, "calibration", None) is not None:
         found["probabilities"] = jaxml.predict_proba(model, X)
@@ -133,11 +145,11 @@ def outputs(model, X):
         found["scores_later"] = jaxml.decision_function(
             ridge.update(model, X[:3], np.eye(3, 4)[:, [0, 1, 2, 0]]), X
         )
-    if module is elm:
+    if module is not jaxml:
         rows = X[:3] if isinstance(X, np.ndarray) else X.iloc[:3]
-        later = elm.update(model, rows, np.eye(3, model.n_labels))
-        found |= {"scores_later": elm.decision_function(later, X)}
-        found |= {"micro_f1_later": elm.running_metrics(later)["micro_f1"]}
+        later = module.update(model, rows, np.eye(3, model.n_labels))
+        found |= {"scores_later": module.decision_function(later, X)}
+        found |= {"micro_f1_later": module.running_metrics(later)["micro_f1"]}
     return found
 
 
@@ -148,7 +160,7 @@ def parents():
 
 def main():
     FOLDER.mkdir(parents=True, exist_ok=True)
-    warnings.filterwarnings("ignore", "Only one class")
+    warnings.filterwarnings("ignore", "Only one class|No two known rows")
     for name, make, X in library_models():
         if not (path := FOLDER / f"{name}.jaxml").exists():
             model = make()
@@ -168,6 +180,9 @@ def main():
         "fit_orders": "fit",
         "fit_text": "fit --missing blank",
         "fit_target": f"fit --recall 0.8 --hierarchy {FOLDER / 'parents.csv'}",
+        "fit_summary": "fit",
+        "linear_text": "train --linear --missing blank",
+        "linear_text_stream": "stream --linear --missing blank",
         "elm_stream": "stream --n-hidden 12",
         "svm_text_words": "train --missing blank",
         "elm_text_ngrams": "stream --n-hidden 4 --missing blank --terms pairs,characters",

@@ -58,7 +58,7 @@ def tune(
     devices: Any = None,
     progress: bool | None = None,
 ) -> SVMModel:
-    """Finds gamma, C and the class costs by cross-validation, and trains the best setting on all rows.
+    """Find gamma, C and the class costs by cross-validation, and train the best setting on all rows.
 
     Parameters
     ----------
@@ -94,6 +94,10 @@ def tune(
     -------
     Model
         With `thresholds`, `calibration` for `predict_proba`, and the table of `results`.
+
+    Examples
+    --------
+    >>> probabilities = jaxml.predict_proba(svm.tune(X, Y, metric="macro_f1"), X_new)
     """
     check_choices(metric, threshold_method)
     goal = Goal(metric, threshold_method, 0 if min_labels is None else as_count(min_labels, "min_labels"))

@@ -1,15 +1,15 @@
-"""python -m bench.stress [scaling] [mutation] [kills] [budgets]"""
+"""Long runs of what tests/faults samples, on Linux. Any fault is listed, and the exit status is then 1."""
 
+import argparse
 import collections
+import functools
 import signal
-import sys
 import tempfile
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import click
-
+from bench.runs import Run
 from bench.stress import budgets, kills, mutation, scaling
 
 # The usual rows, features and labels. Each in turn is made ten times as many.
@@ -18,16 +18,18 @@ _SECONDS_PER_FILE, _MOST_ADDRESSES = 20, 8 * 2**30
 
 
 def _scaling(count: int, folder: Path) -> Iterator[str]:
+    """Badly scaled tables, against float64."""
     tally = collections.Counter[str]()
     for seed in range(count or 3000):
         learner, gap, warned = scaling.trial(seed)
         tally[f"{learner}: {'warned or refused' if warned else 'silent'}"] += 1
         if not (warned or gap <= scaling.MOST_GAP):
             yield f"seed {seed}: {learner} is off by {gap:.2g}"
-    click.echo(sorted(tally.items()))
+    print(sorted(tally.items()))
 
 
 def _mutation(count: int, folder: Path) -> Iterator[str]:
+    """Files with changed bytes."""
     import resource
 
     def give_up(*_: object) -> None:
@@ -44,14 +46,16 @@ def _mutation(count: int, folder: Path) -> Iterator[str]:
             own = [frame for frame in traceback.extract_tb(error.__traceback__) if "jaxml" in frame.filename]
             yield f"seed {seed}: {error!r:.120} from {Path(own[-1].filename).name}:{own[-1].lineno}"
     signal.alarm(0)
-    click.echo(f"{read:,} of {count:,} changed files were read")
+    print(f"{read:,} of {count:,} changed files were read")
 
 
 def _kills(count: int, folder: Path) -> Iterator[str]:
+    """A stream under signals."""
     return kills.trials(folder, kills.SIGNALS * ((count or 200) // len(kills.SIGNALS)), 20_000)
 
 
 def _budgets(count: int, folder: Path) -> Iterator[str]:
+    """Resident memory, against memory_budget."""
     for learner in budgets.LEARNERS:
         for axis in range(3):
             shape = [size * (10 if i == axis else 1) for i, size in enumerate(_USUAL)]
@@ -59,27 +63,25 @@ def _budgets(count: int, folder: Path) -> Iterator[str]:
                 if use is not None:
                     sizes = f"{use.added / budgets.MIB:.0f} of {use.allowed / budgets.MIB:.0f} MiB"
                     line = f"{learner} {work} {shape}: {'refused, ' * use.refused}{sizes}"
-                    click.echo(f"{line}, {use.seconds:.1f} s")
+                    print(f"{line}, {use.seconds:.1f} s")
                     yield from [line] * (use.added > use.allowed)
 
 
-PARTS = {part.__name__[1:]: part for part in (_scaling, _kills, _budgets, _mutation)}
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--count", type=int, default=0, help="trials in each part, in place of its own number"
+    )
 
 
-@click.command()
-@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
-@click.option("--count", default=0, help="Trials in each part, in place of its own number.")
-def main(parts: tuple[str, ...], count: int) -> None:
-    """Runs on Linux, lists the faults that it finds, and exits with 1 if there are any."""
-    faults = 0
-    for part in parts or PARTS:
+def _as_part(trials: Callable[[int, Path], Iterator[str]]) -> Callable[[Run], None]:
+    @functools.wraps(trials)
+    def part(run: Run) -> None:
         with tempfile.TemporaryDirectory() as folder:
-            for fault in PARTS[part](count, Path(folder)):
-                click.echo(f"FAULT in {part}: {fault}")
-                faults += 1
-    click.echo(f"{faults} faults")
-    sys.exit(bool(faults))
+            if faults := list(trials(run.options.count, Path(folder))):
+                raise SystemExit("\n".join(f"FAULT: {fault}" for fault in faults))
+        print("No faults.")
+
+    return part
 
 
-if __name__ == "__main__":
-    main()
+PARTS = {part.__name__[1:]: _as_part(part) for part in (_scaling, _kills, _budgets, _mutation)}

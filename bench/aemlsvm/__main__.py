@@ -1,3 +1,0 @@
-from bench.aemlsvm.command import main
-
-main()

@@ -1,0 +1,1 @@
+"""The linear learner beside PECOS, napkinXC and LinearSVC."""

@@ -1,3 +1,0 @@
-from bench.quality.command import main
-
-main()

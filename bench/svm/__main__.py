@@ -1,3 +1,0 @@
-from bench.svm.command import main
-
-main()
