@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,15 @@ from scipy import sparse
 
 from jaxml.model.scorer import Engine, SearchingScorer
 from jaxml.model.scores import Scores
+from jaxml.runtime import limits
 from jaxml.runtime.arrays import SparseParts
 from jaxml.runtime.fields import array, require, require_shape
 from jaxml.runtime.pytrees import pytree, static
 
 # The margin of a child that had one class in training. Its cube is about `CONSTANT_SCORE`.
 CONSTANT_MARGIN = 999.0
+# A thread takes up to this many rows of a node at a time. Fewer in all would mostly wait for Python's lock.
+_ROWS_AT_ONCE = 1024
 
 
 @pytree
@@ -61,26 +65,18 @@ class LabelTree(SearchingScorer):
     def best(self, *inputs: Any, k: int) -> Scores:
         # One more leaf than k needs, since the last one may be nearly empty.
         values, places = self._search(inputs[0], max(self.beam, -(-k // self.fanouts[-1]) + (k > 1)))
-        return Scores(values, np.asarray(self.order).take(places)).top(min(k, self.n_labels))
+        values, places = Scores(values, places).top(min(k, self.n_labels))
+        return Scores(values, np.asarray(self.order).take(places)).top(k)
 
     def _search(self, X: Any, beam: int | None) -> tuple[np.ndarray, np.ndarray]:
         """Return each row's scores at the last depth, and their positions. Those past the end are -inf."""
-        X, table = sparse.csr_array(X, dtype=self.dtype), np.zeros(self.n_features, np.int32)
+        X = sparse.csr_array(X, dtype=self.dtype)
         values, nodes = np.zeros((X.shape[0], 1), self.dtype), np.zeros((X.shape[0], 1), np.int32)
         for fanout, first, children in self._depths():
             if beam is not None and nodes.shape[1] > beam:
                 kept = np.argpartition(-values, beam - 1, axis=1)[:, :beam]
                 values, nodes = (np.take_along_axis(part, kept, axis=1) for part in (values, nodes))
-            costs, visits = (
-                np.empty((nodes.size, fanout), self.dtype),
-                np.argsort(nodes, axis=None, kind="stable"),
-            )
-            for own in (
-                np.split(visits, np.flatnonzero(np.diff(nodes.ravel()[visits])) + 1) if nodes.size else ()
-            ):
-                margins = self._margins(first + nodes.ravel()[own[0]], X[own // nodes.shape[1]], table)
-                shortfall = np.clip(1 - margins[:, :fanout], 0, 1 + CONSTANT_MARGIN)
-                costs[own] = shortfall * shortfall * shortfall
+            costs = self._costs(X, first + nodes, fanout)
             shape = len(nodes), nodes.shape[1] * fanout
             values = (values.reshape(-1, 1) - costs).reshape(shape)
             nodes = (nodes[..., None] * fanout + np.arange(fanout, dtype=np.int32)).reshape(shape)
@@ -88,6 +84,29 @@ class LabelTree(SearchingScorer):
             # While nothing has been pruned, the children that do not exist are the last ones.
             values, nodes = values[:, :children], np.minimum(nodes[:, :children], children - 1)
         return values, nodes
+
+    def _costs(self, X: sparse.csr_array, nodes: np.ndarray, fanout: int) -> np.ndarray:
+        """Return what each child takes off a score, for each of each row's nodes in turn."""
+        costs, visits = (
+            np.empty((nodes.size, fanout), self.dtype),
+            np.argsort(nodes, axis=None, kind="stable"),
+        )
+        by_node = np.split(visits, np.flatnonzero(np.diff(nodes.ravel()[visits])) + 1) if nodes.size else []
+        runs = [own[at : at + _ROWS_AT_ONCE] for own in by_node for at in range(0, len(own), _ROWS_AT_ONCE)]
+
+        def fill(share: Iterable[np.ndarray]) -> None:
+            table = np.zeros(self.n_features, np.int32)
+            for own in share:
+                margins = self._margins(nodes.ravel()[own[0]], X[own // nodes.shape[1]], table)
+                shortfall = np.clip(1 - margins[:, :fanout], 0, 1 + CONSTANT_MARGIN)
+                costs[own] = shortfall * shortfall * shortfall
+
+        if len(nodes) < _ROWS_AT_ONCE:
+            fill(runs)
+        else:
+            with ThreadPoolExecutor(count := limits.cores()) as pool:
+                list(pool.map(fill, [iter(runs)] * count))
+        return costs
 
     def _margins(self, node: int, X: sparse.csr_array, table: np.ndarray) -> np.ndarray:
         """`table` is zeros, and is left so. Here it numbers the node's features from 1."""
