@@ -3,6 +3,7 @@
 import functools
 import importlib
 import json
+import os
 import platform
 import sys
 import time
@@ -51,7 +52,7 @@ def timed(work: Callable[[], Any]) -> tuple[Any, float]:
 class Stages:
     def __init__(self, rehearse: bool) -> None:
         self.rehearse, self.target = rehearse, "cpu" if rehearse else "gpu"
-        self.real = not rehearse and data.own_file("mediamill.npz") is not None
+        self.real = not rehearse and bool(os.environ.get("JAXML_DATA") and data.own_file("mediamill.npz"))
 
     @functools.cached_property
     def split(self) -> data.Split:

@@ -82,12 +82,11 @@ def catalogue() -> dict[str, Entry]:
 
 
 def data_folder(folder: Any = None) -> Path:
+    if chosen := folder or os.environ.get("JAXML_DATA"):
+        return Path(chosen).expanduser()
     import platformdirs
 
-    chosen = folder or os.environ.get("JAXML_DATA")
-    return (
-        Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("jaxml-data", appauthor=False)
-    )
+    return platformdirs.user_cache_path("jaxml-data", appauthor=False)
 
 
 def located(file: str, folder: Any = None) -> Path | None:

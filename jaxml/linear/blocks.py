@@ -21,7 +21,7 @@ from jaxml.solvers.linear import BIAS_VARIANCE, Descent, Fit, Room
 from jaxml.solvers.linear_batches import BatchDescent
 
 # Without a tol, a block stops when its duality gap is this share of its objective.
-_ROUGH_GAP = 0.2
+_ROUGH_GAP = 0.05
 # A block that needs more passes is ill-conditioned, as long dense rows make it. At the rough gap its
 # scores are still poor, so it goes on to the finer one.
 _FEW_PASSES, _FINER_GAP = 32, 0.01
@@ -49,6 +49,21 @@ class Solved(NamedTuple):
     bias: np.ndarray
     constant: np.ndarray  # for each label +1 or -1 if it had only that class, and else 0
     converged: np.ndarray
+
+    @staticmethod
+    def joined(blocks: Sequence[Solved], features: np.ndarray | None = None) -> Solved:
+        """Put blocks side by side, with a line for each of `features`, or else for those that any has."""
+        if features is None:
+            if len(blocks) == 1:
+                return blocks[0]
+            features = np.unique(np.concatenate([block.features for block in blocks]))
+        parts = []
+        for block in blocks:
+            own = block.weights.tocoo()
+            lines = np.searchsorted(features, block.features).astype(np.int32)[own.row]
+            parts.append(sparse.csr_array((own.data, (lines, own.col)), (len(features), own.shape[1])))
+        rest = (np.concatenate(values) for values in list(zip(*blocks, strict=True))[2:])
+        return Solved(features, sparse.hstack(parts, format="csr"), *rest)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from jaxml.data.checks import as_count, as_number, as_scipy
 from jaxml.data.labels import Labels
 from jaxml.errors import InputError, Option, counted
 from jaxml.linear import trees
-from jaxml.linear.blocks import Block, Problem
+from jaxml.linear.blocks import Block, Problem, Solved
 from jaxml.matrices.training import TrainingRows
 from jaxml.model.linear import Linear, LinearModel
 from jaxml.model.rule import CONSTANT_SCORE, Rule
@@ -102,7 +102,7 @@ def train(
     problem = Problem(features, costs, bool(intercept), tol, smallest, as_count(seed, "seed"), backend)
     scorer: Any
     if has_tree:
-        with bar(progress, trees.node_count(labels.n_labels), "Training", "node") as tick:
+        with bar(progress, trees.block_count(labels.n_labels), "Training", "block") as tick:
             scorer, unconverged = trees.grow(problem, labels, trees.clustered(problem, labels), beam, tick)
     else:
         with bar(progress, -(-labels.n_labels // _width(labels.n_labels)), "Training", "block") as tick:
@@ -150,13 +150,7 @@ def _flat(problem: Problem, labels: Labels, tick: Tick) -> tuple[Linear, int]:
     solved = problem.solve(
         [Block(None, width, functools.partial(cells, at)) for at in range(0, count, width)], tick
     )
-    parts = []
-    for block in solved:
-        starts = block.weights.indptr[np.searchsorted(block.features, np.arange(n_features + 1))]
-        parts.append(
-            sparse.csr_array((block.weights.data, block.weights.indices, starts), (n_features, width))
-        )
-    weights = sparse.hstack(parts, format="csr")
-    bias = np.concatenate([np.where(one.constant, CONSTANT_SCORE * one.constant, one.bias) for one in solved])
-    scorer = Linear(SparseParts.of(weights), bias[:count].astype(problem.X.dtype))
+    whole = Solved.joined(solved, np.arange(n_features))
+    bias = np.where(whole.constant, CONSTANT_SCORE * whole.constant, whole.bias)
+    scorer = Linear(SparseParts.of(whole.weights), bias[:count].astype(problem.X.dtype))
     return scorer, sum(not block.converged.all() for block in solved)

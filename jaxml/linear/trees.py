@@ -1,8 +1,9 @@
-"""Growing a label tree. Each node learns its children as one block, from the rows with a label below it."""
+"""Growing a label tree. Each node learns its children in blocks, from the rows with a label below it."""
 
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy import sparse
 
 from jaxml.data.labels import Labels
 from jaxml.linear import clustering
-from jaxml.linear.blocks import Block, Problem
+from jaxml.linear.blocks import Block, Problem, Solved
 from jaxml.model.label_tree import CONSTANT_MARGIN, LabelTree
 from jaxml.runtime import compiled
 from jaxml.runtime.arrays import SparseParts
@@ -18,8 +19,10 @@ from jaxml.runtime.progress import Tick, no_tick
 
 # Larger leaves teach each label from more negatives, and take longer.
 LEAF_LABELS = 128
-# An inner node has at most this many children. Narrower blocks are no faster, as XLA does not vectorise them.
-_MOST_CHILDREN = 40
+# An inner node has at most this many children. Each further depth costs about half a point of precision.
+_MOST_CHILDREN = 320
+# Narrower blocks are no faster, as XLA does not vectorise them.
+_NARROWEST = 40
 # For rows of unit length, smaller weights change no ranking much, and they are nearly all.
 SMALLEST_WEIGHT = 0.1
 BEAM = 10
@@ -33,9 +36,17 @@ def fanouts_for(n_labels: int) -> tuple[int, ...]:
     return (-(-leaves // math.prod(inner)), *inner, LEAF_LABELS)[depth == 0 :]
 
 
-def node_count(n_labels: int) -> int:
+def block_count(n_labels: int) -> int:
     fanouts = fanouts_for(n_labels)
-    return sum(-(-n_labels // math.prod(fanouts[depth:])) for depth in range(len(fanouts)))
+    return sum(
+        -(-n_labels // math.prod(fanouts[depth:])) * len(_firsts(fanout))
+        for depth, fanout in enumerate(fanouts)
+    )
+
+
+def _firsts(fanout: int) -> range:
+    """Return the first child of each of a node's blocks. None is wider than a leaf, which bounds memory."""
+    return range(0, fanout, max(8 * math.ceil(fanout / math.ceil(fanout / LEAF_LABELS) / 8), _NARROWEST))
 
 
 @compiled.phase("label_clustering")
@@ -59,7 +70,7 @@ def grow(
 ) -> tuple[LabelTree, int]:
     """Return the tree over the labels in this order, and how many of its nodes did not converge."""
     fanouts, place = fanouts_for(labels.n_labels), np.argsort(order).astype(np.int32)
-    blocks = list[Block]()
+    blocks, sizes = list[Block](), list[int]()
     for depth, fanout in enumerate(fanouts):
         below = math.prod(fanouts[depth + 1 :])
         positive, unknown = (_counts(part, place, below) for part in (labels.positive, labels.unknown))
@@ -68,9 +79,14 @@ def grow(
         rows_of = _counts(labels.positive, place, below * fanout).tocsc()
         for n in range(rows_of.shape[1]):
             rows = rows_of.indices[rows_of.indptr[n] : rows_of.indptr[n + 1]] if depth else None
-            cells = functools.partial(_cells, positive, unknown, rows, slice(n * fanout, (n + 1) * fanout))
-            blocks.append(Block(rows, LEAF_LABELS if below == 1 else _MOST_CHILDREN, cells))
-    nodes = problem.solve(blocks, tick)
+            for first in (firsts := _firsts(fanout)):
+                children = slice(n * fanout + first, n * fanout + min(first + firsts.step, fanout))
+                blocks.append(
+                    Block(rows, firsts.step, functools.partial(_cells, positive, unknown, rows, children))
+                )
+            sizes.append(len(firsts))
+    solved = iter(problem.solve(blocks, tick))
+    nodes = [Solved.joined(list(itertools.islice(solved, size))) for size in sizes]
     bias = np.zeros((len(nodes), max(fanouts)), problem.X.dtype)
     for line, node in zip(bias, nodes, strict=True):
         line[: len(node.bias)] = np.where(node.constant, CONSTANT_MARGIN * node.constant, node.bias)[
@@ -109,5 +125,5 @@ def _cells(
     positive: sparse.csr_array, unknown: sparse.csr_array, rows: np.ndarray | None, children: slice
 ) -> tuple[sparse.csr_array, sparse.csr_array]:
     if rows is None:
-        return positive, unknown
+        return positive[:, children], unknown[:, children]
     return positive[rows][:, children], unknown[rows][:, children] if unknown.nnz else unknown

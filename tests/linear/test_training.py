@@ -77,6 +77,20 @@ def test_a_beam_as_wide_as_the_tree_equals_scoring_every_label(many, monkeypatch
     )
 
 
+@pytest.mark.one_layout
+def test_a_node_that_is_solved_in_several_blocks_equals_one_block(many, monkeypatch):
+    monkeypatch.setattr(trees, "LEAF_LABELS", 8)
+    monkeypatch.setattr(trees, "SMALLEST_WEIGHT", 0)
+    scores, counts = [], []
+    for narrowest in (40, 8):
+        monkeypatch.setattr(trees, "_NARROWEST", narrowest)
+        model = linear.train(many[0][:500], many[1][:500, :300], tree=True, tol=1e-4)
+        scores.append(jaxml.decision_function(model, many[2][:30]))
+        counts.append(trees.block_count(300))
+    assert (model.tree, counts) == ((38, 8), [39, 43])
+    np.testing.assert_allclose(*scores, rtol=5e-3, atol=5e-3)
+
+
 def by_definition(tree, row):
     """Each label's score, from a walk down its own path."""
     scores, weights = np.zeros(tree.n_labels), tree.weights.matrix(max(tree.fanouts)).toarray()
