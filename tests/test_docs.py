@@ -114,6 +114,7 @@ def test_the_examples_in_the_docstrings_run(readers_own):
         "optax": optax,
         "cross_val_score": cross_val_score,
     }
+    Path("tickets.csv").write_text("text,tags\n" + "charged twice,billing|refund\nno password,login\n" * 4)
     ran = 0
     for value in PUBLIC:
         own = names | readers_own

@@ -41,7 +41,7 @@ def followed(page):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not (shutil.which("bash") and shutil.which("curl")), reason="needs bash and curl")
-@pytest.mark.filterwarnings("ignore:.*training", "ignore:unknown class")
+@pytest.mark.filterwarnings("ignore:.*training", "ignore:unknown class", "ignore:Nothing is learnt from")
 @pytest.mark.parametrize("page", sorted(ROOT.glob("docs/tutorials/*.md")), ids=lambda page: page.stem)
 def test_a_tutorial_prints_what_it_shows(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
