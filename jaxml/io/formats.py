@@ -86,7 +86,7 @@ def parsed(
     if chosen in ("csv", "tsv") and not options.format and _is_misnamed_fasttext(lines, options, like):
         chosen = "fasttext"
     options = replace(options, format=chosen or _by_content(lines, options, like))
-    beside = (source,) if options.format == "arff" else ()  # where its XML may lie
+    beside = (source,) if options.format in ("arff", "json", "jsonl") else ()  # for its XML, or its keys
     return found, _parser(options, source.name)(lines, found, options, like, *beside)
 
 

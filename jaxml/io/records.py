@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import itertools
 import json
 import re
@@ -18,6 +19,7 @@ from jaxml.io.lines import BATCH_ROWS, Lines
 from jaxml.io.options import Options
 from jaxml.io.parsed import Block, Found
 from jaxml.io.roles import expected_names
+from jaxml.io.source import Source
 
 FASTTEXT_LABELS = "__label__"
 FASTTEXT_LABEL = re.compile(rf"(?<!\S){FASTTEXT_LABELS}(\S+)")
@@ -48,7 +50,9 @@ def _decoded(text: str, file: str, line: int) -> Any:
     raise InputError(f"is not valid JSON ({cause}). Correct it, or export it again.", file=file, row=line)
 
 
-def parse_json(lines: Lines, found: Found, options: Options, like: Schema | None) -> Iterator[Block]:
+def parse_json(
+    lines: Lines, found: Found, options: Options, like: Schema | None, source: Source
+) -> Iterator[Block]:
     """Parse JSON or JSON Lines. Both occur under either extension, so the content decides."""
     while (ahead := lines.peek(1)) and _is_filler(ahead[0]):
         next(lines)
@@ -56,7 +60,7 @@ def parse_json(lines: Lines, found: Found, options: Options, like: Schema | None
         records = (
             None if _is_filler(x) else (lines.number, _decoded(x, found.file, lines.number)) for x in lines
         )
-        return _blocks(lines.batches(records), found, options, like)
+        return _blocks(lines.batches(records), _keys_in(source, options), found, options, like)
     start = lines.number + 1
     document = _decoded("\n".join("" if _is_filler(line) else line for line in lines), found.file, start)
     rows = _rows_of(document, expected_names(options, like), found.file)
@@ -65,7 +69,26 @@ def parse_json(lines: Lines, found: Found, options: Options, like: Schema | None
     batches = (
         (range(at + 1, min(at + BATCH_ROWS, len(rows)) + 1), rows[at : at + BATCH_ROWS]) for at in starts
     )
-    return _blocks(batches, found, options, like)
+    return _blocks(batches, _keys_of(rows), found, options, like)
+
+
+def _keys_of(rows: Iterable[Any]) -> dict[str, None]:
+    return dict.fromkeys(itertools.chain.from_iterable(row for row in rows if isinstance(row, dict)))
+
+
+def _keys_in(source: Source, options: Options) -> dict[str, None]:
+    """Return the keys of all lines up to any bad one, which parsing reports. A pipe cannot be read ahead."""
+    if source.start is None:
+        return {}
+
+    def rows() -> Iterator[Any]:
+        with contextlib.suppress(ValueError, RecursionError):
+            lines = Lines(source.chunks(), source.name, options.encoding, live=False)
+            yield from map(json.JSONDecoder(strict=False).decode, itertools.filterfalse(_is_filler, lines))
+
+    position, keys = source.stream.tell(), _keys_of(rows())
+    source.stream.seek(position)
+    return keys
 
 
 def _is_filler(line: str) -> bool:
@@ -111,16 +134,18 @@ def _rows_of(document: Any, expected: set[str], file: str) -> list[Any]:
     return [{name: column[key] for name, column in document.items() if key in column} for key in index]
 
 
-def _blocks(batches: Batches, found: Found, options: Options, like: Schema | None) -> Iterator[Block]:
-    """Convert batches of objects. The first batch's keys are the columns."""
-    converter, keys, found.named = None, {}, True
+def _blocks(
+    batches: Batches, keys: dict[str, None], found: Found, options: Options, like: Schema | None
+) -> Iterator[Block]:
+    """Convert batches of objects. `keys` and those of the first batch are the columns."""
+    converter, found.named = None, True
     n_cells = n_values = 0
     for numbers, rows in batches:
         for number, row in zip(numbers, rows, strict=True):
             if not isinstance(row, dict):
                 raise InputError(f"is not a JSON object. {_ROW}", file=found.file, row=number)
-        present = dict.fromkeys(itertools.chain.from_iterable(rows))
-        keys = keys if converter else present
+        present = _keys_of(rows)
+        keys = keys if converter else keys | present
         n_cells, n_values = n_cells + len(rows) * len(keys), n_values + sum(map(len, rows))
         if n_cells > max(CELL_ALLOWANCE, MAX_EXPANSION * n_values):
             cause = f"has {len(keys):,} keys, of which each row uses very few. Store it as LIBSVM text."

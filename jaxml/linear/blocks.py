@@ -21,7 +21,7 @@ from jaxml.solvers.linear import BIAS_VARIANCE, Descent, Fit, Room
 from jaxml.solvers.linear_batches import BatchDescent
 
 # Without a tol, a block stops when its duality gap is this share of its objective.
-_ROUGH_GAP = 0.05
+_ROUGH_GAP = 0.1
 # A block that needs more passes is ill-conditioned, as long dense rows make it. At the rough gap its
 # scores are still poor, so it goes on to the finer one.
 _FEW_PASSES, _FINER_GAP = 32, 0.01

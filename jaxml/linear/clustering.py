@@ -7,6 +7,7 @@ at once: giving each run columns of its own makes a step of all of them two spar
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,6 +20,7 @@ from jaxml.runtime.backend import Backend
 _SMALLEST_VALUE = 0.025
 # Steps of power iteration from a random split, and then steps of 2-means.
 _SOFT_STEPS, _HARD_STEPS = 4, 2
+_SHARED_SPLITS = 2
 # A label's vector sums at most this many of its rows. About this many values are summed at once.
 _MOST_ROWS, _VALUES_AT_ONCE = 256, 2**21
 
@@ -47,19 +49,34 @@ def label_vectors(X: sparse.csr_array, positive: sparse.csr_array, backend: Back
     return sparse.vstack([parts[span] for span in sorted(parts)], format="csr")
 
 
-def order(vectors: sparse.csr_array, sizes: Sequence[int], rng: np.random.Generator) -> np.ndarray:
+def order(vectors: sparse.csr_array, sizes: Sequence[int], seed: int, backend: Backend) -> np.ndarray:
     """Return an order in which the runs of each of these sizes are clusters. The sizes divide each other."""
-    count, run = vectors.shape[0], np.zeros(vectors.shape[0], np.int64)  # each label's run, by its start
-    own = sparse.csr_array((np.square(vectors.data), vectors.indices, vectors.indptr), vectors.shape).sum(
-        axis=1
-    )
+    # After the first splits, each run goes to a thread. The result does not depend on the number of cores.
+    start = _runs(vectors, sizes, np.random.default_rng(seed), _SHARED_SPLITS)
+    run = start.copy()
+
+    def finish(first: int, _: object) -> None:
+        own = np.flatnonzero(start == first)
+        run[own] += _runs(vectors[own], sizes, np.random.default_rng([seed, first]), math.inf)
+
+    threads.each(finish, np.unique(start), backend.workers)
+    return np.argsort(run, kind="stable")
+
+
+def _runs(
+    vectors: sparse.csr_array, sizes: Sequence[int], rng: np.random.Generator, splits: float
+) -> np.ndarray:
+    """Halve the runs at most `splits` times, and return where each label's run starts."""
+    count, run = vectors.shape[0], np.zeros(vectors.shape[0], np.int64)
+    squares = sparse.csr_array((np.square(vectors.data), vectors.indices, vectors.indptr), vectors.shape)
+    own = squares.sum(axis=1)
     for size in sorted(sizes, reverse=True):
-        while (lengths := np.bincount(run, minlength=count)).max() > size:
+        while splits and (lengths := np.bincount(run, minlength=count)).max() > size:
             threads.checkpoint()
             left = np.where(lengths > size, -(-lengths // (2 * size)) * size, lengths)
             goes_right = _halves(vectors, own, run, left, rng)
-            run, vectors = run + goes_right * left[run], _apart(vectors, goes_right)
-    return np.argsort(run, kind="stable")
+            run, vectors, splits = run + goes_right * left[run], _apart(vectors, goes_right), splits - 1
+    return run
 
 
 def _halves(

@@ -61,7 +61,7 @@ def clustered(problem: Problem, labels: Labels) -> np.ndarray:
     if len(used) > LEAF_LABELS:
         vectors = clustering.label_vectors(X, positive[:, used], problem.backend)
         sizes = [math.prod(fanouts[depth:]) for depth in range(1, len(fanouts))]
-        used = used[clustering.order(vectors, sizes, np.random.default_rng(problem.seed))]
+        used = used[clustering.order(vectors, sizes, problem.seed, problem.backend)]
     return np.r_[used, np.flatnonzero(~occurs)].astype(np.int32)
 
 

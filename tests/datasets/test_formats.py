@@ -86,10 +86,25 @@ def test_json_lines_come_from_a_pipe_one_by_one(pipe, rows):
         assert rows(next(blocks).X) == [[x]]
 
 
-def test_null_among_lists_is_not_known_and_a_late_key_is_pointed_out(file, rows):
-    text = '{"x": 1, "tags": ["a"]}\n' * 5000 + '{"x": 2, "tags": null}\n{"z": 3, "tags": []}\n'
-    data = read(file(text, "a.jsonl"), labels="tags")
-    assert (rows(data.X)[-2:], rows(data.Y)[-2:]) == ([[2], [None]], [[None], [0]])
+LATE_KEY = ['{"x": 1, "tags": ["a"]}'] * 5000 + ['{"x": 2, "tags": null}', '{"z": 3, "tags": []}']
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.json", "a.jsonl.gz"])
+def test_null_among_lists_is_not_known_and_a_late_key_is_a_column(tmp_path, rows, name):
+    text = f"[{','.join(LATE_KEY)}]" if name == "a.json" else "\n".join(LATE_KEY)
+    (tmp_path / name).write_bytes(gzip.compress(text.encode()) if name.endswith("gz") else text.encode())
+    whole = read(tmp_path / name, labels="tags")
+    for data in whole, joined(list(read_blocks(tmp_path / name, like=whole, rows=999))):
+        assert (rows(data.X)[-2:], rows(data.Y)[-2:]) == ([[2, None], [None, 3]], [[None], [0]])
+        assert (len(data), data.feature_names) == (5002, ("x", "z"))
+
+
+def test_a_late_key_from_a_pipe_is_pointed_out():
+    class Pipe(io.BytesIO):
+        def seekable(self):
+            return False
+
+    data = read(Pipe("\n".join(LATE_KEY).encode()), labels="tags")
     assert 'Left out "z", which the first rows lack and line 5002 has' in data.notes[0]
 
 

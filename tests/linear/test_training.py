@@ -13,6 +13,7 @@ from sklearn.svm import LinearSVC
 import jaxml
 from jaxml import linear, metrics, review
 from jaxml.linear import blocks, clustering, trees
+from jaxml.runtime.backend import Backend
 from tests.oracles import documents, tagged, topics
 
 X, Y = tagged(80)
@@ -142,7 +143,9 @@ def test_clusters_follow_the_labels_words():
     rng = np.random.default_rng(0)
     topic = rng.permutation(np.arange(64) // 16)
     vectors = sparse.csr_array((rng.random((64, 80)) < 0.5) * (np.arange(80) // 20 == topic[:, None]) / 3)
-    assert (np.ptp(topic[clustering.order(vectors, [16], rng)].reshape(4, 16), axis=1) == 0).all()
+    assert (
+        np.ptp(topic[clustering.order(vectors, [8], 0, Backend.of("cpu", None))].reshape(4, 16), axis=1) == 0
+    ).all()
 
 
 @pytest.mark.one_layout
