@@ -22,7 +22,7 @@ from bench.runs import Row, Run, positive, skip
 
 _MODULES = {"PECOS": "pecos.xmc", "napkinXC": "napkinxc.models"}
 _RANKING = {"Set".ljust(8): "{set}", "Contender".ljust(34): "{contender}", "Training, s": "{train:.1f}"}
-_RANKING |= {"Prediction, s": "{predict:.1f}", "Peak, GiB": "{gib:.1f}"}
+_RANKING |= {"Peak, GiB": "{gib:.1f}"}
 _RANKING |= {f"P@{k}, %": f"{{p{k}:.1f}}" for k in (1, 3, 5)}
 
 
@@ -61,6 +61,18 @@ def trees(run: Run) -> None:
             results = run.in_turns(ours | _peer(run, "PECOS", folder))
             results |= {peer: work() for peer, work in _peer(run, "napkinXC", folder).items()}
         _show(run, "trees", "Label trees", name, results)
+
+
+def prediction(run: Run) -> None:
+    """The best five labels of every test row. Each model is trained once, and predicts --repeats times."""
+    for name in run.sets("tibsid"):
+        table = run.table(
+            "prediction", "Prediction", {"Contender".ljust(14): "{contender}", "Seconds": "{predict:.1f}"}
+        )
+        with _saved(data.load(name, pairs=False, sparse_labels=True)) as folder:
+            ours = {"`linear.train`": partial(run.fresh, contenders.tree, folder)}
+            for contender, work in (ours | _peer(run, "PECOS", folder)).items():
+                table.add({"contender": contender} | work(predictions=run.options.repeats))
 
 
 def scale(run: Run) -> None:
@@ -107,4 +119,4 @@ def streams(run: Run) -> None:
             table.add({"set": name, "learner": learner} | row)
 
 
-PARTS = {part.__name__: part for part in (trees, scale, made_up, flat, streams)}
+PARTS = {part.__name__: part for part in (trees, prediction, scale, made_up, flat, streams)}

@@ -39,23 +39,26 @@ def _precisions(Y: sparse.csr_matrix, best: np.ndarray) -> Row:
     return {f"p{k}": 100 * float(hits[:, :k].mean(dtype=np.float64)) for k in (1, 3, 5)}
 
 
-def _ranked(train: Callable[[], Any], X_test: Any, Y_test: Any) -> Row:
+def _ranked(train: Callable[[], Any], X_test: Any, Y_test: Any, predictions: int = 1) -> Row:
     warnings.simplefilter("ignore", UserWarning)
     start = time.perf_counter()
-    model, trained = train(), time.perf_counter()
-    best, _ = jaxml.top_labels(model, X_test, k=5)
-    row = {"train": trained - start, "predict": time.perf_counter() - trained}
+    model, trained, seconds = train(), time.perf_counter(), []
+    for _ in range(predictions):
+        asked = time.perf_counter()
+        best, _ = jaxml.top_labels(model, X_test, k=5)
+        seconds.append(time.perf_counter() - asked)
+    row = {"train": trained - start, "predict": float(np.median(seconds))}
     return row | {"gib": processes.peak_bytes() / 2**30} | _precisions(Y_test, best)
 
 
-def tree(folder: str, every: int = 1) -> Row:
+def tree(folder: str, every: int = 1, predictions: int = 1) -> Row:
     (X, Y, X_test, Y_test), train = _loaded(folder), jaxml.linear.train
     X, Y = X[::every], Y[::every]
-    return _ranked(lambda: train(X, Y), X_test, Y_test)
+    return _ranked(lambda: train(X, Y), X_test, Y_test, predictions)
 
 
-def peer(folder: str, name: str, python: str) -> Row:
-    line = [python, str(Path(__file__).with_name("peer.py")), folder, name]
+def peer(folder: str, name: str, python: str, predictions: int = 1) -> Row:
+    line = [python, str(Path(__file__).with_name("peer.py")), folder, name, str(predictions)]
     printed = subprocess.check_output(line, text=True, env=processes.unrestrained(os.environ))
     row = json.loads(printed.splitlines()[-1])
     return row | _precisions(sparse.load_npz(f"{folder}/Y_test.npz"), np.load(f"{folder}/best.npy"))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -21,6 +21,7 @@ from jaxml.runtime.pytrees import pytree, static
 CONSTANT_MARGIN = 999.0
 # A thread takes up to this many rows of a node at a time. Fewer in all would mostly wait for Python's lock.
 _ROWS_AT_ONCE = 1024
+_ROWS_IN_CACHE = 256
 
 
 @pytree
@@ -64,49 +65,51 @@ class LabelTree(SearchingScorer):
 
     def best(self, *inputs: Any, k: int) -> Scores:
         # One more leaf than k needs, since the last one may be nearly empty.
-        values, places = self._search(inputs[0], max(self.beam, -(-k // self.fanouts[-1]) + (k > 1)))
-        values, places = Scores(values, places).top(min(k, self.n_labels))
-        return Scores(values, np.asarray(self.order).take(places)).top(k)
+        values, leaves = self._search(inputs[0], max(self.beam, -(-k // self.fanouts[-1]) + (k > 1)))
+        shape = len(values), min(k, self.n_labels)
+        best, columns = np.empty(shape, self.dtype), np.empty(shape, np.int32)
+
+        def select(starts: Iterable[int]) -> None:
+            for own in (slice(start, start + _ROWS_IN_CACHE) for start in starts):
+                best[own], columns[own] = Scores(values[own]).top(shape[1])
+
+        _shared(select, range(0, len(values), _ROWS_IN_CACHE), len(values))
+        places = _children(leaves, columns, self.fanouts[-1])
+        return Scores(best, np.asarray(self.order).take(places, mode="clip")).top(k)
 
     def _search(self, X: Any, beam: int | None) -> tuple[np.ndarray, np.ndarray]:
-        """Return each row's scores at the last depth, and their positions. Those past the end are -inf."""
+        """Return each row's scores at the last depth, and their leaves. Labels past the end have -inf."""
         X = sparse.csr_array(X, dtype=self.dtype)
         values, nodes = np.zeros((X.shape[0], 1), self.dtype), np.zeros((X.shape[0], 1), np.int32)
+        above, count = 1, 1
         for fanout, first, children in self._depths():
-            if beam is not None and nodes.shape[1] > beam:
+            kept = np.broadcast_to(np.arange(values.shape[1]), values.shape)
+            if beam is not None and values.shape[1] > beam:
                 kept = np.argpartition(-values, beam - 1, axis=1)[:, :beam]
-                values, nodes = (np.take_along_axis(part, kept, axis=1) for part in (values, nodes))
-            costs = self._costs(X, first + nodes, fanout)
-            shape = len(nodes), nodes.shape[1] * fanout
-            values = (values.reshape(-1, 1) - costs).reshape(shape)
-            nodes = (nodes[..., None] * fanout + np.arange(fanout, dtype=np.int32)).reshape(shape)
-            values[nodes >= children] = -np.inf
+            nodes = np.minimum(_children(nodes, kept, above), count - 1)
+            values = self._below(X, first + nodes, np.take_along_axis(values, kept, axis=1), fanout)
+            values[nodes.ravel() == count - 1, children - (count - 1) * fanout :] = -np.inf
             # While nothing has been pruned, the children that do not exist are the last ones.
-            values, nodes = values[:, :children], np.minimum(nodes[:, :children], children - 1)
+            values = values.reshape(len(nodes), nodes.shape[1] * fanout)[:, :children]
+            above, count = fanout, children
         return values, nodes
 
-    def _costs(self, X: sparse.csr_array, nodes: np.ndarray, fanout: int) -> np.ndarray:
-        """Return what each child takes off a score, for each of each row's nodes in turn."""
-        costs, visits = (
-            np.empty((nodes.size, fanout), self.dtype),
-            np.argsort(nodes, axis=None, kind="stable"),
-        )
+    def _below(self, X: sparse.csr_array, nodes: np.ndarray, scores: np.ndarray, fanout: int) -> np.ndarray:
+        """Return the scores of the children, for each of each row's nodes in turn."""
+        below = np.empty((nodes.size, fanout), self.dtype)
+        visits = np.argsort(nodes, axis=None, kind="stable")
         by_node = np.split(visits, np.flatnonzero(np.diff(nodes.ravel()[visits])) + 1) if nodes.size else []
         runs = [own[at : at + _ROWS_AT_ONCE] for own in by_node for at in range(0, len(own), _ROWS_AT_ONCE)]
 
         def fill(share: Iterable[np.ndarray]) -> None:
             table = np.zeros(self.n_features, np.int32)
             for own in share:
-                margins = self._margins(nodes.ravel()[own[0]], X[own // nodes.shape[1]], table)
+                margins = self._margins(nodes.flat[own[0]], X[own // nodes.shape[1]], table)
                 shortfall = np.clip(1 - margins[:, :fanout], 0, 1 + CONSTANT_MARGIN)
-                costs[own] = shortfall * shortfall * shortfall
+                below[own] = scores.flat[own][:, None] - shortfall * shortfall * shortfall
 
-        if len(nodes) < _ROWS_AT_ONCE:
-            fill(runs)
-        else:
-            with ThreadPoolExecutor(count := limits.cores()) as pool:
-                list(pool.map(fill, [iter(runs)] * count))
-        return costs
+        _shared(fill, runs, len(nodes))
+        return below
 
     def _margins(self, node: int, X: sparse.csr_array, table: np.ndarray) -> np.ndarray:
         """`table` is zeros, and is left so. Here it numbers the node's features from 1."""
@@ -140,3 +143,17 @@ class LabelTree(SearchingScorer):
         require_shape("features", SparseParts(None, self.features, self.starts), nodes, self.n_features)
         require(isinstance(self.weights, SparseParts) and self.n_features < 2**31, "weights is not sparse")
         require_shape("weights", self.weights, lines, max(self.fanouts))
+
+
+def _children(nodes: np.ndarray, columns: np.ndarray, fanout: int) -> np.ndarray:
+    """Return the children that these columns stand for, where each of a row's nodes has `fanout` columns."""
+    return np.take_along_axis(nodes, columns // fanout, axis=1) * fanout + columns % fanout
+
+
+def _shared(work: Callable[[Iterable[Any]], None], items: Iterable[Any], rows: int) -> None:
+    """Have each core take from the items, unless the rows are few."""
+    if rows < _ROWS_AT_ONCE:
+        work(items)
+    else:
+        with ThreadPoolExecutor(count := limits.cores()) as pool:
+            list(pool.map(work, [iter(items)] * count))
