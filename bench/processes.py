@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -104,7 +105,8 @@ def peak_bytes() -> int:
 
 def _answer(exchange: Path) -> None:
     function, arguments = pickle.loads(exchange.read_bytes())
-    with profiled(os.environ.get(_PROFILE)):
+    # Public sets have labels with one class and other oddities, whose warnings would break up the tables.
+    with profiled(os.environ.get(_PROFILE)), warnings.catch_warnings(action="ignore", category=UserWarning):
         exchange.write_bytes(pickle.dumps(function(*arguments)))
 
 

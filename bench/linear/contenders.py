@@ -40,7 +40,6 @@ def _precisions(Y: sparse.csr_matrix, best: np.ndarray) -> Row:
 
 
 def _ranked(train: Callable[[], Any], X_test: Any, Y_test: Any, predictions: int = 1) -> Row:
-    warnings.simplefilter("ignore", UserWarning)
     start = time.perf_counter()
     model, trained, seconds = train(), time.perf_counter(), []
     for _ in range(predictions):

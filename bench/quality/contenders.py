@@ -44,7 +44,6 @@ print(time.perf_counter() - started)
 def fit(name: str, options: dict[str, Any], shuffled: bool = False) -> Row:
     import jaxml
 
-    warnings.simplefilter("ignore", UserWarning)
     raw, train = sets.load(name), jaxml.fit
     Y = np.random.default_rng(0).permutation(raw.Y) if shuffled else raw.Y
     before, started, cpu = processes.peak_bytes(), time.perf_counter(), time.process_time()
@@ -62,7 +61,6 @@ def fit(name: str, options: dict[str, Any], shuffled: bool = False) -> Row:
 def tune(name: str) -> Row:
     from jaxml import svm
 
-    warnings.simplefilter("ignore", UserWarning)
     raw = sets.load(name)
     started, cpu = time.perf_counter(), time.process_time()
     X, Y, X_test, Y_test, groups = sets.prepared(raw)

@@ -23,7 +23,6 @@ _TEST_ROWS = 20_000
 def fit(name: str) -> Row:
     import jaxml
 
-    warnings.simplefilter("ignore", UserWarning)
     train, started = jaxml.fit, time.perf_counter()
     model = train(_path(name, "train"), "tags", groups=sets.TABLES[name])
     row = {"seconds": time.perf_counter() - started, "estimate": model.estimate}
@@ -81,7 +80,6 @@ def large(name: str, rows: int, time_limit: float) -> Row:
     """Time `fit` on a made-up CSV file of 20 mixed columns."""
     import jaxml
 
-    warnings.simplefilter("ignore", UserWarning)
     frame, train = _made_up(rows + _TEST_ROWS), jaxml.fit
     with tempfile.TemporaryDirectory() as folder:
         frame[:rows].to_csv(path := Path(folder, f"{name}.csv"), index=False)

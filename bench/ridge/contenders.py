@@ -4,7 +4,6 @@ Times include compilation, and exclude imports and loading the data.
 """
 
 import time
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,10 +24,8 @@ def _since(start: float) -> Row:
 
 
 def _trained(train: Any, *arguments: Any, **options: Any) -> tuple[Any, Row]:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Only one class")
-        start = time.perf_counter()
-        model = train(*arguments, progress=False, **options)
+    start = time.perf_counter()
+    model = train(*arguments, progress=False, **options)
     return model, _since(start) | {"model": repr(model)}
 
 
