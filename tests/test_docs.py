@@ -1,7 +1,6 @@
 """The manual's code runs, its links lead somewhere, and it names all that is public."""
 
 import builtins
-import contextlib
 import doctest
 import re
 import runpy
@@ -15,7 +14,9 @@ import optax
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
 
 import jaxml
 from jaxml.cli.commands import jaxml as command
@@ -106,23 +107,18 @@ def test_the_reference_covers_every_public_module_and_each_name_has_a_docstring(
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_the_examples_in_the_docstrings_run(readers_own):
     names = {module.__name__.rpartition(".")[2]: module for module in MODULES}
-    names |= {
-        "np": np,
-        "pd": pd,
-        "jax": jax,
-        "jnp": jax.numpy,
-        "optax": optax,
-        "cross_val_score": cross_val_score,
-    }
-    Path("tickets.csv").write_text("text,tags\n" + "charged twice,billing|refund\nno password,login\n" * 4)
+    names |= {"np": np, "pd": pd, "jax": jax, "jnp": jax.numpy, "optax": optax}
+    names |= {tool.__name__: tool for tool in (cross_val_score, make_pipeline, TfidfVectorizer)}
+    names |= {"X_test": readers_own["X"], "Y_test": readers_own["Y"]}
+    names["texts"] = [f"has {row[0]}a {row[1]}b {row[2]}c" for row in readers_own["Y"]]
+    rows = [f"charged twice on day {n},billing|refund\nno password on day {n},login\n" for n in range(4)]
+    Path("tickets.csv").write_text("text,tags\n" + "".join(rows))
     ran = 0
     for value in PUBLIC:
         own = names | readers_own
-        # An example that needs data of the reader's own has nothing to run on.
-        with contextlib.suppress(NameError, FileNotFoundError):
-            for example in doctest.DocTestParser().get_examples(value.__doc__):
-                exec(example.source, own)
-                ran += 1
+        for example in doctest.DocTestParser().get_examples(value.__doc__):
+            exec(example.source, own)
+            ran += 1
     assert ran > 40
 
 

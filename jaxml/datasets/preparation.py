@@ -126,6 +126,7 @@ def prepare(data: Dataset, *, scale: str = "auto", terms: Any = "words", embedde
 
     Examples
     --------
+    >>> train = datasets.read("train.csv", labels="tags")
     >>> preparation = datasets.prepare(train)
     >>> model = preparation.attach(ridge.train(preparation.transform(train), train.Y))
     """

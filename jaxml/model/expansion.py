@@ -57,7 +57,7 @@ class Expansion(Scorer):
 
     @property
     def holds_rows(self) -> bool:
-        return bool((self.training_rows >= 0).any())
+        return bool((np.asarray(self.training_rows) >= 0).any())
 
     @cached_property
     def rows(self) -> Rows:

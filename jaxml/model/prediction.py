@@ -136,7 +136,7 @@ def predict_proba(model: Any, X: Any, *, memory_budget: int | str | None = None,
 
     Examples
     --------
-    >>> probabilities = jaxml.predict_proba(model, X)
+    >>> probabilities = jaxml.predict_proba(jaxml.fit(X, Y), X_new)
     """
     model = as_model(model, "predict_proba")
     _require_calibration(model)
@@ -166,6 +166,7 @@ def predict_tags(
 
     Examples
     --------
+    >>> model = jaxml.fit("tickets.csv", "tags")
     >>> jaxml.predict_tags(model, ["I was charged twice"])
     [['billing', 'refund']]
     >>> jaxml.predict_tags(model, ["I was charged twice"], probabilities=True)

@@ -149,7 +149,7 @@ class RandomLayer(Scorer):
     @property
     def holds_rows(self) -> bool:
         """A step that is held apart gives away its row's hidden output and labels."""
-        return self.regression is not None and bool(np.any(self.regression.gains))
+        return self.regression is not None and bool(np.asarray(self.regression.gains).any())
 
     def scores(self, *inputs: Any, engine: Engine | None = None) -> Any:
         (X,) = inputs

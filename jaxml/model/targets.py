@@ -57,7 +57,7 @@ def with_target(model: M, *, precision: float | None = None, recall: float | Non
 
     Examples
     --------
-    >>> strict = jaxml.with_target(model, precision=0.9)
+    >>> strict = jaxml.with_target(jaxml.fit(X, Y), precision=0.9)
     """
     if precision is None and recall is None:
         raise InputError("There is no target. Pass ", Option("precision"), " or ", Option("recall"), ".")

@@ -60,7 +60,7 @@ def drift(model: Any, X: Any) -> pd.DataFrame:
 
     Examples
     --------
-    >>> review.drift(model, datasets.read("this-week.csv", like=model))
+    >>> review.drift(model, datasets.read("new.csv", like=model))
     """
     require_concrete(model=model, X=X)
     model = as_model(model, "drift")

@@ -75,7 +75,11 @@ def load(path: str | os.PathLike[str], *, kernel: Any = None, devices: Any = Non
 
 
 def write(model: Any, path: Any, mark: Bookmark | None = None) -> None:
-    """`save`, with a stream's place in its input."""
+    """`save`, with a stream's place in its input.
+
+    It computes on the host. A stream is saved after a signal, and JAX cannot repeat a compilation that
+    a signal broke off.
+    """
     _check_savable(model)
     model = model._to_save
     path, dtype = _as_path(path), model._model._scorer.dtype.name

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import jaxml
-from jaxml import elm, svm
+from jaxml import elm, linear, svm
 from jaxml.model.rule import Rule
 from jaxml.storage import container
 
@@ -187,3 +187,14 @@ def test_a_link_a_mode_and_a_pipe_are_kept(model, tmp_path):
     with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reading:
         jaxml.save(model, pipe)
         assert (reading.read(), pipe.is_fifo()) == (real.read_bytes(), True)
+
+
+@pytest.mark.parametrize("learner", [elm, linear], ids=["elm", "linear"])
+def test_a_stream_is_saved_without_compiling(learner, tmp_path):
+    """After a signal, the compilation that it broke off would fail if it were tried again."""
+    state = elm.init(jax.random.key(0), 3, 2, n_hidden=8) if learner is elm else linear.init(3, 2)
+    state = learner.update(state, np.ones((1, 3)), np.array([[1, 0]]))
+    jax.clear_caches()
+    with jax.no_tracing():
+        jaxml.save(state, tmp_path / "state")
+    assert jaxml.load(tmp_path / "state").n_labels == 2
