@@ -21,7 +21,8 @@ _STEERING = re.compile(
     "[\\x00-\\x1f\\x7f-\\x9f\\u2028-\\u202e\\u2066-\\u2069\\ud800-\\udfff\\ufeff\\ufffe\\uffff]"
 )
 FULL_INSTALL = (
-    "The light install only predicts. For everything else, run pip install . in the jaxml checkout."
+    "The light install only serves, and predicts from rows in memory. For everything else, run "
+    "pip uninstall jaxml-light, and then pip install . in the jaxml checkout."
 )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from jaxml.cli.evaluation import Evaluation
-from jaxml.errors import InputError
+from jaxml.errors import InputError, counted, several
 from jaxml.metrics import intervals, sets
 from jaxml.metrics.blocks import Truth
 from jaxml.metrics.intervals import Interval
@@ -41,10 +41,11 @@ def compared(ours: Evaluation, theirs: Evaluation, name: str, other_name: str) -
     places = np.array([position[label] for label in other])
     extra = theirs.truth.select(np.flatnonzero(places >= len(own)))
     truth = Truth(sparse.hstack([ours.truth.as_matrix(), extra.as_matrix()], format="csr"), None)
-    predicted = (
-        _moved(ours.predicted, np.arange(len(own)), len(names)),
-        _moved(theirs.predicted, places, len(names)),
-    )
+    sides = (ours, np.arange(len(own))), (theirs, places)
+    predicted = [_moved(one.predicted, at, len(names)) for one, at in sides]
+    for one, at in sides:  # a model that names a child has answered for its parents, too
+        closed = one.trained._model._rule.hierarchy.closed
+        predicted = [part.maximum(_moved(closed(part[:, at]), at, len(names))) for part in predicted]
     draws = [intervals.drawn(truth, one, {}, mulan) for one in predicted]
     if len(own) == len(other) == len(names):  # rankings compare only among the same labels
         draws = [evaluation.draws | common for evaluation, common in zip((ours, theirs), draws, strict=True)]
@@ -58,9 +59,13 @@ def compared(ours: Evaluation, theirs: Evaluation, name: str, other_name: str) -
             "difference": change.value,
         }
         rows[key] |= {"low": change.low, "high": change.high}
-    metric = {"accuracy": "exact_match"}.get(asked := ours.trained._model.metric, asked)
-    metric = metric if metric in rows else "micro_f1"
+    asked = {"accuracy": "exact_match"}.get(ours.metric, ours.metric or "micro_f1")
+    metric = asked if asked in rows else "micro_f1"
     verdict, summary = _verdict(rows[metric], name, other_name)
+    for file, only in (name, set(own) - set(other)), (other_name, set(other) - set(own)):
+        summary += f" Only {file} has {counted(len(only), 'label')}: {several(sorted(only))}." if only else ""
+    if metric != asked:
+        summary += f" These two cannot be compared by {asked}."
     return Comparison(
         other_name, metric, verdict, summary, list(rows.values()), *_labels(truth, predicted, names, mulan)
     )

@@ -31,10 +31,24 @@ def run(flags: dict[str, Any]) -> None:
     if flags["against"] and (flags["file"] == "-" or Path(flags["file"]).expanduser().is_fifo()):
         raise InputError("--against reads FILE twice, which a pipe does not allow. Save it to a file first.")
     model, other = models.loaded(flags), flags["against"] and models.loaded(flags, "against")
+    if (
+        other
+        and flags["threshold"] is not None
+        and not all(one._model._threshold_is_probability for one in (model, other))
+    ):
+        raise InputError(
+            "--threshold is a probability only for a model of fit, and other models' scores do not compare. "
+            "Leave it out, and each model uses its own."
+        )
     evaluation, comparison = Evaluation.of(model, flags, options), None
     if other:
-        with muted():  # the file has had its warnings
-            theirs = Evaluation.of(other, flags, options, quiet=True)
+        try:
+            with muted():  # the file has had its warnings
+                theirs = Evaluation.of(other, flags, options, evaluation)
+        except InputError as error:
+            raise InputError(
+                f"{flags['against']} cannot be evaluated on the same rows. ", error.message
+            ) from None
         comparison = compared(evaluation, theirs, flags["model"], flags["against"])
     marked = evaluation.truth.positive + evaluation.truth.unknown + (evaluation.predicted > 0)
     if (empty := int((np.diff(marked.indptr) == 0).sum())) and flags["convention"] is None:

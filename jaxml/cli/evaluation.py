@@ -38,16 +38,21 @@ class Evaluation:
     differences: list[str]
     worst: list[mistakes.BadRow]
     sample: Table  # random rows of the file
+    metric: str  # measured beside the usual ones
 
     @classmethod
-    def of(cls, trained: Any, flags: dict[str, Any], options: Options, *, quiet: bool = False) -> Evaluation:
+    def of(
+        cls, trained: Any, flags: dict[str, Any], options: Options, beside: Evaluation | None = None
+    ) -> Evaluation:
+        """An evaluation beside another has that one's metric, and does not repeat the file's notes."""
+        quiet, metric = beside is not None, beside.metric if beside else trained._model.metric or ""
         model, parts, differences, worst, rows = trained._model, [], list[str](), list[mistakes.BadRow](), 0
         rng, tables, draws = np.random.default_rng(0), list[Table](), np.zeros(0)
         for block, scores, predicted in models.scored(model, flags, options, quiet=quiet):
             truth = models.with_parents(model, need_labels(block, flags["file"]))
             if flags["report"] and not quiet:
                 worst = mistakes.worst(worst, block, truth, predicted, rows)
-            kept = max(_BEST_KEPT, int((model.metric or "").partition("@")[2] or 0))
+            kept = max(_BEST_KEPT, int(metric.partition("@")[2] or 0))
             parts.append((truth, predicted, scores if scores.labels is None else scores.top(kept)))
             differences, rows = [*differences, *block.differences], rows + len(block)
             draws = np.r_[draws, rng.random(len(block))]
@@ -63,14 +68,20 @@ class Evaluation:
         )
         answers = Labels.concatenate(truths), sparse.vstack(predictions, format="csr"), whole
         return cls(
-            trained, *answers, flags["convention"] or "sklearn", list(merged(differences)), worst, tables[0]
+            trained,
+            *answers,
+            flags["convention"] or "sklearn",
+            list(merged(differences)),
+            worst,
+            tables[0],
+            metric,
         )
 
     @cached_property
     def draws(self) -> dict[str, np.ndarray]:
         """Each metric, and then its bootstrap draws."""
         truth, mulan = Truth(self.truth.as_matrix(), None), self.convention == "mulan"
-        own = [metric] if "@" in (metric := self.trained._model.metric or "") else []
+        own = [self.metric] if "@" in self.metric else []
         if self.scores.labels is None:
             others = rankings.by_row(truth, self.scores.values, mulan)
             others |= top_k.by_row(truth, self.scores.values, own) if own else {}

@@ -65,7 +65,7 @@ class Scored(NamedTuple):
 def scored(model: Model, flags: dict[str, Any], options: Options, *, quiet: bool = False) -> Iterator[Scored]:
     schema: Any = reader.schema_of(model)
     best, searches = (
-        max(prediction.MOST_PREDICTED, flags["top_k"] or 0, flags["min_labels"] or 0),
+        prediction.first_searched(model, flags["min_labels"], flags["top_k"]),
         is_searching(model),
     )
     width = max(best if searches else model.n_labels, schema.n_features if schema.index_base is None else 0)
@@ -76,7 +76,10 @@ def scored(model: Model, flags: dict[str, Any], options: Options, *, quiet: bool
     for block in blocks if quiet else map(noted, blocks):
         with counting_rows_from(done):
             if searches:
-                scores = Scores(*prediction.top_labels(model, block._table, k=best, **placement)[::-1])
+                count: int | None = best
+                while count:
+                    scores = Scores(*prediction.top_labels(model, block._table, k=count, **placement)[::-1])
+                    count = prediction.searched_next(model, scores, labelling)
             else:
                 scores = Scores(prediction.decision_function(model, block._table, **placement))
         predicted = scores.as_sparse(labelling(scores), model.n_labels)

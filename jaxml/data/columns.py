@@ -43,6 +43,8 @@ class CellReader:
         The unit of each numeric column that has one.
     date_order : str, optional
         The order of day, month and year, whatever it was in training.
+    separate_rows : bool
+        The rows may have different writers, as those of one request do. No cell then changes another's value.
     """
 
     def __init__(
@@ -53,9 +55,11 @@ class CellReader:
         usual_decimal: str | None = None,
         units: Mapping[str, str] | None = None,
         date_order: str | None = None,
+        separate_rows: bool = False,
     ) -> None:
         self.file, self.missing, self.decimal = file, frozenset(missing), decimal
-        self._usual_decimal, self._units = usual_decimal or ".", {} if units is None else units
+        self._usual_decimal, self._units = usual_decimal, {} if units is None else units
+        self._separate_rows = separate_rows
         self._missing_numbers = [n for word in self.missing if (n := cells.number(word, ".")) is not None]
         self.dates = functools.cache(functools.partial(DateReader, order=date_order))
 
@@ -162,20 +166,26 @@ class CellReader:
         with contextlib.suppress(TypeError):  # a shortcut for cells that are all strings
             if "." not in (text := "".join(grid.flat)) and "," not in text:
                 return None
-        ambiguous: dict[str, int] = {}
+        usual, unusual = ",." if self._usual_decimal == "," else ".,"
+        shown, ambiguous = None, dict[str, int]()
         for at, cell in enumerate(grid.flat):
             if isinstance(cell, str) and ("." in cell or "," in cell):
                 if _THOUSANDS_OR_DECIMALS.fullmatch(cell):
                     ambiguous.setdefault("," if "," in cell else ".", at)
-                elif len(marks := [mark for mark in ".," if cells.number(cell, mark) is not None]) == 1:
-                    return marks[0]
-        unusual = "," if self._usual_decimal == "." else "."
-        if unusual not in ambiguous:
-            return self._usual_decimal if ambiguous else None
+                elif not shown and len(marks := [m for m in ".," if cells.number(cell, m) is not None]) == 1:
+                    shown = marks[0]
+                    if shown == usual or not self._separate_rows:
+                        return shown
+        if not ambiguous:
+            return shown
+        if unusual not in ambiguous or (self._separate_rows and self._usual_decimal):
+            return usual
         i, j = divmod(ambiguous[unusual], grid.shape[1])
         raise InputError(
             f"the mark in {quoted(grid[i, j])} may be a decimal mark or separate thousands. ",
-            Message("Pass ", Option("decimal", ","), " or ", Option("decimal", "."), "."),
+            "Pass it as a number."
+            if self._separate_rows
+            else Message("Pass ", Option("decimal", ","), " or ", Option("decimal", "."), "."),
             file=self.file,
             row=lines[i],
             column=names[j],
@@ -237,7 +247,7 @@ def _not_a_number(cell: Any, name: str, decimal: str, unit: str | None) -> str:
         return f"{quoted(text)} is not finite. Replace it, or leave the cell empty."
     if cells.looks_numeric(cell):
         return Message(
-            f"{quoted(text)} does not fit the decimal mark {quoted(decimal)} of this file. ",
+            f"{quoted(text)} does not fit the decimal mark {quoted(decimal)} of the other numbers. ",
             "Write all numbers in one way, or check ",
             Option("decimal"),
             ".",

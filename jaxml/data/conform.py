@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -37,6 +39,7 @@ from jaxml.errors import ByRow, InputError, counted, quoted, several
 from jaxml.runtime.warning import warn
 
 _X = ByRow("X")
+_DATA_FILE = re.compile(r"\.([ct]sv|txt|jsonl?|xlsx|parquet|feather|arff|svm|npz)(\.\w+)?$", re.IGNORECASE)
 
 
 def conform(X: Any, schema: Schema) -> Table:
@@ -110,7 +113,7 @@ def in_schema(X: Any, schema: Schema) -> Table:
         return _by_position(X, schema)
     if is_sparse_frame(X) and not schema.non_numeric:
         return Table(schema, as_matrix(X.iloc[:, order], "X"))
-    reader = CellReader(_X, schema.missing, usual_decimal=schema.decimal, units=dict(schema.units))
+    reader = _reader(schema, schema.missing)
     named, numeric = dict(zip(schema.columns or (), columns_of(X, order), strict=True)), schema.number_names
     lines = range(1, X.shape[0] + 1)
     numbers = reader.numbers([named[name] for name in numeric], lines, numeric)
@@ -118,8 +121,18 @@ def in_schema(X: Any, schema: Schema) -> Table:
     return Table(schema, numbers, others)
 
 
+def _reader(schema: Schema, missing: Sequence[str]) -> CellReader:
+    return CellReader(_X, missing, usual_decimal=schema.decimal, units=dict(schema.units), separate_rows=True)
+
+
 def _without_labels(X: Any) -> Any:
-    """Return a Dataset's Table, and other input as it is. The Dataset's module imports this one."""
+    """Return a Dataset's Table, and other rows as they are. The Dataset's module imports this one."""
+    # Reading the file would let a text that an application passes on choose what is read.
+    if isinstance(X, os.PathLike) or (isinstance(X, str) and _DATA_FILE.search(X) and os.path.isfile(X)):
+        raise InputError(
+            f"X is the name of the file {quoted(str(X))}. Pass its rows, as datasets.read(path, like=model) "
+            "returns them. To pass the name itself as a text, put it in a list."
+        )
     return X._table if hasattr(type(X), "_table") else X
 
 
@@ -162,7 +175,7 @@ def _by_position(X: Any, schema: Schema) -> Table:
     if not schema.non_numeric and not schema.units:
         return Table(schema, as_floats(X, "X"))
     named, lines = dict(zip(schema.names, columns_of(X), strict=True)), range(1, X.shape[0] + 1)
-    reader, others = CellReader(_X, (), usual_decimal=schema.decimal, units=dict(schema.units)), {}
+    reader, others = _reader(schema, ()), {}
     for column in schema.non_numeric:
         given = named.pop(column.name)
         if column.kind == "text":  # in a list of texts, "null" is one

@@ -215,7 +215,7 @@ def is_tag_lists(Y: Any) -> bool:
     if not rows or not all(isinstance(row, LISTS) and getattr(row, "ndim", 1) == 1 for row in rows):
         return False
     first = next((next(iter(row)) for row in rows if len(row)), None)
-    if isinstance(first, str) or isinstance(rows[0], set | frozenset):
+    if isinstance(first, str) or not any(map(len, rows)) or isinstance(rows[0], set | frozenset):
         return True
     if len(set(map(len, rows))) == 1 or not isinstance(first, numbers.Integral):
         return False

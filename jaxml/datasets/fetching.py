@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import hashlib
 import importlib.util
@@ -122,6 +123,7 @@ def _downloaded(name: str, entry: Entry, home: Path, progress: bool | None) -> S
     sums = {file: checksum or None for file, checksum in entry.files.items()}
     store = pooch.create(home / name, entry.address, registry=sums, retry_if_failed=_RETRIES)
     shown, paths = sys.stderr is not None and sys.stderr.isatty() if progress is None else progress, []
+    new = [path for file in entry.files if not (path := home / name / file).exists()]
     for file in entry.files:
         try:
             paths.append(Path(store.fetch(file, progressbar=shown)))
@@ -131,13 +133,16 @@ def _downloaded(name: str, entry: Entry, home: Path, progress: bool | None) -> S
                 f"{file} could not be downloaded ({cause}). Get it from {entry.address}{file} and put it in "
                 f"{home / name}, or set JAXML_DATA to another folder."
             ) from None
-    parts = _FORMS[entry.form](entry, *paths)
-    if not _is_as_published(entry, *parts):
-        raise Unavailable(
-            f"The files in {home / name} do not have the published rows and labels of {name}. Delete them, "
-            f"and fetch it again or get them from {entry.address}."
-        )
-    return parts
+    # Without a checksum, only the content shows a download that was cut short, or a page in its place.
+    with contextlib.suppress(ValueError, IndexError):
+        if _is_as_published(entry, *(parts := _FORMS[entry.form](entry, *paths))):
+            return parts
+    for path in new:
+        path.unlink()
+    raise Unavailable(
+        f"The files in {home / name} did not have the published rows and labels of {name}. Delete any that "
+        f"are left, and fetch it again or get them from {entry.address}."
+    )
 
 
 def _is_as_published(entry: Entry, train: Dataset, test: Dataset) -> bool:

@@ -78,7 +78,7 @@ def train(
     >>> state = elm.train(X, Y, n_hidden=500)
     >>> ensemble = jax.vmap(lambda seed: elm.train(X, Y, n_hidden=100, seed=seed))(jnp.arange(5))
     """
-    key = jax.random.key(seed if is_traced(seed) else as_count(seed, "seed"))
+    seed = seed if is_traced(seed) else as_count(seed, "seed")
     check_same_rows(X, Y)
     for name, table in (("feature_names", X), ("label_names", Y)):
         if settings.get(name) is None:
@@ -87,7 +87,14 @@ def train(
     Y = in_training_order(Y, _as_tuple(settings["label_names"]), "Y")
     if is_traced(X, Y, seed, sample_weight, settings):
         traced.refuse(devices=devices)
-        return _traced(key, TracedData.check(X, Y, sample_weight, as_dtype(dtype)), settings)
+        return _traced(jax.random.key(seed), TracedData.check(X, Y, sample_weight, as_dtype(dtype)), settings)
+    with jax.core.eval_context():  # or the caller's jit would trace the new state
+        return _eager(jax.random.key(seed), X, Y, sample_weight, dtype, devices, settings)
+
+
+def _eager(
+    key: Any, X: Any, Y: Any, sample_weight: Any, dtype: Any, devices: Any, settings: dict[str, Any]
+) -> State:
     targets, features = resolve(devices), as_features(X, as_dtype(dtype))
     if not (n_rows := features.shape[0]):
         raise InputError("X has no rows. Pass at least one, or start an empty learner with elm.init.")

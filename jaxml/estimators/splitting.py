@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator
@@ -32,6 +32,8 @@ class IterativeStratifiedKFold(BaseCrossValidator):
     --------
     >>> cross_val_score(jaxml.LinearClassifier(), X, Y, cv=jaxml.IterativeStratifiedKFold(5))
     """
+
+    __metadata_request__split: ClassVar = {"groups": True}
 
     def __init__(self, n_splits: int = 5, *, random_state: Any = 0) -> None:
         as_count(n_splits, "n_splits", at_least=2)

@@ -74,7 +74,7 @@ class Problem:
     costs: np.ndarray  # C times each row's weight
     intercept: bool
     tol: float | None
-    smallest_weight: float  # for rows of unit length
+    smallest_weight: float  # for rows of unit length and a cost of 1
     seed: int
     backend: Backend
 
@@ -86,7 +86,9 @@ class Problem:
         rooms = self._rooms(blocks, entries)
         workers, spare = self._workers(rooms, sum(block.width + 1 for block in blocks if block.rows is None))
         squared_length = _mean_squared_length(X, self.costs * (lengths > 0))
-        smallest = self.smallest_weight / (math.sqrt(squared_length) or 1)
+        # The weights that a lone row gives are in proportion to c / (1 + 2c), for its cost c at unit length.
+        cost = min(squared_length * self.costs.sum() / max(np.count_nonzero(self.costs), 1), 1)
+        smallest = self.smallest_weight * 3 * cost / (1 + 2 * cost) / (math.sqrt(squared_length) or 1)
         bias_variance = self.intercept * BIAS_VARIANCE * max(squared_length, 1)
         height = self.backend.layout.linear_rows
         kind = functools.partial(BatchDescent, rows=height) if height > 1 else Descent

@@ -72,7 +72,10 @@ class AutoModel(Model):
 
     def _described(self) -> tuple[str, dict[str, Any]]:
         kept = [name for name, is_kept in zip(self._tried, self._results["kept"], strict=True) if is_kept]
-        return "Model of jaxml.fit", {"base models": kept, "estimate": f"{self.metric} {self.estimate:.3f}"}
+        lines = {"base models": kept, "estimate": f"{self.metric} {self.estimate:.3f}"}
+        if self.target is not None:
+            lines["target"] = "probability {:.3f}: precision {:.3f}, recall {:.3f}".format(*self.target)
+        return "Model of jaxml.fit", lines
 
     def __repr__(self) -> str:
         size = f"{len(self._scorer.scorers)} base models, {self.n_labels} labels"

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from jaxml.data.checks import require_concrete
 from jaxml.data.schema import Schema
 from jaxml.errors import InputError
 from jaxml.features.pipeline import Features
@@ -165,6 +166,7 @@ class LinearState(StreamState):
 
     @cached_property
     def _model(self) -> Model:
+        require_concrete(state=self)
         identity = np.repeat([[1.0], [0.0]], self._n_labels, axis=1)
         rule = Rule(
             np.array(self.threshold, self._scorer.dtype), self._settings.min_labels, calibration=identity

@@ -32,10 +32,11 @@ class Finish(NamedTuple):
 
     parts: Callable[[Scores], tuple[Any, ...]]
     best: int | None = None  # how many of each row's best labels are enough, if not all are needed
+    labels: Callable[[Scores], Any] | None = None  # shows whether they were enough
 
 
-# A model that searches for a row's labels predicts at most this many, unless it is asked for more.
-MOST_PREDICTED = 128
+# A search for a row's labels first finds this many.
+_FIRST_SEARCHED = 128
 # A search shares the work on a node among the rows of a block, so its blocks have this many scores.
 _SEARCH_CELLS = 2**23
 # A block has at most this many rows and this many scores. More would gain no speed.
@@ -120,9 +121,11 @@ def predict(
     def finish() -> Finish:
         labels = labelling(model, threshold, min_labels, top_k)
         whole = Scores.as_sparse if sparse_output else Scores.as_dense
-        best = _most_predicted(model, min_labels, top_k)
+        best = first_searched(model, min_labels, top_k)
         return Finish(
-            lambda scores: (_with_parents(model, whole(scores, labels(scores), model.n_labels)),), best
+            lambda scores: (_with_parents(model, whole(scores, labels(scores), model.n_labels)),),
+            best,
+            labels,
         )
 
     return _run(model, X, finish, memory_budget, devices)[0]
@@ -179,8 +182,8 @@ def predict_tags(
 
     def finish() -> Finish:
         labels = labelling(model, threshold, min_labels, top_k)
-        best = _most_predicted(model, min_labels, top_k)
-        return Finish(lambda scores: (_tags(model, scores, labels(scores), probabilities),), best)
+        best = first_searched(model, min_labels, top_k)
+        return Finish(lambda scores: (_tags(model, scores, labels(scores), probabilities),), best, labels)
 
     return _run(model, X, finish, memory_budget, devices)[0]
 
@@ -209,8 +212,16 @@ def _require_calibration(model: Model) -> None:
         )
 
 
-def _most_predicted(model: Model, min_labels: int | None, top_k: int | None) -> int:
-    return max(MOST_PREDICTED, top_k or 0, model._rule.min_labels if min_labels is None else min_labels)
+def first_searched(model: Model, min_labels: int | None, top_k: int | None) -> int:
+    """Return how many of each row's best labels to search for at first."""
+    least = model._rule.min_labels if min_labels is None else min_labels
+    return max(_FIRST_SEARCHED, (top_k or least) + 1)
+
+
+def searched_next(model: Model, scores: Scores, labels: Callable[[Scores], Any] | None) -> int | None:
+    """Return how many labels to search for again, if a row has even the last of these."""
+    count = scores.values.shape[1]
+    return 4 * count if labels and count < model.n_labels and labels(scores)[:, -1].any() else None
 
 
 def top_labels(
@@ -315,6 +326,9 @@ def _run(model: Model, X: Any, finishing: Callable[[], Finish], memory_budget: A
         )
         return finish.parts(Scores(scores))
 
+    if model._is_batch:
+        raise InputError("This is a batch of models, as from vmap. Predict with it under jax.vmap too.")
+
     def run(devices: Any) -> Any:
         finish, table = finishing(), model._table(X, model._scorer.dtype)
         return _in_blocks(
@@ -346,6 +360,8 @@ def _in_blocks(model: Model, table: Table, finish: Finish, memory_budget: Any, e
                 inputs, blank = scorer.checked(*matrices), blank + blank_here
             if isinstance(scorer, SearchingScorer) and best is not None:
                 scores = scorer.best(*inputs or [block.numbers], k=best)
+                if more := searched_next(model, scores, finish.labels):
+                    return _in_blocks(model, table, finish._replace(best=more), memory_budget, engine)
             else:
                 values = scorer.scores(*inputs or [block.numbers], engine=engine)
                 scores = Scores(values if searches else model._rule.hierarchy.logits(values))

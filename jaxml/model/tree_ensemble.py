@@ -49,9 +49,8 @@ class TreeEnsemble(SearchingScorer):
         return self.logits(Scores(votes / len(self.scorers))).values
 
     def best(self, *inputs: Any, k: int) -> Scores:
-        return self.logits(mean_votes([tree.best(*inputs, k=max(k, PROPOSED)) for tree in self.scorers])).top(
-            k
-        )
+        votes = mean_votes([tree.best(*inputs, k=max(k, PROPOSED)) for tree in self.scorers])
+        return self.logits(votes).top(min(k, self.n_labels))
 
     def logits(self, votes: Scores) -> Scores:
         """A vote of -1 only fills its row, and gets a logit of -inf."""

@@ -72,7 +72,8 @@ def doubts(model: Any, Y: Any, *, limit: int = 2000) -> pd.DataFrame:
     signs, names = signs[held.rows], np.array(model._names, object)
     _check_agreement(model, signs, held.chances)
     doubt = np.where(signs > 0, 1 - held.chances, held.chances).ravel()
-    ranked = _interleaved([np.flatnonzero((signs == sign) & ~rare) for sign in (-1, 1)], doubt)[:limit]
+    kinds = signs < 0, (signs > 0) & (held.chances < 0.5)
+    ranked = _interleaved([np.flatnonzero(kind & ~rare) for kind in kinds], doubt)[:limit]
     conflicts = _conflicts(signs, held)
     contested = conflicts.index.to_numpy()[doubt[conflicts.index] >= 0.5]
     cells = np.r_[ranked, _likeliest(np.setdiff1d(contested, ranked), doubt)[:limit]]
@@ -90,14 +91,18 @@ def doubts(model: Any, Y: Any, *, limit: int = 2000) -> pd.DataFrame:
     return table
 
 
-def _held(model: Any) -> _Held:
-    if not isinstance(model, AutoModel | RidgeModel):
-        raise InputError("This model has no held-out probabilities. Pass one from jaxml.fit or ridge.train.")
+def refuse_trees(model: Any) -> None:
     if isinstance(model._scorer, SearchingScorer):
         raise InputError(
             "A model of label trees holds out too few rows to judge the tags. Fit and review at most "
             "1,024 labels at a time."
         )
+
+
+def _held(model: Any) -> _Held:
+    if not isinstance(model, AutoModel | RidgeModel):
+        raise InputError("This model has no held-out probabilities. Pass one from jaxml.fit or ridge.train.")
+    refuse_trees(model)
     if model._held_out is None:
         raise InputError(
             "Held-out probabilities are not saved. Refit with jaxml.fit(X, Y, like=model), or with "

@@ -102,7 +102,7 @@ def _measures(before: Summary, table: Table) -> Iterator[Drift]:
             _SHIFTED, _by_chance(len(known), before.rows * (1 - missing), count)
         ):
             shares = (
-                f"{below[side, at] + gaps[side, at]:.0%} are {'at most' if side else 'below'} {edges[at]:.4g}"
+                f"{below[side, at] + gaps[side, at]:.0%} are {'at most' if side else 'below'} {edges[at]:.6g}"
             )
             yield Drift(
                 "shifted", name, abs(gaps[side, at]), f"{shares}, and {below[side, at]:.0%} in training"
@@ -125,16 +125,23 @@ def _values(before: Summary, model: Any, table: Table) -> Iterator[Drift]:
             kind = "unknown words" if now.noun == "words" else "new categories"
             yield Drift(kind, now.column, now.unknown_share - expected, detail)
         gaps = now.shares / max(1 - now.unknown_share, 1e-9) - shares / max(1 - expected, shares.sum(), 1e-9)
-        largest = gaps[np.argsort(-shares, kind="stable")[:_LARGEST_SHARES]]
-        moved = (np.abs(largest).sum() + abs(largest.sum())) / 2
         known_rows = rows * (1 - now.unknown_share)
-        if known_rows >= 1 and moved > max(_SHIFTED, _by_chance(known_rows, before.rows, 2 ** len(largest))):
+        if known_rows >= 1 and (moved := _moved(gaps, shares, known_rows, before.rows)) > _SHIFTED:
             detail = "the commonest words have other frequencies"
             if now.noun != "words":
                 j = int(np.abs(gaps).argmax())
                 category = several([columns[now.column].categories[j]])
                 detail = f"{now.shares[j]:.0%} are {category}, and {shares[j]:.0%} in training"
             yield Drift("shifted", now.column, moved * (1 - now.unknown_share), detail)
+
+
+def _moved(gaps: np.ndarray, shares: np.ndarray, rows: float, other_rows: float) -> float:
+    """Return the largest share that moved beyond chance: among the commonest values, or to a few of any."""
+    commonest = gaps[np.argsort(-shares, kind="stable")[:_LARGEST_SHARES]]
+    moves = [((np.abs(commonest).sum() + abs(commonest.sum())) / 2, 2 ** len(commonest))]
+    gains = np.cumsum(-np.sort(-gaps)[:_LARGEST_SHARES])
+    moves += [(gain, math.comb(len(gaps), count)) for count, gain in enumerate(gains, 1)]
+    return max((moved for moved, tests in moves if moved > _by_chance(rows, other_rows, tests)), default=0)
 
 
 def _tags(model: Model, table: Table) -> Iterator[Drift]:

@@ -104,13 +104,13 @@ def _predictions(model: Model, given: list[Any], first: int = 0) -> list[dict[st
         with muted():  # a warning would quote the request
             found = predict_tags(model, given, probabilities=is_calibrated) if given else []
     except (ValueError, OverflowError) as error:
-        if len(given) == 1:
-            column = getattr(error, "column", None)
-            field = model._schema.names[column] if isinstance(column, int) else column
-            raise Refusal(422, getattr(error, "cause", str(error)), first, field) from None
-        # Halving finds the row at fault.
-        half = len(given) // 2
-        return _predictions(model, given[:half], first) + _predictions(model, given[half:], first + half)
+        if half := len(given) // 2:  # halving finds a row that is at fault by itself
+            _predictions(model, given[:half], first)
+            _predictions(model, given[half:], first + half)
+            first += (getattr(error, "row", None) or 1) - 1  # one contradicts another
+        column = getattr(error, "column", None)
+        field = model._schema.names[column] if isinstance(column, int) else column
+        raise Refusal(422, getattr(error, "cause", str(error)), first, field) from None
     return [{"tags": list(tags)} | ({"probabilities": tags} if is_calibrated else {}) for tags in found]
 
 

@@ -52,6 +52,11 @@ def with_more_labels(state: S, count: Any, names: Sequence[str] | None) -> S:
 def match_labels(state: S, Y: Any, add_labels: Callable[..., S]) -> tuple[S, Any]:
     """Return the state with any labels that Y names for the first time, and Y in the state's order."""
     known, given = state.label_names, column_names(Y)
+    if known is None and is_tag_lists(Y):
+        positions = tuple(map(str, range(state.n_labels)))
+        if not set(given or ()) <= set(positions):
+            raise InputError("Y lists tags, but the state's labels have no names. Pass label_names to init.")
+        return state, in_training_order(Y, positions, "Y")
     if known is None or given is None:
         return state, Y
     # With a known column missing, a new one is more likely a misspelling, and is refused below.

@@ -161,3 +161,18 @@ def test_a_file_of_one_word_names_is_read_with_its_columns_in_either_order(line,
         "".join(line.format(*pair) for pair in [("label", "name"), *names.items()])
     )
     assert descriptions._in_file(tmp_path / "names.csv", set(names)) == names
+
+
+def test_a_k_beyond_the_labels_gives_each_label_once(model):
+    labels, _ = jaxml.top_labels(model, TEXTS[:2], k=9999)
+    assert np.sort(labels).tolist() == [list(range(model.n_labels))] * 2
+    assert (jaxml.predict(model, TEXTS[:2], top_k=9999) == 1).all()
+
+
+def test_the_command_writes_all_labels_that_pass_the_threshold(model, tmp_path):
+    jaxml.save(model, path := tmp_path / "model.jaxml")
+    pd.DataFrame({"text": TEXTS[:2]}).to_csv(rows := tmp_path / "new.csv", index=False)
+    printed = (
+        CliRunner().invoke(command, ["predict", str(path), str(rows), "--threshold", "0", "--jsonl"]).stdout
+    )
+    assert [len(json.loads(line)["labels"]) for line in printed.splitlines()] == [model.n_labels] * 2

@@ -101,3 +101,23 @@ def test_the_linear_learner_trains_and_streams(command, here):
     assert (summary["micro_f1"] > 0.7, facts["rows_seen"], facts["learning_rate"]) == (True, 88, 1)
     assert "--kernel belongs" in command("train train.csv --linear --kernel rbf -o m", status=2).stderr
     assert "--ridge belongs" in command("stream train.csv --linear --ridge 1", status=2).stderr
+
+
+def test_a_hierarchy_alone_is_no_improvement_and_the_verdict_has_the_new_models_metric(command, here):
+    (here / "parents.json").write_text('{"big": "notable", "fast": "notable"}')
+    command("fit train.csv --labels tags -o old.jaxml")
+    command("fit train.csv --labels tags --hierarchy parents.json -o new.jaxml")
+    found = json.loads(command("evaluate new.jaxml test.csv --against old.jaxml --json").stdout)["against"]
+    assert found["verdict"] == "no improvement"
+    assert 'Only new.jaxml has 1 label: "notable"' in found["summary"]
+    command("fit train.csv --labels tags --metric precision@1 -o first.jaxml")
+    found = json.loads(command("evaluate first.jaxml test.csv --against old.jaxml --json").stdout)["against"]
+    assert found["metric"] == "precision@1"
+
+
+def test_a_comparison_that_cannot_be_fair_or_made_is_refused(command, here):
+    line = "evaluate plain.jaxml test.csv --against"
+    assert "do not compare" in command(f"{line} elm.jaxml --threshold 0.5", status=2).stderr
+    (here / "old.csv").write_text((here / "train.csv").read_text().replace("speed", "pace"))
+    command("train old.csv --labels tags -o old.jaxml")
+    assert "old.jaxml cannot be evaluated" in command(f"{line} old.jaxml", status=2).stderr

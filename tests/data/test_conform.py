@@ -145,3 +145,35 @@ def test_a_dataset_that_was_read_on_its_own_gets_the_training_words_for_a_missin
 def test_a_pandas_mask_takes_rows():
     frame = pd.DataFrame({"x": [1.0, 2.0, 3.0], "tags": ["a", "b", "a"]})
     assert datasets.read(frame, labels="tags").take(frame.x > 1).Y.tolist() == [[0, 1], [1, 0]]
+
+
+@pytest.mark.parametrize(
+    ("decimal", "written", "expected"),
+    [
+        (".", ["2,500"], [2500]),
+        (".", ["2,500", "2.500", "7.25"], [2500, 2.5, 7.25]),
+        (",", ["2.500"], [2500]),
+        (",", ["7.25"], [7.25]),
+        (None, ["2,500", "7.25"], [2500, 7.25]),
+        (".", ["2,500", "7,25"], "7,25"),
+        (",", ["7.25", "2.500"], "7.25"),
+        (None, ["7,25", "2,500"], "2,500"),
+    ],
+)
+def test_another_row_never_changes_what_a_number_is_worth(decimal, written, expected):
+    rows, schema = [{"price": cell} for cell in written], Schema(1, ("price",), named=True, decimal=decimal)
+    if isinstance(expected, str):
+        with pytest.raises(InputError, match=f'"{expected}" (does not fit|may be)'):
+            conform(rows, schema)
+    else:
+        assert conform(rows, schema).numbers.ravel().tolist() == expected
+
+
+def test_a_files_name_is_not_taken_for_a_text(tmp_path):
+    (path := tmp_path / "new.csv").write_text("note\nhello\n")
+    schema = Schema(1, ("note",), non_numeric=(Column("note", "text"),))
+    for name in path, str(path):
+        with pytest.raises(InputError, match=r"name of the file.*datasets\.read"):
+            conform(name, schema)
+    assert conform([str(path)], schema).texts("note")[0] == str(path)
+    assert len(conform("see the attached other.csv", schema)) == 1

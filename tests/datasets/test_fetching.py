@@ -31,10 +31,11 @@ class Handler(http.server.BaseHTTPRequestHandler):
         content, faults = FILES[self.path[1:]], self.server.faults
         self.server.asked.append(self.path[1:])
         fault = faults.pop(0) if faults else None
+        content = b"<html>Please sign in.</html>" if fault == "page" else content
         self.send_response(200)
         self.send_header("Content-Length", str(len(content)))
         self.end_headers()
-        self.wfile.write({"cut": content[:9], "changed": content[::-1], None: content}[fault])
+        self.wfile.write({"cut": content[:9], "changed": content[::-1]}.get(fault, content))
 
     def log_message(self, *arguments):
         pass
@@ -134,3 +135,12 @@ def test_the_catalogue_matches_real_files(shared):
             assert hashlib.sha256((shared / "files" / "mulan" / file).read_bytes()).hexdigest() == checksum
     for name in "mediamill", "eukaryotego", "goemotions":
         assert fetching._is_as_published(fetching.catalogue()[name], *datasets.fetch(name, folder=shared))
+
+
+@pytest.mark.parametrize("name", ["texts", "libsvm", "whole"])
+def test_a_wrong_download_without_a_checksum_is_not_kept(server, tmp_path, name):
+    server.faults += ["page"]
+    with pytest.raises(ValueError, match="published rows and labels"):
+        datasets.fetch(name)
+    assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
+    assert len(datasets.fetch(name)[0]) == 2

@@ -94,3 +94,20 @@ def test_the_step_lowers_for_cuda_from_shapes_with_full_precision_and_no_callbac
     assert products
     assert all("HIGHEST" in line for line in products)
     assert "callback" not in text
+
+
+def test_training_on_concrete_rows_inside_jit_runs_as_usual(p):
+    def scores(rows):
+        return elm.decision_function(elm.train(p.X, p.Y, n_hidden=20), rows)
+
+    np.testing.assert_allclose(jax.jit(scores)(p.X[:5]), scores(p.X[:5]), atol=1e-4)
+
+
+def test_a_state_that_is_made_inside_jit_learns_traced_rows(p):
+    def scores(X, Y):
+        state = elm.update(elm.train(p.X[:50], p.Y[:50], n_hidden=20), X, Y)
+        return elm.decision_function(state, p.X[:5])
+
+    np.testing.assert_allclose(
+        jax.jit(scores)(p.X[50:70], p.Y[50:70]), scores(p.X[50:70], p.Y[50:70]), atol=1e-3
+    )

@@ -1,8 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from scipy import sparse
-from sklearn.model_selection import KFold, cross_val_score
+from sklearn.model_selection import KFold, cross_val_score, cross_validate
 
 from jaxml import IterativeStratifiedKFold, LinearClassifier
 
@@ -61,3 +62,13 @@ def test_it_serves_scikit_learns_cross_validation():
 def test_bad_input_is_named(y, options, message):
     with pytest.raises(ValueError, match=message):
         held_out(y, **options)
+
+
+def test_groups_are_routed_to_it():
+    groups = np.arange(300) % 37
+    with sklearn.config_context(enable_metadata_routing=True):
+        folds = IterativeStratifiedKFold(3)
+        found = cross_validate(
+            LinearClassifier(), X / 3, Y, cv=folds, params={"groups": groups}, return_indices=True
+        )
+    assert [test.tolist() for test in found["indices"]["test"]] == held_out(Y, groups, n_splits=3)

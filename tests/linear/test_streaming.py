@@ -1,12 +1,13 @@
 import tracemalloc
 
+import jax
 import numpy as np
 import pytest
 from scipy import sparse
 from scipy.special import expit
 
 import jaxml
-from jaxml import linear, metrics
+from jaxml import elm, linear, metrics
 from jaxml.linear import streaming
 from tests.oracles import documents
 
@@ -96,3 +97,27 @@ def test_a_long_row_and_no_rows_are_learnt_and_bad_ones_refused():
         linear.update(state, np.full((1, 3000), np.nan), Y[:1])
     with pytest.raises(ValueError, match="overflow"):
         linear.update(linear.init(1, 3, normalize=False), [[1e30]], Y[:1])
+
+
+@pytest.mark.parametrize("learner", [linear, elm], ids=["linear", "elm"])
+def test_lists_of_tags_keep_their_columns_from_call_to_call(learner):
+    def after(labels, **names):
+        state = (
+            linear.init(3, 2, **names)
+            if learner is linear
+            else elm.init(jax.random.key(0), 3, 2, n_hidden=8, **names)
+        )
+        for row, own in zip(np.eye(3), labels, strict=True):
+            state = learner.update(state, row[None], [own])
+        return jaxml.decision_function(state, np.eye(3))
+
+    expected = after([[0, 1], [0, 0], [1, 0]])
+    np.testing.assert_allclose(after([["dog"], [], ["cat"]], label_names=["cat", "dog"]), expected, atol=1e-5)
+    np.testing.assert_allclose(after([{1}, set(), {0}]), expected, atol=1e-5)
+    with pytest.raises(ValueError, match="Pass label_names"):
+        after([["cat", "dog"]] * 3)
+
+
+def test_a_traced_state_is_refused_by_name():
+    with pytest.raises(ValueError, match="state cannot be traced"):
+        jax.jit(jaxml.decision_function)(linear.init(3, 2), np.eye(3))

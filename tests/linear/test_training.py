@@ -189,3 +189,25 @@ def test_a_bad_option_is_named(option):
     with pytest.raises(jaxml.InputError) as refused:
         linear.train(X, Y, **option)
     assert [refused.value.option] == list(option)
+
+
+@pytest.mark.one_layout
+@pytest.mark.parametrize("options", [{"C": 1e-3}, {"sample_weight": np.full(3000, 1 / 3000)}])
+def test_a_small_cost_leaves_a_tree_the_weights_that_matter(many, options, monkeypatch):
+    def precision():
+        model = linear.train(*many[:2], tree=True, **options)
+        return metrics.precision_at_k(many[3], jaxml.top_labels(model, many[2], k=1), k=1)
+
+    pruned = precision()
+    monkeypatch.setattr(trees, "SMALLEST_WEIGHT", 0)
+    assert pruned > 0.9 * precision() > 0.05
+
+
+@pytest.mark.one_layout
+def test_a_tree_predicts_as_many_labels_as_pass_the_threshold(many):
+    model, new = linear.train(*many[:2], tree=True), many[2][:5]
+    scores = jaxml.decision_function(model, new)
+    threshold = np.median(scores)
+    assert (scores >= threshold).sum(axis=1).max() > 200
+    np.testing.assert_array_equal(jaxml.predict(model, new, threshold=threshold), scores >= threshold)
+    assert len(jaxml.predict_tags(model, new, threshold=-np.inf)[0]) == model.n_labels

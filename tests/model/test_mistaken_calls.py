@@ -1,5 +1,7 @@
 import re
 
+import jax
+import numpy as np
 import pytest
 
 import jaxml
@@ -38,3 +40,12 @@ def test_updating_a_model_of_fit_names_like(cases):
 def test_an_unknown_option_of_fit_names_the_one_that_was_meant(keyword, remedy):
     with pytest.raises(TypeError, match=f"fit has no option '{keyword}'.*{remedy}"):
         jaxml.fit("absent.csv", "tags", **{keyword: 1})
+
+
+def test_a_batch_of_models_is_not_scored_outside_vmap():
+    X = np.random.default_rng(0).normal(size=(12, 3))
+    models = jax.vmap(lambda alpha: ridge.train(X, X > 0, kernel=jaxml.kernels.RBF(0.5), alpha=alpha))(
+        np.ones(2)
+    )
+    with pytest.raises(ValueError, match="batch of models"):
+        jaxml.decision_function(models, X)

@@ -17,6 +17,7 @@ def test_the_spoilt_cells_lead_the_list_and_the_rare_label_is_named(tagger, spoi
     leading = set(found.head(6)[["row", "label", "given"]].itertuples(index=False, name=None))
     assert {(missing, "pets", 0), (wrong, "food", 1)} <= leading
     assert found["given"][:2].tolist() == [0, 1]
+    assert found.query("given == 1")["probability"].max() <= 0.5
     assert (found.attrs["too_rare"], "lonely" in set(found["label"])) == (["lonely"], False)
     assert found[found["differs_from"] >= 0][["row", "label", "differs_from"]].to_numpy().tolist() == [
         [240, "rain", 9]

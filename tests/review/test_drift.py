@@ -99,3 +99,21 @@ def test_real_changes_are_found_and_a_test_split_is_not(shared):
     assert {"unknown words", "tag rate"} <= set(review.drift(emotions, packages.X[["text"]])["kind"])
     for column in "price", "accommodates":
         assert review.drift(amenities, new.X.assign(**{column: new.X[column] * 100}))["name"][0] == column
+
+
+def test_one_of_many_categories_that_takes_over_is_found_with_its_share():
+    rng = np.random.default_rng(0)
+
+    def cities(rows):
+        return pd.DataFrame({"city": [f"city{n}" for n in rng.integers(0, 200, rows)]})
+
+    train = datasets.read(
+        rows := cities(3000), labels=(rows[["city"]] < "city15").to_numpy(), categorical="city"
+    )
+    preparation = datasets.prepare(train)
+    model = preparation.attach(linear.train(preparation.transform(train), train.Y))
+    assert [len(review.drift(model, cities(count))) for count in (5, 20, 100, 3000)] == [0] * 4
+    for share in 0.3, 1.0:
+        new = cities(1000)
+        new.loc[: 1000 * share - 1, "city"] = rows["city"].value_counts().index[100]
+        assert review.drift(model, new)["change"].tolist() == [pytest.approx(share, abs=0.08)]

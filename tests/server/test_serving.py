@@ -162,3 +162,10 @@ def test_uvicorn_serves_from_several_workers(folder):
     assert [set(one["tags"]) for one in answers] == [
         *map(set, jaxml.predict_tags(jaxml.load(folder / "text"), TEXTS[:3]))
     ]
+
+
+def test_rows_that_contradict_each_other_are_refused_as_in_python(server):
+    rows = [ROWS[0] | {"size": size} for size in ("1", "2.5", "2", "2,5")]
+    assert [ask(server, [row])[0] for row in rows] == [200] * 4
+    status, answer = ask(server, rows)
+    assert (status, answer["row"], answer["field"]) == (422, 3, "size")
