@@ -12,7 +12,7 @@ import numpy as np
 from jaxml.data.checks import as_floats
 from jaxml.elm.checks import working_dtype
 from jaxml.elm.creation import as_ridge
-from jaxml.elm.pieces import device_of
+from jaxml.elm.pieces import device_of, eager
 from jaxml.errors import InputError
 from jaxml.model.random_layer import Regression
 from jaxml.model.stream import State, columns_for
@@ -95,7 +95,7 @@ def merge(a: State, b: State) -> State:
     one, two = jax.device_get((a._learnt, b._learnt))
     histogram = as_sum(read_sum(one.histogram) + read_sum(two.histogram), dtype)
     later = two.recent[max(0, len(two.recent) - b.rows_seen) :]
-    with jax.enable_x64(True), jax.default_device(device_of(a._layer)):
+    with eager(np.float64), jax.default_device(device_of(a._layer)):
         rule = a._settings.rule
         return _revised(
             a,
@@ -156,7 +156,7 @@ def with_ridge(state: State, ridge: float) -> State:
     new, floor = np.asarray(as_ridge(ridge, dtype), dtype), _ridge_floor(state)
     if new < floor:
         raise _too_low(state, float(new), floor)
-    with jax.enable_x64(True), jax.default_device(device_of(state._layer)):
+    with eager(np.float64), jax.default_device(device_of(state._layer)):
         fit = _shift_ridge(_cast(state._learnt.regression), float(new) - float(np.asarray(state._ridge)))
         changed = dataclasses.replace(state, _ridge=new)  # type: ignore[arg-type]
         return _revised(changed, regression=_cast(fit, dtype), ridge_floor=np.asarray(floor, dtype))
@@ -196,7 +196,7 @@ def choose_ridge(state: State, *, candidates: Any = None) -> State:
         if ridges.min() < floor:
             raise _too_low(state, ridges.min(), floor)
     fit = _cast(state._learnt.regression)
-    with jax.enable_x64(True), jax.default_device(device_of(state._layer)):
+    with eager(np.float64), jax.default_device(device_of(state._layer)):
         errors = rls_algebra.generalised_cross_validation(
             fit.root,
             fit.coef[:, : state.n_labels],
@@ -241,5 +241,5 @@ def _cast(fit: Regression, dtype: Any = np.float64) -> Regression:
 def _revised(state: State, **learnt: Any) -> State:
     state = dataclasses.replace(state, _learnt=dataclasses.replace(state._learnt, **learnt))
     device, is_pinned = device_of(state._layer), getattr(state._layer.bias, "committed", False)
-    with jax.enable_x64(True), jax.default_device(device):
+    with eager(np.float64), jax.default_device(device):
         return jax.device_put(state, device if is_pinned else None)

@@ -111,3 +111,15 @@ def test_a_state_that_is_made_inside_jit_learns_traced_rows(p):
     np.testing.assert_allclose(
         jax.jit(scores)(p.X[50:70], p.Y[50:70]), scores(p.X[50:70], p.Y[50:70]), atol=1e-3
     )
+
+
+@pytest.mark.parametrize(
+    "revise", [lambda s: elm.with_ridge(s, 2.0), elm.choose_ridge, lambda s: elm.merge(s, s)]
+)
+def test_a_concrete_state_is_revised_inside_jit(p, revise):
+    state = elm.train(p.X, p.Y, n_hidden=20)
+
+    def scores(rows):
+        return elm.decision_function(revise(state), rows)
+
+    np.testing.assert_allclose(jax.jit(scores)(p.X[:5]), scores(p.X[:5]), atol=1e-4)
