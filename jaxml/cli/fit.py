@@ -32,7 +32,7 @@ def run(flags: dict[str, Any], started: float) -> None:
         flags["output"], flags["file"], flags["hierarchy"], flags["label_descriptions"], *flags["labels"]
     )
     check_shares(**(wanted := given(flags, "precision", "recall")))
-    _, model, stopped = fitted(flags, started, keeps_target=not wanted)
+    _, model, stopped = fitted(flags, started, earlier(flags, keeps_target=not wanted))
     try:
         model = models.targeted(model, flags)
     except BaseException:
@@ -46,15 +46,17 @@ def run(flags: dict[str, Any], started: float) -> None:
     save_model(model, flags["output"], show=show, note=f"Fitted in {time.monotonic() - started:.1f} s")
 
 
-def fitted(flags: dict[str, Any], started: float, *, keeps_target: bool) -> tuple[Dataset, AutoModel, bool]:
-    """The file's rows, their model, and whether Ctrl-C ended the search.
-
-    `keeps_target` says whether a target of the model in --like is wanted.
-    """
-    options = options_of(flags)
+def earlier(flags: dict[str, Any], *, keeps_target: bool) -> Any:
+    """The model in --like, if there is one."""
     like = None if flags["like"] is None else files.load(flags["like"])
     if isinstance(like, AutoModel) and not keeps_target:
         like = replace(like, _rule=replace(like._rule, target=None))
+    return like
+
+
+def fitted(flags: dict[str, Any], started: float, like: Any) -> tuple[Dataset, AutoModel, bool]:
+    """The file's rows, their model, and whether Ctrl-C ended the search."""
+    options = options_of(flags)
     settings = given(flags, "metric", "time_limit", "seed", "embedder", "hierarchy", "dtype", "memory_budget")
     request = Request.checked(**settings, **given(flags, "keep_rows"), like=like, devices=flags["device"])
     request = replace(request, clock=replace(request.clock, started=started))

@@ -15,7 +15,7 @@ from jaxml.data.labels import Labels
 from jaxml.datasets import Dataset, reader
 from jaxml.errors import InputError, counting_rows_from
 from jaxml.io.options import Options
-from jaxml.model import prediction
+from jaxml.model import prediction, running
 from jaxml.model.model import Model
 from jaxml.model.scorer import SearchingScorer
 from jaxml.model.scores import Scores
@@ -28,7 +28,7 @@ _BLOCK_ROWS, _BLOCK_CELLS = 8192, 2**22
 
 def check_device(flags: dict[str, Any]) -> None:
     if flags.get("device") is not None:
-        prediction.engines().first_device(flags["device"])
+        running.engines().first_device(flags["device"])
 
 
 def loaded(flags: dict[str, Any], name: str = "model") -> Any:
@@ -79,7 +79,7 @@ def scored(model: Model, flags: dict[str, Any], options: Options, *, quiet: bool
                 count: int | None = best
                 while count:
                     scores = Scores(*prediction.top_labels(model, block._table, k=count, **placement)[::-1])
-                    count = prediction.searched_next(model, scores, labelling)
+                    count = running.searched_next(model, scores, labelling)
             else:
                 scores = Scores(prediction.decision_function(model, block._table, **placement))
         predicted = scores.as_sparse(labelling(scores), model.n_labels)

@@ -13,7 +13,6 @@ from jaxml.cli.messages import say
 from jaxml.cli.rows import summary, tags
 from jaxml.errors import counted
 from jaxml.review.doubting import refuse_trees
-from jaxml.storage import files
 
 _COLUMNS = {
     "label": str,
@@ -28,9 +27,9 @@ _COLUMNS = {
 def run(flags: dict[str, Any], started: float) -> None:
     inputs = flags["file"], flags["like"], flags["hierarchy"], flags["label_descriptions"], *flags["labels"]
     output = Destination.of_table(flags["output"], *inputs)
-    if flags["like"]:  # before the time that fitting takes
-        refuse_trees(files.load(flags["like"])._model)
-    data, model, _ = fit.fitted(flags, started, keeps_target=False)
+    if like := fit.earlier(flags, keeps_target=False):  # before the time that fitting takes
+        refuse_trees(like._model)
+    data, model, _ = fit.fitted(flags, started, like)
     found = review.doubts(model, data, **given(flags, "limit"))
     ids = [(id_heading(name, ("row", *_COLUMNS)), str) for name in data.ids]
     lines = []

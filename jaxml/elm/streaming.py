@@ -16,8 +16,8 @@ from jaxml.elm.checks import smallest_ridge, working_dtype
 from jaxml.elm.layer import prepare_traced
 from jaxml.elm.revision import add_labels
 from jaxml.errors import Advice, Cell, InputError, Option, Part
-from jaxml.model.prediction import traced_rows
 from jaxml.model.random_layer import Projected
+from jaxml.model.running import traced_rows
 from jaxml.model.stream import State
 from jaxml.runtime import compiled
 from jaxml.runtime.backend import Backend

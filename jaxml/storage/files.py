@@ -10,7 +10,7 @@ import jaxml
 from jaxml.errors import InputError
 from jaxml.kernels.functions import Custom
 from jaxml.model.model import TakesRows
-from jaxml.model.prediction import engines, is_cpu
+from jaxml.model.running import engines, is_cpu
 from jaxml.model.stream import State, StreamState
 from jaxml.runtime.fields import ArraySpec, Damaged, require
 from jaxml.runtime.pytrees import is_traced

@@ -11,7 +11,7 @@ from jaxml.errors import InputError
 from jaxml.kernels.base import NAMED, Kernel
 from jaxml.kernels.functions import Custom, as_kernel
 from jaxml.model.expansion import Expansion
-from jaxml.model.prediction import engines
+from jaxml.model.running import engines
 from jaxml.runtime.arrays import dense
 from jaxml.runtime.fields import Damaged, require
 

@@ -11,6 +11,7 @@ import numpy as np
 from jaxml.data.checks import as_count
 from jaxml.data.labels import is_tag_lists
 from jaxml.data.names import column_names, in_training_order
+from jaxml.data.schema import positions
 from jaxml.errors import InputError, Option
 from jaxml.model.stream import StreamState
 
@@ -53,10 +54,10 @@ def match_labels(state: S, Y: Any, add_labels: Callable[..., S]) -> tuple[S, Any
     """Return the state with any labels that Y names for the first time, and Y in the state's order."""
     known, given = state.label_names, column_names(Y)
     if known is None and is_tag_lists(Y):
-        positions = tuple(map(str, range(state.n_labels)))
-        if not set(given or ()) <= set(positions):
+        numbered = positions(state.n_labels)
+        if not set(given or ()) <= set(numbered):
             raise InputError("Y lists tags, but the state's labels have no names. Pass label_names to init.")
-        return state, in_training_order(Y, positions, "Y")
+        return state, in_training_order(Y, numbered, "Y")
     if known is None or given is None:
         return state, Y
     # With a known column missing, a new one is more likely a misspelling, and is refused below.

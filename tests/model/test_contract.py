@@ -15,7 +15,6 @@ from scipy.special import expit
 
 import jaxml
 from jaxml import elm, review
-from jaxml.model import prediction
 from jaxml.model.auto import AutoModel
 from jaxml.model.hierarchy import Hierarchy
 
@@ -38,7 +37,7 @@ def test_a_row_has_the_same_scores_alone_in_a_batch_and_in_any_block(case, monke
     alone = np.vstack([jaxml.decision_function(case.model, case.X[i : i + 1]) for i in range(5)])
     assert_allclose(alone, case.scores[:5], atol=ROUNDING)
     labels, (best, _) = jaxml.predict(case.model, case.X), jaxml.top_labels(case.model, case.X, k=2)
-    monkeypatch.setattr(prediction, "_BLOCK_SHARE", 1e-4)
+    monkeypatch.setattr("jaxml.model.running._BLOCK_SHARE", 1e-4)
     calls, scores = [], type(case.model._model._scorer).scores
     monkeypatch.setattr(
         type(case.model._model._scorer), "scores", lambda *a, **k: calls.append(1) or scores(*a, **k)
@@ -135,7 +134,7 @@ def test_a_bad_option_is_named_in_the_errors_fields(case, function, options, opt
 
 
 def test_an_error_counts_rows_from_the_start_of_the_input(cases, monkeypatch):
-    monkeypatch.setattr(prediction, "_BLOCK_SHARE", 1e-4)
+    monkeypatch.setattr("jaxml.model.running._BLOCK_SHARE", 1e-4)
     for name in [name for name in cases if name.endswith("matrix")]:
         X = cases[name].X.copy()
         X[33, 2] = np.inf

@@ -174,7 +174,7 @@ def test_many_sparse_labels_stay_sparse(monkeypatch):
 
 @pytest.mark.parametrize("options", [{}, {"top_k": 2}, {"top_k": 9}, {"threshold": 0.9, "min_labels": 2}])
 def test_sparse_output_holds_the_same_labels(problem, model, options, monkeypatch):
-    monkeypatch.setattr("jaxml.model.prediction._BLOCK_CELLS", 4 * 24)
+    monkeypatch.setattr("jaxml.model.running._BLOCK_CELLS", 4 * 24)
     monkeypatch.setattr("jaxml.matrices.scoring.LOWEST_FULL_TILE", 1)
     found = jaxml.predict(model, problem.X_new, sparse_output=True, **options)
     assert_array_equal(found.toarray(), jaxml.predict(model, problem.X_new, **options))
